@@ -1,0 +1,1 @@
+"""One folder per case: case.toml, data and credit."""

@@ -1,0 +1,6 @@
+"""All that an adapter needs to know."""
+
+from glmmbench.contract.fit import Draws, Fit, GroupEffects, Status
+from glmmbench.contract.method import Aim, Method, Settings
+
+__all__ = ["Aim", "Draws", "Fit", "GroupEffects", "Method", "Settings", "Status"]

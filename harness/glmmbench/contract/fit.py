@@ -1,0 +1,140 @@
+"""What a method returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from glmmbench.model.model import Model
+    from glmmbench.model.parts import Floats
+
+Status: TypeAlias = Literal["ok", "boundary", "not_converged", "unsupported", "unavailable", "failed", "timeout"]
+
+Z_95 = 1.959963984540054
+
+
+class GroupEffects(NamedTuple):
+    """One random term's conditional modes and their SDs, each levels by columns."""
+
+    modes: Floats
+    sds: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A sampler's output after warm-up. Every array starts with the axes (chain, draw)."""
+
+    parameters: Floats
+    """Last axis: `Model.parameters`, on the reported scale."""
+    effects: tuple[Floats, ...] = ()
+    """For each of `Model.layout.blocks`, the random effects: (chain, draw, level, column). May be thinned."""
+    effects_thinning: int = 1
+    """`effects[k][:, j]` belongs to `parameters[:, j * effects_thinning]`."""
+    derived: Mapping[str, Floats] = field(default_factory=dict)
+    divergences: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """An optimiser gives `estimates` and `se`; a sampler gives `draws` alone, and the harness summarises them.
+
+    Vectors follow `model.parameters`, on the scale that is reported: SDs, correlations, and the family's dispersion.
+    """
+
+    model: Model
+    estimates: Floats | None = None
+    se: Floats | None = None
+    """NaN where the method gives none."""
+    loglik: float | None = None
+    """As the method claims it, with all constants and without priors."""
+    status: Status = "ok"
+    notes: tuple[str, ...] = ()
+    covariance: Floats | None = None
+    at_boundary: tuple[int, ...] = ()
+    """Indices of the parameters that lie at a limit of their range, or run off to infinity."""
+    effects: tuple[GroupEffects, ...] = ()
+    """One for each of `model.layout.blocks`."""
+    draws: Draws | None = None
+    posterior: tuple[dict[str, Any], ...] = ()
+    """The rows of `coefficients` for a sampler; filled in by `judge.chains.diagnose`."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Plain JSON values particular to the method: evaluations, nodes, acceptance rate, versions of outside programs."""
+    seconds: float | None = None
+    """The fit's time by the method's own clock, where it runs in another program whose start should not count."""
+
+    @property
+    def nobs(self) -> int:
+        return self.model.nobs
+
+    @property
+    def aic(self) -> float | None:
+        return None if self.loglik is None else 2 * (len(self.model.parameters) - self.loglik)
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        """component, term, estimate, se, lower, upper, z, p; for a sampler also ess, rhat and more."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows())
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The posterior summary, or the estimates with 95% Wald intervals."""
+        if self.posterior or self.estimates is None:
+            return list(self.posterior)
+        errors = [math.nan] * len(self.estimates) if self.se is None else self.se
+        return [
+            {"component": component, "term": term, "estimate": float(estimate), "se": float(se)}
+            | _wald(component, term, float(estimate), math.nan if index in self.at_boundary else float(se))
+            for index, ((component, term), estimate, se) in enumerate(
+                zip(self.model.parameters, self.estimates, errors, strict=True)
+            )
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        """The object that `fit --json` prints and a run stores. A number that is not finite becomes None."""
+        fields = {
+            "status": self.status,
+            "loglik": self.loglik,
+            "aic": self.aic,
+            "nobs": self.nobs,
+            "notes": self.notes,
+            "coefficients": self.rows(),
+            "at_boundary": self.at_boundary,
+            "details": self.details,
+        }
+        return {name: plain_json(value) for name, value in fields.items()}
+
+
+def plain_json(value: Any) -> Any:
+    """`value` as strict JSON types: arrays and tuples become lists, and NaN and infinity become None."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _wald(component: str, term: str, estimate: float, se: float) -> dict[str, float]:
+    """The interval is symmetric on a scale without limits: log for an SD or dispersion, atanh for a correlation."""
+    lower = upper = z = p = math.nan
+    reach = Z_95 * se
+    if component in ("cond", "zi"):
+        lower, upper = estimate - reach, estimate + reach
+        if se > 0:
+            z = estimate / se
+            p = math.erfc(abs(z) / math.sqrt(2))
+    elif term.startswith("cor("):
+        if abs(estimate) < 1:
+            centre, reach = math.atanh(estimate), reach / (1 - estimate**2)
+            lower, upper = math.tanh(centre - reach), math.tanh(centre + reach)
+    elif reach < 500 * estimate:
+        lower, upper = estimate * math.exp(-reach / estimate), estimate * math.exp(reach / estimate)
+    return {"lower": lower, "upper": upper, "z": z, "p": p}

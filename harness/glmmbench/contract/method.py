@@ -1,0 +1,55 @@
+"""What a fitting method declares and does."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
+
+if TYPE_CHECKING:
+    from glmmbench.contract.fit import Fit
+    from glmmbench.model.model import Model
+
+Aim: TypeAlias = Literal["exact", "laplace", "em", "posterior", "neighbour"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a run fixes alike for every method."""
+
+    seed: int = 1
+    threads: int = 1
+    timeout: float = 300.0
+    """Seconds that one fit may take. A sampler that decides its own length stops before then."""
+
+
+class Method(ABC):
+    """One way to fit a model. A method's file defines one subclass, and the file's name is the method's name.
+
+    To take options (`-m quadrature:nodes=25`), make the subclass a dataclass: its fields are the options. Import heavy
+    libraries inside `prepare` and `fit`, since the file is also imported to list the methods.
+    """
+
+    aim: ClassVar[Aim]
+    """The exact likelihood, its Laplace approximation, EM's fixed point, the posterior, or a neighbouring model."""
+    native: ClassVar[bool] = False
+    """One of this project's own engines."""
+    slow: ClassVar[bool] = False
+    """Too slow for every model: run only where a case or the user asks for it."""
+    packages: ClassVar[tuple[str, ...]] = ()
+    """The Python distributions that it calls, whose versions a run records."""
+
+    def unavailable(self) -> str | None:
+        """What is missing on this machine, with the line that installs it; None if the method can run."""
+        return None
+
+    def supports(self, model: Model) -> str | None:
+        """Why the method cannot fit this model; None if it can. Must be quick."""
+        return None
+
+    def prepare(self, model: Model) -> None:  # noqa: B027 - optional
+        """Import and compile. Timed as set-up; keeps nothing that it learnt from the response."""
+
+    @abstractmethod
+    def fit(self, model: Model, settings: Settings) -> Fit:
+        """Fit from scratch, standard errors included. Timed, and called again for each repeat."""

@@ -1,0 +1,1 @@
+"""The Laplace approximation and its three Hessian solvers."""

@@ -1,0 +1,1 @@
+"""Referee, verdicts, chain diagnostics and model checks."""

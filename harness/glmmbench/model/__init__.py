@@ -1,0 +1,1 @@
+"""Table + formula + family + priors -> Model."""

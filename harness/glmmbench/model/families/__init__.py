@@ -1,0 +1,60 @@
+"""Response families: one file each, found by listing this folder, each defining `FAMILY`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from glmmbench.errors import unknown_name
+from glmmbench.model.parts import Floats
+
+Moments: TypeAlias = Callable[[Floats, Floats, float], tuple[Floats, Floats]]
+Simulator: TypeAlias = Callable[[np.random.Generator, Floats, Floats, float], Floats]
+
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution for the response, before any zero inflation.
+
+    `eta` is the linear predictor, `trials` is all ones outside the binomial families, and `dispersion` is on the scale
+    that is reported (ignored by a family that has none).
+    """
+
+    name: str
+    link: Literal["log", "logit", "identity"]
+    kernel: Callable[[], int]
+    """Compiles the row loop, or loads it from disk, and gives its address. See `_kernel.py`."""
+    constant: Callable[[Floats, Floats], Floats]
+    """(y, trials) -> each row's part of the log density that the kernel leaves out. It is 0 where a count is 0."""
+    moments: Moments
+    """(eta, trials, dispersion) -> mean and variance of the response."""
+    simulate: Simulator
+    """(rng, eta, trials, dispersion) -> one response for each element of eta."""
+    variance_formula: str
+    dispersion: str | None = None
+    """The name of the estimated dispersion parameter."""
+    plain_limit: float | None = None
+    """The dispersion (0 or infinity) at which the family's extra variance is gone."""
+    truncated: bool = False
+    """Zeros cannot occur; with a zero part, this is a hurdle model."""
+    quasi: bool = False
+    """No likelihood: the errors are scaled by the Pearson dispersion."""
+
+    def __reduce__(self) -> tuple[Callable[[str], "Family"], tuple[str]]:
+        return get_family, (self.name,)
+
+
+def family_names() -> list[str]:
+    return [module.name for module in iter_modules(__path__) if not module.name.startswith("_")]
+
+
+@cache
+def get_family(name: str) -> Family:
+    if name not in family_names():
+        raise unknown_name("family", name, family_names())
+    family: Family = import_module(f"{__name__}.{name}").FAMILY
+    return family

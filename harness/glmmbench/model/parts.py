@@ -1,0 +1,104 @@
+"""The numeric parts of a Model: all that a method sees of the table and the formulas."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Component: TypeAlias = Literal["cond", "zi", "ranef", "zi_ranef", "disp", "derived"]
+PriorClass: TypeAlias = Literal["fixef", "fixef_zi", "zi_prob", "ranef", "ranef_cor", "disp", "shapes"]
+
+INTERCEPT = "(Intercept)"
+
+
+class Parameter(NamedTuple):
+    component: Component
+    term: str
+
+
+@dataclass(frozen=True, eq=False)
+class RandomTerm:
+    """One block of correlated effects per level of a grouping factor. `(x||g)` makes one term per column."""
+
+    group: str
+    levels: Sequence[str]
+    codes: NDArray[np.int32]
+    """Each row's index into `levels`. Every level occurs."""
+    columns: tuple[str, ...]
+    matrix: Floats
+    """Rows by columns, column-major."""
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The columns of each correlation, in the order that they are reported."""
+        width = len(self.columns)
+        return [(first, second) for first in range(width) for second in range(first + 1, width)]
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """The SDs, then the correlations."""
+        names = self.columns
+        return [f"sd({name}|{self.group})" for name in names] + [
+            f"cor({names[first]},{names[second]}|{self.group})" for first, second in self.pairs
+        ]
+
+    def covariance(self, values: Floats) -> Floats:
+        """The covariance of one level's effects, from values in the order of `parameter_names`."""
+        width = len(self.columns)
+        correlation = np.eye(width)
+        for (first, second), value in zip(self.pairs, values[width:], strict=True):
+            correlation[first, second] = correlation[second, first] = value
+        return correlation * np.outer(values[:width], values[:width])
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A linear predictor: matrix @ coefficients + offset + random effects."""
+
+    terms: tuple[str, ...]
+    matrix: Floats
+    """Rows by terms, column-major, of full rank. An intercept comes first."""
+    offset: Floats
+    """Zeros where the formula has none."""
+    random: tuple[RandomTerm, ...] = ()
+
+
+class Block(NamedTuple):
+    """A random term with its place in the model."""
+
+    term: RandomTerm
+    in_zero_part: bool
+    parameters: slice
+
+
+class Layout(NamedTuple):
+    """Where each kind of parameter sits in `Model.parameters`."""
+
+    cond: slice
+    zi: slice
+    blocks: tuple[Block, ...]
+    dispersion: int | None
+
+
+@dataclass(frozen=True)
+class Prior:
+    """One prior density, bound to its parameters.
+
+    It covers one parameter, with three exceptions. `ranef_cor` covers all the correlations of one term. `zi_prob` is on
+    the inverse logit of its parameter. `shapes` covers (intercept, phi), and holds for each of a = p phi and
+    b = (1 - p) phi. A prior on an SD, a dispersion or a shape is cut off at 0 and is not renormalised.
+    """
+
+    applies_to: PriorClass
+    parameters: tuple[int, ...]
+    """Indices into `Model.parameters`."""
+    distribution: Literal["normal", "halfnormal", "t", "cauchy", "gamma", "uniform", "beta", "lkj"]
+    arguments: tuple[float, ...]
+    """As the user writes them: gamma(mean, shape), t(mean, sd, df)."""
+    is_default: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.distribution}({', '.join(f'{argument:g}' for argument in self.arguments)})"

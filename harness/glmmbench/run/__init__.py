@@ -1,0 +1,1 @@
+"""Method discovery, workers, the collector and the result store."""

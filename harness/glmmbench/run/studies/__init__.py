@@ -1,0 +1,1 @@
+"""Studies over many fits: scaling, simulation and differences between runs."""

@@ -1,0 +1,1 @@
+"""One file per fitting method, found by listing this folder."""

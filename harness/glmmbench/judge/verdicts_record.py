@@ -1,0 +1,78 @@
+"""What goes into a judgement and what comes out. Light to import: reading a stored run needs no more than this."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from glmmbench.contract.fit import plain_json
+
+if TYPE_CHECKING:
+    from glmmbench.contract import Aim, Fit
+
+VerdictName: TypeAlias = Literal["agrees", "approximates", "differs", "other_model", "unchecked"]
+
+OBJECTIVE_LIMIT = 0.01
+"""How far below the best value of its objective an optimiser may end."""
+ESTIMATE_LIMIT = 0.05
+"""How far its estimates may lie from the optimum, in standard errors."""
+EM_ESTIMATE_LIMIT = 0.1
+"""The same for EM, whose fixed point is near the optimum and not at it."""
+SE_LIMIT = 0.05
+"""How far its standard errors may be off, as a fraction."""
+FALSE_ALARM_RATE = 0.001
+"""The chance that a correct sampler is called wrong, over all of its comparisons."""
+
+LIMITS = (
+    f"An optimiser agrees when it ends within {OBJECTIVE_LIMIT:g} of the best value of the objective that it aims at, "
+    f"within {ESTIMATE_LIMIT:g} standard errors in every estimate, and within {SE_LIMIT:.0%} in the standard errors of "
+    "its coefficients. A sampler agrees when its posterior means and SDs match the other samplers' within Monte Carlo "
+    "error, allowing for the number of comparisons, and, where priors are weak and data are many, the likelihood fit."
+)
+
+
+class Entry(NamedTuple):
+    """One method's fit of the model. A sampler's fit has been through `judge.chains.diagnose`."""
+
+    method: str
+    aim: Aim
+    fit: Fit
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The ruling on one entry. A figure that does not apply to it is None."""
+
+    method: str
+    verdict: VerdictName
+    reason: str
+    """One plain sentence."""
+    ranked: bool = False
+    """It may be ranked for speed: it agrees, or approximates with its gap shown."""
+    claimed_loglik: float | None = None
+    referee_loglik: float | None = None
+    """The referee's log-likelihood at the method's estimates, without priors."""
+    scored_by: str = ""
+    """How: "closed form", "quadrature (21 nodes)" or "Laplace"."""
+    gap: float | None = None
+    """How far below the best value of the referee's objective, priors included."""
+    own_gap: float | None = None
+    """How far below the best value of the objective that the method aims at."""
+    error: float | None = None
+    """The largest distance of an estimate from the referee's optimum, in standard errors. For a sampler: of a
+    posterior mean from the other samplers', in posterior SDs."""
+    own_error: float | None = None
+    """The same, from the optimum of the objective that the method aims at."""
+    worst_term: str = ""
+    """The parameter that sets `error`."""
+    se_ratio: float | None = None
+    """The method's standard error over the right one, for the coefficient where that is furthest from 1."""
+
+    def as_dict(self) -> dict[str, Any]:
+        """A line of verdicts.jsonl, without its case and model."""
+        return dict(plain_json(asdict(self)))
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Verdict:
+        return cls(**{field.name: stored[field.name] for field in fields(cls) if field.name in stored})

@@ -1,0 +1,174 @@
+"""Find a method by name, file or entry point, and give it its options."""
+
+import dataclasses
+import hashlib
+import inspect
+import re
+import sys
+from functools import cache
+from importlib import import_module, util
+from pathlib import Path
+from pkgutil import iter_modules
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+
+import glmmbench.methods
+from glmmbench.contract import Aim, Method
+from glmmbench.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+ENTRY_POINT_GROUP = "glmmbench.methods"
+
+# A colon starts the options only if `name=` follows, so that a Windows drive letter is left alone.
+_SPEC = re.compile(r"(?P<source>.*?)(?::(?P<options>\s*\w+\s*=.*))?", re.DOTALL)
+
+
+@cache
+def builtin_names() -> tuple[str, ...]:
+    modules = iter_modules(glmmbench.methods.__path__)
+    return tuple(module.name.replace("_", "-") for module in modules if not module.ispkg and module.name[0] != "_")
+
+
+def method_names() -> list[str]:
+    """The built-in methods, then those that installed packages register."""
+    return list(dict.fromkeys([*builtin_names(), *_entry_points()]))
+
+
+def split_spec(spec: str) -> tuple[str, dict[str, str]]:
+    """`quadrature:nodes=25` -> the name or file, and the options as typed."""
+    parts = _SPEC.fullmatch(spec.strip())
+    assert parts is not None
+    options = {}
+    for assignment in re.split(r"[,:](?=\s*\w+\s*=)", parts["options"]) if parts["options"] else ():
+        name, _, value = assignment.partition("=")
+        options[name.strip()] = value.strip()
+    return parts["source"], options
+
+
+def method_label(spec: str) -> str:
+    """The name that a method races under: its options included, and a file's folder and suffix left out."""
+    source, options = split_spec(spec)
+    return _join_spec(Path(source).stem.replace("_", "-") if _is_file(source) else source, options)
+
+
+def absolute_spec(spec: str) -> str:
+    """`spec` in a form that means the same from any folder."""
+    source, options = split_spec(spec)
+    return _join_spec(str(Path(source).expanduser().resolve()) if _is_file(source) else source, options)
+
+
+def load_method(spec: str) -> Method:
+    """The method for a name (`em`), a file (`my_method.py`), or either with options (`quadrature:nodes=25`)."""
+    source, options = split_spec(spec)
+    method_class = _class_in_file(source) if _is_file(source) else _named_class(source)
+    arguments = _typed_options(source, method_class, options) if options else {}
+    try:
+        return method_class(**arguments)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Method '{spec}' cannot be set up: {error}") from error
+
+
+def method_summary(method: Method) -> str:
+    """The first line of the docstring of the method's file, or else of its class."""
+    text = sys.modules[type(method).__module__].__doc__ or type(method).__doc__ or ""
+    return text.strip().partition("\n")[0]
+
+
+def source_digest(method: Method) -> str:
+    """Changes when the method's own file does."""
+    return hashlib.sha256(Path(inspect.getfile(type(method))).read_bytes()).hexdigest()
+
+
+def _is_file(source: str) -> bool:
+    return source.endswith(".py")
+
+
+def _join_spec(source: str, options: dict[str, str]) -> str:
+    return f"{source}:{','.join(f'{name}={options[name]}' for name in sorted(options))}" if options else source
+
+
+@cache
+def _entry_points() -> dict[str, "EntryPoint"]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+@cache
+def _named_class(name: str) -> type[Method]:
+    if name in builtin_names():
+        return _class_in(import_module(f"glmmbench.methods.{name.replace('-', '_')}"), name)
+    if name not in _entry_points():
+        raise unknown_name("method", name, method_names())
+    try:
+        target = _entry_points()[name].load()
+    except Exception as error:
+        raise InputError(f"Method '{name}' cannot be imported: {type(error).__name__}: {error}") from error
+    if isinstance(target, ModuleType):
+        return _class_in(target, name)
+    if not _is_method_class(target):
+        raise InputError(f"The entry point '{name}' must name a subclass of glmmbench.Method, or its module.")
+    return _with_aim(target, name)
+
+
+def _class_in_file(source: str) -> type[Method]:
+    path = Path(source).expanduser().resolve()
+    if not path.is_file():
+        raise InputError(f"There is no method file '{source}'.")
+    code = path.read_bytes()
+    # Named after its contents: `pymc.py` shadows nothing, and a file edited in a live notebook is read again.
+    name = f"glmmbench_method_{hashlib.sha256(bytes(path) + code).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module_spec = util.spec_from_file_location(name, path)
+        assert module_spec is not None
+        module = sys.modules[name] = util.module_from_spec(module_spec)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        try:
+            exec(compile(code, path, "exec", dont_inherit=True), vars(module))
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            raise InputError(f"'{source}' cannot be imported: {type(error).__name__}: {error}") from error
+    return _class_in(sys.modules[name], source)
+
+
+def _is_method_class(candidate: object) -> bool:
+    return isinstance(candidate, type) and issubclass(candidate, Method) and not inspect.isabstract(candidate)
+
+
+def _class_in(module: ModuleType, source: str) -> type[Method]:
+    own = {item for item in vars(module).values() if _is_method_class(item) and item.__module__ == module.__name__}
+    leaves = [item for item in own if not any(other is not item and issubclass(other, item) for other in own)]
+    if len(leaves) != 1:
+        raise InputError(
+            f"'{source}' must define one subclass of glmmbench.Method with a `fit` method; it defines {len(leaves)}."
+        )
+    return _with_aim(leaves[0], source)
+
+
+def _with_aim(method_class: type[Method], source: str) -> type[Method]:
+    aims = get_args(Aim)
+    if getattr(method_class, "aim", None) not in aims:
+        raise InputError(f"'{source}' must set `aim` to one of: {', '.join(aims)}.")
+    return method_class
+
+
+def _typed_options(source: str, method_class: type[Method], options: dict[str, str]) -> dict[str, Any]:
+    from pydantic import TypeAdapter, ValidationError
+
+    fields = dataclasses.fields(method_class) if dataclasses.is_dataclass(method_class) else ()
+    known = [field.name for field in fields if field.init]
+    if not known:
+        raise InputError(f"Method '{source}' takes no options.")
+    types = get_type_hints(method_class)
+    typed = {}
+    for name, text in options.items():
+        if name not in known:
+            raise unknown_name(f"{source} option", name, known)
+        try:
+            typed[name] = TypeAdapter(types[name]).validate_python(text)
+        except ValidationError as error:
+            raise InputError(f"Option {name}={text} of '{source}': {error.errors()[0]['msg']}.") from error
+    return typed

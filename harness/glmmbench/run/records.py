@@ -1,0 +1,191 @@
+"""The stored format: what run.json and each line of a run's .jsonl files hold."""
+
+import math
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from glmmbench.contract import Aim, Status
+from glmmbench.judge.exhibit import Exhibit
+
+if TYPE_CHECKING:
+    from glmmbench.contract import Fit
+
+FORMAT_VERSION = 1
+
+ANSWERED: tuple[Status, ...] = ("ok", "boundary", "not_converged")
+"""The statuses of a fit that came back with numbers."""
+BROKEN: tuple[Status, ...] = ("failed", "timeout")
+
+
+class Timings(BaseModel):
+    """Wall-clock seconds, unless the name says otherwise. None is not measured."""
+
+    setup: float | None = None
+    """Importing and compiling. The worker's imports are paid once and counted in each of its records."""
+    first: float | None = None
+    warm: list[float] = []
+    cpu: float | None = None
+    """CPU seconds of one fit, over all its threads and child processes."""
+    peak_memory_mb: float | None = None
+    """Resident memory of the worker and its children, the interpreter and libraries included."""
+    ess_per_second: float | None = None
+    """The smallest bulk ESS over the fit's time, warm-up included."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def seconds(self) -> float | None:
+        """The time that methods are ranked by: the median warm fit, or the first where none was repeated."""
+        return median(self.warm) if self.warm else self.first
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def spread(self) -> float | None:
+        """The median absolute deviation of the warm fits."""
+        if len(self.warm) < 2:
+            return None
+        centre = median(self.warm)
+        return median(abs(seconds - centre) for seconds in self.warm)
+
+
+class Record(BaseModel):
+    """One line of fits.jsonl: `Fit.as_dict()`, whose fit it is, and what it cost."""
+
+    case: str
+    model: str
+    method: str
+    status: Status
+    loglik: float | None = None
+    aic: float | None = None
+    nobs: int | None = None
+    notes: list[str] = []
+    """For a fit without an answer, the first note is the reason."""
+    coefficients: list[dict[str, Any]] = []
+    at_boundary: list[int] = []
+    details: dict[str, Any] = {}
+    criteria: dict[str, Any] = {}
+    """A sampler's DIC, WAIC and LOO."""
+    timings: Timings = Timings()
+    key: str = ""
+    """A hash of the model's numbers, the method and the settings. `--resume` refits a record whose key has changed."""
+
+    @property
+    def pair(self) -> tuple[str, str, str]:
+        return self.case, self.model, self.method
+
+    @property
+    def answered(self) -> bool:
+        return self.status in ANSWERED
+
+    @property
+    def reason(self) -> str:
+        return self.notes[0] if self.notes and self.status != "ok" else ""
+
+
+class StoredVerdict(BaseModel):
+    """One line of verdicts.jsonl. Every further field of the judge's verdict is kept, as an attribute."""
+
+    model_config = ConfigDict(extra="allow")
+
+    case: str
+    model: str
+    method: str
+    verdict: str
+    reason: str = ""
+
+
+class StoredExhibit(Exhibit):
+    """One line of exhibits.jsonl."""
+
+    case: str
+
+
+class PriorInfo(BaseModel):
+    applies_to: str
+    parameters: list[str]
+    prior: str
+    is_default: bool = False
+
+
+class ModelInfo(BaseModel):
+    """A model as its reader needs it, without its rows. A model whose data can't be had has only its formulas."""
+
+    name: str
+    title: str = ""
+    formula: str
+    zi_formula: str | None = None
+    family: str
+    link: str = ""
+    variance_formula: str = ""
+    nobs: int | None = None
+    parameters: list[tuple[str, str]] = []
+    """(component, term), in the order of every record's coefficients."""
+    groups: dict[str, int] = {}
+    """The number of levels of each grouping factor."""
+    priors: list[PriorInfo] = []
+    """In force for every method."""
+    sampling_priors: list[PriorInfo] = []
+    """In force for samplers: the model's priors, those stated for sampling, and the defaults."""
+    notes: list[str] = []
+    fingerprint: str = ""
+    """A hash of the model's data and priors."""
+
+
+class CaseInfo(BaseModel):
+    name: str
+    title: str = ""
+    description: str = ""
+    credit: str = ""
+    simulated: bool = False
+    models: dict[str, ModelInfo] = {}
+    """The headline model comes first."""
+    unavailable: str = ""
+    """Why the data could not be had."""
+    problems: list[str] = []
+    """Steps after the fits (verdicts, model checks) that failed."""
+    judged: str = ""
+    """A hash of the records that the stored verdicts and exhibits were made from; empty until they are."""
+
+
+class MethodInfo(BaseModel):
+    name: str
+    """With its options, as in the records: `quadrature:nodes=25`."""
+    aim: Aim
+    native: bool = False
+    slow: bool = False
+    summary: str = ""
+
+
+class RunSettings(BaseModel):
+    seed: int = 1
+    threads: int = 1
+    repeats: int = 5
+    """The most warm fits of one model by one method."""
+    timeout: float = 300.0
+    memory_mb: float = 8192.0
+
+
+class RunInfo(BaseModel):
+    """run.json."""
+
+    format_version: int = FORMAT_VERSION
+    command: str = ""
+    started: str = ""
+    finished: str | None = None
+    """None while the run is going, and after it was interrupted."""
+    machine: dict[str, str | int | float] = {}
+    """system, processor, cores, memory_gb, python."""
+    settings: RunSettings = RunSettings()
+    packages: dict[str, str] = {}
+    methods: dict[str, MethodInfo] = {}
+    cases: dict[str, CaseInfo] = {}
+
+
+def record_of(fit: "Fit", case: str, model: str, method: str, **fields: Any) -> Record:
+    return Record(case=case, model=model, method=method, **fit.as_dict(), **fields)
+
+
+def number(value: float | None) -> float:
+    """JSON has no NaN, so a record holds None in its place."""
+    return math.nan if value is None else value

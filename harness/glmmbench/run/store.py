@@ -1,0 +1,153 @@
+"""Read a stored run. `writer.py` writes one, and `records.py` has its format."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+from zipfile import BadZipFile
+
+from pydantic import BaseModel, ValidationError
+
+from glmmbench.contract import Draws, Fit
+from glmmbench.errors import InputError
+from glmmbench.run.files import safe_name
+from glmmbench.run.records import FORMAT_VERSION, Record, RunInfo, StoredExhibit, StoredVerdict, number
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+Line = TypeVar("Line", bound=BaseModel)
+
+_DAMAGED_ARRAYS = (OSError, ValueError, KeyError, EOFError, BadZipFile)
+
+
+class StoredRun:
+    """A run's folder, read into memory. A damaged line is left out and named in `problems`."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self.name = self.folder.resolve().name
+        self.problems: list[str] = []
+        self.info = _read_info(self.folder / "run.json")
+        self.cases = self.info.cases
+        self.methods = self.info.methods
+        self.records = self._in_order(self._lines("fits.jsonl", Record))
+        self.verdicts = self._lines("verdicts.jsonl", StoredVerdict)
+        self.exhibits = self._lines("exhibits.jsonl", StoredExhibit)
+        self._verdicts = {(line.case, line.model, line.method): line for line in self.verdicts}
+
+    def select(self, case: str | None = None, model: str | None = None, method: str | None = None) -> list[Record]:
+        """The records that match, in the order of the run's cases, models and methods."""
+        wanted = (case, model, method)
+        return [
+            record
+            for record in self.records
+            if all(want in (None, have) for want, have in zip(wanted, record.pair, strict=True))
+        ]
+
+    def verdict(self, record: Record) -> StoredVerdict | None:
+        return self._verdicts.get(record.pair)
+
+    def case_exhibits(self, case: str) -> list[StoredExhibit]:
+        return [exhibit for exhibit in self.exhibits if exhibit.case == case]
+
+    def draws_file(self, record: Record) -> Path:
+        """Where a sampler's draws are, for `arviz.from_netcdf`."""
+        return array_paths(self.folder, record)[0]
+
+    def draws(self, record: Record) -> Draws | None:
+        """None for an optimiser, and where the draws were deleted or are damaged."""
+        from glmmbench.run.arrays import read_draws
+
+        path = self.draws_file(record)
+        try:
+            return read_draws(path) if path.exists() else None
+        except _DAMAGED_ARRAYS:
+            self.problems.append(f"{path.relative_to(self.folder)} is damaged and was left out.")
+            return None
+
+    def fit(self, record: Record, model: "Model") -> Fit:
+        """The Fit that `record` was made from. The caller brings the model, since a run holds no rows."""
+        import numpy as np
+
+        from glmmbench.run.arrays import read_modes
+
+        try:
+            covariance, effects = read_modes(array_paths(self.folder, record)[1])
+        except _DAMAGED_ARRAYS:
+            covariance, effects = None, ()
+        rows = [
+            {name: number(value) for name, value in row.items()}  # text passes through
+            for row in record.coefficients
+        ]
+        own_rows = rows[: len(model.parameters)]
+        return Fit(
+            model,
+            estimates=np.array([row["estimate"] for row in own_rows]) if rows else None,
+            se=np.array([row["se"] for row in own_rows]) if rows else None,
+            loglik=record.loglik,
+            status=record.status,
+            notes=tuple(record.notes),
+            covariance=covariance,
+            at_boundary=tuple(record.at_boundary),
+            effects=effects,
+            draws=self.draws(record),
+            posterior=tuple(rows) if rows and "rhat" in rows[0] else (),
+            details=record.details,
+        )
+
+    def _lines(self, file_name: str, kind: type[Line]) -> list[Line]:
+        path = self.folder / file_name
+        lines = []
+        for line_number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), start=1):
+            try:
+                if line.strip():
+                    lines.append(kind.model_validate_json(line))
+            except ValidationError:
+                self.problems.append(f"Line {line_number} of {file_name} is damaged and was left out.")
+        return lines
+
+    def _in_order(self, records: list[Record]) -> list[Record]:
+        ordered = in_run_order(self.info, records)
+        if strays := len({record.pair for record in records}) - len(ordered):
+            self.problems.append(f"{strays} lines of fits.jsonl are of no model or method in run.json: left out.")
+        return ordered
+
+
+def in_run_order(info: RunInfo, records: Iterable[Record]) -> list[Record]:
+    """The last record of each (case, model, method) that the run describes."""
+    latest = {record.pair: record for record in records}
+    pairs = (
+        (case.name, model, method) for case in info.cases.values() for model in case.models for method in info.methods
+    )
+    return [latest[pair] for pair in pairs if pair in latest]
+
+
+def array_paths(folder: Path, record: Record) -> tuple[Path, Path]:
+    """The files of a record's draws and of its covariance and modes."""
+    place = Path(*map(safe_name, record.pair))
+    return folder / "draws" / f"{place}.nc", folder / "modes" / f"{place}.npz"
+
+
+def find_run(name_or_folder: str | Path, out: Path = Path()) -> StoredRun:
+    """A run given by its folder, a file in it, or its name under `out`/results."""
+    given = Path(name_or_folder)
+    for folder in (given.parent if given.is_file() else given, out / "results" / given):
+        if (folder / "run.json").exists():
+            return StoredRun(folder)
+    raise InputError(
+        f"'{name_or_folder}' is not a stored run: neither it nor {out / 'results' / given} has a run.json."
+    )
+
+
+def _read_info(path: Path) -> RunInfo:
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields["format_version"]
+        if version == FORMAT_VERSION:
+            return RunInfo.model_validate(fields)
+    except FileNotFoundError:
+        raise InputError(f"'{path.parent}' is not a stored run: it has no run.json.") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Repeat the run's command with --resume to mend it.") from error
+    raise InputError(f"{path} has format version {version}; this glmmbench reads version {FORMAT_VERSION}.")

@@ -1,0 +1,89 @@
+"""Whether chains have converged and, if not, the likely cause."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from glmmbench.contract import Draws
+from glmmbench.model.model import Model
+from glmmbench.model.parts import INTERCEPT, Parameter
+
+LARGEST_RHAT = 1.01
+SMALLEST_ESS = 400
+LARGEST_DIVERGENT_SHARE = 0.02
+RIDGE_CORRELATION = 0.9
+
+
+def convergence_notes(model: Model, draws: Draws, rows: Sequence[Mapping[str, Any]]) -> tuple[bool, list[str]]:
+    """Whether the chains pass, and what a reader should know. `rows` follow `model.parameters`."""
+    ess = np.nan_to_num([np.minimum(row["ess"], row["ess_tail"]) for row in rows])
+    rhat = np.array([row["rhat"] for row in rows])
+    failing = np.flatnonzero(~((ess >= SMALLEST_ESS) & (rhat <= LARGEST_RHAT)))
+    notes = []
+    if failing.size:
+        failing = failing[np.argsort(ess[failing], kind="stable")]
+        worst = rows[failing[0]]
+        others = f" {failing.size - 1} more of the {len(rows)} parameters fail too." if failing.size > 1 else ""
+        notes.append(
+            f"The chains have not converged: {_label(model.parameters[failing[0]])} has R-hat {worst['rhat']:.3f}, "
+            f"bulk ESS {worst['ess']:.0f} and tail ESS {worst['ess_tail']:.0f} (the limits are {LARGEST_RHAT} and "
+            f"{SMALLEST_ESS}).{others} Likely cause: {_likely_cause(model, draws, rows, failing.tolist())}"
+        )
+    total = draws.parameters[..., 0].size
+    if draws.divergences:
+        notes.append(
+            f"{draws.divergences} of {total} transitions diverged: the posterior has a region too narrow for the "
+            "sampler's steps, which the draws may under-represent. More informative priors usually remove it."
+        )
+    return not failing.size and draws.divergences <= LARGEST_DIVERGENT_SHARE * total, notes
+
+
+def _label(parameter: Parameter) -> str:
+    return parameter.term + " (zero part)" * parameter.component.startswith("zi")
+
+
+def _likely_cause(model: Model, draws: Draws, rows: Sequence[Mapping[str, Any]], failing: list[int]) -> str:
+    """`failing` is sorted with the worst parameter first."""
+    worst = failing[0]
+    parameter, row, series = model.parameters[worst], rows[worst], draws.parameters[..., worst]
+    if np.ptp(series, axis=1).min() == 0:
+        return "a chain never moved, so the sampler rejects every proposal from its starting point."
+    if min(row["ess"], row["ess_tail"]) > series.size / 5:
+        return "too few draws. The chains mix well, so run them for longer."
+    if ridge := _ridge(model, draws, failing):
+        return ridge
+    if parameter.term.startswith("sd(") and row["lower"] < 0.2 * row["median"]:
+        return (
+            f"{_label(parameter)} comes close to 0, where its effects are squeezed into a funnel. A prior that keeps "
+            "it off 0, such as gamma(1, 2.5), or a sampler that rescales the effects, helps."
+        )
+    within = np.sqrt(series.var(axis=1).mean())
+    if series.mean(axis=1).std() > 2 * within:
+        return "the chains sit in different places: the posterior has several modes, or the warm-up was too short."
+    if parameter.component in ("cond", "zi"):
+        if row["se"] > 3 and abs(row["estimate"] - row["median"]) > 0.1 * row["se"]:
+            return f"the data bound {_label(parameter)} on one side only (separation). A tighter prior mends it."
+        predictor = model.zi if parameter.component == "zi" else model.cond
+        if predictor is not None and predictor.random:
+            groups = ", ".join(dict.fromkeys(term.group for term in predictor.random))
+            return f"{_label(parameter)} trades off against the random effects of {groups}, so it moves in small steps."
+    return "the chains move in small steps for this posterior, and need many more draws."
+
+
+def _ridge(model: Model, draws: Draws, failing: list[int]) -> str | None:
+    """The strongest correlation between two failing parameters, if it is strong enough to explain the failure."""
+    if len(failing) < 2:
+        return None
+    failing = sorted(failing)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        correlation = np.corrcoef(draws.parameters[..., failing].reshape(-1, len(failing)), rowvar=False)
+    strength = np.triu(np.nan_to_num(np.abs(correlation)), 1)
+    row, column = np.unravel_index(np.argmax(strength), strength.shape)
+    if strength[row, column] < RIDGE_CORRELATION:
+        return None
+    first, second = model.parameters[failing[row]], model.parameters[failing[column]]
+    cause = f"{_label(first)} and {_label(second)} are correlated at {correlation[row, column]:.4f}, a narrow ridge"
+    if first.term == INTERCEPT and first.component == second.component:
+        return f"{cause}, because {second.term} is not centred. Centre every column, or use 'mcmc'."
+    return f"{cause}: the data can hardly tell them apart. Drop one, or give them informative priors."

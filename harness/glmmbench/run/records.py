@@ -30,6 +30,8 @@ class Timings(BaseModel):
     """CPU seconds of one fit, over all its threads and child processes."""
     peak_memory_mb: float | None = None
     """Resident memory of the worker and its children, the interpreter and libraries included."""
+    added_memory_mb: float | None = None
+    """How far the first fit raised that memory above its level after set-up."""
     ess_per_second: float | None = None
     """The smallest bulk ESS over the fit's time, warm-up included."""
 
@@ -160,8 +162,10 @@ class MethodInfo(BaseModel):
 class RunSettings(BaseModel):
     seed: int = 1
     threads: int = 1
-    repeats: int = 5
+    repeats: int = 9
     """The most warm fits of one model by one method."""
+    repeat_budget: float | None = 1.0
+    """Seconds after which no more warm fits are begun. None, when the user has set `repeats`, runs them all."""
     timeout: float = 300.0
     memory_mb: float = 8192.0
 

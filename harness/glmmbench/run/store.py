@@ -31,9 +31,9 @@ class StoredRun:
         self.info = _read_info(self.folder / "run.json")
         self.cases = self.info.cases
         self.methods = self.info.methods
-        self.records = self._in_order(self._lines("fits.jsonl", Record))
-        self.verdicts = self._lines("verdicts.jsonl", StoredVerdict)
-        self.exhibits = self._lines("exhibits.jsonl", StoredExhibit)
+        self.records = self._in_order(read_lines(self.folder / "fits.jsonl", Record, self.problems))
+        self.verdicts = read_lines(self.folder / "verdicts.jsonl", StoredVerdict, self.problems)
+        self.exhibits = read_lines(self.folder / "exhibits.jsonl", StoredExhibit, self.problems)
         self._verdicts = {(line.case, line.model, line.method): line for line in self.verdicts}
 
     def select(self, case: str | None = None, model: str | None = None, method: str | None = None) -> list[Record]:
@@ -96,22 +96,24 @@ class StoredRun:
             details=record.details,
         )
 
-    def _lines(self, file_name: str, kind: type[Line]) -> list[Line]:
-        path = self.folder / file_name
-        lines = []
-        for line_number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), start=1):
-            try:
-                if line.strip():
-                    lines.append(kind.model_validate_json(line))
-            except ValidationError:
-                self.problems.append(f"Line {line_number} of {file_name} is damaged and was left out.")
-        return lines
-
     def _in_order(self, records: list[Record]) -> list[Record]:
         ordered = in_run_order(self.info, records)
         if strays := len({record.pair for record in records}) - len(ordered):
             self.problems.append(f"{strays} lines of fits.jsonl are of no model or method in run.json: left out.")
         return ordered
+
+
+def read_lines(path: Path, kind: type[Line], problems: list[str] | None = None) -> list[Line]:
+    """The whole lines of a .jsonl file, if there is one. Each damaged line is named in `problems`."""
+    lines = []
+    for line_number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), start=1):
+        try:
+            if line.strip():
+                lines.append(kind.model_validate_json(line))
+        except ValidationError:
+            if problems is not None:
+                problems.append(f"Line {line_number} of {path.name} is damaged and was left out.")
+    return lines
 
 
 def in_run_order(info: RunInfo, records: Iterable[Record]) -> list[Record]:

@@ -1,0 +1,90 @@
+"""What becomes of a method's answer: a refusal, a check of its form, and a sampler's diagnosis."""
+
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, get_args
+
+from glmmbench.contract import Draws, Fit, GroupEffects, Method, Status
+from glmmbench.contract.fit import plain_json
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+
+def declined(method: Method, model: "Model") -> Fit | None:
+    """The Fit that says why the method won't fit the model; None if it will."""
+    if reason := method.unavailable():
+        return Fit(model, status="unavailable", notes=(str(reason),))
+    if reason := method.supports(model):
+        return Fit(model, status="unsupported", notes=(str(reason),))
+    return None
+
+
+def checked(fit: object, model: "Model") -> Fit:
+    """The answer in plain arrays and JSON types. Raises ValueError or TypeError if it breaks the contract."""
+    import numpy as np
+
+    if not isinstance(fit, Fit):
+        raise TypeError(f"fit() must return a glmmbench.Fit, not {type(fit).__name__}")
+    if fit.status not in get_args(Status):
+        raise ValueError(f"'{fit.status}' is not a status")
+    count = len(model.parameters)
+
+    def floats(name: str, values: object, *shape: int) -> np.ndarray:
+        array = np.asarray(values, dtype=np.float64)
+        if array.shape != shape:
+            raise ValueError(f"`{name}` has shape {array.shape}, where this model needs {shape}")
+        return array
+
+    blocks = [(len(block.term.levels), len(block.term.columns)) for block in model.layout.blocks]
+    draws = fit.draws
+    if draws is not None:
+        chains, length = np.shape(draws.parameters)[:2]
+        kept = np.shape(draws.effects[0])[1] if len(draws.effects) else 0
+        draws = Draws(
+            floats("draws.parameters", draws.parameters, chains, length, count),
+            tuple(
+                floats("draws.effects", values, chains, kept, *shape)
+                for values, shape in zip(draws.effects, blocks, strict=kept > 0)
+            ),
+            int(draws.effects_thinning),
+            {str(name): floats(name, values, chains, length) for name, values in draws.derived.items()},
+            int(draws.divergences),
+        )
+    estimates = None if fit.estimates is None else floats("estimates", fit.estimates, count)
+    status, notes = fit.status, (fit.notes,) if isinstance(fit.notes, str) else tuple(map(str, fit.notes))
+    if status in ("ok", "boundary") and estimates is None and draws is None:
+        raise ValueError(f"a fit with status '{status}' must have `estimates` or `draws`")
+    if status == "ok" and estimates is not None and not np.isfinite(estimates).all():
+        status, notes = "not_converged", ("Some estimates are not finite.", *notes)
+    return Fit(
+        model,
+        estimates=estimates,
+        se=None if fit.se is None else floats("se", fit.se, count),
+        loglik=None if fit.loglik is None else float(fit.loglik),
+        status=status,
+        notes=notes,
+        covariance=None if fit.covariance is None else floats("covariance", fit.covariance, count, count),
+        at_boundary=tuple(map(int, fit.at_boundary)),
+        effects=tuple(
+            GroupEffects(*(floats("effects", values, *shape) for values in effects))
+            for effects, shape in zip(fit.effects, blocks, strict=len(fit.effects) > 0)
+        ),
+        draws=draws,
+        posterior=tuple(fit.posterior),
+        details=json.loads(json.dumps(plain_json(fit.details), default=str)),
+        seconds=None if fit.seconds is None else float(fit.seconds),
+    )
+
+
+def diagnosed(fit: Fit) -> Fit:
+    """A sampler's fit with its summary and its status from the chains; an optimiser's as it is."""
+    if fit.draws is None or fit.posterior:
+        return fit
+    from glmmbench.judge.chains import diagnose
+
+    return diagnose(fit)
+
+
+def with_note(fit: Fit, note: str) -> Fit:
+    return replace(fit, notes=(*fit.notes, note))

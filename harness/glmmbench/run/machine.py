@@ -1,0 +1,46 @@
+"""What a run records of the machine and its software."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+CORE_PACKAGES = ("glmmbench", "numpy", "scipy", "numba", "pandas", "arviz-stats")
+
+
+@cache
+def available_cores() -> int:
+    """The cores that this process may use, which under a batch scheduler are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def describe_machine() -> dict[str, str | int | float]:
+    import platform
+
+    import psutil
+
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):  # on Linux, `platform` knows only the architecture
+        processor = Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0].strip("\t :")
+    return {
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": processor,
+        "cores": available_cores(),
+        "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
+        "python": platform.python_version(),
+    }
+
+
+def package_versions(names: Iterable[str] = ()) -> dict[str, str]:
+    """The versions of our own dependencies, and of those of `names` that are installed."""
+    return {name: version for name in (*CORE_PACKAGES, *names) if (version := _version(name))}
+
+
+@cache
+def _version(name: str) -> str | None:
+    from importlib.metadata import PackageNotFoundError, version
+
+    with suppress(PackageNotFoundError):
+        return version(name)
+    return None

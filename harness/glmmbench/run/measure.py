@@ -1,0 +1,132 @@
+"""Inside a worker: set a method up, fit, repeat, and time each step."""
+
+import builtins
+import gc
+import os
+import pickle
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+from threadpoolctl import threadpool_limits
+
+from glmmbench.contract import Fit, Method, Settings
+from glmmbench.run.answers import checked, declined
+from glmmbench.run.child import MEGABYTE
+from glmmbench.run.discovery import load_method
+
+_MAX_WARNINGS = 5
+_PROGRAMMER_WARNINGS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ImportWarning, ResourceWarning)
+
+
+class SetUp(NamedTuple):
+    seconds: float
+    resident_mb: float
+
+
+class Timed(NamedTuple):
+    seconds: float
+    cpu: float | None
+    peak_mb: float
+    fit: Fit | None
+    """The first fit alone is sent back, without its model."""
+
+
+class _Session:
+    """What a worker keeps between its parent's requests."""
+
+    import_seconds = 0.0
+    method: Method
+    pickled_model: bytes
+
+
+def set_up(spec: str, pickled_model: bytes, threads: int) -> Iterator[SetUp | Fit | None]:
+    """Yields None once the worker has started, and then the cost of setting up, or a Fit that declines."""
+    model = pickle.loads(pickled_model)
+    _Session.pickled_model = pickled_model
+    yield None
+    earlier_imports = _Session.import_seconds
+    started = time.perf_counter()
+    with _timing_imports():
+        method = _Session.method = load_method(spec)
+        if refusal := declined(method, model):
+            yield replace(refusal, model=None)  # type: ignore[arg-type]
+            return
+        method.prepare(model)
+    seconds = time.perf_counter() - started + earlier_imports
+    threadpool_limits(threads)
+    # Frozen objects are not walked again, so no fit pays for a collection over the libraries' own.
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+    _reset_peak()
+    yield SetUp(seconds, psutil.Process().memory_info().rss / MEGABYTE)
+
+
+def fit_once(settings: Settings, is_first: bool) -> Iterator[Timed]:
+    # A new copy each time, so that nothing cached on the model, or written into it, reaches the next fit.
+    model = pickle.loads(_Session.pickled_model)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        cpu_started, started = _cpu_seconds(), time.perf_counter()
+        fit = _Session.method.fit(model, settings)
+        seconds, cpu = time.perf_counter() - started, _cpu_seconds() - cpu_started
+    peak_mb = _peak_mb()
+    fit = checked(fit, model)
+    messages = (f"{item.category.__name__}: {item.message}" for item in caught if _concerns_the_fit(item))
+    notes = tuple(dict.fromkeys(" ".join(message.split())[:500] for message in messages))[:_MAX_WARNINGS]
+    answer = replace(fit, model=None, notes=fit.notes + notes) if is_first else None  # type: ignore[arg-type]
+    if fit.seconds is None:
+        yield Timed(seconds, cpu, peak_mb, answer)
+    else:
+        yield Timed(fit.seconds, fit.details.get("cpu_seconds"), peak_mb, answer)
+
+
+def _concerns_the_fit(warning: warnings.WarningMessage) -> bool:
+    return not issubclass(warning.category, _PROGRAMMER_WARNINGS)
+
+
+@contextmanager
+def _timing_imports() -> Iterator[None]:
+    """Add up the time spent importing, which a worker pays once and each of its later records would have paid too."""
+    plain_import, depth = builtins.__import__, 0
+
+    def timed_import(*arguments: Any, **keywords: Any) -> Any:
+        nonlocal depth
+        depth += 1
+        started, modules = time.perf_counter(), len(sys.modules)
+        try:
+            return plain_import(*arguments, **keywords)
+        finally:
+            depth -= 1
+            if depth == 0 and len(sys.modules) > modules:
+                _Session.import_seconds += time.perf_counter() - started
+
+    builtins.__import__ = timed_import
+    try:
+        yield
+    finally:
+        builtins.__import__ = plain_import
+
+
+def _cpu_seconds() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+# Linux keeps an exact high-water mark. Elsewhere the parent's samples have to do.
+def _reset_peak() -> None:
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def _peak_mb() -> float:
+    with suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) / 1024
+    return float(psutil.Process().memory_info().rss / MEGABYTE)

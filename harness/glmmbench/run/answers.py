@@ -79,7 +79,7 @@ def checked(fit: object, model: "Model") -> Fit:
 
 def diagnosed(fit: Fit) -> Fit:
     """A sampler's fit with its summary and its status from the chains; an optimiser's as it is."""
-    if fit.draws is None or fit.posterior:
+    if fit.draws is None:
         return fit
     from glmmbench.judge.chains import diagnose
 

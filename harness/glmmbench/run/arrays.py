@@ -20,16 +20,19 @@ MAX_EFFECT_VALUES = 250_000
 def write_modes(path: Path, fit: Fit) -> None:
     arrays: dict[str, Any] = {} if fit.covariance is None else {"covariance": fit.covariance}
     arrays |= {f"effects_{index}": np.stack(effects) for index, effects in enumerate(fit.effects)}
+    if fit.estimates is not None and np.isinf(fit.estimates).any():
+        arrays["estimates"] = fit.estimates  # JSON has no infinity
     if arrays:
         buffer = io.BytesIO()
         np.savez(buffer, **arrays)
         write_whole(path, buffer.getvalue())
 
 
-def read_modes(path: Path) -> tuple[Floats | None, tuple[GroupEffects, ...]]:
+def read_modes(path: Path) -> dict[str, Any]:
+    """The fields of the Fit that the file holds."""
     with np.load(path, allow_pickle=False) as arrays:
-        effects = tuple(GroupEffects(*arrays[name]) for name in arrays if name != "covariance")
-        return arrays.get("covariance"), effects
+        effects = tuple(GroupEffects(*arrays[name]) for name in arrays if name.startswith("effects_"))
+        return {"effects": effects} | {name: arrays[name] for name in ("covariance", "estimates") if name in arrays}
 
 
 def write_draws(path: Path, fit: Fit) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from zipfile import BadZipFile
@@ -72,29 +73,27 @@ class StoredRun:
 
         from glmmbench.run.arrays import read_modes
 
-        try:
-            covariance, effects = read_modes(array_paths(self.folder, record)[1])
-        except _DAMAGED_ARRAYS:
-            covariance, effects = None, ()
         rows = [
             {name: number(value) for name, value in row.items()}  # text passes through
             for row in record.coefficients
         ]
         own_rows = rows[: len(model.parameters)]
-        return Fit(
+        fit = Fit(
             model,
             estimates=np.array([row["estimate"] for row in own_rows]) if rows else None,
             se=np.array([row["se"] for row in own_rows]) if rows else None,
             loglik=record.loglik,
             status=record.status,
             notes=tuple(record.notes),
-            covariance=covariance,
             at_boundary=tuple(record.at_boundary),
-            effects=effects,
             draws=self.draws(record),
             posterior=tuple(rows) if rows and "rhat" in rows[0] else (),
-            details=record.details,
+            details=record.details | ({"criteria": record.criteria} if record.criteria else {}),
         )
+        try:
+            return replace(fit, **read_modes(array_paths(self.folder, record)[1]))
+        except _DAMAGED_ARRAYS:
+            return fit
 
     def _in_order(self, records: list[Record]) -> list[Record]:
         ordered = in_run_order(self.info, records)

@@ -1,0 +1,29 @@
+"""New responses from a model at given parameter values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from glmmbench.engine.predictors import dispersion_of, linear_predictors
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Floats
+
+
+def draw_effects(model: Model, values: Floats, rng: np.random.Generator) -> list[Floats]:
+    """New random effects, levels by columns, for each of `model.layout.blocks`."""
+    effects = []
+    for term, _, parameters in model.layout.blocks:
+        variances, axes = np.linalg.eigh(term.covariance(values[parameters]))  # unlike Cholesky, allows an SD of 0
+        root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
+        effects.append(rng.standard_normal((len(term.levels), len(term.columns))) @ root)
+    return effects
+
+
+def simulate_response(
+    model: Model, values: Floats, rng: np.random.Generator, effects: Sequence[Floats] | None = None
+) -> Floats:
+    """One response per row, with new random effects unless `effects` gives them."""
+    eta, zeta = linear_predictors(model, values, draw_effects(model, values, rng) if effects is None else effects)
+    y = model.family.simulate(rng, eta, model.trials, dispersion_of(model, values))
+    return y if zeta is None else np.where(rng.random(len(y)) < expit(zeta), 0.0, y)

@@ -1,0 +1,109 @@
+"""How our numerics are compiled and cached.
+
+numba's own cache watches only the file that defines a function, so it goes stale when a callee's file changes, and it
+lives beside the source, which may be read-only. Ours lives in the user's cache folder, under a hash of the defining
+file and of every file whose compiled code that one imports.
+"""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, event
+from numba.core.ccallback import CFunc
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
+_REORDER = {"contract", "reassoc", "nsz"}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+_compiled_modules: set[str] = set()
+
+
+def kernel(function: Function | None = None, *, allocates: bool = False) -> Any:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk.
+
+    Unless it `allocates`, it runs without reference counting, which makes slices free and compilation quicker.
+    """
+    if function is None:
+        return lambda function: kernel(function, allocates=allocates)
+    dispatcher = numba.njit(function, fastmath=_REORDER, _nrt=allocates, **_OPTIONS)
+    _compiled_modules.add(function.__module__)
+    dispatcher._cache = _disk_cache(function, function.__module__)
+    return dispatcher
+
+
+def routine(function: Function) -> Function:
+    """Compile a function that only other compiled code calls, and that allocates nothing."""
+    _compiled_modules.add(function.__module__)
+    return cast(Function, numba.njit(function, fastmath=_REORDER, _nrt=False, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def scalar(function: Function) -> Function:
+    """Compile a function of numbers that is inlined into row loops, with its arithmetic kept in the order written."""
+    _compiled_modules.add(function.__module__)
+    options = {"fastmath": {"contract"}, "forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(function, **options, **_OPTIONS))
+
+
+def callback(function: Callable[..., None], signature: Any, module: str) -> CFunc:
+    """Compile a function to be called by address, so that its callers are compiled once for all such functions."""
+    options = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+    compiled = CFunc(function, (signature.args, signature.return_type), locals={}, options=options)
+    compiled._cache = _disk_cache(function, module)
+    compiled.compile()
+    return compiled
+
+
+@contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once if code inside the block has to be compiled rather than loaded from disk."""
+
+    class FirstPass(event.Listener):
+        told = False
+
+        def on_start(self, event: event.Event) -> None:
+            if not self.told:
+                self.told = True
+                notify()
+
+        def on_end(self, event: event.Event) -> None:
+            pass
+
+    with event.install_listener("numba:run_pass", FirstPass()):
+        yield
+
+
+class _OptionalCache(caching.FunctionCache):
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next process a compilation, not this one its fit
+            super().save_overload(sig, data)
+
+
+def _disk_cache(function: Callable[..., Any], module: str) -> Any:
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("glmmbench") / "kernels")
+    shared_setting = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(root / f"{module}-{_fingerprint(module)}")
+    try:
+        return _OptionalCache(function)
+    except RuntimeError:  # no folder can be written
+        return caching.NullCache()
+    finally:
+        numba.config.CACHE_DIR = shared_setting
+
+
+@cache
+def _fingerprint(name: str) -> str:
+    module = sys.modules[name]
+    imported = {getattr(value, "__module__", getattr(value, "__name__", "")) for value in vars(module).values()}
+    digest = hashlib.sha256(Path(cast(str, module.__file__)).read_bytes())
+    for other in sorted(imported & (_compiled_modules | {__name__}) - {name}):
+        digest.update(_fingerprint(other).encode())
+    return digest.hexdigest()[:12]

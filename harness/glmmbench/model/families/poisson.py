@@ -1,0 +1,33 @@
+"""Poisson counts: var = mu."""
+
+import numpy as np
+
+from glmmbench.jit import scalar
+from glmmbench.model.families import Family
+from glmmbench.model.families._constants import count_constant
+from glmmbench.model.families._kernel import Terms, row_kernel
+from glmmbench.model.parts import Floats
+from glmmbench.vector_math import exp
+
+_LARGEST_MEAN = 1e18  # NumPy's generator refuses more
+
+
+@scalar
+def terms(y: float, trials: float, eta: float, log_dispersion: float) -> Terms:
+    mean = exp(eta)
+    return y * eta - mean, y - mean, -mean, -mean
+
+
+def draw_counts(rng: np.random.Generator, mean: Floats) -> Floats:
+    return np.asarray(rng.poisson(np.minimum(mean, _LARGEST_MEAN)), dtype=float)
+
+
+FAMILY = Family(
+    name="poisson",
+    link="log",
+    kernel=row_kernel(terms),
+    constant=count_constant,
+    moments=lambda eta, trials, dispersion: (np.exp(eta), np.exp(eta)),
+    simulate=lambda rng, eta, trials, dispersion: draw_counts(rng, np.exp(eta)),
+    variance_formula="μ",
+)

@@ -1,0 +1,215 @@
+"""A formula's right side on the kept rows -> a Predictor; and the same for new rows, coded as the fitted ones were."""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.columns import Factor, name_rows, name_some, near_duplicates
+from glmmbench.model.expressions import Evaluator
+from glmmbench.model.matrices import ModelMatrix
+from glmmbench.model.parts import Floats, Predictor, RandomTerm
+from glmmbench.model.rank import independent_columns
+from glmmbench.model.syntax import Node
+from glmmbench.model.terms import Bar, Terms, column_nodes
+
+MAX_EFFECTS_PER_GROUP = 20
+
+
+class Design:
+    """`factors` holds each factor's levels by its label. It is filled on first use, and given again for new rows."""
+
+    def __init__(
+        self, evaluator: Evaluator, kept: NDArray[np.intp] | None, factors: dict[str, tuple[str, ...]]
+    ) -> None:
+        self.evaluator, self.factors = evaluator, factors
+        self.kept = slice(None) if kept is None else kept
+        self.rows = evaluator.rows[self.kept]
+        self.notes: list[str] = []
+        self._values: dict[Node, Floats | Factor] = {}
+
+    def numbers(self, node: Node) -> Floats:
+        return self._finite(node, self.evaluator.numbers(node))
+
+    def factor(self, node: Node) -> Factor:
+        """With the levels that the kept rows have."""
+        factor = self.evaluator.factor(node)
+        codes = factor.codes[self.kept]
+        self._require(node, codes >= 0)
+        return Factor(codes, factor.levels).without_unused()
+
+    def fitted(self, terms: Terms, part: str) -> Predictor:
+        fixed = ModelMatrix(terms, self._variable, len(self.rows))
+        predictor = Predictor(tuple(fixed.names), fixed.matrix, self._offset(terms))
+        predictor, dropped = with_columns(predictor, independent_columns(fixed.matrix, fixed.gram()))
+        if dropped:
+            self.notes.append(f"Dropped from {part}, as combinations of other columns: {name_some(dropped)}.")
+        if not predictor.terms:
+            raise InputError(f"There is no fixed effect in {part}. Keep the intercept, or add a predictor.")
+        if len(set(predictor.terms)) < len(predictor.terms):
+            twice = next(name for name in predictor.terms if predictor.terms.count(name) > 1)
+            raise InputError(f"Two coefficients would both be named '{twice}'. Rename one of their columns.")
+        random: list[RandomTerm] = []
+        for bar in terms.bars:
+            for term in self._random_terms(bar):
+                if any(other.group == term.group and set(other.columns) & set(term.columns) for other in random):
+                    raise bar.node.error(f"This repeats an effect of {term.group}. For a slope alone, write (0 + x|g).")
+                random.append(term)
+        return replace(predictor, random=tuple(random))
+
+    def like(self, fitted: Predictor, terms: Terms) -> Predictor:
+        """The columns and groups of `fitted`, for these rows. A new group has the code -1."""
+        nrows = len(self.rows)
+        candidates = [(bar, ModelMatrix(bar.effects, self._variable, nrows)) for bar in terms.bars]
+        random = []
+        for term in fitted.random:
+            bar, effects = next(
+                (bar, effects)
+                for bar, effects in candidates
+                if bar.group_label == term.group and set(term.columns) <= set(effects.names)
+            )
+            codes = self._known_groups(bar, term)
+            random.append(replace(term, codes=codes, matrix=_named_columns(effects, term.columns)))
+        matrix = _named_columns(ModelMatrix(terms, self._variable, nrows), fitted.terms)
+        return Predictor(fitted.terms, matrix, self._offset(terms), tuple(random))
+
+    def _known_groups(self, bar: Bar, term: RandomTerm) -> NDArray[np.int32]:
+        # This also covers `obs`: the row numbers of another table say nothing of the fitted rows.
+        if not all(name in self.evaluator.frame.columns for name in column_nodes(bar.group)):
+            return np.full(len(self.rows), -1, np.int32)
+        return _interaction([self.evaluator.factor(node) for node in bar.group]).recoded(term.levels).codes
+
+    def _require(self, node: Node, defined: NDArray[np.bool_]) -> None:
+        if not defined.all():
+            positions = np.arange(len(self.evaluator.rows))[self.kept]
+            raise self.evaluator.undefined(node, positions[~defined.reshape(len(defined), -1).all(axis=1)])
+
+    def _finite(self, node: Node, values: Floats) -> Floats:
+        values = values[self.kept]
+        self._require(node, np.isfinite(values))
+        return values
+
+    def _offset(self, terms: Terms) -> Floats:
+        return sum(map(self.numbers, terms.offsets), np.zeros(len(self.rows)))
+
+    def _variable(self, node: Node) -> Floats | Factor:
+        if node not in self._values:
+            was_factor = self.factors.get(node.label) is not None
+            if was_factor or isinstance(value := self._predictor(node), Factor):
+                self._values[node] = self._coded(node, self.factor(node))
+            else:
+                self._values[node] = self._finite(node, value)
+        return self._values[node]
+
+    def _predictor(self, node: Node) -> Floats | Factor:
+        learnt = self.evaluator.learnt
+        if node.kind == "name" and ("numeric", node.label) in learnt:
+            return self.evaluator.numbers(node)
+        value = self.evaluator.predictor(node)
+        if not isinstance(value, Factor):
+            learnt["numeric", node.label] = True
+        return value
+
+    def _coded(self, node: Node, factor: Factor) -> Factor:
+        if node.label in self.factors:
+            known = self.factors[node.label]
+            for level in compress(factor.levels, ~np.isin(factor.levels, known)):
+                rows = name_rows(self.rows[factor.codes == factor.levels.index(level)])
+                raise InputError(f"In {rows}: {unknown_name(f'level of {node.label}', level, known)}")
+            return factor.recoded(known)
+        if len(factor.levels) < 2:
+            raise node.error(f"{node.label} has one level only, '{factor.levels[0]}', so it cannot be a predictor.")
+        self.factors[node.label] = factor.levels
+        self.notes.append(f"{node.label}: {len(factor.levels):,} levels, baseline '{factor.levels[0]}'.")
+        self._point_out_near_duplicates(node, factor)
+        return factor
+
+    def _point_out_near_duplicates(self, node: Node, factor: Factor) -> None:
+        if alike := near_duplicates(factor.levels):
+            self.notes.append(
+                f"{node.label} has levels that differ only in case or spacing, and are fitted as different levels: "
+                f"{name_some([repr(level) for level in alike])}."
+            )
+
+    def _random_terms(self, bar: Bar) -> list[RandomTerm]:
+        self._refuse_swapped(bar)
+        factors = [self.factor(node) for node in bar.group]
+        codes, levels = _interaction(factors)
+        label = bar.group_label
+        if len(levels) < 2:
+            raise bar.node.error(f"{label} has one level only, so its variance cannot be estimated.")
+        effects = ModelMatrix(bar.effects, self._variable, len(self.rows))
+        width = len(effects.names)
+        if width > MAX_EFFECTS_PER_GROUP:
+            raise bar.node.error(
+                f"This gives each group {width:,} effects; the limit is {MAX_EFFECTS_PER_GROUP}. "
+                "The grouping column goes right of the bar, and (1|a:b) gives an effect to each pair of levels."
+            )
+        if bar.effects.fixed and len(independent_columns(effects.matrix, effects.gram())) < width:
+            raise bar.node.error("One of these effects is constant, or a combination of the others.")
+        self.notes.append(f"{label}: {len(levels):,} groups.")
+        for node, factor in zip(bar.group, factors, strict=True):
+            if isinstance(self.evaluator.value(node), Factor):
+                self._point_out_near_duplicates(node, factor)
+        if bar.correlated:
+            return [RandomTerm(label, levels, codes, tuple(effects.names), effects.matrix)]
+        return [RandomTerm(label, levels, codes, (name,), _named_columns(effects, (name,))) for name in effects.names]
+
+    def _refuse_swapped(self, bar: Bar) -> None:
+        """Catch `(site|x)` written for `(x|site)`."""
+        left = bar.node.children[0].label
+        for node in bar.group:
+            values = self.evaluator.value(node)
+            if not isinstance(values, np.ndarray):
+                continue
+            values = self.numbers(node)
+            slopes = map(self._variable, bar.effects.covariates)
+            most_levels = max((len(slope.levels) for slope in slopes if isinstance(slope, Factor)), default=0)
+            if (values != np.rint(values)).any() or (most_levels > 4 and most_levels > len(np.unique(values))):
+                swap = f"Did you mean ({node.label}|{left})? " if bar.effects.fixed else ""
+                raise bar.node.error(
+                    f"{node.label} looks like a measurement, and what stands right of the bar must name groups. "
+                    f"{swap}If its values do name groups, write factor({node.label})."
+                )
+
+
+def with_columns(predictor: Predictor, kept: list[int]) -> tuple[Predictor, list[str]]:
+    """The predictor with only these fixed columns, and the names of the others."""
+    if len(kept) == len(predictor.terms):
+        return predictor, []
+    terms = tuple(predictor.terms[index] for index in kept)
+    dropped = np.delete(predictor.terms, kept).tolist()
+    return replace(predictor, terms=terms, matrix=predictor.matrix.T[kept].T), dropped
+
+
+def on_rows(predictor: Predictor, positions: NDArray[np.intp]) -> Predictor:
+    """Without the groups and the columns that these rows leave empty or redundant."""
+    random = []
+    for term in predictor.random:
+        codes, levels = Factor(term.codes[positions], tuple(term.levels)).without_unused()
+        random.append(replace(term, codes=codes, levels=levels, matrix=term.matrix.T.take(positions, axis=1).T))
+    matrix = predictor.matrix.T.take(positions, axis=1).T
+    whole = Predictor(predictor.terms, matrix, predictor.offset[positions], tuple(random))
+    return with_columns(whole, independent_columns(matrix))[0]
+
+
+def _interaction(factors: list[Factor]) -> Factor:
+    """One level for each combination that occurs, and -1 where any of the factors is missing."""
+    group, *others = factors
+    for other in others:
+        size = len(other.levels)
+        pairs = group.codes.astype(np.int64) * size + other.codes
+        pairs[(group.codes < 0) | (other.codes < 0)] = -1
+        cells, codes = np.unique(pairs, return_inverse=True)
+        known = cells[cells >= 0].tolist()
+        levels = tuple(f"{group.levels[cell // size]}:{other.levels[cell % size]}" for cell in known)
+        group = Factor(codes.astype(np.int32) - (len(cells) - len(known)), levels)
+    return group
+
+
+def _named_columns(columns: ModelMatrix, names: tuple[str, ...]) -> Floats:
+    if names == tuple(columns.names):
+        return columns.matrix
+    return columns.matrix.T[[columns.names.index(name) for name in names]].T

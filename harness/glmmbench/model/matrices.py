@@ -1,0 +1,130 @@
+"""Terms and their variables' values -> the columns of R's `model.matrix`, with treatment contrasts."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glmmbench.errors import InputError
+from glmmbench.model.columns import Factor
+from glmmbench.model.parts import INTERCEPT, Floats
+from glmmbench.model.syntax import Node
+from glmmbench.model.terms import Terms
+
+MAX_COLUMNS = 2_000
+MAX_CELLS = 250_000_000
+_WIDE = 24
+"""From this many columns, a term's cross-products are quicker counted than multiplied."""
+
+
+class _Strip(NamedTuple):
+    """Columns of which each row fills at most one."""
+
+    columns: NDArray[np.intp]
+    choice: NDArray[np.intp]
+    """Each row's index into `columns`."""
+    values: Floats
+
+
+class ModelMatrix:
+    def __init__(self, terms: Terms, value_of: Callable[[Node], Floats | Factor], nrows: int) -> None:
+        coded = list(_coded_terms(terms, value_of))
+        widths = [prod(len(part.names) for part in parts) for parts in coded]
+        width = terms.intercept + sum(widths)
+        if width > MAX_COLUMNS or width * nrows > MAX_CELLS:
+            raise terms.fixed[widths.index(max(widths))][0].error(
+                f"The design would have {width:,} columns and {nrows:,} rows; the limits are {MAX_COLUMNS:,} columns "
+                f"and {MAX_CELLS:,} cells. A factor with many levels is better as a random effect, (1|factor)."
+            )
+        self.names = [INTERCEPT] * terms.intercept
+        self.matrix = np.zeros((nrows, width), order="F")
+        self.matrix[:, : terms.intercept] = 1
+        self._strips: list[_Strip] = []
+        for parts in coded:
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._fill(parts, len(self.names))
+            self.names += [":".join(names[::-1]) for names in product(*(part.names for part in parts[::-1]))]
+
+    def _fill(self, parts: list["_Part"], start: int) -> None:
+        """The first variable's columns vary fastest."""
+        nrows = len(self.matrix)
+        shifts, choice, present, stride = np.zeros(1, np.intp), np.zeros((), np.intp), np.True_, 1
+        products: list[tuple[int, Floats | float]] = [(start, 1.0)]
+        for names, value in parts:
+            if isinstance(value, Factor):
+                codes = value.codes - (len(value.levels) - len(names))
+                choice, present = choice + codes * np.intp(len(shifts)), present & (codes >= 0)
+                shifts = (shifts + stride * np.arange(len(names))[:, None]).ravel()
+            else:
+                products = [
+                    (first + stride * index, column if isinstance(so_far, float) else so_far * column)
+                    for index, column in enumerate(value.reshape(nrows, len(names)).T)
+                    for first, so_far in products
+                ]
+            stride *= len(names)
+        for first, values in products:
+            if len(shifts) == 1:
+                self.matrix[:, first] = values * present if choice.ndim else values
+                continue
+            strip = _Strip(first + shifts, choice * present, values * present)  # type: ignore[arg-type]
+            self.matrix[np.arange(nrows), strip.columns[strip.choice]] = strip.values
+            if len(shifts) >= _WIDE:
+                self._strips.append(strip)
+
+    def gram(self) -> Floats:
+        """matrix.T @ matrix"""
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = self._gram_by_strips() if self._strips else self.matrix.T @ self.matrix
+        for index in np.flatnonzero(~np.isfinite(gram.diagonal())):
+            raise InputError(f"{self.names[index]} holds numbers too large to compute with. Rescale it.")
+        return gram
+
+    def _gram_by_strips(self) -> Floats:
+        gram = np.zeros((len(self.names),) * 2)
+        narrow = np.setdiff1d(np.arange(len(gram)), np.concatenate([strip.columns for strip in self._strips]))
+        dense = self.matrix.T[narrow]
+        gram[np.ix_(narrow, narrow)] = dense @ dense.T
+        for strip in self._strips:
+            size = len(strip.columns)
+            for index, column in zip(narrow, dense, strict=True):
+                sums = np.bincount(strip.choice, strip.values * column, size)
+                gram[index, strip.columns] = gram[strip.columns, index] = sums
+            for other in self._strips:
+                cells = other.choice * size + strip.choice
+                sums = np.bincount(cells, strip.values * other.values, len(other.columns) * size)
+                gram[np.ix_(other.columns, strip.columns)] = sums.reshape(-1, size)
+        return gram
+
+
+class _Part(NamedTuple):
+    """A variable within a term. A factor's names leave out its baseline where it is coded by contrasts."""
+
+    names: list[str]
+    value: Floats | Factor
+
+
+def _coded_terms(terms: Terms, value_of: Callable[[Node], Floats | Factor]) -> Iterator[list[_Part]]:
+    """R's rule: a factor gets contrasts where the rest of its term lies within an earlier term, else all its levels.
+
+    Without an intercept, the first factor gets all its levels.
+    """
+    earlier: list[set[Node]] = [set()]
+    has_baseline = terms.intercept
+    for term in terms.fixed:
+        parts = []
+        for variable in term:
+            value = value_of(variable)
+            if isinstance(value, Factor):
+                rest = set(term) - {variable}
+                contrasts = any(rest <= other for other in earlier)
+                if not has_baseline:
+                    contrasts, has_baseline = False, True
+                suffixes = list(value.levels[contrasts:])
+            else:
+                suffixes = [""] if value.ndim == 1 else [str(index + 1) for index in range(value.shape[1])]
+            parts.append(_Part([variable.label + suffix for suffix in suffixes], value))
+        earlier.append(set(term))
+        yield parts

@@ -1,0 +1,271 @@
+"""A table, formulas, a family and priors, turned once into the numbers that every method gets."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.columns import name_rows
+from glmmbench.model.default_priors import default_priors
+from glmmbench.model.design import Design, on_rows
+from glmmbench.model.expressions import Evaluator
+from glmmbench.model.families import Family, get_family
+from glmmbench.model.parts import Block, Floats, Layout, Parameter, Predictor, Prior
+from glmmbench.model.priors import bind_priors, carried_over, describe, without_overlap
+from glmmbench.model.response import read_response, refuse_zeros, without_trials
+from glmmbench.model.rows import as_frame, kept_rows, without_rows
+from glmmbench.model.terms import Terms, parse_formula, parse_zero_formula
+
+Priors: TypeAlias = Mapping[str, str] | Iterable[Prior] | None
+
+
+class Variables(NamedTuple):
+    """The table's columns by their role. `cond` and `zi` cover fixed effects and random slopes."""
+
+    response: tuple[str, ...]
+    cond: tuple[str, ...]
+    zi: tuple[str, ...]
+    offset: tuple[str, ...]
+    groups: tuple[str, ...]
+
+    @property
+    def all(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for role in self for name in role))
+
+
+class _Recipe(NamedTuple):
+    """What it takes to code new rows as the fitted ones were."""
+
+    cond: Terms
+    zi: Terms | None
+    learnt: dict[Any, Any]
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Model:
+    """A regression model on fixed data.
+
+    `frame` is a pandas or polars frame. `priors` hold for every method, and `sampling_priors` fill in the rest for
+    samplers; both map a class such as "fixef" or "fixef[x]" to text such as "normal(0, 3)". `levels` gives a column's
+    baseline or the order of its levels. `drop_rows` count from 1. A row that lacks a value in a column named by
+    `complete` is left out too, so that several models can share their rows.
+    """
+
+    formula: str
+    zi_formula: str | None
+    response: str
+    y: Floats
+    trials: Floats
+    """Ones outside the binomial families."""
+    family: Family
+    cond: Predictor
+    zi: Predictor | None
+    priors: tuple[Prior, ...]
+    rows: NDArray[np.int64]
+    """Each row's number in the user's table."""
+    notes: tuple[str, ...]
+    variables: Variables
+    factors: Mapping[str, tuple[str, ...]]
+    """The levels of each factor among the predictors, baseline first, by its label in the formula."""
+    _stated_sampling_priors: tuple[Prior, ...]
+    _table: pd.DataFrame
+    _positions: NDArray[np.intp] | None
+    _recipe: _Recipe
+
+    def __init__(
+        self,
+        formula: str,
+        frame: Any,
+        family: str | Family = "poisson",
+        zi: str | None = None,
+        priors: Priors = None,
+        sampling_priors: Priors = None,
+        levels: Mapping[str, Any] | None = None,
+        drop_rows: Iterable[int] = (),
+        complete: Sequence[str] = (),
+    ) -> None:
+        family = _family(family)
+        whole = as_frame(frame)
+        table = without_rows(whole, drop_rows)
+        columns = table.columns.tolist()
+        response, cond_terms = parse_formula(formula, columns)
+        zi_terms = None if zi is None else parse_zero_formula(zi, cond_terms)
+        for name in (*(levels or ()), *complete):
+            if name not in columns:
+                raise unknown_name("column", name, columns)
+        orders = {name: [order] if np.isscalar(order) else list(order) for name, order in (levels or {}).items()}
+        evaluator = Evaluator(table, table.index.to_numpy(np.int64), orders, {})
+        sides = [terms for terms in (cond_terms, zi_terms) if terms]
+        variables = Variables(
+            evaluator.columns_used([response]),
+            evaluator.columns_used(cond_terms.covariates),
+            evaluator.columns_used(zi_terms.covariates if zi_terms else []),
+            evaluator.columns_used([node for terms in sides for node in terms.offsets]),
+            evaluator.columns_used([node for terms in sides for node in terms.groups]),
+        )
+        if not variables.response:
+            raise response.error("The response must use a column of the table.")
+        unusable = {f"with no {name}": evaluator.missing(name) for name in (*variables.all, *complete)}
+        if (empty := without_trials(response, evaluator)) is not None:
+            unusable["with no trials"] = empty
+        positions, row_notes = kept_rows(len(whole), len(table), unusable)
+        design = Design(evaluator, positions, {})
+        y, trials = read_response(response, design, family)
+        vars(self).update(
+            formula=formula,
+            zi_formula=zi if zi_terms else None,
+            response=response.value if response.kind == "name" else response.label,
+            y=y,
+            trials=trials,
+            family=family,
+            cond=design.fitted(cond_terms, "the formula"),
+            zi=design.fitted(zi_terms, "the zero-inflation formula") if zi_terms else None,
+            rows=design.rows.copy(),
+            notes=tuple(dict.fromkeys([*table.attrs.get("notes", ()), *row_notes, *design.notes])),
+            variables=variables,
+            factors=design.factors,
+            _table=table,
+            _positions=positions,
+            _recipe=_Recipe(cond_terms, zi_terms, evaluator.learnt),
+        )
+        self._check_family()
+        vars(self).update(priors=self._bound(priors), _stated_sampling_priors=self._bound(sampling_priors))
+
+    def _check_family(self) -> None:
+        family = self.family
+        if self.zi and (family.quasi or family.link == "identity"):
+            raise InputError(f"The family {family.name} cannot have zero inflation. Try poisson, nbinom1 or nbinom2.")
+        if family.truncated and not self.zi:
+            refuse_zeros(self.response, self.y, self.rows, family)
+        if family.link == "logit" and family.dispersion and self.trials.max() == 1:
+            raise InputError(f"With one trial in each row, {family.name} has no dispersion to estimate. Use binomial.")
+        for term in self.cond.random:
+            if family.link == "identity" and len(term.levels) == self.nobs:
+                raise InputError(f"{term.group} has one row per group, so its SD cannot be told from the residual SD.")
+
+    def _bound(self, priors: Priors) -> tuple[Prior, ...]:
+        if isinstance(priors, Mapping):
+            return bind_priors(priors, self)
+        bound = tuple(priors or ())
+        if not all(isinstance(prior, Prior) for prior in bound):
+            raise InputError("Priors are given by class, as in {'fixef': 'normal(0, 3)'}.")
+        return bound
+
+    def __repr__(self) -> str:
+        zero_part = f", zi={self.zi_formula!r}" if self.zi else ""
+        return f"Model({self.formula!r}, <{self.nobs:,} rows>, family={self.family.name!r}{zero_part})"
+
+    @property
+    def nobs(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def layout(self) -> Layout:
+        cond = slice(0, len(self.cond.terms))
+        zi = slice(cond.stop, cond.stop + (len(self.zi.terms) if self.zi else 0))
+        blocks, start = [], zi.stop
+        for in_zero_part, terms in ((False, self.cond.random), (True, self.zi.random if self.zi else ())):
+            for term in terms:
+                blocks.append(Block(term, in_zero_part, slice(start, start := start + len(term.parameter_names))))
+        return Layout(cond, zi, tuple(blocks), start if self.family.dispersion and not self.family.quasi else None)
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        found = [Parameter("cond", term) for term in self.cond.terms]
+        found += [Parameter("zi", term) for term in (self.zi.terms if self.zi else ())]
+        for term, in_zero_part, _ in self.layout.blocks:
+            found += [Parameter("zi_ranef" if in_zero_part else "ranef", name) for name in term.parameter_names]
+        if self.layout.dispersion is not None:
+            found.append(Parameter("disp", str(self.family.dispersion)))
+        return tuple(found)
+
+    @cached_property
+    def sampling_priors(self) -> tuple[Prior, ...]:
+        """A prior for every parameter: the model's own, then those stated for samplers, then the defaults."""
+        return without_overlap([*self.priors, *self._stated_sampling_priors, *default_priors(self)])
+
+    def describe_priors(self, sampling: bool = False) -> list[str]:
+        """One line for each prior in force for an optimiser, or for a sampler."""
+        return [describe(prior, self.parameters) for prior in (self.sampling_priors if sampling else self.priors)]
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The rows of the table that the model uses, with every column, indexed by row number."""
+        return self._table if self._positions is None else self._table.take(self._positions)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that a fit depends on."""
+        arrays: list[NDArray[Any]] = [self.y, self.trials]
+        for predictor in filter(None, (self.cond, self.zi)):
+            arrays += [predictor.matrix.T, predictor.offset]
+            arrays += [array for term in predictor.random for array in (term.codes, term.matrix.T)]
+        described = (self.family.name, self.parameters, self.priors, self._stated_sampling_priors)
+        digest = hashlib.sha256(repr(described).encode())
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:32]
+
+    def replace(self, **parts: Any) -> Model:
+        """A copy with other parts, unchecked. Priors follow their parameters by name, unless new ones are given."""
+        current = {field.name: getattr(self, field.name) for field in fields(self)}
+        if "sampling_priors" in parts:
+            parts["_stated_sampling_priors"] = parts.pop("sampling_priors")
+        if unknown := parts.keys() - current.keys():
+            raise TypeError(f"A Model has no part named {', '.join(sorted(unknown))}.")
+        other = object.__new__(Model)
+        vars(other).update(current | parts, family=_family(parts.get("family", self.family)))
+        if other.zi is None:
+            vars(other).update(zi_formula=None)
+        for name in ("priors", "_stated_sampling_priors"):
+            if name in parts:
+                vars(other)[name] = other._bound(parts[name])
+            elif current[name] and parts.keys() & {"cond", "zi", "family"}:
+                vars(other)[name] = carried_over(current[name], self.parameters, other.parameters)
+        return other
+
+    def with_response(self, y: ArrayLike) -> Model:
+        """The same design with another response, such as a simulated one. `frame` keeps the original."""
+        response = np.array(y, dtype=np.float64)
+        if response.shape != self.y.shape:
+            raise InputError(f"The response must have {self.nobs:,} values, not the shape {response.shape}.")
+        return self.replace(y=response)
+
+    def subset(self, row_indices: ArrayLike) -> Model:
+        """The model on these of its rows (from 0, or a mask). Groups and columns that they leave redundant go."""
+        chosen = np.arange(self.nobs)[np.asarray(row_indices)]
+        return self.replace(
+            y=self.y[chosen],
+            trials=self.trials[chosen],
+            cond=on_rows(self.cond, chosen),
+            zi=self.zi and on_rows(self.zi, chosen),
+            rows=self.rows[chosen],
+            _positions=chosen if self._positions is None else self._positions[chosen],
+        )
+
+    def predictors_for(self, new_frame: Any) -> tuple[Predictor, Predictor | None]:
+        """`cond` and `zi` for new rows, with the fitted centring and levels.
+
+        A group that is new, missing, or whose column is absent has the code -1.
+        """
+        table, recipe, roles = as_frame(new_frame), self._recipe, self.variables
+        evaluator = Evaluator(table, table.index.to_numpy(np.int64), {}, dict(recipe.learnt))
+        for name in (*roles.cond, *(roles.zi if self.zi else ()), *roles.offset):
+            if name not in table.columns:
+                raise InputError(f"The new rows need the column '{name}'.")
+            if (missing := evaluator.missing(name)).any():
+                raise InputError(f"The new rows have no {name} in {name_rows(evaluator.rows[missing])}.")
+        design = Design(evaluator, None, dict(self.factors))
+        return design.like(self.cond, recipe.cond), self.zi and recipe.zi and design.like(self.zi, recipe.zi)
+
+
+def _family(family: str | Family) -> Family:
+    return family if isinstance(family, Family) else get_family(str(family))

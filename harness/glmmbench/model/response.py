@@ -1,0 +1,88 @@
+"""The left side of a formula -> y and trials, checked against the family."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glmmbench.errors import InputError
+from glmmbench.model.columns import Factor, name_rows, name_some
+from glmmbench.model.design import Design
+from glmmbench.model.expressions import Evaluator
+from glmmbench.model.families import Family
+from glmmbench.model.parts import Floats
+from glmmbench.model.syntax import Node
+
+MAX_COUNT = 2**53
+
+
+def without_trials(node: Node, evaluator: Evaluator) -> NDArray[np.bool_] | None:
+    """The rows of a `cbind()` response that hold no observation."""
+    if not node.is_call("cbind"):
+        return None
+    if len(node.children) != 2:
+        raise node.error("cbind() takes two columns: successes and failures.")
+    successes, failures = _pair(node)
+    return (evaluator.numbers(successes) == 0) & (evaluator.numbers(failures) == 0)
+
+
+def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, Floats]:
+    rows = design.rows
+    if node.is_call("cbind"):
+        if family.link != "logit":
+            raise node.error(
+                f"cbind(successes, failures) needs the family binomial or betabinomial, not {family.name}."
+            )
+        successes, failures = _pair(node)
+        y, others = _counts(successes.label, design.numbers(successes), rows), design.numbers(failures)
+        _refuse(others < 0, f"There are more successes than trials: {failures.label} is negative", others, rows)
+        return y, y + _counts(failures.label, others, rows)
+    if family.link == "identity":
+        y = design.numbers(node).copy()
+    elif family.link == "log":
+        y = _counts(node.label, design.numbers(node), rows)
+    elif isinstance(design.evaluator.value(node), Factor):
+        y = _two_levels(node, design)
+    else:
+        y = design.numbers(node).copy()
+        remedy = " For counts out of a total, write cbind(successes, total - successes)."
+        _refuse((y != 0) & (y != 1), f"{node.label} must be 0 or 1 for a binomial model, but is not", y, rows, remedy)
+    return y, np.ones(len(y))
+
+
+def refuse_zeros(name: str, y: Floats, rows: NDArray[np.int64], family: Family) -> None:
+    if not y.all():
+        raise InputError(
+            f"{family.name} allows no zeros, but {name} is 0 in {name_rows(rows[y == 0])}. "
+            "Add a zero-inflation formula such as '~1' for a hurdle model."
+        )
+
+
+def _pair(node: Node) -> list[Node]:
+    return [child.children[0] if child.kind == "keyword" else child for child in node.children]
+
+
+def _refuse(wrong: NDArray[np.bool_], fault: str, values: Floats, rows: NDArray[np.int64], remedy: str = "") -> None:
+    if wrong.any():
+        raise InputError(f"{fault} in {name_rows(rows[wrong], values[wrong])}.{remedy}")
+
+
+def _counts(name: str, values: Floats, rows: NDArray[np.int64]) -> Floats:
+    whole = np.rint(values)
+    _refuse(values < 0, f"{name} must hold counts, but is negative", values, rows)
+    _refuse(values > MAX_COUNT, f"{name} is above the largest count, 2^53,", values, rows)
+    if not np.array_equal(whole, values):
+        # A count worked out as a rate times an effort may be off by rounding.
+        remedy = " For a rate, model the count and add offset(log(effort))."
+        _refuse(np.abs(values - whole) > 1e-8, f"{name} must hold counts, but is fractional", values, rows, remedy)
+    return whole
+
+
+def _two_levels(node: Node, design: Design) -> Floats:
+    codes, levels = design.factor(node)
+    if len(levels) != 2:
+        rarest = int(np.bincount(codes).argmin())
+        raise node.error(
+            f"A binomial response has two levels, and {node.label} has {len(levels):,}: {name_some(levels)}. "
+            f"'{levels[rarest]}' is in {name_rows(design.rows[codes == rarest])}."
+        )
+    design.notes.append(f"{node.label}: '{levels[1]}' is a success and '{levels[0]}' a failure.")
+    return codes.astype(np.float64)

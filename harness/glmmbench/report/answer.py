@@ -1,0 +1,89 @@
+"""The first screen: do the methods agree, which do not and why, and which right one is fastest?"""
+
+from dataclasses import dataclass
+
+from glmmbench.report.results import ModelResults, Result
+from glmmbench.report.text import counted, duration, listed, number
+
+
+@dataclass(frozen=True)
+class Answer:
+    mood: str
+    """agrees, differs or unchecked."""
+    headline: str
+    dissent: list[Result]
+    """The methods that differ, did not converge, failed or ran out of time."""
+    remarks: list[str]
+    fastest: Result | None
+    speed: str
+    sampler_speed: str
+
+
+def answer(model: ModelResults) -> Answer:
+    right = [result for result in model.results if result.right]
+    dissent = [result for result in model.results if result.wrong]
+    ranked = [result for result in model.by_speed() if result.ranked]
+    mood = "differs" if dissent else "agrees" if right else "unchecked"
+    headline = _headline(model, right, dissent)
+    return Answer(
+        mood, headline, dissent, _remarks(model), ranked[0] if ranked else None, _speed(ranked), _sampler_speed(ranked)
+    )
+
+
+def _headline(model: ModelResults, right: list[Result], dissent: list[Result]) -> str:
+    judged = len(right) + len(dissent)
+    if not model.results:
+        return "The run ended before this model was fitted."
+    if not model.answered:
+        return "No method fitted this model."
+    if dissent and not right:
+        return "No fit could be confirmed."
+    if dissent:
+        return (
+            f"{len(right)} of {judged} methods {'agrees' if len(right) == 1 else 'agree'}; "
+            f"{len(dissent)} {'does' if len(dissent) == 1 else 'do'} not."
+        )
+    if len(right) > 1:
+        return "Both methods agree." if judged == 2 else f"All {judged} methods agree."
+    if right:
+        return f"The referee confirms the one comparable fit, by {right[0].name}."
+    if all(result.verdict is None for result in model.answered):
+        return f"{counted(len(model.answered), 'fit')}, not yet judged."
+    return f"{counted(len(model.answered), 'fit')}, with nothing to check against."
+
+
+def _remarks(model: ModelResults) -> list[str]:
+    remarks = []
+    reference = model.reference
+    if reference and reference.record.status == "boundary":
+        remarks.append(f"The fit is on a boundary. {reference.record.reason}")
+    for outcome, sentence in (
+        ("approximates", "Right up to a known approximation: {}."),
+        ("other_model", "Not compared, as fits of another model: {}."),
+        ("unchecked", "Could not be checked: {}."),
+    ):
+        if names := [result.name for result in model.answered if result.outcome == outcome]:
+            remarks.append(sentence.format(listed(names)))
+    return remarks
+
+
+def _speed(ranked: list[Result]) -> str:
+    """Follows the fastest method's name. Its rival is the next one that is not another of this project's engines."""
+    if not ranked:
+        return ""
+    fastest, *others = ranked
+    rival = next((result for result in others if not (result.method.native and fastest.method.native)), None)
+    sentence = f"in {duration(fastest.seconds)}."
+    if rival and rival.seconds and fastest.seconds:
+        place = "The next" if rival is others[0] else "The fastest right outside method"
+        ratio = number(rival.seconds / fastest.seconds, 2)
+        sentence += f" {place}, {rival.name}, takes {duration(rival.seconds)}: {ratio} times as long."
+    return sentence
+
+
+def _sampler_speed(ranked: list[Result]) -> str:
+    rates = {result.name: rate for result in ranked if (rate := result.record.timings.ess_per_second)}
+    if not rates:
+        return ""
+    best = max(rates, key=rates.__getitem__)
+    return f"Of the right samplers, {best} gives the most effective draws per second: {number(rates[best], 3)}."

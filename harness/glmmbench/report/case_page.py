@@ -1,0 +1,121 @@
+"""What a case's page holds, and in what order: the answer, the headline model in full, then the variants."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from glmmbench.report.answer import Answer, answer
+from glmmbench.report.blocks import Block, Section, exhibit_block
+from glmmbench.report.chains import chain_blocks
+from glmmbench.report.estimates import coefficient_plot, coefficients_by_model, estimates_table, reference_table
+from glmmbench.report.results import ModelResults, case_results
+from glmmbench.report.rulings import declined_table, formula_lines, model_facts, variants_table, verdict_table
+from glmmbench.report.speed import error_plot, timing_plot, timing_table
+from glmmbench.run.files import safe_name
+from glmmbench.run.records import CaseInfo
+from glmmbench.run.store import StoredRun
+
+_SECTIONS = {
+    "estimates": "Estimates",
+    "verdicts": "Verdicts",
+    "speed": "Speed",
+    "choice": "Model choice",
+    "checks": "Model checks",
+    "interpretation": "Interpretation",
+    "intervals": "Intervals",
+    "posterior": "Posteriors",
+    "data": "The data",
+    "study": "Study",
+}
+
+
+@dataclass(frozen=True)
+class ModelPart:
+    """One model's share of the page. `anchor` starts the ids of all that it holds."""
+
+    anchor: str
+    model: ModelResults
+    answer: Answer
+    formulas: list[str]
+    facts: list[tuple[str, list[str]]]
+    sections: list[Section]
+
+    def blocks(self) -> Iterator[Block]:
+        return (block for section in self.sections for block in section.blocks)
+
+    @property
+    def checks(self) -> list[Block]:
+        return [block for block in self.blocks() if block.passed is not None]
+
+
+@dataclass(frozen=True)
+class CasePage:
+    info: CaseInfo
+    slug: str
+    parts: list[ModelPart]
+    """The headline model first. It also holds what is about the whole case."""
+    variants: Block | None
+
+    @property
+    def title(self) -> str:
+        return self.info.title or self.info.name
+
+    @property
+    def file_name(self) -> str:
+        return "index.case.html" if self.slug == "index" else f"{self.slug}.html"
+
+    @property
+    def choice(self) -> Block | None:
+        """The first finding about which model to choose."""
+        blocks = (block for section in self.parts[0].sections if section.key == "choice" for block in section.blocks)
+        return next((block for block in blocks if block.reading), None)
+
+
+def case_page(run: StoredRun, case: CaseInfo) -> CasePage:
+    slug, models = safe_name(case.name), case_results(run, case)
+    parts = []
+    for model in models:
+        headline = model is models[0]
+        blocks = {} if case.unavailable else _method_blocks(model, headline)
+        for exhibit in run.case_exhibits(case.name):
+            about_case = exhibit.model not in case.models or exhibit.section == "choice"
+            if headline if about_case else exhibit.model == model.info.name:
+                blocks.setdefault(exhibit.section, []).append(exhibit_block(exhibit, run.methods))
+        if headline and (by_model := coefficients_by_model(models)):
+            blocks.setdefault("choice", []).append(by_model)
+        anchor = slug if headline else f"{slug}.{safe_name(model.info.name)}"
+        facts = [] if case.unavailable else model_facts(model)
+        parts.append(ModelPart(anchor, model, answer(model), formula_lines(model.info), facts, _sections(blocks)))
+    variants = variants_table(models, [f"#{part.anchor}" for part in parts]) if len(parts) > 1 else None
+    return CasePage(case, slug, parts, None if case.unavailable else variants)
+
+
+def _method_blocks(model: ModelResults, headline: bool) -> dict[str, list[Block]]:
+    """A variant that one method fitted has nothing to compare, and gets tables alone."""
+    blocks = {
+        "estimates": [reference_table(model.reference)] if model.reference else [],
+        "verdicts": [verdict_table(model), declined_table(model, folded=not headline and bool(model.answered))],
+        "posterior": chain_blocks(model),
+    }
+    several = len(model.answered) > 1
+    if several or (model.answered and headline):
+        blocks["estimates"].insert(0, coefficient_plot(model))
+        blocks["speed"] = [timing_plot(model), error_plot(model), timing_table(model)] if model.by_speed() else []
+    if several or (model.answered and not model.reference):
+        blocks["estimates"].append(estimates_table(model, folded=not headline or len(model.parameters) > 18))
+    return blocks
+
+
+def _sections(blocks: dict[str, list[Block]]) -> list[Section]:
+    """Empty blocks and sections are dropped, and keys made distinct and safe as ids and file names."""
+    sections, taken = [], set[str]()
+    for name, title in _SECTIONS.items():
+        kept = []
+        for block in blocks.get(name, []):
+            if block.reading or block.panels or block.grids or block.equations or block.paragraph:
+                key = safe_name(block.key)
+                key = f"{key}-{len(taken)}" if key in taken else key
+                taken.add(key)
+                kept.append(replace(block, key=key))
+        if kept:
+            sections.append(Section(name, title, kept))
+    return sections

@@ -1,0 +1,104 @@
+"""Tables of what samplers' chains did."""
+
+from glmmbench.report.blocks import (
+    Block,
+    Grid,
+    Row,
+    decimal_cell,
+    label_cell,
+    method_cell,
+    number_cell,
+    probability_cell,
+    text_cell,
+)
+from glmmbench.report.results import ModelResults, Result, parameter_name
+from glmmbench.report.speed import efficiency_plot
+from glmmbench.report.text import counted
+from glmmbench.run.files import safe_name
+
+_CRITERIA = {
+    "dic": "DIC",
+    "p_dic": "pD",
+    "waic": "WAIC",
+    "waic_se": "WAIC SE",
+    "p_waic": "pWAIC",
+    "loo": "LOO",
+    "loo_se": "LOO SE",
+    "p_loo": "pLOO",
+}
+
+
+def chain_blocks(model: ModelResults) -> list[Block]:
+    samplers = [result for result in model.answered if result.sampled]
+    if not samplers:
+        return []
+    return [_diagnostics(samplers), efficiency_plot(model), _criteria(samplers), *map(_posterior, samplers)]
+
+
+def _diagnostics(samplers: list[Result]) -> Block:
+    rows = []
+    for result in samplers:
+        details = result.record.details
+        cells = [
+            method_cell(result.name),
+            label_cell(result.record.status),
+            *(decimal_cell(details.get(name), 0) for name in ("chains", "draws")),
+            decimal_cell(details.get("max_rhat"), 3),
+            *(decimal_cell(details.get(name), 0) for name in ("min_ess", "min_ess_tail", "divergences")),
+            decimal_cell(details.get("acceptance_rate"), 2),
+            number_cell(result.record.timings.ess_per_second, 3),
+        ]
+        rows.append(Row(cells, result.record.reason))
+    columns = ["Method", "Status", "Chains", "Draws each", "Largest R-hat", "Least bulk ESS", "Least tail ESS"]
+    return Block(
+        "chains",
+        "Chain diagnostics",
+        grids=[Grid([*columns, "Divergences", "Acceptance rate", "ESS per second"], rows)],
+        footnote="R-hat is rank-normalised. ESS per second is the least bulk ESS over the whole fit, warm-up included.",
+    )
+
+
+def _criteria(samplers: list[Result]) -> Block:
+    rows = []
+    for result in samplers:
+        if criteria := result.record.criteria:
+            note = f"Likelihood: {criteria.get('likelihood', 'not recorded')}."
+            if unreliable := criteria.get("loo_unreliable"):
+                note += f" LOO is unreliable for {counted(unreliable, 'row')}, by Pareto k."
+            cells = [method_cell(result.name), *(decimal_cell(criteria.get(name), 1) for name in _CRITERIA)]
+            rows.append(Row(cells, note))
+    return Block(
+        "criteria",
+        "DIC, WAIC and LOO",
+        grids=[Grid(["Method", *_CRITERIA.values()], rows)] if rows else [],
+        footnote="On the deviance scale, from converged chains only: smaller is better, between models that use the "
+        "same kind of likelihood. pD is half the variance of the deviance.",
+    )
+
+
+def _posterior(result: Result) -> Block:
+    rows = [
+        Row(
+            [
+                text_cell(parameter_name(parameter)),
+                *(
+                    number_cell(row.get(name))
+                    for name in ("estimate", "se", "lower", "upper", "hpd_lower", "hpd_upper")
+                ),
+                probability_cell(row.get("p")),
+                decimal_cell(row.get("rhat"), 3),
+                *(decimal_cell(row.get(name), 0) for name in ("ess", "ess_tail")),
+                number_cell(row.get("mcse"), 2),
+                decimal_cell(row.get("geweke_z"), 1),
+            ]
+        )
+        for parameter, row in result.rows().items()
+    ]
+    columns = ["Parameter", "Mean", "SD", "2.5%", "97.5%", "HPD lower", "HPD upper", "Tail p", "R-hat", "Bulk ESS"]
+    return Block(
+        f"posterior-{safe_name(result.name)}",
+        f"Posterior summary by {result.label}",
+        grids=[Grid([*columns, "Tail ESS", "MCSE", "Geweke z"], rows)],
+        footnote="Tail p is twice the posterior probability of the less likely sign.",
+        folded=True,
+    )

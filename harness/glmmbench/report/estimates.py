@@ -1,0 +1,192 @@
+"""Coefficient plots and tables of estimates."""
+
+from statistics import median
+from typing import Any, NamedTuple
+
+from glmmbench.judge.exhibit import Layer, Panel, Table
+from glmmbench.report.blocks import (
+    Block,
+    Cell,
+    Grid,
+    Row,
+    decimal_cell,
+    method_cell,
+    number_cell,
+    probability_cell,
+    text_cell,
+)
+from glmmbench.report.marks import Plot, Series
+from glmmbench.report.results import ModelResults, Result, parameter_name
+from glmmbench.report.text import listed, number
+
+MOST_PANELS = 72
+_PARAMETERS_PER_TABLE = 6
+_EXPORTED = ("component", "term", "estimate", "se", "lower", "upper")
+
+
+class _Interval(NamedTuple):
+    position: int
+    label: str
+    row: dict[str, Any]
+    trusted: bool
+
+
+def coefficient_plot(model: ModelResults) -> Block:
+    results = model.answered
+    parameters = _drawable(model.info.parameters)
+    names, rows = [result.label for result in results], [result.rows() for result in results]
+    panels = []
+    for parameter in parameters:
+        intervals = [
+            _Interval(place, result.name, rows[place][parameter], not result.wrong and result.outcome != "other_model")
+            for place, result in enumerate(results)
+            if parameter in rows[place]
+        ]
+        panels.append(_forest(parameter, names, intervals))
+    return Block(
+        "coefficients",
+        "Coefficients by method",
+        panels=panels,
+        footnote="Estimates with 95% Wald intervals; for samplers, posterior means with equal-tailed intervals. "
+        "An open marker on a dashed line is a fit that differs, did not converge or is of another model. "
+        f"An arrow at the edge points to a value off the scale. {_left_out(parameters, model.info.parameters)}",
+    )
+
+
+def coefficients_by_model(models: list[ModelResults]) -> Block | None:
+    """Each model's reference fit. Coefficients on different link scales don't belong on one axis."""
+    fitted = [(model.info, model.reference) for model in models if model.reference]
+    links = [info.link for info, _ in fitted]
+    link = max(links, key=links.count, default="")
+    fits = {info.name: fit for info, fit in fitted if info.link == link and fit}
+    if len(fits) < 2:
+        return None
+    rows = [fit.rows() for fit in fits.values()]
+    everything = list(dict.fromkeys(parameter for row in rows for parameter in row if parameter[0] != "derived"))
+    shared = [parameter for parameter in everything if sum(parameter in row for row in rows) > 1]
+    parameters = _drawable(everything if len(everything) <= 9 or not shared else shared)
+    panels = [
+        _forest(
+            parameter,
+            list(fits),
+            [_Interval(place, "", row[parameter], True) for place, row in enumerate(rows) if parameter in row],
+        )
+        for parameter in parameters
+    ]
+    footnote = f"95% intervals, from {listed(list(dict.fromkeys(fit.name for fit in fits.values())))}."
+    if len(parameters) < len(everything):
+        footnote += " Parameters that are not drawn here are in each model's own table."
+    if apart := [info.name for info, _ in fitted if info.link != link]:
+        footnote += f" Left out, for having another link: {listed(apart)}."
+    return Block("coefficients-by-model", "Coefficients by model", panels=panels, footnote=footnote)
+
+
+def reference_table(result: Result) -> Block:
+    """The familiar summary of one fit."""
+    rows = [
+        Row(
+            [
+                text_cell(parameter_name(parameter)),
+                *(number_cell(row.get(column)) for column in ("estimate", "se", "lower", "upper")),
+                decimal_cell(row.get("z"), 2),
+                probability_cell(row.get("p")),
+            ]
+        )
+        for parameter, row in result.rows().items()
+    ]
+    centre, spread = ("Mean", "SD") if result.sampled else ("Estimate", "SE")
+    grid = Grid(["Parameter", centre, spread, "Lower 95%", "Upper 95%", "z", "p"], rows)
+    return Block("fit", f"The fit by {result.name}", grids=[grid])
+
+
+def estimates_table(model: ModelResults, folded: bool) -> Block:
+    """Methods run down the page, so that their digits line up. Many parameters make several tables."""
+    results, parameters = model.answered, model.parameters
+    rows = [result.rows() for result in results]
+    tables = -(-len(parameters) // _PARAMETERS_PER_TABLE)
+    step = -(-len(parameters) // tables)
+    grids = []
+    for start in range(0, len(parameters), step):
+        some = parameters[start : start + step]
+        lines = [
+            Row([method_cell(result.name, _warning(result)), *(_estimate_cell(row.get(name, {})) for name in some)])
+            for result, row in zip(results, rows, strict=True)
+            if any(name in row for name in some)
+        ]
+        grids.append(Grid(["Method", *map(parameter_name, some)], lines))
+    exported = [
+        [result.name, result.outcome, *map(row.get, _EXPORTED)]
+        for result in results
+        for row in result.record.coefficients
+    ]
+    return Block(
+        "estimates",
+        "Estimates by method",
+        grids=grids,
+        data=Table(columns=["method", "outcome", *_EXPORTED], rows=exported),
+        footnote="In brackets: the standard error, or for a sampler the posterior SD.",
+        folded=folded,
+    )
+
+
+def _warning(result: Result) -> str:
+    return "" if result.label == result.name else result.outcome.replace("_", " ")
+
+
+def _estimate_cell(row: dict[str, Any]) -> Cell:
+    spread = number(row.get("se"), 3)
+    return Cell(number(row.get("estimate")) + (f" ({spread})" if spread else ""), style="n")
+
+
+def _drawable(parameters: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Where there are too many, the last coefficients give way to the variances and the dispersion."""
+    kept = set(sorted(parameters, key=lambda parameter: parameter[0] in ("cond", "zi"))[:MOST_PANELS])
+    return [parameter for parameter in parameters if parameter in kept]
+
+
+def _left_out(drawn: list[tuple[str, str]], parameters: list[tuple[str, str]]) -> str:
+    if len(drawn) == len(parameters):
+        return ""
+    return f"{len(drawn)} of the {len(parameters):,} parameters are drawn; the table has them all."
+
+
+def _forest(parameter: tuple[str, str], names: list[str], intervals: list[_Interval]) -> Panel:
+    intervals = [interval for interval in intervals if interval.row.get("estimate") is not None]
+    window = _window(intervals)
+    layers = [Layer(kind="hline", y=[0.0])] if window and parameter[0] in ("cond", "zi") else []
+    layers += [
+        Series(
+            kind="intervals",
+            x=[position],
+            y=[row["estimate"]],
+            lower=[row.get("lower")],
+            upper=[row.get("upper")],
+            label=label,
+            hollow=not trusted,
+            dashed=not trusted,
+            in_legend=False,
+        )
+        for position, label, row, trusted in intervals
+    ]
+    return Plot(layers=layers, title=parameter_name(parameter), categories=names, flip=True, window=window)
+
+
+def _window(intervals: list[_Interval]) -> tuple[float, float] | None:
+    """Wide enough to show who is off, but not so wide that one runaway fit squeezes the others into a dot."""
+    bounded = [each for each in intervals if None not in (each.row.get("lower"), each.row.get("upper"))]
+    usual = [each.row for each in bounded if each.trusted] or [each.row for each in bounded]
+    if not usual:
+        return None
+    low, high = median(row["lower"] for row in usual), median(row["upper"] for row in usual)
+    width = high - low
+    near = [
+        row for _, _, row, trusted in intervals if trusted or low - 20 * width <= row["estimate"] <= high + 20 * width
+    ]
+    centres = [low, high, *(row["estimate"] for row in near)]
+    ends = [
+        low,
+        high,
+        *(row[end] for row in near for end in ("estimate", "lower", "upper") if row.get(end) is not None),
+    ]
+    reach = 2 * (max(centres) - min(centres))
+    return max(min(ends), min(centres) - reach), min(max(ends), max(centres) + reach)

@@ -1,0 +1,58 @@
+"""Figures and tables as files of their own. Light to import, so that a command can check its formats first."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from glmmbench.errors import unknown_name
+from glmmbench.run.files import write_csv, write_whole
+
+if TYPE_CHECKING:
+    from glmmbench.report.blocks import Block
+    from glmmbench.report.palette import Palette
+
+FORMATS = ("svg", "png", "pdf", "csv")
+SIMULATED = "Simulated data"
+
+# No date, so that the same results give the same bytes.
+_SAVING: dict[str, dict[str, Any]] = {
+    "svg": {"metadata": {"Date": None}},
+    "png": {"dpi": 200},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
+
+
+def check_formats(formats: Iterable[str] | None) -> tuple[str, ...]:
+    """The formats in lower case, each once."""
+    names = tuple(dict.fromkeys(name.lower().lstrip(".") for name in formats or ()))
+    for name in names:
+        if name not in FORMATS:
+            raise unknown_name("export format", name, FORMATS)
+    return names
+
+
+def file_stem(anchor: str, block: Block, simulated: bool) -> str:
+    """A file from simulated data says so in its name."""
+    return f"{anchor}.{block.key}{'.simulated' * (simulated and 'simulated' not in anchor)}"
+
+
+def export_block(
+    block: Block, anchor: str, simulated: bool, palette: Palette, folder: Path, formats: tuple[str, ...]
+) -> None:
+    """Into `folder`/figures and `folder`/tables."""
+    from glmmbench.report.drawing import house_style, whole_figure
+
+    stem = file_stem(anchor, block, simulated)
+    if "csv" in formats and (table := block.table()):
+        write_csv(folder / "tables" / f"{stem}.csv", table.columns, table.rows)
+    pictures = [name for name in formats if name in _SAVING]
+    if block.panels and pictures:
+        figure = whole_figure(block.panels, palette, SIMULATED * simulated)
+        with house_style():
+            for name in pictures:
+                content = io.BytesIO()
+                figure.savefig(content, format=name, **_SAVING[name])
+                write_whole(folder / "figures" / f"{stem}.{name}", content.getvalue())

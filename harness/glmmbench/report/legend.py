@@ -1,0 +1,120 @@
+"""What a figure's colours, markers and sizes stand for."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glmmbench.judge.exhibit import Layer, Panel
+from glmmbench.report.marks import Series
+from glmmbench.report.palette import GUIDE, MUTED, PLAIN, SHADES, Palette, Style
+from glmmbench.report.scales import floats
+from glmmbench.report.text import number, shorten
+
+GUIDES = ("hline", "vline", "diagonal")
+DASHES = (3, 3)
+_DIAMETERS = np.arange(2.5, 13.5, 1.5)
+
+
+class Key(NamedTuple):
+    """One entry of a legend."""
+
+    label: str
+    line: tuple[tuple[str, Any], ...]
+    """The properties of its sample, a `Line2D`."""
+
+
+class Encoding:
+    """The styles, colour classes and sizes that all the panels of one figure share."""
+
+    def __init__(self, panels: list[Panel], palette: Palette) -> None:
+        self._layers = [layer for panel in panels for layer in panel.layers]
+        self._styles = palette.styles(
+            layer.label for layer in self._layers if layer.label and not layer.muted and layer.kind not in GUIDES
+        )
+        self._methods = palette.methods
+
+    def style(self, layer: Layer) -> Style:
+        if layer.kind in GUIDES:
+            return self._styles.get(layer.label, Style(GUIDE))
+        return MUTED if layer.muted else self._styles.get(layer.label, PLAIN)
+
+    def shade_edges(self, layer: Layer) -> np.ndarray:
+        """The limits of the colour classes, which hold about equally many points."""
+        values = self._pooled("shade", layer.shade_label)
+        return np.unique(np.quantile(values, np.linspace(0, 1, len(SHADES) + 1)))
+
+    def colours(self, layer: Layer) -> np.ndarray:
+        """Each point's colour."""
+        if not layer.shade:
+            return np.full(len(layer.x), self.style(layer).colour)
+        values, edges = floats(layer.shade), self.shade_edges(layer)
+        classes = np.searchsorted(edges[1:-1], values, side="right")
+        return np.where(np.isnan(values), MUTED.colour, _spread_shades(edges)[classes])
+
+    def diameters(self, layer: Layer, values: np.ndarray) -> np.ndarray:
+        """Area follows the value, in a few steps so that points of one step are drawn together."""
+        largest = self._pooled("size", layer.size_label).max()
+        exact = _DIAMETERS[-1] * np.sqrt(np.nan_to_num(values).clip(min=0) / (largest if largest > 0 else 1))
+        return _DIAMETERS[np.abs(exact[:, None] - _DIAMETERS).argmin(axis=1)]
+
+    def keys(self) -> list[Key]:
+        samples: dict[str, dict[str, Any]] = {}
+        for layer in self._layers:
+            if layer.label and (not isinstance(layer, Series) or layer.in_legend):
+                sample = samples.setdefault(layer.label, {"linestyle": "none"})
+                if layer.kind != "band" or "color" not in sample:
+                    sample |= self._sample(layer)
+            for label, scale_sample in self._scale_samples(layer):
+                samples.setdefault(label, scale_sample | {"linestyle": "none"})
+        return [Key(shorten(label, 290), tuple(sample.items())) for label, sample in samples.items()]
+
+    def _sample(self, layer: Layer) -> dict[str, Any]:
+        style = self.style(layer)
+        if layer.kind in ("band", "bars"):
+            opacity = 0.3 if layer.kind == "band" else 0.8
+            return marker(Style(style.colour, "s"), 10) | {"alpha": opacity}
+        sample: dict[str, Any] = {"color": style.colour, "alpha": 1.0}
+        if layer.kind != "points":
+            dashed = layer.kind in GUIDES or (isinstance(layer, Series) and layer.dashed)
+            sample |= {"linestyle": (0, DASHES) if dashed else "-", "linewidth": 1.5}
+        if layer.kind == "points" or (layer.kind == "intervals" and layer.y) or self.marks_line(layer):
+            return sample | marker(style, 7, isinstance(layer, Series) and layer.hollow)
+        return sample | {"markersize": 0}
+
+    def marks_line(self, layer: Layer) -> bool:
+        """A method's line carries its marker, so that colour is never the only clue."""
+        return layer.kind == "line" and layer.label in self._methods and not layer.muted
+
+    def _scale_samples(self, layer: Layer) -> Iterator[tuple[str, dict[str, Any]]]:
+        if layer.shade:
+            edges = self.shade_edges(layer)
+            digits = next((n for n in range(2, 9) if len({number(edge, n) for edge in edges}) == len(edges)), 9)
+            for index, colour in enumerate(_spread_shades(edges)):
+                span = " to ".join(number(float(edge), digits) for edge in edges[index : index + 2])
+                yield f"{layer.shade_label} {span}".strip(), marker(Style(colour), 8)
+        if layer.size:
+            values = self._pooled("size", layer.size_label).max() * np.array([1 / 9, 4 / 9, 1])
+            for value, diameter in zip(values, self.diameters(layer, values), strict=True):
+                yield f"{layer.size_label} {number(float(value), 2)}".strip(), marker(MUTED, float(diameter))
+
+    def _pooled(self, field: str, label: str) -> np.ndarray:
+        alike = (layer for layer in self._layers if getattr(layer, f"{field}_label") == label)
+        values = floats([value for layer in alike for value in getattr(layer, field)])
+        return np.zeros(1) if np.isnan(values).all() else values[~np.isnan(values)]
+
+
+def marker(style: Style, diameter: float, hollow: bool = False) -> dict[str, Any]:
+    """`Line2D` properties. Shapes are scaled to look equally heavy."""
+    return {
+        "color": style.colour,
+        "marker": style.marker,
+        "markersize": diameter * {"o": 1.0, "s": 0.88, "D": 0.8}.get(style.marker, 1.15),
+        "markerfacecolor": "white" if hollow else style.colour,
+        "markeredgewidth": 1.2 if hollow else 0,
+    }
+
+
+def _spread_shades(edges: np.ndarray) -> np.ndarray:
+    classes = max(len(edges) - 1, 1)
+    return np.array(SHADES)[np.linspace(0, len(SHADES) - 1, classes).round().astype(int)]

@@ -1,0 +1,59 @@
+"""The templates, and the functions that they call."""
+
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from glmmbench.judge.verdicts_record import LIMITS
+from glmmbench.report.blocks import Block
+from glmmbench.report.drawing import PageArtist, house_style, key_svg
+from glmmbench.report.export import SIMULATED, file_stem
+from glmmbench.report.legend import Key, marker
+from glmmbench.report.palette import Palette
+from glmmbench.report.text import counted, duration
+from glmmbench.run.files import csv_text
+
+RUN_ANCHOR = "_all"
+"""Starts the ids of what is about the whole run. No case has such a slug."""
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("glmmbench.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(counted=counted, duration=duration, csv_address=_csv_address)
+    environment.globals.update(limits=LIMITS, simulated_label=SIMULATED, file_stem=file_stem, run_anchor=RUN_ANCHOR)
+    return environment
+
+
+class PageWriter:
+    """Renders the pages of one report, which share a palette."""
+
+    def __init__(self, palette: Palette) -> None:
+        self._artist = PageArtist(palette)
+        self._palette = palette
+
+    def render(self, template: str, **content: Any) -> str:
+        with house_style():
+            swatches: dict[str, Markup] = {
+                method: key_svg(Key("", tuple((marker(style, 9) | {"linestyle": "none"}).items())))
+                for method, style in self._palette.methods.items()
+            }
+            ids = {method: f"m{number}" for number, method in enumerate(swatches)}
+            page = templates().get_template(template)
+            return page.render(draw=self._artist.draw, swatches=swatches, swatch_ids=ids, **content)
+
+
+def _csv_address(block: Block) -> str:
+    """The table travels inside its link, so that a page is whole on its own. The BOM tells Excel that it is UTF-8."""
+    table = block.table()
+    text = csv_text(table.columns, table.rows).replace("\r\n", "\n") if table else ""
+    return "data:text/csv;charset=utf-8," + quote("\ufeff" * (not text.isascii()) + text, safe=" ,:;()[]|/=+*~^$@!?")

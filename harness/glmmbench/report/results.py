@@ -1,0 +1,119 @@
+"""A stored run, arranged as the report reads it: each model with its methods' records and verdicts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from glmmbench.judge.verdicts_record import Verdict
+from glmmbench.report.palette import Palette
+from glmmbench.run.records import BROKEN, CaseInfo, MethodInfo, ModelInfo, Record
+from glmmbench.run.store import StoredRun
+
+
+@dataclass(frozen=True)
+class Result:
+    """One method on one model."""
+
+    record: Record
+    method: MethodInfo
+    verdict: Verdict | None
+    """None where the run ended before the model was judged."""
+
+    @property
+    def name(self) -> str:
+        return self.method.name
+
+    @property
+    def seconds(self) -> float | None:
+        return self.record.timings.seconds
+
+    @property
+    def sampled(self) -> bool:
+        return any("rhat" in row for row in self.record.coefficients[:1])
+
+    @property
+    def outcome(self) -> str:
+        """The verdict of a finished fit, and the status of any other."""
+        if self.record.status not in ("ok", "boundary"):
+            return self.record.status
+        return self.verdict.verdict if self.verdict else "unchecked"
+
+    @property
+    def right(self) -> bool:
+        return self.outcome in ("agrees", "approximates")
+
+    @property
+    def ranked(self) -> bool:
+        return self.right and self.verdict is not None and self.verdict.ranked and bool(self.seconds)
+
+    @property
+    def wrong(self) -> bool:
+        return self.outcome in ("differs", "not_converged", *BROKEN)
+
+    @property
+    def reason(self) -> str:
+        """One sentence on its outcome."""
+        if self.record.answered and self.verdict and self.verdict.reason:
+            return self.verdict.reason
+        return self.record.reason
+
+    @property
+    def label(self) -> str:
+        """Its name on an axis, with a warning where its numbers are not an answer to this model."""
+        doubted = self.wrong or self.outcome == "other_model"
+        return f"{self.name} ({self.outcome.replace('_', ' ')})" if doubted else self.name
+
+    def rows(self) -> dict[tuple[str, str], dict[str, Any]]:
+        return {(row["component"], row["term"]): row for row in self.record.coefficients}
+
+
+@dataclass(frozen=True)
+class ModelResults:
+    info: ModelInfo
+    results: list[Result]
+
+    @property
+    def answered(self) -> list[Result]:
+        """Those with estimates."""
+        return [result for result in self.results if result.record.answered and result.record.coefficients]
+
+    @property
+    def parameters(self) -> list[tuple[str, str]]:
+        """The model's own, then any that a method derived from them."""
+        reported = (parameter for result in self.answered for parameter in result.rows())
+        return list(dict.fromkeys((*self.info.parameters, *reported)))
+
+    @property
+    def reference(self) -> Result | None:
+        """The fit to quote: a sound one, by likelihood rather than by sampling, and exact rather than approximate."""
+        sound = [result for result in self.answered if result.right or result.outcome == "unchecked"]
+        return min(
+            sound,
+            key=lambda result: (not result.right, result.sampled, result.outcome != "agrees", not result.method.native),
+            default=None,
+        )
+
+    def by_speed(self) -> list[Result]:
+        """The timed fits: those that are ranked, fastest first, and then the rest."""
+        timed = [result for result in self.answered if result.seconds]
+        return sorted(timed, key=lambda result: (not result.ranked, result.seconds))
+
+
+def case_results(run: StoredRun, case: CaseInfo) -> list[ModelResults]:
+    """The headline model comes first."""
+
+    def result(record: Record) -> Result:
+        stored = run.verdict(record)
+        return Result(record, run.methods[record.method], Verdict.from_dict(stored.model_dump()) if stored else None)
+
+    return [ModelResults(info, [*map(result, run.select(case.name, name))]) for name, info in case.models.items()]
+
+
+def run_palette(run: StoredRun) -> Palette:
+    """The most distinct colours go to the methods that have something to draw."""
+    drawn = {record.method for record in run.records if record.answered}
+    return Palette(sorted(run.methods, key=lambda method: method not in drawn))
+
+
+def parameter_name(parameter: tuple[str, str]) -> str:
+    component, term = parameter
+    return f"zero part: {term}" if component.startswith("zi") else term

@@ -1,0 +1,166 @@
+"""A panel's limits, ticks and margins, worked out from its numbers: matplotlib's own layout is far slower."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from glmmbench.judge.exhibit import Panel, Values
+from glmmbench.report.marks import Plot
+from glmmbench.report.text import LINE_HEIGHT, duration, shorten, text_width, tick, wrap
+
+_ROW_HEIGHT = 16
+_MOST_NAMED_ROWS = 80
+_BOLD_WIDENING = 1.14
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+    ticks: list[float]
+    labels: list[str]
+    log: bool = False
+    named: bool = False
+    """Its ticks are categories."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Lengths are in pixels. `across` and `up` are the axes as drawn, after any flip."""
+
+    across: Scale
+    up: Scale
+    flip: bool
+    title: list[str]
+    across_label: list[str]
+    up_label: list[str]
+    width: float
+    left: float
+    right: float
+    top: float
+    bottom: float
+    inner_height: float
+
+    @property
+    def height(self) -> float:
+        return self.top + self.inner_height + self.bottom
+
+    @property
+    def inner_width(self) -> float:
+        return self.width - self.left - self.right
+
+    @property
+    def x(self) -> Scale:
+        return self.up if self.flip else self.across
+
+    @property
+    def y(self) -> Scale:
+        return self.across if self.flip else self.up
+
+
+def floats(values: Values, log: bool = False) -> np.ndarray:
+    """What is missing, or has no place on the axis, becomes NaN."""
+    array = np.array(values, dtype=float)
+    return np.where(np.isfinite(array) & (array > 0 if log else True), array, np.nan)
+
+
+def frame_panel(panel: Panel, width: float) -> Frame:
+    names = [shorten(name, 0.5 * width) for name in panel.categories]
+    flip = panel.flip or _crowded(names, width - 70)
+    inner_height = round(0.42 * width)
+    if flip and names:
+        rows = len(names) if len(names) <= _MOST_NAMED_ROWS else 20
+        per_row = sum(layer.kind == "intervals" and len(layer.x) == len(names) for layer in panel.layers)
+        inner_height = max(rows * max(_ROW_HEIGHT, min(9 * per_row + 4, 900 // rows)), 36)
+    across_label, up_label = (panel.y_label, panel.x_label) if flip else (panel.x_label, panel.y_label)
+    up_lines = wrap(up_label, inner_height + 30)
+    up = _scale(panel, "x" if flip else "y", names, inner_height, lambda _: _ROW_HEIGHT if flip and names else 30)
+    if flip and names:
+        up = replace(up, low=up.high, high=up.low)
+    left = max(max(map(text_width, up.labels), default=0) + 8 + (LINE_HEIGHT + 3) * len(up_lines), 16)
+    right = 18
+    across = _scale(panel, "y" if flip else "x", names, width - left - right, lambda label: text_width(label) + 12)
+    title = wrap(panel.title, (width - 4) / _BOLD_WIDENING)
+    across_lines = wrap(across_label, width - left + right - 8)
+    top, bottom = 10 + LINE_HEIGHT * len(title), 24 + LINE_HEIGHT * len(across_lines)
+    return Frame(across, up, flip, title, across_lines, up_lines, width, left, right, top, bottom, inner_height)
+
+
+def _crowded(names: list[str], length: float) -> bool:
+    """Too long to stand side by side. Numbers, such as years, can be thinned instead."""
+    fit = len(names) * (max(map(text_width, names), default=0) + 6) <= length
+    return not fit and not all(name.rstrip("+").isdecimal() for name in names)
+
+
+def _scale(panel: Panel, axis: str, names: list[str], length: float, room: Callable[[str], float]) -> Scale:
+    """`room` gives the pixels that a label needs along the axis."""
+    if axis == "x" and names:
+        step = max(math.ceil(len(names) * (max(map(room, names)) - 6) / length), 1)
+        return Scale(-0.6, len(names) - 0.4, [*map(float, range(0, len(names), step))], names[::step], named=True)
+    log = panel.x_log if axis == "x" else panel.y_log
+    values = _values(panel, axis, log)
+    seconds = isinstance(panel, Plot) and (panel.x_seconds if axis == "x" else panel.y_seconds)
+    low, high = _padded(np.log10(values) if log else values, log)
+    whole = bool((values == np.rint(values)).all())
+    for most in (7, 6, 5, 4, 3, 2, 1):
+        ticks = _log_ticks(low, high, most) if log else _linear_ticks(low, high, most, whole)
+        labels = [duration(value) if seconds else tick(value) for value in ticks]
+        places = np.log10(ticks) if log else np.array(ticks)
+        if len(ticks) < 2 or np.diff(places).min() * length / (high - low) >= max(map(room, labels)):
+            break
+    return Scale(10**low, 10**high, ticks, labels, log=True) if log else Scale(low, high, ticks, labels)
+
+
+def _values(panel: Panel, axis: str, log: bool) -> np.ndarray:
+    """Every number that the axis must hold."""
+    if axis == "y" and isinstance(panel, Plot) and panel.window:
+        return np.array(panel.window)
+    values: Values = []
+    for layer in panel.layers:
+        if axis == "y":
+            values += layer.y + layer.lower + layer.upper + [0.0] * (layer.kind == "bars" and not layer.lower)
+        elif layer.kind == "bars":
+            reach = bar_width(floats(layer.x)) / 2
+            values += [x + side for x in layer.x if x is not None for side in (-reach, reach)]
+        else:
+            values += layer.x
+    array = floats(values, log)
+    array = np.clip(array[~np.isnan(array)], -1e300, 1e300)
+    return array if len(array) else np.ones(1)
+
+
+def bar_width(x: np.ndarray) -> float:
+    gaps = np.diff(np.unique(x[~np.isnan(x)]))
+    return 0.85 * (float(gaps.min()) if len(gaps) else 1.0)
+
+
+def _padded(values: np.ndarray, log: bool) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    # Differences in the last digits are rounding, and are not blown up to fill the panel.
+    if high - low <= 1e-5 * max(abs(low), abs(high), 1e-295):
+        margin = 0.5 if log else 0.1 * abs(low) or 1.0
+    else:
+        margin = 0.05 * (high - low)
+    return (max(low - margin, -307), min(high + margin, 307)) if log else (low - margin, high + margin)
+
+
+def _linear_ticks(low: float, high: float, most: int, whole: bool) -> list[float]:
+    locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=min(most, 2))
+    noise = 1e-9 * (high - low)
+    return [0.0 if abs(value) < noise else value for value in locator.tick_values(low, high) if low <= value <= high]
+
+
+def _log_ticks(low: float, high: float, most: int) -> list[float]:
+    """`low` and `high` are powers of ten."""
+    if high - low < 0.8:
+        return _linear_ticks(10**low, 10**high, most, whole=False)
+    powers = range(math.floor(low), math.ceil(high) + 1)
+    for multiples in ((1, 2, 5), (1, 3)):
+        ticks = [m * 10.0**power for power in powers for m in multiples if low <= power + math.log10(m) <= high]
+        if len(ticks) <= most:
+            return ticks
+    stride = math.ceil((high - low) / most)
+    return [10.0**power for power in powers if low <= power <= high and power % stride == 0]

@@ -1,0 +1,90 @@
+"""Write a run's or a study's report. Every page is one file that needs nothing else, not even a network."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from glmmbench.judge.exhibit import Exhibit
+from glmmbench.report.blocks import Block, exhibit_block
+from glmmbench.report.case_page import CasePage, case_page
+from glmmbench.report.export import check_formats, export_block
+from glmmbench.report.overview import methods_table, overview_blocks, provenance_facts
+from glmmbench.report.pages import RUN_ANCHOR, PageWriter
+from glmmbench.report.palette import Palette
+from glmmbench.report.results import run_palette
+from glmmbench.run.files import write_whole
+from glmmbench.run.store import StoredRun
+
+
+def write_report(run: StoredRun, folder: str | Path, formats: Iterable[str] | None = ()) -> Path:
+    """Write a page for each case and an index, and return the index. With one case, the index is that case's page.
+
+    `formats` (svg, png, pdf, csv) also writes every figure and table as a file of its own.
+    """
+    folder, report = Path(folder), _Report(run, formats)
+    text = ""
+    for page in report.pages:
+        text = report.render([page], overview=False)
+        write_whole(folder / page.file_name, text)
+    write_whole(folder / "index.html", text if len(report.pages) == 1 else report.render([], overview=True))
+    report.export(folder)
+    return folder / "index.html"
+
+
+def write_single_page(run: StoredRun, path: str | Path, formats: Iterable[str] | None = ()) -> Path:
+    """Write the whole report as one file. Exported figures and tables go into a folder beside it, NAME_files."""
+    path, report = Path(path), _Report(run, formats)
+    write_whole(path, report.render(report.pages, overview=len(report.pages) != 1))
+    report.export(path.with_name(f"{path.stem}_files"))
+    return path
+
+
+def write_study(
+    title: str,
+    description: str,
+    exhibits: Sequence[Exhibit],
+    provenance: Mapping[str, Any],
+    folder: str | Path,
+    formats: Iterable[str] | None = (),
+) -> Path:
+    """Write a study's page, and return it. `provenance` has the fields of run.json; its `methods` get their colours."""
+    folder, formats = Path(folder), check_formats(formats)
+    palette = Palette(provenance.get("methods", ()))
+    blocks = [exhibit_block(exhibit, palette.methods) for exhibit in exhibits]
+    content = {"title": title, "description": description, "blocks": blocks, "provenance": provenance_facts(provenance)}
+    write_whole(folder / "index.html", PageWriter(palette).render("study.html", **content))
+    for block in blocks:
+        export_block(block, "study", True, palette, folder, formats)
+    return folder / "index.html"
+
+
+class _Report:
+    def __init__(self, run: StoredRun, formats: Iterable[str] | None) -> None:
+        self._run, self._formats, self._palette = run, check_formats(formats), run_palette(run)
+        self._writer = PageWriter(self._palette)
+        self.pages = [case_page(run, case) for case in run.cases.values()]
+        self._overview = overview_blocks(self.pages, list(run.methods)) if len(self.pages) > 1 else []
+        self._methods = methods_table(run.methods)
+
+    def render(self, shown: list[CasePage], overview: bool) -> str:
+        return self._writer.render(
+            "run.html",
+            run=self._run,
+            pages=self.pages,
+            shown=shown,
+            with_overview=overview,
+            overview=self._overview,
+            methods=self._methods,
+            provenance=provenance_facts(self._run.info.model_dump()),
+        )
+
+    def export(self, folder: Path) -> None:
+        for block, anchor, simulated in self._blocks():
+            export_block(block, anchor, simulated, self._palette, folder, self._formats)
+
+    def _blocks(self) -> Iterator[tuple[Block, str, bool]]:
+        yield from ((block, RUN_ANCHOR, False) for block in (*self._overview, self._methods))
+        for page in self.pages:
+            yield from ((block, part.anchor, page.info.simulated) for part in page.parts for block in part.blocks())
+            if page.variants:
+                yield page.variants, page.slug, page.info.simulated

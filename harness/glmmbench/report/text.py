@@ -1,0 +1,101 @@
+"""Numbers as people read them, and text fitted to a width."""
+
+import math
+import unicodedata
+from functools import cache
+
+FONT_SIZE = 11
+LINE_HEIGHT = 14
+
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """To `digits` significant figures, but never rounded to the left of the decimal point. Blank if missing."""
+    if value is None or math.isnan(value):
+        return ""
+    if isinstance(value, int) or value == 0:
+        text = f"{value + 0:,.0f}" if abs(value) >= 10_000 else f"{value + 0:.0f}"
+    elif 1e-5 <= abs(value) < 1e9:
+        decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+        text = f"{value:{',' if abs(value) >= 10_000 else ''}.{decimals}f}"
+    else:
+        text = f"{value:.{min(digits, 3)}g}"
+    return text.replace("-", "−")
+
+
+def stored_number(value: float) -> str:
+    """A number that may have been rounded already: its digits are kept, unless there are more than can be read."""
+    if float(f"{value:.9g}") != value or 0 < abs(value) < 1e-4 or abs(value) >= 1e9:
+        return number(value)
+    return f"{value + 0:{',' if abs(value) >= 10_000 else ''}.9g}".replace("-", "−")
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    unit, length = next(
+        ((unit, length) for unit, length in (("s", 1.0), ("ms", 1e-3)) if seconds >= 0.9995 * length), ("µs", 1e-6)
+    )
+    return f"{float(f'{seconds / length:.3g}'):,g} {unit}"
+
+
+def tick(value: float) -> str:
+    """The shortest form of a round number."""
+    if value and not 1e-4 <= abs(value) < 1e7:
+        mantissa, exponent = f"{value:.5e}".split("e")
+        power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
+        text = power if float(mantissa) == 1 else f"{float(mantissa):g}×{power}"
+    else:
+        text = f"{value + 0:{',' if abs(value) >= 10_000 else ''}.10g}"
+    return text.replace("-", "−")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def text_width(text: str) -> float:
+    """In pixels, in the figures' font. The fonts that browsers use are a little narrower."""
+    return sum(map(_advance, text))
+
+
+def shorten(text: str, width: float) -> str:
+    """One line, cut in the middle, since names that share a start usually differ at their end."""
+    text = _printable(text)
+    if text_width(text) <= width:
+        return text
+    keep = min(len(text) // 2, int(width / 6))
+    while keep > 1 and text_width(f"{text[:keep]}…{text[-keep:]}") > width:
+        keep -= 1
+    return f"{text[:keep]}…{text[-keep:]}"
+
+
+def wrap(text: str, width: float, most: int = 2) -> list[str]:
+    """At most `most` lines, broken after a space or the colon of an interaction."""
+    rest, lines = _printable(text), list[str]()
+    while text_width(rest) > width and len(lines) < most - 1:
+        fits = next(end for end in range(1, len(rest) + 1) if text_width(rest[:end]) > width) - 1
+        end = max(rest.rfind(" ", 0, fits + 1), rest.rfind(":", 0, fits)) + 1 or fits
+        lines.append(rest[:end].rstrip())
+        rest = rest[end:]
+    return [*lines, shorten(rest, width)] if rest else lines
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+@cache
+def _advance(character: str) -> float:
+    from matplotlib.font_manager import findfont, get_font
+
+    if not character.isascii():
+        return FONT_SIZE * (1.0 if unicodedata.east_asian_width(character) in ("W", "F") else 0.7)
+    font = get_font(findfont("DejaVu Sans"))
+    font.set_size(FONT_SIZE, 72)
+    return font.load_char(ord(character) if character.isprintable() else 32).linearHoriAdvance / 65536

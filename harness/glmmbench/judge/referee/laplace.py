@@ -1,0 +1,25 @@
+"""The Laplace log-likelihood, for the methods that aim at it and the models that quadrature cannot reach.
+
+The engine evaluates it at a point. The optimum and the standard errors are found here, by differences.
+"""
+
+import numpy as np
+
+from glmmbench.engine.laplace.fit import laplace_evaluator
+from glmmbench.judge.referee.coordinates import Coordinates
+from glmmbench.judge.referee.expansion import Expansion, expand_by_differences, steps_for
+from glmmbench.model.parts import Floats
+
+
+class Laplace:
+    def __init__(self, coordinates: Coordinates) -> None:
+        self._coordinates = coordinates
+        self._evaluate = laplace_evaluator(coordinates.model)
+
+    def value(self, point: Floats) -> float:
+        return float(self._evaluate(self._coordinates.values(point))[0])
+
+    def expand(self, point: Floats, guide: Floats | None) -> Expansion:
+        axes = np.eye(len(point))
+        steps = steps_for(axes * self._coordinates.model.nobs if guide is None else guide)
+        return expand_by_differences(self._evaluate, self._coordinates, point, axes, steps)

@@ -1,0 +1,104 @@
+"""An objective's optimum: the estimates and standard errors that a method aiming at it should give."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.engine.predictors import linear_predictors, response_moments
+from glmmbench.judge.referee.expansion import LEAST_INFORMATION, Expansion
+from glmmbench.judge.referee.objective import Objective
+from glmmbench.model.parts import Floats
+
+# On a log or logit scale, a standard error this large means that the data set no bound.
+_UNBOUNDED_SE = 30.0
+
+
+class Standing(NamedTuple):
+    """How one set of estimates compares with an optimum."""
+
+    loglik: float
+    gap: float
+    error: float
+    """The largest, in standard errors."""
+    worst: int
+
+
+class Optimum:
+    def __init__(self, objective: Objective, top: Expansion) -> None:
+        self.objective, self.top = objective, top
+        self._coordinates = coordinates = objective.coordinates
+        self.values = coordinates.values(top.point)
+        self._dispersion = self._pearson_dispersion() if coordinates.model.family.quasi else 1.0
+
+        sizes, axes = np.linalg.eigh(top.information / self._dispersion)
+        spreads = axes / np.sqrt(np.maximum(sizes, LEAST_INFORMATION))
+        reach = coordinates.reach(spreads)
+        self.loosest = float(reach.max(initial=0))
+        """The largest standard error of a row's predictor along any one direction."""
+
+        self._jacobian = coordinates.jacobian(top.point)
+        shares = (self._jacobian @ spreads) ** 2
+        self.se = np.sqrt(shares.sum(axis=1))
+        self.unbounded = shares[:, reach > _UNBOUNDED_SE].sum(axis=1) > self.se**2 / 2
+        """Parameters that run off to infinity, as under separation, or that the objective does not depend on."""
+        self.clearance = self._clearance(np.sqrt((spreads**2).sum(axis=1)))
+        """How many standard errors each parameter's random term or dispersion lies from its limit."""
+
+    def standing(self, values: Floats) -> Standing:
+        point = self._coordinates.point(values)
+        loglik = self.objective.loglik(point)
+        gap = max(self.top.value - self.objective.value(point), 0.0) / self._dispersion
+        errors = self.distances(values, self.values)
+        # Under a quadratic no error exceeds this bound. Where one does, the objective is flat and the error means less.
+        return Standing(loglik, gap, min(float(errors.max(initial=0)), np.sqrt(2 * gap)), int(np.argmax([*errors, -1])))
+
+    def distances(self, values: Floats, others: Floats) -> Floats:
+        """Each parameter's difference in standard errors, on a scale where its limit is finite."""
+        coordinates, scales = self._coordinates, self.se.copy()
+        if (index := coordinates.layout.dispersion) is not None:
+            scales[index] /= abs(self._jacobian[index, index])
+        for term, _, place in coordinates.layout.blocks:  # a correlation's error vanishes at 1
+            correlations = slice(place.start + len(term.columns), place.stop)
+            scales[correlations] = np.maximum(scales[correlations], 0.1 * (self.clearance[correlations] < 2))
+        distances = np.abs(coordinates.finite(values) - coordinates.finite(others)) / scales
+        return np.where(self.unbounded | np.isnan(distances), 0.0, distances)
+
+    def se_ratios(self, se: Floats) -> Floats:
+        """A method's standard errors over the right ones; NaN where it gives none or none is right.
+
+        Near its limit a variance may fairly be treated as known or as estimated, so anything between is right.
+        """
+        free = self.clearance >= 2
+        jacobian, information = self._jacobian[:, free], self.top.information[np.ix_(free, free)] / self._dispersion
+        sizes, axes = np.linalg.eigh(information)
+        least = np.sqrt(((jacobian @ axes) ** 2 / np.maximum(sizes, LEAST_INFORMATION)).sum(axis=1))
+        return np.where(self.has_se, se / np.clip(se, least, self.se), np.nan)
+
+    @property
+    def has_se(self) -> np.ndarray:
+        return (self.clearance >= 2) & ~self.unbounded & ~self.top.held
+
+    def _clearance(self, point_se: Floats) -> Floats:
+        layout, ratios = self._coordinates.layout, np.abs(self.top.point) / point_se
+        clearance = np.full(len(ratios), np.inf)
+        for term, _, place in layout.blocks:
+            clearance[place] = ratios[place][: len(term.columns)].min()
+        if layout.dispersion is not None:
+            clearance[layout.dispersion] = ratios[layout.dispersion]
+        return clearance
+
+    def _pearson_dispersion(self) -> float:
+        model = self._coordinates.model
+        mean, variance = response_moments(model, self.values, *linear_predictors(model, self.values))
+        return float(np.sum((model.y - mean) ** 2 / variance) / max(model.nobs - len(self.values), 1))
+
+
+def find_optimum(objective: Objective, starts: Sequence[Floats], guide: Floats | None = None) -> Optimum | None:
+    """Climbs from the first start that leads to a maximum, and again from any other that lies higher still."""
+    best: Expansion | None = None
+    for values in starts:
+        point = objective.coordinates.point(values)
+        if np.isfinite(point).all() and (best is None or objective.value(point) > best.value + 1e-4):
+            best = objective.climb(point, guide) or best
+    return None if best is None else Optimum(objective, best)

@@ -1,0 +1,158 @@
+"""The exact log-likelihood of a model with at most one grouping factor, beside any observation-level effect."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from glmmbench.judge.referee.coordinates import Coordinates, factor_entries
+from glmmbench.judge.referee.groups import Bundle, Groups
+from glmmbench.judge.referee.nodes import LADDER, Peaks, find_peaks
+from glmmbench.judge.referee.expansion import Expansion
+from glmmbench.judge.referee.rows import COUNT, DISPERSION, OBSERVATION, ZERO, Observations, RowDensity, longest_step
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Block, Floats
+
+_BATCH_ROWS = 1 << 14
+_MOST_DIMENSIONS = 4
+_MOST_NODES = 70_000
+# Densities in one pass at a typical rule. More would keep a run waiting for minutes.
+_MOST_WORK = 1.5e8
+
+
+def observation_effect(model: Model) -> Block | None:
+    """The count part's random intercept with one level for each row."""
+    for block in model.layout.blocks:
+        if not block.in_zero_part and len(block.term.levels) == model.nobs and (block.term.matrix == 1).all():
+            return block
+    return None
+
+
+def can_integrate(model: Model) -> bool:
+    observation = observation_effect(model)
+    terms = [block.term for block in model.layout.blocks if block is not observation]
+    dimensions = sum(len(term.columns) for term in terms)
+    return (
+        all(np.array_equal(term.codes, terms[0].codes) for term in terms[1:])
+        and dimensions <= _MOST_DIMENSIONS
+        and model.nobs * 12**dimensions * (60 if observation else 1) <= _MOST_WORK
+    )
+
+
+class Quadrature:
+    """Each group's number of nodes is raised until its integral stops changing."""
+
+    def __init__(self, coordinates: Coordinates) -> None:
+        self._coordinates, self._model = coordinates, coordinates.model
+        model = self._model
+        self._constant = float(model.family.constant(model.y, model.trials).sum())
+        self._observation = observation_effect(model)
+        self._blocks = [block for block in model.layout.blocks if block is not self._observation]
+        self._effect_designs = [coordinates.effect_design(block) for block in self._blocks]
+        self._drives = tuple(ZERO if block.in_zero_part else COUNT for block in self._blocks for _ in block.term.columns)
+        self._bundles = list(self._make_bundles())
+
+        codes = self._blocks[0].term.codes if self._blocks else np.arange(model.nobs) // _BATCH_ROWS
+        sizes = np.bincount(codes)
+        firsts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // _BATCH_ROWS)) + 1
+        rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[firsts - 1])
+        self._batches = list(zip(rows, np.split(sizes, firsts), strict=True))
+        self._ladder = [count for count in LADDER if count ** len(self._drives) <= _MOST_NODES]
+        self._tolerance = max(1e-5 / len(sizes), 2e-7)
+        self.nodes = 0
+        """The most nodes per dimension that an integral needed, at the last point that was expanded."""
+        self.doubt = 0.0
+        """How much the last nodes still changed the integrals that never settled, at that point."""
+
+    def value(self, point: Floats) -> float:
+        return self._constant + sum(float(logs.sum()) for _, _, _, logs, _ in self._settle(point))
+
+    def expand(self, point: Floats, guide: Floats | None) -> Expansion:
+        size = len(point)
+        value, gradient, hessian = self._constant, np.zeros(size), np.zeros((size, size))
+        self.nodes, self.doubt = 0, 0.0
+        for groups, peaks, count, logs, doubt in self._settle(point):
+            own_gradient, own_hessian = groups.derivatives(peaks, count, logs, self._bundles, size)
+            value, gradient, hessian = value + float(logs.sum()), gradient + own_gradient, hessian + own_hessian
+            self.nodes = max(self.nodes, count if self._blocks else 0, groups.density.nodes if self._observation else 0)
+            self.doubt += doubt
+
+        scale = np.ones(size)  # from each bundle's channel to its coordinate
+        if self._observation:
+            scale[self._observation.parameters] = self._coordinates.unit
+        if (index := self._model.layout.dispersion) is not None:
+            _, scale[index], bend = self._coordinates.dispersion(point)
+            hessian[index, index] += gradient[index] * bend / scale[index] ** 2
+        return Expansion(point, value, gradient * scale, -hessian * np.outer(scale, scale), np.zeros(size, bool))
+
+    def _settle(self, point: Floats) -> Iterator[tuple[Groups, Peaks, int, Floats, float]]:
+        """Groups that settled at the same rule, with its nodes per dimension, their log integrals and any doubt."""
+        for groups in self._groups(point):
+            modes = np.zeros((len(groups.sizes), len(self._drives)))
+            if self._blocks:
+                step = longest_step(self._model.family, float(np.abs(groups.loadings).mean(axis=1).max()))
+                peaks = find_peaks(groups.probe, modes, step)
+            else:
+                peaks = Peaks(modes, np.zeros((*modes.shape, 0)), np.zeros(len(modes)))
+            if self._observation:
+                sample = slice(None, None, max(1, len(groups.rows) // 1000))
+                y, trials, eta, zeta = groups.at(peaks.modes)
+                rows = Observations(y[sample], trials[sample], eta[sample], None if zeta is None else zeta[sample])
+                groups = replace(groups, density=groups.density.settled(rows))
+            if self._blocks:
+                yield from self._raise_nodes(groups, peaks)
+            else:
+                yield groups, peaks, 1, groups.log_integrals(peaks, 1), 0.0
+
+    def _raise_nodes(self, groups: Groups, peaks: Peaks) -> Iterator[tuple[Groups, Peaks, int, Floats, float]]:
+        # A group of zeros alone may be all structural or all chance: a second mode, which few nodes would not reach.
+        two_modes = (groups.by_group(groups.fixed.y) == 0) & (self._model.zi is not None)
+        previous = groups.log_integrals(peaks, self._ladder[0])
+        for count in self._ladder[1:]:
+            logs = groups.log_integrals(peaks, count)
+            change = np.abs(logs - previous)
+            moving = change > self._tolerance + 1e-13 * np.abs(logs)
+            if count == self._ladder[-1]:
+                yield groups, peaks, count, logs, float(change[moving].sum())
+                return
+            moving |= two_modes & (count ** len(self._drives) < 60 ** min(len(self._drives), 1.7))
+            if not moving.all():
+                yield groups.take(~moving), peaks.take(~moving), count, logs[~moving], 0.0
+            if not moving.any():
+                return
+            groups, peaks, previous, two_modes = groups.take(moving), peaks.take(moving), logs[moving], two_modes[moving]
+
+    def _groups(self, point: Floats) -> Iterator[Groups]:
+        model, coordinates = self._model, self._coordinates
+        eta, *zeta = (
+            design @ point[place] + part.offset
+            for (place, design), part in zip(coordinates.designs, filter(None, (model.cond, model.zi)), strict=True)
+        )
+        loadings = np.concatenate(
+            [np.empty((0, model.nobs))]
+            + [
+                coordinates.factor(block, point).T @ design.T
+                for block, design in zip(self._blocks, self._effect_designs, strict=True)
+            ]
+        )
+        sd = float(point[self._observation.parameters][0]) * coordinates.unit if self._observation else None
+        density = RowDensity(model.family, coordinates.dispersion(point)[0], sd)
+        for rows, sizes in self._batches:
+            fixed = Observations(model.y[rows], model.trials[rows], eta[rows], zeta[0][rows] if zeta else None)
+            yield Groups(rows, sizes, fixed, loadings.take(rows, axis=1), self._drives, density)
+
+    def _make_bundles(self) -> Iterator[Bundle]:
+        for channel, (place, design) in zip((COUNT, ZERO), self._coordinates.designs, strict=False):
+            yield Bundle(list(range(place.start, place.stop)), channel, np.asfortranarray(design))
+        dimension = 0
+        for block, design in zip(self._blocks, self._effect_designs, strict=True):
+            rows, columns = np.array(factor_entries(block))
+            for column in range(design.shape[1]):
+                own = np.flatnonzero(columns == column)
+                matrix = np.asfortranarray(design[:, rows[own]])
+                yield Bundle((block.parameters.start + own).tolist(), self._drives[dimension], matrix, dimension)
+                dimension += 1
+        if self._model.layout.dispersion is not None:
+            yield Bundle([self._model.layout.dispersion], DISPERSION, None)
+        if self._observation:
+            yield Bundle([self._observation.parameters.start], OBSERVATION, None)

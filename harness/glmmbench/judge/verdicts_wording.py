@@ -1,0 +1,32 @@
+"""The numbers and names in a verdict's sentence."""
+
+from collections.abc import Sequence
+
+from glmmbench.model.model import Model
+
+
+def term_name(model: Model, index: int) -> str:
+    return parameter_name(*model.parameters[index]) if index < len(model.parameters) else ""
+
+
+def parameter_name(component: str, term: str) -> str:
+    return f"the zero part's {term}" if component.startswith("zi") else term
+
+
+def figure(number: float) -> str:
+    """Two or three significant digits, without an exponent."""
+    if abs(number) >= 100:
+        return f"{number:,.0f}"
+    return f"{number:.3g}" if abs(number) >= 1 else f"{number:.2g}" if abs(number) >= 1e-3 else f"{number:.3f}"
+
+
+def too_far(ratio: float) -> str:
+    if ratio >= 2:
+        return f"{figure(ratio)} times too large"
+    return f"{abs(ratio - 1):.0%} too {'large' if ratio > 1 else 'small'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > 4:
+        return f"{', '.join(names[:3])} and {len(names) - 3} more"
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -1,0 +1,129 @@
+"""Turn an outside optimiser's answer into a Fit, with one reading of boundaries for all of them."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from glmmbench.contract import Fit, Status
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Floats, Predictor
+
+NEGLIGIBLE = 1e-3
+"""An SD on the link scale, a share of extra variance or a correlation's distance from 1 that counts as none."""
+FAR_OUT = 10.0
+"""A linear predictor beyond this gives a rate or probability that data can hardly tell from its limit."""
+UNINFORMED = 30.0
+"""A standard error on the link scale that only a flat likelihood gives."""
+
+
+@dataclass
+class Answer:
+    """What a library found, in glmmbench's conventions."""
+
+    coefficients: Floats
+    """The count part's, then the zero part's."""
+    errors: Floats
+    loglik: float | None
+    converged: bool
+    covariances: Sequence[Floats] = ()
+    """One for each of `Model.layout.blocks`."""
+    dispersion: float | None = None
+    other_errors: Floats | None = None
+    """For the SDs, correlations and dispersion."""
+    singular: bool = False
+    """The library's own word that a random-effect covariance is at a boundary."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_fit(self, model: Model, notes: Sequence[str] = (), seconds: float | None = None) -> Fit:
+        estimates, se = np.full((2, len(model.parameters)), np.nan)
+        fixed = len(self.coefficients)
+        estimates[:fixed], se[:fixed] = self.coefficients, self.errors
+        for block, covariance in zip(model.layout.blocks, self.covariances, strict=True):
+            sds = np.sqrt(np.diag(covariance))
+            correlations = [covariance[i, j] / (sds[i] * sds[j] or 1.0) for i, j in block.term.pairs]
+            estimates[block.parameters] = [*sds, *np.clip(correlations, -1, 1)]
+        if model.layout.dispersion is not None:
+            estimates[model.layout.dispersion] = self.dispersion
+        if self.other_errors is not None:
+            se[fixed:] = self.other_errors
+
+        finite = bool(np.isfinite(estimates).all()) and (self.loglik is None or math.isfinite(self.loglik))
+        at_boundary = tuple(_at_boundary(model, estimates, se)) if finite else ()
+        status: Status = "boundary" if at_boundary or self.singular else "ok"
+        own_notes = []
+        if not (self.converged and finite):
+            status = "not_converged"
+            own_notes.append("It reports that it did not converge." if finite else "Its answer is not finite.")
+        if at_boundary:
+            names = ", ".join(" ".join(model.parameters[index]) for index in at_boundary)
+            own_notes.append(f"At a limit of its range, or running off to infinity: {names}.")
+        if finite and np.isnan(se[:fixed]).any():
+            own_notes.append("It gave no standard error for some or all of the coefficients.")
+        return Fit(
+            model,
+            estimates,
+            se,
+            loglik=self.loglik if finite else None,
+            status=status,
+            notes=(*own_notes, *dict.fromkeys(" ".join(note.split()) for note in notes)),
+            at_boundary=at_boundary,
+            details=self.details,
+            seconds=seconds,
+        )
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[list[str]]:
+    """Yields a list that holds the block's warnings once the block has ended."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for about_code in (DeprecationWarning, PendingDeprecationWarning, FutureWarning):
+            warnings.simplefilter("ignore", about_code)
+        yield notes
+    notes.extend(str(warning.message) for warning in caught)
+
+
+def _at_boundary(model: Model, estimates: Floats, se: Floats) -> Iterator[int]:
+    layout, family = model.layout, model.family
+    if family.link != "identity":
+        yield from _running_off(model.cond, estimates[layout.cond], se[layout.cond], both_ways=family.link == "logit")
+    if model.zi is not None:
+        runaways = _running_off(model.zi, estimates[layout.zi], se[layout.zi], both_ways=True)
+        yield from (layout.zi.start + index for index in runaways)
+    for term, in_zero_part, parameters in layout.blocks:
+        unit = estimates[layout.dispersion] if family.link == "identity" and not in_zero_part else 1.0
+        for position, value in enumerate(estimates[parameters]):
+            if position >= len(term.columns):
+                at_limit = abs(value) > 1 - NEGLIGIBLE
+            else:
+                at_limit = value * np.abs(term.matrix[:, position]).mean() < NEGLIGIBLE * unit
+            if at_limit:
+                yield parameters.start + position
+    if layout.dispersion is not None and _no_extra_variance(model, estimates, estimates[layout.dispersion]):
+        yield layout.dispersion
+
+
+def _running_off(predictor: Predictor, coefficients: Floats, se: Floats, both_ways: bool) -> list[int]:
+    if (se < 1).all():
+        return []
+    eta = predictor.matrix @ coefficients + predictor.offset
+    if eta.min() > -FAR_OUT and not (both_ways and eta.max() > FAR_OUT):
+        return []
+    reach = np.abs(predictor.matrix).max(axis=0)
+    return np.flatnonzero(~(se * reach < UNINFORMED) & (np.abs(coefficients) * reach > FAR_OUT / 2)).tolist()
+
+
+def _no_extra_variance(model: Model, estimates: Floats, dispersion: float) -> bool:
+    limit = model.family.plain_limit
+    if limit is None or (dispersion > 0.1 if limit == 0 else dispersion < 10):
+        return False
+    eta = model.cond.matrix @ estimates[model.layout.cond] + model.cond.offset
+    _, variance = model.family.moments(eta, model.trials, dispersion)
+    _, plain = model.family.moments(eta, model.trials, 1e-9 if limit == 0 else 1e9)
+    return bool(variance.sum() < (1 + NEGLIGIBLE) * plain.sum())

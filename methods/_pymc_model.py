@@ -1,0 +1,181 @@
+"""A Model written in PyMC. The variable `parameters` follows `Model.parameters`; `effects_k` belongs to block k."""
+
+import math
+from collections import defaultdict
+from typing import Any, TypeAlias
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from glmmbench.methods._priors import by_parameter, is_on_probability, partial_correlation_shapes, start_within, support
+from glmmbench.methods._scaling import standardise
+from glmmbench.model.model import Model
+from glmmbench.model.parts import INTERCEPT, Block, Predictor, Prior
+
+Tensor: TypeAlias = Any
+
+OUT_OF_REACH = 20.0
+"""On the link scale: no sampler will meet a bound that lies this far from 0."""
+
+
+def build(model: Model, centred: bool) -> pm.Model:
+    priors, layout = by_parameter(model), model.layout
+    with pm.Model() as built:
+        if priors[0].applies_to == "shapes":
+            a, b = (_variable(name, priors[0]) for name in "ab")
+            reported, dispersion = [pt.log(a / b)], a + b
+            predictors = {False: reported[0] + model.cond.offset}
+        else:
+            coefficients, eta = _fixed_part("cond", model.cond, [priors[i] for i in range(layout.cond.stop)])
+            reported, predictors, dispersion = [coefficients], {False: eta}, None
+        if model.zi is not None:
+            zi_priors = [priors[index] for index in range(layout.zi.start, layout.zi.stop)]
+            coefficients, predictors[True] = _fixed_part("zi", model.zi, zi_priors)
+            reported.append(coefficients)
+        for number, block in enumerate(layout.blocks):
+            values, contribution = _random_part(number, block, priors, centred)
+            reported += values
+            predictors[block.in_zero_part] += contribution
+        if layout.dispersion is not None:
+            if dispersion is None:
+                dispersion = _variable("dispersion", priors[layout.dispersion])
+            reported.append(dispersion)
+        pm.Deterministic("parameters", pt.concatenate([pt.atleast_1d(values) for values in reported]))
+        _observe(model, predictors[False], predictors.get(True), dispersion)
+    return built
+
+
+def _distribution(name: str, arguments: Any) -> tuple[Any, dict[str, Any]]:
+    first, second = arguments[0], arguments[-1]
+    match name:
+        case "t":
+            return pm.StudentT, {"mu": first, "sigma": arguments[1], "nu": arguments[2]}
+        case "gamma":
+            return pm.Gamma, {"alpha": second, "beta": second / first}
+        case "halfnormal":
+            return pm.HalfNormal, {"sigma": first}
+        case "normal":
+            return pm.Normal, {"mu": first, "sigma": second}
+        case "uniform":
+            return pm.Uniform, {"lower": first, "upper": second}
+    return {"cauchy": pm.Cauchy, "beta": pm.Beta}[name], {"alpha": first, "beta": second}
+
+
+def _variable(name: str, prior: Prior, start: float = 1.0) -> Tensor:
+    """A scalar with this prior, cut off at the ends of its range."""
+    lower, upper = support(prior)
+    family, arguments = _distribution(prior.distribution, prior.arguments)
+    transforms = pm.distributions.transforms
+    transform = transforms.log if (lower, upper) == (0, math.inf) else transforms.Interval(lower, upper)
+    return family(name, **arguments, default_transform=transform, initval=start_within(prior, start))
+
+
+def _fixed_part(name: str, predictor: Predictor, priors: list[Prior]) -> tuple[Tensor, Tensor]:
+    """The user's coefficients, and the predictor.
+
+    NUTS moves the coefficients of centred and scaled columns, while the priors stay on the user's coefficients; the map
+    is linear, so its Jacobian is a constant. A coefficient whose prior has a bound in reach is moved by itself.
+    """
+    if not priors:
+        return pt.zeros(0), pt.as_tensor(predictor.offset)
+    scaled = standardise(predictor)
+    steps = np.diag(scaled.to_user)
+    is_free = [
+        not is_on_probability(prior) and min(-support(prior)[0], support(prior)[1]) > OUT_OF_REACH * step
+        for prior, step in zip(priors, steps, strict=True)
+    ]
+    free = np.flatnonzero(is_free)
+    moved = pm.Flat(f"{name}_scaled", shape=len(free)) if len(free) else pt.zeros(0)
+    coefficients = pt.zeros(len(priors))[free].set(pt.dot(scaled.to_user[np.ix_(free, free)], moved))
+    eta = predictor.offset
+    if len(free):
+        # Columns can stay centred only if the intercept is free to take up the shift.
+        centred = is_free[0] or predictor.terms[0] != INTERCEPT
+        eta = eta + pt.dot(scaled.matrix[:, free] if centred else predictor.matrix[:, free] * steps[free], moved)
+    alike = defaultdict(list)
+    for index, prior in enumerate(priors):
+        if is_free[index]:
+            alike[prior.distribution].append(index)
+            continue
+        if is_on_probability(prior):
+            value = pm.math.logit(_variable(f"{name}_{index}", prior, 0.5))
+        else:
+            value = _variable(f"{name}_{index}", prior, 0.1 * steps[index])
+        coefficients = coefficients[index].set(value)
+        eta = eta + value * predictor.matrix[:, index]
+    for distribution, indices in alike.items():
+        family, arguments = _distribution(distribution, np.array([priors[index].arguments for index in indices]).T)
+        pm.Potential(f"{name}_{distribution}", pm.logp(family.dist(**arguments), coefficients[indices]))
+    return coefficients, eta
+
+
+def _random_part(number: int, block: Block, priors: dict[int, Prior], centred: bool) -> tuple[list[Tensor], Tensor]:
+    """The SDs and correlations, and the term's share of the predictor."""
+    term, first = block.term, block.parameters.start
+    width, levels = len(term.columns), len(term.levels)
+    spreads = np.sqrt(np.mean(term.matrix**2, axis=0))
+    sds = [_variable(f"sd_{number}_{k}", priors[first + k], 0.5 / spreads[k]) for k in range(width)]
+
+    # The Cholesky factor of the correlations, row by row.
+    factor: list[list[Tensor]] = [[] for _ in range(width)]
+    left: list[Tensor] = [1.0] * width
+    for row, column, shape in partial_correlation_shapes(width, priors[first + width].arguments[0] if width > 1 else 1):
+        partial = 2 * pm.Beta(f"partial_{number}_{row}_{column}", shape, shape) - 1
+        factor[row].append(partial * left[row])
+        left[row] = left[row] * pt.sqrt(1 - partial**2)
+    for row in range(width):
+        factor[row].append(left[row])
+
+    standard: list[Tensor] = []
+    effects = []
+    for k in range(width):
+        mean = sds[k] * sum(factor[k][j] * standard[j] for j in range(k))
+        spread = sds[k] * factor[k][k]
+        if centred:
+            effects.append(pm.Normal(f"u_{number}_{k}", mean, spread, shape=levels))
+            standard.append((effects[k] - mean) / spread)
+        else:
+            standard.append(pm.Normal(f"z_{number}_{k}", shape=levels))
+            effects.append(mean + spread * standard[k])
+    pm.Deterministic(f"effects_{number}", pt.stack(effects, axis=1))
+    correlations = [sum(x * y for x, y in zip(factor[i], factor[j], strict=False)) for i, j in term.pairs]
+    return [*sds, *correlations], sum(effects[k][term.codes] * term.matrix[:, k] for k in range(width))
+
+
+def _observe(model: Model, eta: Tensor, zeta: Tensor | None, dispersion: Tensor | None) -> None:
+    name, truncated = model.family.name.removeprefix("truncated_"), model.family.truncated
+    y = model.y if name == "gaussian" else model.y.astype(np.int64)
+    family, arguments = _response(name, eta, model.trials.astype(np.int64), dispersion)
+    if zeta is None and not truncated:
+        family("y", **arguments, observed=y)
+        return
+    # Written out, as PyMC has zero-inflated and hurdle forms of only some families.
+    counts = family.dist(**arguments)
+    density = pm.logp(counts, y)
+    if truncated:
+        density -= pt.log1mexp(pm.logp(counts, np.zeros_like(y)))
+    if zeta is not None:
+        zeros, others = np.flatnonzero(y == 0), np.flatnonzero(y != 0)
+        at_zero = zeta[zeros] if truncated else pt.logaddexp(zeta[zeros], density[zeros])
+        density = at_zero.sum() + density[others].sum() - pt.softplus(zeta).sum()
+    pm.Potential("y", density)
+
+
+def _response(name: str, eta: Tensor, trials: Any, dispersion: Tensor) -> tuple[Any, dict[str, Tensor]]:
+    mean = pt.exp(eta)
+    match name:
+        case "poisson":
+            return pm.Poisson, {"mu": mean}
+        case "nbinom1":
+            return pm.NegativeBinomial, {"n": mean / dispersion, "p": 1 / (1 + dispersion)}
+        case "nbinom2" | "geometric":
+            return pm.NegativeBinomial, {"mu": mean, "alpha": 1.0 if dispersion is None else dispersion}
+        case "binomial" if (trials == 1).all():
+            return pm.Bernoulli, {"logit_p": eta}
+        case "binomial":
+            return pm.Binomial, {"n": trials, "logit_p": eta}
+        case "betabinomial":
+            a, b = pt.sigmoid(eta) * dispersion, pt.sigmoid(-eta) * dispersion
+            return pm.BetaBinomial, {"n": trials, "alpha": a, "beta": b}
+    return pm.Normal, {"mu": eta, "sigma": dispersion}

@@ -1,0 +1,45 @@
+"""Centre and scale a design matrix, as a competent user does before calling a general-purpose optimiser or sampler."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.model.parts import INTERCEPT, Floats, Predictor
+
+
+class Scaled(NamedTuple):
+    matrix: Floats
+    to_user: Floats
+    """Coefficients of the user's columns = to_user @ coefficients of `matrix`."""
+
+
+def standardise(predictor: Predictor, wanted: bool = True) -> Scaled:
+    """Columns with unit spread, centred too where an intercept takes up the shift; as they are if not `wanted`."""
+    matrix = predictor.matrix
+    if not wanted:
+        return Scaled(matrix, np.eye(matrix.shape[1]))
+    centres = np.zeros(matrix.shape[1])
+    if predictor.terms[:1] == (INTERCEPT,):
+        centres[1:] = matrix[:, 1:].mean(axis=0)
+    centred = matrix - centres
+    spreads = np.sqrt(np.mean(centred**2, axis=0))
+    to_user = np.diag(1 / spreads)
+    to_user[:1] -= centres / spreads
+    return Scaled(centred / spreads, to_user)
+
+
+def unscale(parts: list[Scaled], coefficients: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+    """Estimates and standard errors for the user's columns, from those for the scaled parts laid end to end."""
+    to_user = np.zeros((len(coefficients),) * 2)
+    start = 0
+    for part in parts:
+        stop = start + len(part.to_user)
+        to_user[start:stop, start:stop] = part.to_user
+        start = stop
+    return to_user @ coefficients, errors_of(to_user @ covariance @ to_user.T)
+
+
+def errors_of(covariance: Floats) -> Floats:
+    """NaN where a failed Hessian gave a negative variance."""
+    variances = np.diag(covariance)
+    return np.sqrt(np.where(variances >= 0, variances, np.nan))

@@ -1,0 +1,93 @@
+"""glmm: lme4's Laplace fit, written in Rust."""
+
+from __future__ import annotations
+
+import math
+from importlib import import_module
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from glmmbench.contract import Fit, Method, Settings
+from glmmbench.methods._scope import not_installed, out_of_scope
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+FAMILIES = {"poisson": "poisson", "binomial": "binomial", "nbinom2": "negativebinomial", "gaussian": "gaussian"}
+
+
+class Glmm(Method):
+    aim = "laplace"
+    packages = ("glmm",)
+
+    def unavailable(self) -> str | None:
+        return not_installed("glmm")
+
+    def supports(self, model: Model) -> str | None:
+        if reason := out_of_scope(model, "glmm", FAMILIES, random=True):
+            return reason
+        for term in model.cond.random:
+            if term.columns[0] != "(Intercept)":
+                return "glmm fits a random slope only with an intercept that it is correlated with."
+            if not set(term.columns[1:]) <= set(model.cond.terms):
+                return "glmm fits a random slope only for a column that is also a fixed effect."
+        return None
+
+    def prepare(self, model: Model) -> None:
+        import_module("glmm")
+        import_module("glmmbench.methods._optimum")
+
+    def fit(self, model: Model, settings: Settings) -> Fit:
+        import glmm
+        import numpy as np
+
+        from glmmbench.methods._optimum import Answer, warnings_as_notes
+
+        data, formula = _table_and_formula(model)
+        offset = model.cond.offset if model.cond.offset.any() else None
+        with warnings_as_notes() as notes:
+            # Its defaults would add likelihood-ratio refits, REML and Satterthwaite's degrees of freedom.
+            result = glmm.fit(
+                data, formula, FAMILIES[model.family.name], offset=offset, anova_test="Wald", reml=False,
+                satterthwaite=False,
+            )  # fmt: skip
+
+        covariances = []
+        for index, term in enumerate(model.cond.random):
+            covariance = np.full((len(term.columns),) * 2, np.nan)
+            if result.varcorr:
+                upper = np.triu_indices_from(covariance)
+                covariance[upper] = covariance.T[upper] = result.varcorr[index]
+            covariances.append(covariance)
+        errors, dispersion = result.se, result.dispersion
+        if model.family.name == "gaussian":
+            # Without random effects it divides the sum of squares by n - p, where maximum likelihood divides by n.
+            shrink = 1.0 if covariances else 1 - len(errors) / model.nobs
+            errors, dispersion = errors * math.sqrt(shrink), math.sqrt(dispersion * shrink)
+        answer = Answer(
+            coefficients=result.beta,
+            errors=errors,
+            loglik=result.loglik,
+            converged=result.converged,
+            covariances=covariances,
+            dispersion=dispersion,
+            singular=result.singular,
+            details={"evaluations": result.n_eval},
+        )
+        return answer.to_fit(model, notes)
+
+
+def _table_and_formula(model: Model) -> tuple[dict[str, Any], str]:
+    """The model's own columns under made-up names, so that none of the user's text reaches its parser."""
+    terms = model.cond.terms
+    names = {term: "1" if term == "(Intercept)" else f"x{index}" for index, term in enumerate(terms)}
+    data: dict[str, Any] = {names[term]: column for term, column in zip(terms, model.cond.matrix.T, strict=True)}
+    data["y"], response = model.y, "y"
+    if model.family.name == "binomial" and (model.trials != 1).any():
+        data["failures"], response = model.trials - model.y, "cbind(y, failures)"
+    parts = [*names.values()] if "(Intercept)" in names else ["0", *names.values()]
+    for index, term in enumerate(model.cond.random):
+        # It reads anything with these two attributes as a factor that is already coded.
+        data[f"g{index}"] = SimpleNamespace(categories=range(len(term.levels)), codes=term.codes)
+        parts.append(f"({' + '.join(['1', *(names[column] for column in term.columns[1:])])} | g{index})")
+    return data, f"{response} ~ {' + '.join(parts)}"

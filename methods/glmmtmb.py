@@ -1,0 +1,52 @@
+"""glmmTMB in R: the Laplace approximation by automatic differentiation, with priors."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from glmmbench.contract import Fit, Settings
+from glmmbench.methods._r_method import RMethod
+from glmmbench.methods._scope import WITH_LIKELIHOOD, out_of_scope
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+    from glmmbench.model.parts import Prior
+
+# It would put any other density on the logarithm of an SD or dispersion, which is another prior.
+DISTRIBUTIONS = {
+    "fixef": ("normal", "t", "cauchy"),
+    "fixef_zi": ("normal", "t", "cauchy"),
+    "ranef": ("gamma",),
+    "disp": ("gamma",),
+    "ranef_cor": ("lkj",),
+}
+
+
+class GlmmTMB(RMethod):
+    aim = "laplace"
+    script = "glmmtmb"
+    r_packages = ("glmmTMB",)
+
+    def supports(self, model: Model) -> str | None:
+        for prior in model.priors:
+            if prior.distribution not in DISTRIBUTIONS.get(prior.applies_to, ()):
+                return f"glmmTMB has no {prior.distribution} prior for {prior.applies_to}."
+        return out_of_scope(model, "glmmTMB", WITH_LIKELIHOOD, random=True, zero_part=WITH_LIKELIHOOD, priors=True)
+
+    def fit(self, model: Model, settings: Settings) -> Fit:
+        return self.optimise(model, settings, priors=[_prior_row(model, prior) for prior in model.priors])
+
+
+def _prior_row(model: Model, prior: Prior) -> dict[str, str]:
+    """One row for each parameter, by position: a row for a whole class would pass over the intercept."""
+    index = prior.parameters[0]
+    component = model.parameters[index].component
+    position = sum(parameter.component == component for parameter in model.parameters[: index + 1])
+    vector = {"cond": "fixef", "zi": "fixef_zi", "ranef": "ranef", "zi_ranef": "ranef_zi", "disp": "fixef_disp"}
+    row = {"class": vector[component], "coef": str(position)}
+    if prior.applies_to == "ranef_cor":
+        earlier = [block for block in model.layout.blocks if block.parameters.start <= index]
+        in_zero_part = component == "zi_ranef"
+        number = sum(block.in_zero_part == in_zero_part for block in earlier)
+        row = {"class": f"{vector[component]}_cor", "coef": f"{'z' if in_zero_part else 'x'}g{number}"}
+    return {"prior": f"{prior.distribution}({', '.join(repr(float(value)) for value in prior.arguments)})"} | row

@@ -1,0 +1,120 @@
+"""MCMCglmm in R. It always adds an observation-level effect, so it fits a neighbour of the model."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from glmmbench.contract import Draws, Fit, Settings
+from glmmbench.methods._r_method import RMethod
+from glmmbench.methods._sampler import OutsideSampler
+from glmmbench.methods._scope import out_of_scope
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+    from glmmbench.model.parts import Floats, Predictor
+
+FAMILIES = {"poisson": "poisson", "truncated_poisson": "ztpoisson", "binomial": "multinomial2", "gaussian": "gaussian"}
+WITH_ZERO_PART = {"poisson": "zipoisson", "truncated_poisson": "hupoisson"}
+STRETCH = math.sqrt(1 + (16 * math.sqrt(3) / (15 * math.pi)) ** 2)
+"""A logit with a normal residual of variance 1 is about this many times the plain logit (Diggle et al. 2002)."""
+FIRST_WORK = 2e6
+"""Rows times draws in the first round."""
+
+
+@dataclass
+class MCMCglmm(OutsideSampler, RMethod):
+    aim = "neighbour"
+    script = "mcmcglmm"
+    r_packages = ("MCMCglmm",)
+
+    def supports(self, model: Model) -> str | None:
+        for prior in model.priors:
+            if not (prior.applies_to.startswith("fixef") and prior.distribution == "normal"):
+                return f"MCMCglmm has no {prior.distribution} prior for {prior.applies_to}."
+        return out_of_scope(model, "MCMCglmm", FAMILIES, random=True, zero_part=WITH_ZERO_PART, priors=True)
+
+    def fit(self, model: Model, settings: Settings) -> Fit:
+        import numpy as np
+
+        from glmmbench.methods._r_session import describe_model
+
+        binary = model.family.name == "binomial" and bool((model.trials == 1).all())
+        # The residual stands for the model's own (1|obs), where it has one.
+        blocks, zi = model.layout.blocks, model.zi
+        per_row = [
+            term for term in model.cond.random if len(term.levels) == model.nobs and term.columns == ("(Intercept)",)
+        ]
+        residual = per_row[0] if per_row and not binary and model.family.name != "gaussian" else None
+        cond = replace(model.cond, random=tuple(term for term in model.cond.random if term is not residual))
+        stretches = {False: STRETCH if binary else 1.0, True: STRETCH}
+        request = describe_model(model, cond, zi) | {
+            "family": (FAMILIES if zi is None else WITH_ZERO_PART)[model.family.name],
+            "fixed_residual": binary,
+            "unit_variance": float(model.y.var()) if model.family.name == "gaussian" else 25.0,
+        }
+        request["cond"] |= _normal_priors(model, model.cond, model.layout.cond, stretches[False])
+        if zi is not None:
+            request["zi"] |= _normal_priors(model, zi, model.layout.zi, STRETCH)
+
+        def run_round(length: int, seeds: list[int]) -> Fit:
+            chains = [{"seed": seed} for seed in seeds]
+            schedule = {"chains": chains, "draws": length, "warmup": max(min(length, 1000), length // 10)}
+            reply, fit = self.call(model, settings, request | schedule)
+            fixed, variances = (np.stack([chain[key] for chain in reply["chains"]]) for key in ("fixed", "variances"))
+            fixed[..., model.layout.cond] /= stretches[False]
+            fixed[..., model.layout.zi] /= STRETCH
+            residual_sd = np.sqrt(variances[..., [-1 if zi is None else -2]])
+            columns, used = [fixed], 0
+            for term, in_zero_part, _ in blocks:
+                if term is residual:
+                    columns.append(residual_sd)
+                    continue
+                width = len(term.columns)
+                covariance = variances[..., used : used + width**2] / stretches[in_zero_part] ** 2
+                columns.append(_sds_and_correlations(covariance, width, term.pairs))
+                used += width**2
+            derived = {}
+            if model.layout.dispersion is not None:
+                columns.append(residual_sd)
+            elif residual is None and not binary:
+                derived["sd((Intercept)|obs)"] = residual_sd[..., 0]
+            draws = Draws(np.concatenate(columns, axis=-1), derived=derived)
+            return replace(fit, draws=draws, notes=(_differences(bool(derived), binary or zi is not None), *fit.notes))
+
+        return self.in_rounds(run_round, min(FIRST_WORK / model.nobs, 5000), settings)
+
+
+def _normal_priors(model: Model, predictor: Predictor, coefficients: slice, stretch: float) -> dict[str, Any]:
+    """For each coefficient, and last for the offset, which MCMCglmm knows only as a coefficient that cannot move."""
+    import numpy as np
+
+    from glmmbench.methods._priors import by_parameter, is_on_probability
+
+    moments = []
+    for prior in map(by_parameter(model).__getitem__, range(coefficients.start, coefficients.stop)):
+        if is_on_probability(prior):
+            moments.append((0.0, math.pi / math.sqrt(3)))  # those of the logit of a uniform probability
+        else:
+            moments.append(prior.arguments if prior.distribution == "normal" else (0.0, 1e5))
+    means, sds = stretch * np.array([*moments, (1.0, 1e-3 / max(1.0, np.abs(predictor.offset).max()))]).T
+    return {"prior_means": means, "prior_variances": sds**2}
+
+
+def _sds_and_correlations(covariance: Floats, width: int, pairs: list[tuple[int, int]]) -> Floats:
+    import numpy as np
+
+    sds = [np.sqrt(covariance[..., k * width + k]) for k in range(width)]
+    return np.stack([*sds, *(covariance[..., i * width + j] / (sds[i] * sds[j]) for i, j in pairs)], axis=-1)
+
+
+def _differences(adds_effect: bool, rescaled: bool) -> str:
+    return (
+        "It adds an observation-level effect, so its model is overdispersed and its intercept is conditional on that "
+        "effect. "
+        * adds_effect
+        + "Logits come with a residual variance fixed at 1, and are scaled back approximately. " * rescaled
+        + "It keeps normal priors on coefficients and takes vague ones for any other; variances have its own "
+        "parameter-expanded priors."
+    )

@@ -1,0 +1,35 @@
+packages <- c("glmmTMB", "TMB")
+
+fit <- function(request) {
+  inputs <- formula_inputs(request)
+  arguments <- list(
+    inputs$cond, quote(inputs$data),
+    ziformula = inputs$zi,
+    family = get(if (request$family == "geometric") "nbinom2" else request$family)(),
+    control = glmmTMBControl(parallel = request$threads, optCtrl = list(iter.max = 1000, eval.max = 1500))
+  )
+  if (request$family == "geometric") {
+    arguments <- c(arguments, list(start = list(betadisp = 0), map = list(betadisp = factor(NA))))
+  }
+  if (length(request$priors)) arguments$priors <- do.call(rbind, lapply(request$priors, as.data.frame))
+  model <- do.call(glmmTMB, arguments)
+
+  values <- model$fit$par
+  covariance <- model$sdr$cov.fixed
+  fixed <- names(values) %in% c("beta", "betazi")
+  covariances <- VarCorr(model)
+  random <- c(in_model_order(covariances$cond, "x", request$cond), in_model_order(covariances$zi, "z", request$zi))
+  # SDs and the dispersion are estimated as logarithms. Correlations get no error.
+  errors <- exp(values) * sqrt(replace(diag(covariance), which(diag(covariance) < 0), NaN))
+  is_sd <- unlist(lapply(random, function(block) seq_len(nrow(block) * (nrow(block) + 1) / 2) <= nrow(block)))
+  random_errors <- replace(errors[startsWith(names(values), "theta")], !as.logical(is_sd), NaN)
+  list(
+    coefficients = values[fixed],
+    covariance = covariance[fixed, fixed, drop = FALSE],
+    random = random,
+    dispersion = sigma(model),
+    other_errors = c(random_errors, errors[names(values) == "betadisp"]),
+    loglik = -model$fit$objective,
+    converged = model$fit$convergence == 0 && model$sdr$pdHess
+  )
+}

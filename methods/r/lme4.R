@@ -1,0 +1,5 @@
+source("mermod.R")
+
+packages <- "lme4"
+
+fit <- function(request) fit_mermod(request, lmer, glmer)

@@ -1,0 +1,27 @@
+# What lme4 and blme share: the call, and the reading of the fitted object.
+
+fit_mermod <- function(request, linear, generalised, ...) {
+  inputs <- formula_inputs(request)
+  if (request$family == "gaussian") {
+    model <- linear(inputs$cond, inputs$data, REML = FALSE, ...)
+  } else {
+    control <- glmerControl(optimizer = "bobyqa", optCtrl = list(maxfun = 1e5))
+    model <- if (request$family == "nbinom2") {
+      do.call(glmer.nb, list(inputs$cond, data = inputs$data, control = control))
+    } else {
+      family <- switch(request$family, geometric = MASS::negative.binomial(1), get(request$family)())
+      generalised(inputs$cond, inputs$data, family = family, control = control, ...)
+    }
+  }
+  checks <- model@optinfo$conv
+  list(
+    coefficients = fixef(model),
+    covariance = as.matrix(vcov(model)),
+    random = in_model_order(VarCorr(model), "x", request$cond),
+    dispersion = if (request$family == "nbinom2") getME(model, "glmer.nb.theta") else sigma(model),
+    loglik = as.double(logLik(model)),
+    # Negative codes are its failed convergence checks; positive ones are advice on scaling.
+    converged = checks$opt == 0 && !any(checks$lme4$code < 0),
+    singular = isSingular(model)
+  )
+}

@@ -83,7 +83,9 @@ def _ridge(model: Model, draws: Draws, failing: list[int]) -> str | None:
     if strength[row, column] < RIDGE_CORRELATION:
         return None
     first, second = model.parameters[failing[row]], model.parameters[failing[column]]
-    cause = f"{_label(first)} and {_label(second)} are correlated at {correlation[row, column]:.4f}, a narrow ridge"
+    value = correlation[row, column]
+    digits = 2 - int(np.log10(max(1 - abs(value), 1e-9)))  # enough to show that it is short of 1
+    cause = f"{_label(first)} and {_label(second)} have a correlation of {value:.{digits}f}, a narrow ridge"
     if first.term == INTERCEPT and first.component == second.component:
-        return f"{cause}, because {second.term} is not centred. Centre every column, or use 'mcmc'."
+        return f"{cause}, because {second.term} is not centred. Centre every column, or use mcmc."
     return f"{cause}: the data can hardly tell them apart. Drop one, or give them informative priors."

@@ -26,7 +26,7 @@ def diagnose(fit: Fit) -> Fit:
     chains, length, count = parameters.shape
     if length < FEWEST_DRAWS or not np.isfinite(parameters).all():
         reason = f"Only {length} draws per chain." if length < FEWEST_DRAWS else "Some draws are not finite numbers."
-        return replace(fit, status="not_converged", notes=(*fit.notes, reason), draws=None, posterior=())
+        return replace(fit, status="not_converged", notes=(reason, *fit.notes), draws=None, posterior=())
 
     draws = replace(fit.draws, derived=derived_draws(model, parameters) | dict(fit.draws.derived))
     names = [*model.parameters, *(Parameter("derived", name) for name in draws.derived)]
@@ -54,7 +54,7 @@ def diagnose(fit: Fit) -> Fit:
         se=np.array([row["se"] for row in rows[:count]]),
         covariance=np.atleast_2d(np.cov(parameters.reshape(-1, count), rowvar=False)),
         status=fit.status if converged else "not_converged",
-        notes=(*fit.notes, *notes),
+        notes=(*notes, *fit.notes),
         draws=draws,
         posterior=tuple(rows),
         details={**fit.details, **details},

@@ -1,0 +1,118 @@
+"""Gibbs sampling as BUGS does it: latent structural zeros, and one unknown at a time on the columns as given."""
+
+import numpy as np
+from scipy.special import logit
+
+from glmmbench.contract import Fit, Settings
+from glmmbench.engine.predictors import linear_predictors
+from glmmbench.engine.priors import prior_table
+from glmmbench.engine.rows import PLAIN_LINES
+from glmmbench.engine.sampling.layout import effect_count, effect_slots
+from glmmbench.engine.sampling.runner import Chain, running
+from glmmbench.engine.sampling.sampler import Sampler
+from glmmbench.engine.sampling.scales import POWER, moved_inside, scales_of
+from glmmbench.engine.sampling.slices import Conditionals, State, sweeps
+from glmmbench.model.families import get_family
+from glmmbench.model.model import Model
+from glmmbench.model.parts import INTERCEPT, Floats
+
+_THINNING = 5
+_WARM_UP_DRAWS = 200
+_BUDGET = 20_000_000_000  # in units of `layout.row_work`, for an ESS of 1,000
+_MOST_DRAWS_PER_ESS = 50
+
+
+class _GibbsChain(Chain):
+    def __init__(self, rng: np.random.Generator, model: Model, conditionals: Conditionals) -> None:
+        super().__init__(rng)
+        self.conditionals, self.gain = conditionals, 0.05
+        values, widths = _starting_values(model, conditionals, rng)
+        eta, zeta = linear_predictors(model, values)
+        structural = (model.y == 0) & (model.zi is not None)
+        self.state = State(
+            values,
+            widths,
+            np.array([eta, eta if zeta is None else zeta]),
+            np.array([model.y, structural]),
+            np.zeros((5, model.nobs + 1)),
+            np.zeros((PLAIN_LINES, model.nobs + 1)),
+            np.zeros((2, 2 * len(model.parameters))),
+        )
+        for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
+            values[slots] = values[block.parameters.start] * rng.standard_normal(slots.stop - slots.start)
+            self.state.predictors[int(block.in_zero_part)] += values[slots][block.term.codes] * block.term.matrix[:, 0]
+
+    def advance(self, draws: int) -> Floats:
+        trace = np.empty((draws, len(self.state.values)))
+        sweeps(self.conditionals, self.state, self.gain, _THINNING, self.next_seed(), trace)
+        return trace
+
+
+def gibbs_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
+    with running(model, plan, settings) as runner:
+        conditionals = _conditionals(model)
+        chains = [_GibbsChain(rng, model, conditionals) for rng in runner.generators]
+        per_entry = 60 if model.family.dispersion else 15
+        work = _THINNING * (per_entry * len(conditionals.rows) + 400 * len(conditionals.parts))
+        for _ in runner.pieces(chains, _WARM_UP_DRAWS, work):
+            pass
+        for chain in chains:
+            chain.gain = 0.0
+        most = max(plan.ess, 1000) * min(_MOST_DRAWS_PER_ESS, _BUDGET / 1000 / work / plan.chains)
+        draws = runner.sample(chains, work, 500, max(int(most), 100))
+    details = {"warmup": _WARM_UP_DRAWS, "thinning": _THINNING, "sweeps": _THINNING * draws.parameters.shape[1]}
+    return Fit(model, draws=draws, notes=runner.notes, details=details)
+
+
+def _conditionals(model: Model) -> Conditionals:
+    count, layout, scales = len(model.parameters), model.layout, scales_of(model)
+    size, every_row = count + effect_count(model), np.arange(model.nobs)
+    parts, sd_of, effects_of = np.zeros(size, np.int64), np.full(size, -1, np.int64), np.zeros((size, 2), np.int64)
+    parts[layout.zi] = 1
+    fixed = [*model.cond.matrix.T, *(() if model.zi is None else model.zi.matrix.T)]
+    pieces = [(np.full(np.count_nonzero(x), index), np.flatnonzero(x), x[x != 0]) for index, x in enumerate(fixed)]
+    for (term, in_zero_part, parameters), slots in zip(layout.blocks, effect_slots(model), strict=True):
+        parts[slots], sd_of[slots] = in_zero_part, parameters.start
+        effects_of[parameters.start] = slots.start, slots.stop
+        pieces.append((slots.start + term.codes, every_row, term.matrix[:, 0]))
+    if layout.dispersion is not None:
+        pieces.append((np.full(model.nobs, layout.dispersion), every_row, np.zeros(model.nobs)))
+    owners, rows, entries = (np.concatenate(piece) for piece in zip(*pieces, strict=True))
+    order = np.argsort(owners, kind="stable")
+    tables = [prior_table(prior for prior in scales.priors if index in prior.parameters) for index in range(count)]
+    ends = np.cumsum([0, *map(len, tables)], dtype=np.int64)
+    return Conditionals(
+        (model.family.kernel(), (model.family if model.zi is None else get_family("binomial")).kernel()),
+        np.array([model.trials, np.ones(model.nobs)]),
+        np.searchsorted(owners[order], np.arange(size + 1)).astype(np.int64),
+        rows[order].astype(np.uint32),
+        entries[order],
+        parts,
+        sd_of,
+        effects_of,
+        scales.limits[:, :POWER].copy(),
+        np.concatenate(tables),
+        np.column_stack([ends[:-1], ends[1:]]),
+        -1 if layout.dispersion is None else layout.dispersion,
+        model.zi is not None and not model.family.truncated,
+    )
+
+
+def _starting_values(model: Model, conditionals: Conditionals, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """What a BUGS user would give: the mean response for the intercept, small slopes and SDs near 1, all jittered.
+
+    Also the slices' first widths.
+    """
+    count, starts, link = len(model.parameters), conditionals.starts, model.family.link
+    widths = np.full(len(conditionals.parts), (model.y.std() or 1.0) if link == "identity" else 1.0)
+    for index in range(model.layout.zi.stop):
+        widths[index] /= np.abs(conditionals.entries[starts[index] : starts[index + 1]]).max()
+    for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
+        widths[[block.parameters.start, *range(slots.start, slots.stop)]] /= np.abs(block.term.matrix).max() or 1.0
+    values, jitter = np.zeros(len(widths)), 0.3 * rng.standard_normal(count)
+    values[:count] = widths[:count] * np.where(np.arange(count) < model.layout.zi.stop, jitter, np.exp(jitter))
+    if model.cond.terms[:1] == (INTERCEPT,):
+        mean = (model.y.sum() + 0.5) / (model.trials.sum() + 1)
+        values[0] += {"log": np.log, "logit": logit, "identity": float}[link](mean) - model.cond.offset.mean()
+    values[:count] = [moved_inside(*entry) for entry in np.column_stack([values[:count], conditionals.limits])]
+    return values, widths

@@ -1,0 +1,114 @@
+"""Hamiltonian transitions for a posterior that is close to a standard normal.
+
+The motion under the standard normal is a rotation, which is followed exactly; only what the posterior adds to it is
+integrated, by half kicks on either side. Where that is small, one gradient gives an independent draw.
+
+A trajectory whose energy wanders is run again with half the step, until it is smooth. The move stays reversible because
+it is refused unless every longer step is rough from the far end too. So a funnel's neck gets short steps without slowing
+the rest of the posterior, and a divergence means that even the shortest step failed.
+"""
+
+import numpy as np
+
+from glmmbench.engine.sampling.density import GRADIENT, POSITION, Geometry, Scratch, Target, evaluate
+from glmmbench.jit import kernel, routine
+from glmmbench.model.parts import Floats
+
+STEP, ACCEPTED, DIVERGENCES, EVALUATIONS = range(4)
+"""A chain's tally: its step size, and running totals."""
+
+_ROUGH_ENERGY = 5.0
+_HALVINGS = 7
+_MOST_STEPS = 128
+_AIMED_ACCEPTANCE = 0.8
+_SMOOTH, _ROUGH, _OUTSIDE = range(3)
+
+
+@routine
+def copy_lines(source: Floats, destination: Floats) -> None:
+    for line in range(min(len(source), len(destination))):
+        for i in range(source.shape[1]):
+            destination[line, i] = source[line, i]
+
+
+@routine
+def _follow(
+    target: Target, geometry: Geometry, scratch: Scratch, point: Floats, energy: float, step: float, steps: int
+) -> tuple[int, float, float, int]:
+    """Move a point, whose last line is its momentum. Gives the outcome, log density, energy and steps taken."""
+    position, gradient, momentum = point[POSITION], point[GRADIENT], point[3]
+    cosine, sine, kick = np.cos(step), np.sin(step), 0.5 * step
+    lowest, highest, density = energy, energy, 0.0
+    for taken in range(1, steps + 1):
+        for i in range(len(position)):
+            here = position[i]
+            pushed = momentum[i] + kick * (gradient[i] + here)
+            position[i], momentum[i] = cosine * here + sine * pushed, cosine * pushed - sine * here
+        density = evaluate(target, geometry, scratch, point)
+        if density == -np.inf:
+            return _OUTSIDE, density, energy, taken
+        energy = -density
+        for i in range(len(position)):
+            momentum[i] += kick * (gradient[i] + position[i])
+            energy += 0.5 * momentum[i] * momentum[i]
+        if not (energy - lowest < _ROUGH_ENERGY and highest - energy < _ROUGH_ENERGY):
+            return _ROUGH, density, energy, taken
+        lowest, highest = min(lowest, energy), max(highest, energy)
+    return _SMOOTH, density, energy, steps
+
+
+@kernel
+def transitions(
+    target: Target,
+    geometry: Geometry,
+    scratch: Scratch,
+    points: Floats,
+    density: float,
+    duration: float,
+    gain: float,
+    seed: int,
+    tally: Floats,
+    trace: Floats,
+) -> float:
+    """Make `len(trace)` transitions from `points[0]`, whose log density is given, and return the last one's.
+
+    `points` has room for three points of four lines. A `gain` above 0 tunes the step size, as only a warm-up may.
+    """
+    np.random.seed(seed)
+    current, proposal, probe = points[0], points[1], points[2]
+    for draw in range(len(trace)):
+        energy = -density
+        for i in range(current.shape[1]):
+            current[3, i] = np.random.standard_normal()
+            energy += 0.5 * current[3, i] * current[3, i]
+        time = duration * (0.7 + 0.6 * np.random.random())
+        steps = min(max(1, int(time / tally[STEP] + np.random.random())), _MOST_STEPS)
+        step = min(time / steps, 2.0 * tally[STEP])
+        outcome, halvings, new_density, new_energy = _ROUGH, -1, density, energy
+        while outcome == _ROUGH and halvings < _HALVINGS:
+            halvings += 1
+            copy_lines(current, proposal)
+            finer = 1 << halvings
+            outcome, new_density, new_energy, taken = _follow(
+                target, geometry, scratch, proposal, energy, step / finer, steps * finer
+            )
+            tally[EVALUATIONS] += taken
+        tally[DIVERGENCES] += outcome == _ROUGH
+        chance = min(1.0, np.exp(energy - new_energy)) if outcome == _SMOOTH else 0.0
+        accepted = np.random.random() < chance
+        for fewer in range(halvings):
+            if accepted:
+                copy_lines(proposal, probe)
+                finer = 1 << fewer
+                back, _, _, taken = _follow(target, geometry, scratch, probe, new_energy, -step / finer, steps * finer)
+                tally[EVALUATIONS] += taken
+                accepted = back == _ROUGH
+        if accepted:
+            copy_lines(proposal, current)
+            density = new_density
+            tally[ACCEPTED] += 1.0
+        if gain > 0.0 and outcome != _OUTSIDE:
+            change = gain * ((0.0 if halvings else chance) - _AIMED_ACCEPTANCE)
+            tally[STEP] = min(max(tally[STEP] * np.exp(change), 1e-4), 1.5 * duration)
+        copy_lines(current, trace[draw])
+    return density

@@ -1,0 +1,33 @@
+"""Where a sampler keeps things in one vector: the parameters first, and then the random effects."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+
+def effect_slots(model: Model) -> list[slice]:
+    """Each block's effects, column by column. The longest blocks come first, which keeps their Hessian's factor sparse."""
+    terms = [block.term for block in model.layout.blocks]
+    slots, start = {}, len(model.parameters)
+    for index in sorted(range(len(terms)), key=lambda index: -len(terms[index].levels)):
+        slots[index] = slice(start, start := start + len(terms[index].levels) * len(terms[index].columns))
+    return [slots[index] for index in range(len(terms))]
+
+
+def effect_count(model: Model) -> int:
+    return sum(len(block.term.levels) * len(block.term.columns) for block in model.layout.blocks)
+
+
+def row_work(model: Model) -> int:
+    """A measure of what one pass over the data costs, in units of roughly a nanosecond on any machine.
+
+    Lengths of runs are planned from this and not from a clock, so that a seed repeats.
+    """
+    columns = sum(len(block.term.columns) for block in model.layout.blocks)
+    per_row = (
+        4 + model.layout.zi.stop // 3 + 2 * columns + 8 * (model.zi is not None) + 12 * bool(model.family.dispersion)
+    )
+    return 300 + model.nobs * per_row + effect_count(model) * (10 + len(model.parameters) // 2)

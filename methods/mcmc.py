@@ -1,0 +1,20 @@
+"""The exact posterior of any model, by Hamiltonian Monte Carlo around the Laplace fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from glmmbench.contract import Fit, Settings
+from glmmbench.engine.sampling.sampler import Sampler
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+
+@dataclass
+class Mcmc(Sampler):
+    def fit(self, model: Model, settings: Settings) -> Fit:
+        from glmmbench.engine.sampling.mcmc import sample_posterior
+
+        return sample_posterior(model, self, settings)

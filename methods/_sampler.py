@@ -17,8 +17,8 @@ CHAINS = 4
 WANTED_ESS = 1000
 LENGTH_STEP = 100
 """Every round's length is a multiple of this, so that thinned effects stay in step across rounds."""
-KEPT_EFFECTS = 1000
-"""Per chain."""
+KEPT_DRAWS, KEPT_EFFECTS = 10_000, 1000
+"""Per chain. Longer chains are thinned, which costs little: only those that mix slowly get so long."""
 
 Round: TypeAlias = Callable[[int, list[int]], Fit]
 """(draws per chain, a seed per chain) -> fresh chains, each after a warm-up of its own."""
@@ -49,7 +49,7 @@ class OutsideSampler(Method):
         while True:
             rounds.append(run_round(length, rng.integers(1, 2**31 - 1, CHAINS).tolist()))
             draws = _joined([fit.draws for fit in rounds if fit.draws is not None])
-            if self.draws or (ess := _smallest_ess(draws.parameters)) >= WANTED_ESS:
+            if self.draws or (ess := _smallest_ess(_thinned(draws).parameters)) >= WANTED_ESS:
                 break
             spent, so_far = time.perf_counter() - started, draws.parameters.shape[1]
             # Aim a little beyond, since a round too short costs another warm-up. Short chains misjudge their ESS
@@ -63,12 +63,12 @@ class OutsideSampler(Method):
                 break
             length = _whole_steps(so_far * (growth - 1))
 
-        details = dict(rounds[-1].details) | {"rounds": len(rounds)}
+        details = dict(rounds[-1].details) | {"rounds": len(rounds), "iterations": draws.parameters.shape[1]}
         if "cpu_seconds" in details:
             details["cpu_seconds"] = sum(fit.details["cpu_seconds"] for fit in rounds)
         return replace(
             rounds[-1],
-            draws=_fewer_effects(draws),
+            draws=_thinned(draws),
             notes=(*notes, *dict.fromkeys(note for fit in rounds for note in fit.notes)),
             details=details,
             seconds=sum(fit.seconds or 0 for fit in rounds) or None,
@@ -101,7 +101,13 @@ def _joined(rounds: list[Draws]) -> Draws:
     )
 
 
-def _fewer_effects(draws: Draws) -> Draws:
-    step = math.ceil(draws.effects[0].shape[1] / KEPT_EFFECTS) if draws.effects else 1
-    effects = tuple(block[:, ::step].copy() for block in draws.effects)
-    return replace(draws, effects=effects, effects_thinning=draws.effects_thinning * step)
+def _thinned(draws: Draws) -> Draws:
+    step = math.ceil(draws.parameters.shape[1] / KEPT_DRAWS)
+    further = math.ceil(draws.effects[0].shape[1] / step / KEPT_EFFECTS) if draws.effects else 1
+    return replace(
+        draws,
+        parameters=draws.parameters[:, ::step],
+        derived={name: values[:, ::step] for name, values in draws.derived.items()},
+        effects=tuple(block[:, :: step * further] for block in draws.effects),
+        effects_thinning=draws.effects_thinning * further,
+    )

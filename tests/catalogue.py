@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from glmmbench.model.case import load_case
+from glmmbench.model.download import local_copy
 from glmmbench.model.model import Model
 
 TESTS = Path(__file__).parent
@@ -23,21 +25,16 @@ def data_path(name):
 def _read(name):
     if data_path(name).exists():
         return pd.read_csv(data_path(name))
-    import os, rdata, warnings
-
-    path = Path(os.environ.get("GLMMBENCH_DATA", "."), "BBSexampleTime.rdata")
-    if not path.exists():
-        return "no BBS file"
-    with warnings.catch_warnings(action="ignore"):
-        objects = rdata.read_rda(path)
-    frame = pd.concat(
-        [objects["xdata"].reset_index(drop=True), objects["ydata"].to_pandas().reset_index(drop=True)], axis=1
-    )
-    return frame[frame.StartWind.notna()]
+    case = load_case(name)
+    source = case.file.download
+    # Tests never download.
+    if source and not local_copy(case.file.data, source.sha256):
+        return f"{case.file.data} is neither cached nor in the folder that GLMMBENCH_DATA names"
+    return case.table
 
 
 def read_data(name):
-    """A data set as a frame of the caller's own. Skips the test where it has to be downloaded and cannot be."""
+    """A data set as a frame of the caller's own. Skips the test where it would have to be downloaded."""
     found = _read(name)
     if isinstance(found, str):
         pytest.skip(found)

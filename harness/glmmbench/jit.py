@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, event
 from numba.core.ccallback import CFunc
+from numba.extending import overload
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,6 +52,20 @@ def scalar(function: Function) -> Function:
     _compiled_modules.add(function.__module__)
     options = {"fastmath": {"contract"}, "forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(function, **options, **_OPTIONS))
+
+
+def by_first_argument(interface: Function, implementations: dict[type, Any]) -> Function:
+    """Make `interface` callable from compiled code: the class of its first argument, a named tuple, picks the routine.
+
+    Only the routines of the classes that are really used get compiled.
+    """
+    _compiled_modules.add(interface.__module__)
+
+    @overload(interface, jit_options={"fastmath": _REORDER, "_nrt": False, **_OPTIONS}, strict=False)
+    def choose(*arguments: Any) -> Any:
+        return implementations[arguments[0].instance_class].py_func
+
+    return interface
 
 
 def callback(function: Callable[..., None], signature: Any, module: str) -> CFunc:

@@ -16,5 +16,6 @@ fit <- function(request) {
     }
   )
   with_priors <- function(fitter) function(...) do.call(fitter, c(list(...), priors))
-  fit_mermod(request, with_priors("blmer"), with_priors("bglmer"))
+  # bglmer calls fits singular that are not; isSingular() is asked instead.
+  fit_mermod(request, with_priors("blmer"), with_priors("bglmer"), singular = "ignore")
 }

@@ -7,7 +7,7 @@ fit <- function(request) {
   blocks <- unlist(request$blocks)
   run_chains(request, function(chain) {
     starts <- c(chain$starts, .RNG.name = "base::Mersenne-Twister", .RNG.seed = chain$seed)
-    if (!is.null(data$counted)) starts$counted <- ifelse(is.na(data$counted), 1, NA)
+    if (anyNA(data$counted)) starts$counted <- ifelse(is.na(data$counted), 1, NA)
     text <- textConnection(request$program)
     on.exit(close(text))
     model <- jags.model(text, data, starts, n.adapt = 0, quiet = TRUE)

@@ -1,16 +1,16 @@
 # What lme4 and blme share: the call, and the reading of the fitted object.
 
-fit_mermod <- function(request, linear, generalised, ...) {
+fit_mermod <- function(request, linear, generalised, singular = "message") {
   inputs <- formula_inputs(request)
   if (request$family == "gaussian") {
-    model <- linear(inputs$cond, inputs$data, REML = FALSE, ...)
+    model <- linear(inputs$cond, inputs$data, REML = FALSE)
   } else {
-    control <- glmerControl(optimizer = "bobyqa", optCtrl = list(maxfun = 1e5))
+    control <- glmerControl(optimizer = "bobyqa", optCtrl = list(maxfun = 1e5), check.conv.singular = singular)
     model <- if (request$family == "nbinom2") {
       do.call(glmer.nb, list(inputs$cond, data = inputs$data, control = control))
     } else {
       family <- switch(request$family, geometric = MASS::negative.binomial(1), get(request$family)())
-      generalised(inputs$cond, inputs$data, family = family, control = control, ...)
+      generalised(inputs$cond, inputs$data, family = family, control = control)
     }
   }
   checks <- model@optinfo$conv

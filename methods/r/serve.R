@@ -13,7 +13,7 @@ encode <- function(item) {
   if (is.list(item)) return(lapply(item, encode))
   if (!is.double(item)) return(item)
   list(
-    shape = as.list(if (is.null(dim(item))) length(item) else dim(item)),
+    shape = as.list(if (is.null(dim(item))) length(item) else unname(dim(item))),
     doubles = jsonlite::base64_enc(writeBin(as.vector(item), raw(), endian = "little"))
   )
 }

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.special import logit
 
 from glmmbench.jit import kernel, routine
 from glmmbench.model.parts import Floats, Prior
@@ -138,3 +139,25 @@ def prior_density(table: Floats, values: Floats) -> tuple[float, Floats]:
     """`log_prior` and its gradient, for Python callers."""
     gradient = np.zeros(len(values))
     return log_prior(table, np.array(values, dtype=float), gradient, np.empty(2 * len(values))), gradient
+
+
+def without_limits(table: Floats, count: int) -> tuple[Floats, Floats, Floats]:
+    """The table with uniform and half-normal densities continued past their limits, and those limits by parameter."""
+    table, lower, upper = table.copy(), np.full(count, -np.inf), np.full(count, np.inf)
+    for prior in table:
+        if prior[FORM] == _NORMAL and prior[SCALE] in (_DIRECT, _PROBABILITY):
+            limits = prior[[LOWER, UPPER]]
+            index = int(prior[FIRST])
+            lower[index], upper[index] = limits if prior[SCALE] == _DIRECT else logit(np.clip(limits, 0, 1))
+            prior[LOWER], prior[UPPER] = -np.inf, np.inf
+    return table, lower, upper
+
+
+def inside_support(table: Floats, values: Floats) -> Floats:
+    """`values`, with the prior's mean in place of any that a gamma or beta prior rules out."""
+    values = values.copy()
+    for prior in table:
+        index = int(prior[FIRST])
+        if prior[FORM] in (_GAMMA, _BETA) and prior[SCALE] == _DIRECT and not 0 < values[index] < prior[UPPER]:
+            values[index] = (prior[A] + 1) / (prior[B] if prior[FORM] == _GAMMA else prior[A] + prior[B] + 2)
+    return values

@@ -89,7 +89,7 @@ def derivatives(
 ) -> Floats:
     """The chosen lines, stacked on a new first axis, for arrays that broadcast together."""
     arrays = np.broadcast_arrays(y, trials, eta, eta if zeta is None else zeta)
-    flat = [np.require(array, float, ["C", "W"]).reshape(-1) for array in arrays]
+    flat = [np.array(array, float, order="C").reshape(-1) for array in arrays]
     log_dispersion = np.log(dispersion) if family.dispersion else np.nan
     result = np.empty((len(lines), len(flat[0])))
     out = np.zeros((PLAIN_LINES if zeta is None else INFLATED_LINES, min(_BATCH + 8, len(flat[0]))))

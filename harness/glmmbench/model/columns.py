@@ -16,7 +16,7 @@ from glmmbench.model.parts import Floats
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _IS_NUMBER = re.compile(NUMBER).fullmatch
 # Also what is a number to the eye only: 1,234.5, 12%, <0.1, $3.
-_LOOKS_NUMERIC = re.compile(r"[<>~≤≥$€£(]?\s*[-+−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£)]?").fullmatch
+looks_numeric = re.compile(r"[<>~≤≥$€£(]?\s*[-+−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£)]?").fullmatch
 _LOOKS_LIKE_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(?:[ T].*)?|\d{1,2}:\d\d(?::\d\d)?").fullmatch
 _MOST_NUMERIC_LEVELS = 30
 
@@ -108,7 +108,7 @@ def check_text_predictor(name: str, factor: Factor, rows: NDArray[np.int64]) -> 
     remedy = f"or write factor({name}) if its values are categories"
     if 2 * counts[[bool(_LOOKS_LIKE_DATE(level)) for level in levels]].sum() > counts.sum():
         raise InputError(f"{name} holds dates or times. Give them as a number, such as the day of the year, {remedy}.")
-    if 2 * counts[[bool(_LOOKS_NUMERIC(level)) for level in levels]].sum() <= counts.sum():
+    if 2 * counts[[bool(looks_numeric(level)) for level in levels]].sum() <= counts.sum():
         return
     is_word = [not _IS_NUMBER(level) for level in levels]
     if any(is_word):

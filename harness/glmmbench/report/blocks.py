@@ -24,7 +24,7 @@ class Cell(NamedTuple):
 class Row(NamedTuple):
     cells: Sequence[Cell]
     note: str = ""
-    """A sentence under the cells, or in the place of those that the row lacks."""
+    """A sentence under the cells."""
 
 
 class Grid(NamedTuple):
@@ -33,6 +33,11 @@ class Grid(NamedTuple):
     columns: Sequence[str]
     rows: Sequence[Row]
     style: str = ""
+
+    def without_blank_columns(self) -> "Grid":
+        filled = sorted({index for row in self.rows for index, cell in enumerate(row.cells) if cell.text})
+        rows = [Row([row.cells[index] for index in filled if index < len(row.cells)], row.note) for row in self.rows]
+        return Grid([self.columns[index] for index in filled], rows, self.style)
 
     def numeric(self, column: int) -> bool:
         return any(row.cells[column].style == "n" for row in self.rows if column < len(row.cells))

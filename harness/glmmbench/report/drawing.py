@@ -1,5 +1,6 @@
 """Panels on matplotlib axes: one at a time for a page, or all together as a figure to save."""
 
+import io
 import math
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -18,7 +19,7 @@ from glmmbench.judge.exhibit import Panel
 from glmmbench.report.layers import panel_artists
 from glmmbench.report.legend import Encoding, Key
 from glmmbench.report.palette import GRID, INK, MUTED, Palette
-from glmmbench.report.scales import Frame, frame_panel
+from glmmbench.report.scales import BOLD_WIDENING, Frame, frame_panel
 from glmmbench.report.svg import to_svg
 from glmmbench.report.text import FONT_SIZE, LINE_HEIGHT, text_width
 
@@ -46,6 +47,15 @@ _STYLE: dict[Any, Any] = {
     for axis, side in (("x", "bottom"), ("y", "left"))
     for name, value in ((side, False), ("major.size", 0), ("major.pad", 5), ("labelcolor", INK))
 }
+
+
+class ShownFigure(Figure):
+    """Shows itself in a notebook even where pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        content = io.BytesIO()
+        self.savefig(content, format="png", dpi=100)
+        return content.getvalue()
 
 
 class Drawing(NamedTuple):
@@ -101,7 +111,7 @@ def whole_figure(panels: list[Panel], palette: Palette, heading: str = "") -> Fi
         per_line = max(int(width // (max((text_width(key.label) for key in keys), default=0) + 50)), 1)
         legend_height = math.ceil(len(keys) / per_line) * _KEY_HEIGHT + 6
         height = sum(heights) + legend_height + _KEY_HEIGHT * bool(heading)
-        figure = Figure(figsize=(width / _DPI, height / _DPI), dpi=_DPI)
+        figure = ShownFigure(figsize=(width / _DPI, height / _DPI), dpi=_DPI)
         for number, row in enumerate(rows):
             for column, index in enumerate(row):
                 frame = frames[index]
@@ -114,6 +124,7 @@ def whole_figure(panels: list[Panel], palette: Palette, heading: str = "") -> Fi
             place = {"loc": "lower left", "bbox_to_anchor": (0, sum(heights) / height), "borderaxespad": 0}
             spacing: dict[str, Any] = {"columnspacing": 1.2, "handletextpad": 0.4, "borderpad": 0.2, **place}
             figure.legend(samples, [key.label for key in keys], ncols=per_line, frameon=False, **spacing)
+        figure.set_dpi(200)
         return figure
 
 
@@ -161,13 +172,14 @@ def _draw_panel(axes: Axes, panel: Panel, frame: Frame, encoding: Encoding, x: f
         axis.set_major_formatter(FixedFormatter(scale.labels))
         axis.set_label_text("\n".join(label))
         axis.grid(not scale.named)
-        for mark in axis.get_major_ticks():
-            # Ticks are made when first needed, which may be outside `house_style`.
-            mark.label1.set_parse_math(False)
+        # Ticks are made when first needed, and that must be inside `house_style`.
+        axis.get_major_ticks()
     axes.xaxis.set_label_coords(0.5, -21 / inner_height)
     axes.yaxis.set_label_coords((2 + LINE_HEIGHT * len(frame.up_label) - frame.left) / inner_width, 0.5)
     for number, line in enumerate(reversed(frame.title)):
-        start = min(0.0, (frame.width - frame.left - 1.14 * max(map(text_width, frame.title)) - 2) / inner_width)
+        start = min(
+            0.0, (frame.width - frame.left - BOLD_WIDENING * max(map(text_width, frame.title)) - 2) / inner_width
+        )
         above = 1 + (8 + LINE_HEIGHT * number) / inner_height
         axes.text(start, above, line, transform=axes.transAxes, weight="bold")
     for artist in panel_artists(panel, frame, encoding):

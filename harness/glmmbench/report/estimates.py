@@ -34,21 +34,24 @@ class _Interval(NamedTuple):
 def coefficient_plot(model: ModelResults) -> Block:
     results = model.answered
     parameters = _drawable(model.info.parameters)
-    names, rows = [result.label for result in results], [result.rows() for result in results]
+    names, rows = [result.name for result in results], [result.rows() for result in results]
     panels = []
     for parameter in parameters:
         intervals = [
-            _Interval(place, result.name, rows[place][parameter], not result.wrong and result.outcome != "other_model")
+            _Interval(place, result.name, rows[place][parameter], not result.doubted)
             for place, result in enumerate(results)
             if parameter in rows[place]
         ]
         panels.append(_forest(parameter, names, intervals))
+    doubts = [f"{result.name}: {result.warning}" for result in results if result.doubted]
+    if doubts and panels:
+        label = doubts[0] if len(doubts) == 1 else "differs, not converged or another model"
+        panels[0].layers.append(Series(kind="intervals", y=[None], label=label, muted=True, hollow=True, dashed=True))
     return Block(
         "coefficients",
         "Coefficients by method",
         panels=panels,
         footnote="Estimates with 95% Wald intervals; for samplers, posterior means with equal-tailed intervals. "
-        "An open marker on a dashed line is a fit that differs, did not converge or is of another model. "
         f"An arrow at the edge points to a value off the scale. {_left_out(parameters, model.info.parameters)}",
     )
 
@@ -109,7 +112,7 @@ def estimates_table(model: ModelResults, folded: bool) -> Block:
     for start in range(0, len(parameters), step):
         some = parameters[start : start + step]
         lines = [
-            Row([method_cell(result.name, _warning(result)), *(_estimate_cell(row.get(name, {})) for name in some)])
+            Row([method_cell(result.name, result.warning), *(_estimate_cell(row.get(name, {})) for name in some)])
             for result, row in zip(results, rows, strict=True)
             if any(name in row for name in some)
         ]
@@ -127,10 +130,6 @@ def estimates_table(model: ModelResults, folded: bool) -> Block:
         footnote="In brackets: the standard error, or for a sampler the posterior SD.",
         folded=folded,
     )
-
-
-def _warning(result: Result) -> str:
-    return "" if result.label == result.name else result.outcome.replace("_", " ")
 
 
 def _estimate_cell(row: dict[str, Any]) -> Cell:

@@ -20,7 +20,7 @@ SIMULATED = "Simulated data"
 # No date, so that the same results give the same bytes.
 _SAVING: dict[str, dict[str, Any]] = {
     "svg": {"metadata": {"Date": None}},
-    "png": {"dpi": 200},
+    "png": {},
     "pdf": {"metadata": {"CreationDate": None}},
 }
 

@@ -30,18 +30,19 @@ class _Painter:
     def __init__(self, layer: Layer, panel: Panel, frame: Frame, encoding: Encoding) -> None:
         self.layer, self.panel, self.frame, self.encoding = layer, panel, frame, encoding
         self.style = encoding.style(layer)
-        self.x = floats(layer.x, frame.x.log)
-        self.y = floats(layer.y, frame.y.log)
+        self.count = max(map(len, (layer.x, layer.y, layer.lower, layer.upper)))
+        self.x = self._column(layer.x, frame.x.log)
+        self.y = self._column(layer.y, frame.y.log)
         self.hollow = isinstance(layer, Series) and layer.hollow
         dashed = layer.kind in GUIDES or (isinstance(layer, Series) and layer.dashed)
         self.stroke = {"color": self.style.colour, "linestyle": (0, DASHES) if dashed else "-"}
 
     def points(self) -> Iterator[Artist]:
-        count = len(self.x)
+        count = self.count
         diameters = np.full(count, 7 if count <= 15 else 5 if count <= 120 else 3.5 if count <= 400 else 2.5)
         if self.layer.size:
-            diameters = self.encoding.diameters(self.layer, floats(self.layer.size))
-        colours = self.encoding.colours(self.layer)
+            diameters = self.encoding.diameters(self.layer, self._column(self.layer.size))
+        colours = self.encoding.colours(self.layer, self._column(self.layer.shade))
         shape = self.style.marker if count <= 120 else "o"
         for diameter, colour in sorted(set(zip(diameters.tolist(), colours.tolist(), strict=True)), reverse=True):
             chosen = (diameters == diameter) & (colours == colour)
@@ -49,9 +50,9 @@ class _Painter:
             yield from self._markers(self.x[chosen], self.y[chosen], Style(colour, shape), diameter, opacity)
 
     def line(self) -> Iterator[Artist]:
-        yield self._line(self.x, self.y, **self.stroke, linewidth=1.7 if len(self.x) < 90 else 0.8)
+        yield self._line(self.x, self.y, **self.stroke, linewidth=1.7 if self.count < 90 else 0.8)
         if self.encoding.marks_line(self.layer) and not np.isnan(self.y).all():
-            marked = np.arange(len(self.x)) if len(self.x) <= 15 else np.array([np.nanargmax(self.y)])
+            marked = np.arange(self.count) if self.count <= 15 else np.array([np.nanargmax(self.y)])
             yield from self._markers(self.x[marked], self.y[marked], self.style, 6)
 
     def band(self) -> Iterator[Artist]:
@@ -64,7 +65,7 @@ class _Painter:
     def bars(self) -> Iterator[Artist]:
         all_x = [x for layer in self.panel.layers if layer.kind == "bars" for x in layer.x]
         reach = bar_width(floats(all_x)) / 2
-        bases = self._held(self.layer.lower or [0.0] * len(self.x))
+        bases = self._held(self.layer.lower or [0.0] * self.count)
         tops = self._held(self.layer.upper or self.layer.y)
         boxes = [
             (x + reach * np.array([-1, 1, 1, -1]), np.array([base, base, top, top]))
@@ -76,11 +77,11 @@ class _Painter:
 
     def intervals(self) -> Iterator[Artist]:
         lower, upper = self._held(self.layer.lower), self._held(self.layer.upper)
-        many = len(self.x) > 40
+        many = self.count > 40
         ends = np.column_stack([lower, upper, np.full(len(lower), np.nan)])
         yield self._line(np.repeat(self.x, 3), ends.ravel(), **self.stroke, linewidth=1 if many else 1.7)
-        yield from self._arrows(self.x, floats(self.layer.lower))
-        yield from self._arrows(self.x, floats(self.layer.upper))
+        yield from self._arrows(self.x, self._column(self.layer.lower))
+        yield from self._arrows(self.x, self._column(self.layer.upper))
         if self.layer.y:
             yield from self._markers(self.x, self.y, self.style, 4 if many else 7)
 
@@ -99,9 +100,13 @@ class _Painter:
             along = np.linspace(low, high, 2 if self.frame.x.log == self.frame.y.log else 50)
             yield self._line(along, along, **self.stroke, linewidth=1)
 
+    def _column(self, values: Values, log: bool = False) -> np.ndarray:
+        """One number for each element of the layer, NaN where it has none."""
+        return floats(values + [None] * (self.count - len(values)), log)[: self.count]
+
     def _held(self, values: Values) -> np.ndarray:
         """Ends of intervals, kept inside the axes."""
-        return np.clip(floats(values), self.frame.y.low, self.frame.y.high)
+        return np.clip(self._column(values), self.frame.y.low, self.frame.y.high)
 
     def _markers(
         self, x: np.ndarray, y: np.ndarray, style: Style, diameter: float, opacity: float = 1.0

@@ -44,11 +44,11 @@ class Encoding:
         values = self._pooled("shade", layer.shade_label)
         return np.unique(np.quantile(values, np.linspace(0, 1, len(SHADES) + 1)))
 
-    def colours(self, layer: Layer) -> np.ndarray:
-        """Each point's colour."""
+    def colours(self, layer: Layer, values: np.ndarray) -> np.ndarray:
+        """Each point's colour, from its value of `shade`."""
         if not layer.shade:
-            return np.full(len(layer.x), self.style(layer).colour)
-        values, edges = floats(layer.shade), self.shade_edges(layer)
+            return np.full(len(values), self.style(layer).colour)
+        edges = self.shade_edges(layer)
         classes = np.searchsorted(edges[1:-1], values, side="right")
         return np.where(np.isnan(values), MUTED.colour, _spread_shades(edges)[classes])
 

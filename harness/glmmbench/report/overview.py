@@ -20,7 +20,12 @@ _SIGNS = {
     "other_model": "◇",
     "unchecked": "?",
 }
-_MACHINE_LABELS = {"memory_gb": "memory (GB)", "memory_mb": "memory limit (MB)", "timeout": "time limit (s)"}
+_MACHINE_LABELS = {
+    "memory_gb": "memory (GB)",
+    "memory_mb": "memory limit (MB)",
+    "timeout": "time limit (s)",
+    "repeat_budget": "time for repeats (s)",
+}
 
 
 def overview_blocks(pages: list[CasePage], methods: list[str]) -> list[Block]:
@@ -49,7 +54,7 @@ def _methods_by_cases(pages: list[CasePage], methods: list[str]) -> Block:
         for page in pages
         for result in page.parts[0].model.results
     ]
-    signs = ", ".join(f"{sign} {outcome.replace('_', ' ')}" for outcome, sign in _SIGNS.items())
+    signs = ", ".join(f"{sign}\N{NO-BREAK SPACE}{outcome.replace('_', ' ')}" for outcome, sign in _SIGNS.items())
     return Block(
         "overview",
         "Methods by cases",

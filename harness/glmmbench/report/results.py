@@ -57,10 +57,17 @@ class Result:
         return self.record.reason
 
     @property
+    def doubted(self) -> bool:
+        """Its numbers are not an answer to this model."""
+        return self.wrong or self.outcome == "other_model"
+
+    @property
+    def warning(self) -> str:
+        return self.outcome.replace("_", " ") if self.doubted else ""
+
+    @property
     def label(self) -> str:
-        """Its name on an axis, with a warning where its numbers are not an answer to this model."""
-        doubted = self.wrong or self.outcome == "other_model"
-        return f"{self.name} ({self.outcome.replace('_', ' ')})" if doubted else self.name
+        return f"{self.name} ({self.warning})" if self.doubted else self.name
 
     def rows(self) -> dict[tuple[str, str], dict[str, Any]]:
         return {(row["component"], row["term"]): row for row in self.record.coefficients}

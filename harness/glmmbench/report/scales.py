@@ -13,7 +13,7 @@ from glmmbench.report.text import LINE_HEIGHT, duration, shorten, text_width, ti
 
 _ROW_HEIGHT = 16
 _MOST_NAMED_ROWS = 80
-_BOLD_WIDENING = 1.14
+BOLD_WIDENING = 1.14
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,9 @@ def frame_panel(panel: Panel, width: float) -> Frame:
     if flip and names:
         up = replace(up, low=up.high, high=up.low)
     left = max(max(map(text_width, up.labels), default=0) + 8 + (LINE_HEIGHT + 3) * len(up_lines), 16)
-    right = 18
+    right = 22
     across = _scale(panel, "y" if flip else "x", names, width - left - right, lambda label: text_width(label) + 12)
-    title = wrap(panel.title, (width - 4) / _BOLD_WIDENING)
+    title = wrap(panel.title, (width - 4) / BOLD_WIDENING)
     across_lines = wrap(across_label, width - left + right - 8)
     top, bottom = 10 + LINE_HEIGHT * len(title), 24 + LINE_HEIGHT * len(across_lines)
     return Frame(across, up, flip, title, across_lines, up_lines, width, left, right, top, bottom, inner_height)
@@ -104,6 +104,9 @@ def _scale(panel: Panel, axis: str, names: list[str], length: float, room: Calla
     values = _values(panel, axis, log)
     seconds = isinstance(panel, Plot) and (panel.x_seconds if axis == "x" else panel.y_seconds)
     low, high = _padded(np.log10(values) if log else values, log)
+    if seconds and high - low < 1:
+        # A few per cent between two times is noise, and should look small.
+        low, high = (low + high - 1) / 2, (low + high + 1) / 2
     whole = bool((values == np.rint(values)).all())
     for most in (7, 6, 5, 4, 3, 2, 1):
         ticks = _log_ticks(low, high, most) if log else _linear_ticks(low, high, most, whole)

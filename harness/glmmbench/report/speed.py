@@ -9,11 +9,11 @@ from glmmbench.report.blocks import Block, Cell, Grid, Row, decimal_cell, method
 from glmmbench.report.marks import Plot, Series
 from glmmbench.report.results import ModelResults, Result
 
-_SMALLEST_ERROR = 1e-6
+_SMALLEST_ERROR = 1e-4
 ERROR_FOOTNOTE = (
     "An optimiser's error is the largest distance of an estimate from the referee's optimum, in standard errors; the "
     f"dashed line is at {ESTIMATE_LIMIT:g}. A sampler's is that of a posterior mean from the other samplers', in "
-    "posterior SDs. Errors under 10⁻⁶ are drawn at 10⁻⁶, and fits that are not ranked have open markers."
+    f"posterior SDs. Errors under {_SMALLEST_ERROR:g} are drawn there, and fits that are not ranked have open markers."
 )
 
 
@@ -82,7 +82,14 @@ def error_panel(title: str, results: list[Result]) -> Panel | None:
     if not all(result.sampled for result, _ in scored):
         layers.append(Layer(kind="hline", y=[ESTIMATE_LIMIT]))
     return Plot(
-        layers=layers, title=title, x_label="Warm fit", y_label="Largest error", x_log=True, y_log=True, x_seconds=True
+        layers=layers,
+        title=title,
+        x_label="Warm fit",
+        y_label="Largest error",
+        x_log=True,
+        y_log=True,
+        x_seconds=True,
+        window=(_SMALLEST_ERROR, max(1.0, *(error for _, error in scored))),
     )
 
 

@@ -1,7 +1,7 @@
 """How far chains are from having enough draws.
 
 The figures that users see come from ArviZ, one parameter at a time, which can take longer than the sampling. These are
-the same estimators (Vehtari and others, 2021) for all parameters at once, and only decide when to stop.
+the same estimators for all parameters at once, and only decide when to stop.
 """
 
 import numpy as np

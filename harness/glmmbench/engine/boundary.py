@@ -1,0 +1,121 @@
+"""Finds the parameters whose optimum lies at a limit, and says in plain words what that means."""
+
+import numpy as np
+
+from glmmbench.engine.coordinates import Coordinates
+from glmmbench.engine.newton import DECREMENT, Optimum
+from glmmbench.model.model import Model
+from glmmbench.model.parts import INTERCEPT, Floats, Predictor
+
+_FLAT = 1e-5  # curvature per squared unit of a linear predictor: a standard error above 300
+_NEGLIGIBLE = 1e-5  # twice the log-likelihood that setting an entry of a covariance factor to 0 may cost
+
+
+def vanished_entries(optimum: Optimum, coordinates: Coordinates) -> list[int]:
+    """The entries of covariance factors that cannot be told from 0, in those columns whose diagonal cannot."""
+    x, vanished = optimum.point.x, []
+    for column in coordinates.factor_columns:
+        if abs(x[column[0]]) < 0.05:
+            costs = x[column] ** 2 * np.abs(optimum.axes[column] ** 2 @ optimum.curvatures)
+            if costs[0] < _NEGLIGIBLE:
+                vanished += [index for index, cost in zip(column, costs, strict=True) if cost < _NEGLIGIBLE and abs(x[index]) < 0.05]
+    return vanished
+
+
+def singular_parameters(model: Model, values: Floats, vanished: list[int]) -> list[int]:
+    """The SDs at 0 and the correlations of every term whose covariance is singular."""
+    found = []
+    for term, _, place in model.layout.blocks:
+        width = len(term.columns)
+        if any(place.start <= index < place.start + width for index in vanished):
+            found += [index for index in range(place.start, place.start + width) if values[index] == 0]
+            found += range(place.start + width, place.stop)
+    return found
+
+
+def flat_directions(model: Model, optimum: Optimum, jacobian: Floats) -> tuple[list[int], list[int]]:
+    """The Hessian's axes along which the likelihood is flat, and the parameters that move along them.
+
+    An estimate that runs off to infinity leaves a curvature near the last decrement, times the square of the rate at
+    which the axis moves the rows concerned. That rate is large when they are few.
+    """
+    curvatures, flat, moving = optimum.curvatures, [], set()
+    if not len(curvatures):
+        return [], []
+    rounding = 1e-14 * curvatures[-1]
+    parts = [(model.cond, model.layout.cond), *([(model.zi, model.layout.zi)] if model.zi else [])]
+    unit = 1.0 if model.family.link != "identity" else np.inf  # a Gaussian mean never runs off
+    for axis in range(np.searchsorted(curvatures, _FLAT + 20 * DECREMENT * model.nobs + rounding)):
+        direction = optimum.axes[:, axis]
+        change = jacobian @ direction / unit
+        rate = max(1.0, *(np.abs(part.matrix @ change[place]).max() for part, place in parts))
+        if curvatures[axis] < max(_FLAT, 20 * DECREMENT * rate**2) + rounding:
+            flat.append(axis)
+            shares = np.abs(direction)
+            for part, place in parts:
+                shares[place] = np.abs(change[place]) * _ranges(part) / rate
+            moving.update(np.flatnonzero(shares > 1e-2).tolist())
+    return flat, sorted(moving)
+
+
+def _ranges(part: Predictor) -> Floats:
+    highest, lowest = part.matrix.max(axis=0), part.matrix.min(axis=0)
+    return np.where(highest > lowest, highest - lowest, np.abs(highest))
+
+
+def boundary_notes(model: Model, values: Floats, singular: list[int], unbounded: list[int], held: list[int]) -> list[str]:
+    def names(indices: list[int], *components: str) -> list[str]:
+        return [model.parameters[index].term for index in indices if model.parameters[index].component in components]
+
+    notes = []
+    for component, where in (("ranef", ""), ("zi_ranef", " in the zero part")):
+        terms = names(singular, component)
+        if sds := [term for term in terms if term.startswith("sd(")]:
+            notes.append(
+                f"{_listed(sds)}{where}: estimated at 0, as the groups differ no more than chance explains. The other "
+                "estimates and their errors are valid. The prior ranef=gamma(1e8, 2.5) keeps an SD off 0."
+            )
+        if correlations := [term for term in terms if term.startswith("cor(")]:
+            notes.append(
+                f"{_listed(correlations)}{where}: the covariance is singular, so the data cannot tell these effects "
+                "apart. The fixed effects and their errors are valid. Try || for |, or the prior ranef_cor=lkj(2)."
+            )
+    if terms := names(unbounded, "cond"):
+        cause = "their rows are perfectly separated" if model.family.link == "logit" else "their rows hold only zeros"
+        cause = "their rows hold only the smallest count" if model.family.truncated else cause
+        notes.append(
+            f"No finite estimate for {_listed(terms)}{_baselines(model, terms)}: {cause}, or say nothing "
+            "about them. The prior fixef=normal(0, 3) gives one."
+        )
+    if model.zi and (terms := names(unbounded, "zi")):
+        if model.zi.terms == (INTERCEPT,) and values[model.layout.zi.start] < 0:
+            notes.append("Zero inflation is estimated at 0: the counts need no extra zeros. The other estimates hold.")
+        else:
+            notes.append(
+                f"In the zero part, no finite estimate for {_listed(terms)}{_baselines(model, terms)}: the "
+                "chance of a structural zero runs to 0 or 1 there. The prior fixef_zi=normal(0, 3) gives one."
+            )
+    for name in names(unbounded, "disp"):
+        grows = values[-1] > 1
+        plain = model.family.plain_limit is not None and grows == (model.family.plain_limit > 0)
+        meaning = "the data show no overdispersion. The other estimates hold" if plain else "the data do not bound it"
+        notes.append(f"{name} runs to {'infinity' if grows else 0}: {meaning}.")
+    if terms := names([index for index in unbounded if index not in singular], "ranef", "zi_ranef"):
+        notes.append(f"The data say nothing about {_listed(terms)}: the likelihood is flat there.")
+    if held:
+        notes.append(f"{_listed([model.parameters[index].term for index in held])}: at a limit of the prior.")
+    return notes
+
+
+def _listed(terms: list[str]) -> str:
+    return ", ".join(terms[:25]) + (f" and {len(terms) - 25} more" if len(terms) > 25 else "")
+
+
+def _baselines(model: Model, terms: list[str]) -> str:
+    """A baseline level has no term of its own: when it runs off, the intercept and all the other levels move instead."""
+    blamed = [
+        f"{factor} = {levels[0]}"
+        for factor, levels in model.factors.items()
+        if INTERCEPT in terms and all(f"{factor}{level}" in terms for level in levels[1:])
+    ]
+    return f" (see the baseline level, {' and '.join(blamed)})" if blamed else ""

@@ -1,0 +1,61 @@
+"""The dense solver: builds the rows-by-effects matrix and factors the whole Hessian. Cost: rows x effects²."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.engine.laplace.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, cross_product, lapack_for
+from glmmbench.engine.linear import SECOND, Span, part_count
+from glmmbench.engine.table import Table
+from glmmbench.jit import routine
+from glmmbench.model.parts import Floats
+
+LARGEST_MATRIX = 200_000_000  # cells of the rows-by-effects matrix, of which there are two
+
+
+class Dense(NamedTuple):
+    lapack: Lapack
+    design: Floats
+    """Effects by rows; with a zero part, the rows of its predictor follow those of the count's."""
+    weighted: Floats
+    factor: Floats
+    inverse: Floats
+
+
+def build(table: Table, parts: int) -> Dense:
+    rows, effects = table.bounds[-1]
+    shape = effects, parts * rows
+    return Dense(lapack_for(*shape), np.zeros(shape), np.zeros(shape), np.empty(effects**2), np.empty(effects**2))
+
+
+@routine
+def factorise(solver: Dense, table: Table, span: Span, out: Floats, loaded: Floats) -> tuple[float, float]:
+    rows, effects = span[1], span[3]
+    for slot in range(len(table.index)):
+        own = table.slot_parts[slot]
+        for i in range(rows):
+            effect = table.index[slot, i]
+            solver.design[effect, own * rows + i] = loaded[slot, i]
+            for part in range(part_count(out)):
+                solver.weighted[effect, part * rows + i] = -out[SECOND[own, part], i] * loaded[slot, i]
+    cross_product(solver.lapack, solver.design, solver.weighted, solver.factor)
+    for j in range(effects):
+        solver.factor[j * effects + j] += 1.0
+    return cholesky(solver.lapack, solver.factor)
+
+
+@routine
+def solve(solver: Dense, span: Span, vector: Floats) -> None:
+    cholesky_solve(solver.factor, vector)
+
+
+@routine
+def invert(solver: Dense, span: Span) -> None:
+    cholesky_invert(solver.lapack, solver.factor, solver.inverse)
+
+
+@routine
+def inverse_entries(solver: Dense, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
+    for i in range(span[1]):
+        first, second = np.int64(table.index[a, i]), np.int64(table.index[b, i])
+        entries[i] = solver.inverse[min(first, second) * span[3] + max(first, second)]

@@ -1,0 +1,61 @@
+"""Maximum likelihood, or the MAP, by the Laplace approximation. Without random effects it is exact."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from glmmbench.contract import Fit
+from glmmbench.engine.coordinates import Coordinates
+from glmmbench.engine.laplace.objective import LaplaceObjective
+from glmmbench.engine.laplace.solver import SolverName
+from glmmbench.engine.result import NOT_CONVERGED, log_likelihood, to_fit
+from glmmbench.engine.search import Search
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Floats
+
+_SPIKES = (
+    " With zero inflation, a random effect can have two modes, and the Laplace approximation then breaks down. "
+    "Try `mcmc`, `quadrature`, or a negative binomial family in place of an observation-level effect."
+)
+
+
+def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1, start: Floats | None = None) -> Fit:
+    """`solver` is picked by structure unless given. With `start`, finds the optimum nearest to those values."""
+    objective = LaplaceObjective(model, solver, threads)
+    search = Search(objective)
+    found = search.best(start)
+    details: dict[str, object] = {"evaluations": objective.evaluations}
+    if model.layout.blocks:
+        details["solver"] = objective.solver_name
+    may_spike = bool(model.zi and model.layout.blocks) and not model.family.truncated
+    return to_fit(search, found, details, NOT_CONVERGED + _SPIKES * may_spike)
+
+
+def laplace_evaluator(model: Model, threads: int = 1) -> Callable[[Floats], tuple[float, Floats]]:
+    """values -> the log-likelihood without priors, and its gradient. Minus infinity at a rejected spike.
+
+    The gradient is NaN for the SDs and correlations of a term whose covariance is singular.
+    """
+    objective = LaplaceObjective(model, threads=threads)
+    coordinates, near = Coordinates(objective.prepared), None
+    layout = model.layout
+    groups = [slice(layout.zi.stop), *(block.parameters for block in layout.blocks)]
+    groups += [] if layout.dispersion is None else [slice(layout.dispersion, None)]
+
+    def evaluate(values: Floats) -> tuple[float, Floats]:
+        nonlocal near
+        point = objective.evaluate(coordinates.from_values(values), near, 1e-9)
+        gradient = np.full(len(values), np.nan)
+        if not np.isfinite(point.value):
+            return -np.inf, gradient
+        near, jacobian = point, coordinates.to_values(point.x)[1]
+        for group in groups:
+            if group is groups[0] or np.linalg.cond(jacobian[group, group]) < 1e12:
+                gradient[group] = -np.linalg.solve(jacobian[group, group].T, point.gradient[group])
+        return log_likelihood(objective.prepared, point.value), gradient
+
+    return evaluate
+
+
+def laplace_loglik(model: Model, values: Floats) -> float:
+    return laplace_evaluator(model)(values)[0]

@@ -1,0 +1,104 @@
+"""SciPy's BLAS and LAPACK, called by address from compiled code that allocates nothing."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import get_cython_function_address, intrinsic
+from numpy.typing import NDArray
+
+from glmmbench.engine.vectors import add_scaled, dot
+from glmmbench.jit import routine
+from glmmbench.model.parts import Floats
+
+# Fortran takes every argument by reference, so they are kept in one array.
+_SIZE, _DEPTH, _INFO, _LOWER, _PLAIN, _TRANSPOSED = range(6)
+_ONE_AND_ZERO = np.array([1.0, 0.0])
+
+
+class Lapack(NamedTuple):
+    """Routines for one square, column-major matrix of which the lower triangle counts."""
+
+    potrf: int
+    potri: int
+    gemm: int
+    arguments: NDArray[np.int32]
+
+
+@cache
+def _addresses() -> tuple[int, int, int]:
+    lapack, blas = "scipy.linalg.cython_lapack", "scipy.linalg.cython_blas"
+    address = get_cython_function_address
+    return address(lapack, "dpotrf"), address(lapack, "dpotri"), address(blas, "dgemm")
+
+
+def lapack_for(size: int, depth: int = 0) -> Lapack:
+    letters = np.frombuffer(b"LLLLNNNNTTTT", np.int32)
+    return Lapack(*_addresses(), np.array([size, depth, 0, *letters], np.int32))
+
+
+@intrinsic
+def _call(_context: Any, address: Any, pointers: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = ir.IntType(8).as_pointer()
+        function = builder.inttoptr(values[0], ir.FunctionType(ir.VoidType(), [pointer] * len(pointers)).as_pointer())
+        builder.call(function, [builder.inttoptr(builder.extract_value(values[1], k), pointer) for k in range(len(pointers))])
+        return context.get_dummy_value()
+
+    return types.void(types.intp, pointers), generate
+
+
+@routine
+def _argument(lapack: Lapack, position: int) -> int:
+    return lapack.arguments[position:].ctypes.data
+
+
+@routine
+def _in_place(lapack: Lapack, function: int, matrix: Floats) -> None:
+    size = _argument(lapack, _SIZE)
+    _call(function, (_argument(lapack, _LOWER), size, matrix.ctypes.data, size, _argument(lapack, _INFO)))
+
+
+@routine
+def cholesky(lapack: Lapack, matrix: Floats) -> tuple[float, float]:
+    """Factor in place. Gives the log determinant and the smallest pivot, which is 0 unless it is positive definite."""
+    size = lapack.arguments[_SIZE]
+    log_determinant, smallest = 0.0, np.inf
+    if size:
+        _in_place(lapack, lapack.potrf, matrix)
+        if lapack.arguments[_INFO]:
+            return 0.0, 0.0
+    for j in range(size):
+        pivot = matrix[j * size + j] ** 2
+        log_determinant += np.log(pivot)
+        smallest = min(smallest, pivot)
+    return log_determinant, smallest
+
+
+@routine
+def cholesky_solve(factor: Floats, vector: Floats) -> None:
+    size = len(vector)
+    for j in range(size):
+        vector[j] /= factor[j * size + j]
+        add_scaled(vector[j + 1 :], factor[j * size + j + 1 :], -vector[j])
+    for j in range(size - 1, -1, -1):
+        vector[j] = (vector[j] - dot(vector[j + 1 :], factor[j * size + j + 1 :])) / factor[j * size + j]
+
+
+@routine
+def cholesky_invert(lapack: Lapack, factor: Floats, inverse: Floats) -> None:
+    for i in range(len(factor)):
+        inverse[i] = factor[i]
+    if len(factor):
+        _in_place(lapack, lapack.potri, inverse)
+
+
+@routine
+def cross_product(lapack: Lapack, left: Floats, right: Floats, product: Floats) -> None:
+    """product = left right', for C-ordered arrays of size by depth."""
+    size, depth = _argument(lapack, _SIZE), _argument(lapack, _DEPTH)
+    one, zero = _ONE_AND_ZERO.ctypes.data, _ONE_AND_ZERO[1:].ctypes.data
+    shape = _argument(lapack, _TRANSPOSED), _argument(lapack, _PLAIN), size, size, depth
+    _call(lapack.gemm, shape + (one, left.ctypes.data, depth, right.ctypes.data, depth, zero, product.ctypes.data, size))

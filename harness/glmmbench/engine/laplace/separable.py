@@ -1,0 +1,95 @@
+"""The separable solver: with one grouping factor the Hessian is one small block per group. Cost: rows.
+
+Each block is inverted in place by sweeping. All loops run over the groups innermost, so they vectorise at any width.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.engine.linear import SECOND, Span
+from glmmbench.engine.table import Table
+from glmmbench.engine.vectors import add_product, fill, set_scaled
+from glmmbench.jit import routine
+from glmmbench.model.parts import Floats
+from glmmbench.vector_math import log
+
+
+class Separable(NamedTuple):
+    blocks: Floats
+    """blocks[b, effect of slot a in group g] is entry (a, b) of that group's block, and later of its inverse."""
+    spare: Floats
+
+
+def build(table: Table, parts: int) -> Separable:
+    effects = table.bounds[-1, 1]
+    return Separable(np.empty((len(table.index), effects)), np.empty(effects))
+
+
+@routine
+def _of_slot(vector: Floats, span: Span, slots: int, slot: int) -> Floats:
+    groups = (span[3] - span[2]) // slots
+    return vector[span[2] + slot * groups : span[2] + (slot + 1) * groups]
+
+
+@routine
+def _entry(solver: Separable, span: Span, a: int, b: int) -> Floats:
+    """Entry (a, b) of every group's block. Only the lower triangle is kept."""
+    return _of_slot(solver.blocks[min(a, b)], span, len(solver.blocks), max(a, b))
+
+
+@routine
+def factorise(solver: Separable, table: Table, span: Span, out: Floats, loaded: Floats) -> tuple[float, float]:
+    slots = len(solver.blocks)
+    for a in range(slots):
+        index = table.index[a, span[0] : span[1]]
+        for b in range(a + 1):
+            fill(_entry(solver, span, a, b), 1.0 if a == b else 0.0)
+            target, second = solver.blocks[b], out[SECOND[table.slot_parts[a], table.slot_parts[b]]]
+            for i in range(len(index)):
+                target[index[i]] -= second[i] * loaded[a, i] * loaded[b, i]
+    log_determinant, smallest = 0.0, np.inf
+    for k in range(slots):
+        pivots = _entry(solver, span, k, k)
+        for g in range(len(pivots)):
+            smallest = min(smallest, pivots[g])
+        if not smallest > 0.0:
+            return 0.0, 0.0
+        for g in range(len(pivots)):
+            log_determinant += log(pivots[g])
+            pivots[g] = -1.0 / pivots[g]
+        for a in range(slots):
+            if a != k:
+                scaled, column = _of_slot(solver.spare, span, slots, a), _entry(solver, span, a, k)
+                for g in range(len(pivots)):
+                    scaled[g] = -pivots[g] * column[g]
+                for b in range(a + 1):
+                    if b != k:
+                        add_product(_entry(solver, span, a, b), scaled, _entry(solver, span, b, k), -1.0)
+        for a in range(slots):
+            if a != k:
+                set_scaled(_entry(solver, span, a, k), _of_slot(solver.spare, span, slots, a), 1.0)
+    return log_determinant, smallest  # the sweeps leave minus the inverse
+
+
+@routine
+def solve(solver: Separable, span: Span, vector: Floats) -> None:
+    slots = len(solver.blocks)
+    set_scaled(solver.spare[span[2] : span[3]], vector[span[2] : span[3]], 1.0)
+    fill(vector[span[2] : span[3]], 0.0)
+    for a in range(slots):
+        for b in range(slots):
+            given = _of_slot(solver.spare, span, slots, b)
+            add_product(_of_slot(vector, span, slots, a), _entry(solver, span, a, b), given, -1.0)
+
+
+@routine
+def invert(solver: Separable, span: Span) -> None:
+    pass
+
+
+@routine
+def inverse_entries(solver: Separable, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
+    source, index = solver.blocks[b], table.index[a, span[0] : span[1]]
+    for i in range(len(index)):
+        entries[i] = -source[index[i]]

@@ -1,0 +1,61 @@
+"""The one interface of the three Hessian solvers.
+
+H = I - sum_i V_i' l''_i V_i is the curvature in a shard's standardised random effects, where V_i holds row i's loaded
+values and l'' its second derivatives in the predictors. Solvers see those numbers and nothing of the family.
+"""
+
+from types import ModuleType
+from typing import Any, Literal, TypeAlias
+
+from glmmbench.engine.laplace import dense, separable, sparse
+from glmmbench.engine.linear import Span
+from glmmbench.engine.shards import same_grouping
+from glmmbench.engine.table import Table
+from glmmbench.jit import by_first_argument
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Floats
+
+SolverName: TypeAlias = Literal["dense", "separable", "sparse"]
+Solver: TypeAlias = dense.Dense | separable.Separable | sparse.Sparse
+
+SOLVERS: dict[SolverName, ModuleType] = {"dense": dense, "separable": separable, "sparse": sparse}
+_CLASSES = {dense.Dense: dense, separable.Separable: separable, sparse.Sparse: sparse}
+
+
+def has_one_factor(model: Model) -> bool:
+    blocks = model.layout.blocks
+    return all(same_grouping(block.term, blocks[0].term) for block in blocks[1:])
+
+
+def obstacle(model: Model, solver: SolverName) -> str | None:
+    """Why this solver cannot take the model."""
+    if solver == "separable" and not has_one_factor(model):
+        return "the Hessian separates into blocks only with a single grouping factor"
+    effects = sum(len(block.term.levels) * len(block.term.columns) for block in model.layout.blocks)
+    if solver == "dense" and effects * max(effects, model.nobs * (1 + (model.zi is not None))) > dense.LARGEST_MATRIX:
+        return f"the matrix of {model.nobs:,} rows by {effects:,} effects would pass {dense.LARGEST_MATRIX:,} cells"
+    return None
+
+
+def _per_solver(interface: Any) -> Any:
+    return by_first_argument(interface, {kind: getattr(home, interface.__name__) for kind, home in _CLASSES.items()})
+
+
+@_per_solver
+def factorise(solver: Solver, table: Table, span: Span, out: Floats, loaded: Floats) -> None:
+    """Build and factor H. Gives log det H and the smallest pivot, which is 0 unless H is positive definite."""
+
+
+@_per_solver
+def solve(solver: Solver, span: Span, vector: Floats) -> None:
+    """Multiply the shard's part of `vector` by the inverse of H, in place."""
+
+
+@_per_solver
+def invert(solver: Solver, span: Span) -> None:
+    """Get ready for `inverse_entries`."""
+
+
+@_per_solver
+def inverse_entries(solver: Solver, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
+    """For each row, the entry of the inverse of H between its effects in slots a and b, where a >= b."""

@@ -1,0 +1,131 @@
+"""The sparse solver: an ordered sparse Cholesky factor, for any structure of random effects.
+
+Effects are ordered by factor, the one with most levels first. Nested factors then cause no fill at all. Crossed ones
+fill the last columns, and from where the factor is mostly full it is held as a dense tail and given to LAPACK. The head
+is factored as L D L'. The entries of the inverse that the gradient needs lie on the factor's own pattern, and come from
+Takahashi's recurrence: for each column j from the last, S[a, j] = -sum_b S[a, b] L[b, j].
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.engine.laplace.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
+from glmmbench.engine.laplace.pattern import analyse
+from glmmbench.engine.linear import SECOND, Span
+from glmmbench.engine.table import Table
+from glmmbench.engine.vectors import Indices, Integers, fill
+from glmmbench.jit import routine
+from glmmbench.model.parts import Floats
+
+
+class Sparse(NamedTuple):
+    lapack: Lapack
+    head: int
+    starts: Integers
+    """Where each column's diagonal is stored. In the tail, entry (r, j) follows it by r - j."""
+    rows: Indices
+    places: Indices
+    """For each pair of slots and each row: where its entry of the Hessian is stored."""
+    factor: Floats
+    inverse: Floats
+
+
+def build(table: Table, parts: int) -> Sparse:
+    head, starts, rows, places = analyse(table.index, int(table.bounds[-1, 1]), len(table.bounds) == 2)
+    size = starts[-1]
+    return Sparse(lapack_for(len(starts) - 1 - head), head, starts, rows, places, np.empty(size), np.empty(size))
+
+
+@routine
+def _tail(solver: Sparse, values: Floats) -> Floats:
+    return values[solver.starts[solver.head] :]
+
+
+@routine
+def factorise(solver: Sparse, table: Table, span: Span, out: Floats, loaded: Floats) -> tuple[float, float]:
+    values, starts, rows = solver.factor, solver.starts, solver.rows
+    fill(values[starts[span[2]] : starts[span[3]]], 0.0)
+    for j in range(span[2], span[3]):
+        values[starts[j]] = 1.0
+    for a in range(len(table.index)):
+        for b in range(a + 1):
+            places = solver.places[a * (a + 1) // 2 + b, span[0] : span[1]]
+            second = out[SECOND[table.slot_parts[a], table.slot_parts[b]]]
+            for i in range(len(places)):
+                values[places[i]] -= second[i] * loaded[a, i] * loaded[b, i]
+    log_determinant, smallest = 0.0, np.inf
+    for j in range(span[2], min(span[3], solver.head)):
+        pivot = values[starts[j]]
+        if not pivot > 0.0:
+            return 0.0, 0.0
+        log_determinant += np.log(pivot)
+        smallest = min(smallest, pivot)
+        for b in range(starts[j] + 1, starts[j + 1]):
+            column, multiplier = np.int64(rows[b]), values[b] / pivot
+            below, entries = rows[b : starts[j + 1]], values[b:]
+            if column >= solver.head:
+                target = values[starts[column] - column :]
+                for a in range(len(below)):
+                    target[below[a]] -= entries[a] * multiplier
+            else:
+                place = starts[column]
+                for a in range(len(below)):
+                    while rows[place] != below[a]:
+                        place += 1
+                    values[place] -= entries[a] * multiplier
+            values[b] = multiplier
+    tail_determinant, tail_smallest = cholesky(solver.lapack, _tail(solver, values))
+    return log_determinant + tail_determinant, min(smallest, tail_smallest)
+
+
+@routine
+def solve(solver: Sparse, span: Span, vector: Floats) -> None:
+    values, starts, last = solver.factor, solver.starts, min(span[3], solver.head)
+    for j in range(span[2], last):
+        below, entries, own = solver.rows[starts[j] + 1 : starts[j + 1]], values[starts[j] + 1 :], vector[j]
+        for a in range(len(below)):
+            vector[below[a]] -= entries[a] * own
+    cholesky_solve(_tail(solver, values), vector[solver.head :])
+    for j in range(last - 1, span[2] - 1, -1):
+        below, entries = solver.rows[starts[j] + 1 : starts[j + 1]], values[starts[j] + 1 :]
+        own = vector[j] / values[starts[j]]
+        for a in range(len(below)):
+            own -= entries[a] * vector[below[a]]
+        vector[j] = own
+
+
+@routine
+def invert(solver: Sparse, span: Span) -> None:
+    values, inverse, starts, rows = solver.factor, solver.inverse, solver.starts, solver.rows
+    cholesky_invert(solver.lapack, _tail(solver, values), _tail(solver, inverse))
+    for j in range(min(span[3], solver.head) - 1, span[2] - 1, -1):
+        fill(inverse[starts[j] : starts[j + 1]], 0.0)
+        diagonal = 1.0 / values[starts[j]]
+        for b in range(starts[j] + 1, starts[j + 1]):
+            column, multiplier = np.int64(rows[b]), values[b]
+            below, entries, result = rows[b + 1 : starts[j + 1]], values[b + 1 :], inverse[b + 1 :]
+            place = starts[column]
+            own = inverse[b] - inverse[place] * multiplier
+            if column >= solver.head:
+                source = inverse[place - column :]
+                for a in range(len(below)):
+                    known = source[below[a]]
+                    result[a] -= known * multiplier
+                    own -= known * entries[a]
+            else:
+                for a in range(len(below)):
+                    while rows[place] != below[a]:
+                        place += 1
+                    result[a] -= inverse[place] * multiplier
+                    own -= inverse[place] * entries[a]
+            inverse[b] = own
+            diagonal -= own * multiplier
+        inverse[starts[j]] = diagonal
+
+
+@routine
+def inverse_entries(solver: Sparse, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
+    places = solver.places[a * (a + 1) // 2 + b, span[0] : span[1]]
+    for i in range(len(places)):
+        entries[i] = solver.inverse[places[i]]

@@ -1,0 +1,102 @@
+"""The search for a model's best optimum: starting points, restarts, and priors with limits."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from glmmbench.engine.coordinates import Coordinates
+from glmmbench.engine.newton import Objective, Optimum, Point, minimise
+from glmmbench.engine.penalty import Penalised, Spring
+from glmmbench.engine.priors import inside_support, prior_table, without_limits
+from glmmbench.engine.starts import first_start, other_starts
+from glmmbench.engine.table import Prepared
+from glmmbench.model.parts import Floats
+
+_MANY_ROWS = 20_000  # with this many, rival optima were never met unless the first fit ended at a boundary
+_BETTER = 1e-6
+
+
+class Likelihood(Objective, Protocol):
+    prepared: Prepared
+
+    def warm_start(self, x: Floats, coordinates: Coordinates) -> Point:
+        """A point from which to minimise: x itself, or a better one if that can be had cheaply."""
+
+
+class Found(NamedTuple):
+    optimum: Optimum
+    penalty: float
+    """The part of the optimum's value that is not the likelihood."""
+    held: tuple[Spring, ...]
+    """The parameters that press against a limit of their prior."""
+
+
+class Search:
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.prepared, self.model = likelihood, likelihood.prepared, likelihood.prepared.model
+        self.coordinates = Coordinates(self.prepared)
+        self._priors = prior_table(self.model.priors)
+
+    def best(self, start: Floats | None = None) -> Found:
+        """The best optimum from our own starts, or the one nearest to the reported values `start`."""
+        if start is not None:
+            return self.descend(self.resume(start))
+        found = self.descend(first_start(self.prepared, self.coordinates), warm=not self.model.priors)
+        if self._may_have_rivals(found.optimum):
+            for x in other_starts(self.prepared, self.coordinates, found.optimum.point.x):
+                found = _better(found, self.descend(x, warm=not self.model.priors))
+        return found
+
+    def resume(self, values: Floats) -> Floats:
+        """x for these values, moved off the flat far reaches, from where no gradient leads back."""
+        x = self.coordinates.from_values(values)
+        for column in self.coordinates.factor_columns:
+            x[column[0]] = max(x[column[0]], 0.02)
+        if self.model.family.plain_limit is not None:
+            x[-1] = min(x[-1], 12.0) if self.model.family.plain_limit else max(x[-1], -8.0)
+        return x
+
+    def descend(
+        self, x: Floats, springs: tuple[Spring, ...] = (), near: Point | None = None, warm: bool = False
+    ) -> Found:
+        """The optimum below x. A prior's limits are ignored at first, and any value found past one is then held at it."""
+        columns = self.coordinates.factor_columns
+        if not springs and not self.model.priors:
+            start = self.likelihood.warm_start(x, self.coordinates) if warm else self.likelihood.evaluate(x, near, 1e-3)
+            return Found(minimise(self.likelihood, start, columns), 0.0, ())
+        priors, lower, upper = without_limits(self._priors, len(x))
+        values = self.coordinates.to_values(x)[0]
+        if not np.array_equal(feasible := inside_support(priors, values), values):
+            x = self.coordinates.from_values(feasible)
+        held: dict[int, Spring] = {}
+        for _ in range(2 * len(x) + 1):
+            objective = Penalised(self.likelihood, self.coordinates, priors, (*springs, *held.values()))
+            optimum = minimise(objective, objective.evaluate(x, near, 1e-3), columns)
+            near, x = optimum.point, optimum.point.x
+            values, jacobian = self.coordinates.to_values(x)
+            outside = np.flatnonzero((values < lower) | (values > upper)).tolist()
+            if set(outside) == set(held):
+                return Found(optimum, objective.penalty(values)[0], tuple(held.values()))
+            limits, gives = np.clip(values, lower, upper), 1e-4 * np.linalg.norm(jacobian, axis=1) / np.sqrt(len(self.model.y))
+            held = {index: Spring(index, limits[index], gives[index]) for index in outside}
+        return Found(optimum._replace(converged=False), objective.penalty(values)[0], ())
+
+    def _may_have_rivals(self, optimum: Optimum) -> bool:
+        model = self.model
+        is_mixture = model.zi is not None and not model.family.truncated
+        if not optimum.converged:
+            return True
+        variances = len(self.coordinates.factor_columns) + (model.family.dispersion is not None)
+        at_boundary = optimum.curvatures[:1].sum() < 1e-2 or any(
+            abs(optimum.point.x[column[0]]) < 1e-2 for column in self.coordinates.factor_columns
+        )
+        if at_boundary:
+            return is_mixture or variances > 1
+        return is_mixture and model.nobs < _MANY_ROWS and (variances > 1 or model.family.dispersion is not None or len(model.zi.terms) > 1)
+
+
+def _better(first: Found, second: Found) -> Found:
+    """The lower of two optima; a converged one gives way only to another."""
+    if first.optimum.converged != second.optimum.converged:
+        return first if first.optimum.converged else second
+    return first if first.optimum.point.value <= second.optimum.point.value + _BETTER else second

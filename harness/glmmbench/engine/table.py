@@ -1,0 +1,206 @@
+"""A model's numbers as the likelihood engines read them: rows in shard order, and columns made orthonormal.
+
+On orthonormal columns a unit step in any direction moves the linear predictor by about 1, so one set of starting
+values, step limits and tolerances serves a raw year or an area in square metres as well as a standardised column.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf
+
+from glmmbench.engine.shards import split
+from glmmbench.engine.threads import in_lanes
+from glmmbench.engine.vectors import Indices, Integers, add_scaled, dot
+from glmmbench.jit import kernel
+from glmmbench.model.model import Model
+from glmmbench.model.parts import INTERCEPT, Floats, RandomTerm
+
+RESPONSE, ONES, ABSENT = 0, 1, -1  # lines of the table
+COUNT_PART, ZERO_PART, DISPERSION = range(3)  # what a parameter acts on
+LINE, CHANNEL, SLOT, SOURCE_SLOT = range(4)  # the columns of `Table.parameters`
+
+_LANE_CELLS = 60_000  # less work than this does not pay for waking a thread
+_NO_ENTRIES = np.zeros(0, np.int64), np.zeros(0, np.uint32), np.zeros(0)
+
+
+class Table(NamedTuple):
+    family: int
+    lines: Floats
+    """One line per column of numbers: the response, ones, and whatever else the fields below point at."""
+    trials_line: int
+    weights_line: int
+    offset_lines: tuple[int, int]
+    parameters: Integers
+    """For each parameter: its line and its channel and, for an entry L[r, s] of a covariance factor, slots s and r."""
+    index: Indices
+    """Slots by rows: the effect that each row takes in each slot. A slot is one column of one random term."""
+    slot_parts: Integers
+    bounds: Integers
+    entry_starts: Integers
+    entry_parameters: Indices
+    entry_values: Floats
+    """Mostly empty columns, such as a large factor's, have no line: they are held row by row in these three."""
+
+
+class Basis(NamedTuple):
+    """The user's columns `dense` are `mixing` times the table's, and the others are `scales` times the table's."""
+
+    mixing: Floats
+    dense: Integers | slice
+    scales: Floats | None = None
+
+
+class Prepared:
+    """The table, with what is needed to get back to the user's scale."""
+
+    def __init__(self, model: Model, threads: int = 1, whole: bool = False, weights: Floats | None = None) -> None:
+        self.model = model
+        self.order, bounds, self.numbers = split(model, whole)
+        self._sources: list[tuple[Floats | None, float]] = [(model.y, 0.0), (None, 0.0)]
+        self._groups: list[tuple[list[int], Floats]] = []
+        self._sparse: list[tuple[int, Floats]] = []
+        parts = [model.cond] if model.zi is None else [model.cond, model.zi]
+        parameters: list[tuple[int, int, int, int]] = []
+        for channel, part in enumerate(parts):
+            lines = self._add_columns(part.matrix, part.terms, len(parameters))
+            parameters += [(line, channel, ABSENT, ABSENT) for line in lines]
+        slots: list[tuple[RandomTerm, int]] = []
+        for term, in_zero_part, _ in model.layout.blocks:
+            lines, first = self._add_columns(term.matrix, term.columns), len(slots)
+            entries = [(column, column) for column in range(len(lines))] + term.pairs
+            parameters += [(lines[r], int(in_zero_part), first + s, first + r) for s, r in entries]
+            slots += [(term, int(in_zero_part))] * len(lines)
+        if model.family.dispersion:
+            parameters.append((ONES, DISPERSION, ABSENT, ABSENT))
+        offsets = [self._add_line(part.offset) if part.offset.any() else ABSENT for part in parts]
+        trials_line = self._add_line(model.trials) if model.family.link == "logit" else ONES
+        weights_line = ABSENT if weights is None else self._add_line(weights)
+
+        shards, cells = len(bounds) - 1, model.nobs * (len(parameters) + 4 * len(slots))
+        self.lanes = max(1, min(threads, shards, cells // _LANE_CELLS))
+        lines_of_rows = np.empty((len(self._sources), model.nobs))
+        index = np.empty((len(slots), model.nobs), np.uint32)
+        in_lanes(lambda lane: self._copy(lines_of_rows, index, [term for term, _ in slots], lane), self.lanes)
+        self.bases = [self._orthonormalise(lines_of_rows, bounds, lines, shifts) for lines, shifts in self._groups]
+        self.centre, self.spread = self._standardise_response(lines_of_rows, offsets[0])
+        self.table = Table(
+            model.family.kernel(),
+            lines_of_rows,
+            trials_line,
+            weights_line,
+            (offsets[0], offsets[1] if len(parts) == 2 else ABSENT),
+            np.array(parameters, np.int64).reshape(-1, 4),
+            index,
+            np.array([part for _, part in slots], np.int64),
+            bounds,
+            *(self._sparse_entries() if self._sparse else _NO_ENTRIES),
+        )
+
+    def _add_line(self, values: Floats, shift: float = 0.0) -> int:
+        self._sources.append((values, shift))
+        return len(self._sources) - 1
+
+    def _add_columns(self, matrix: Floats, names: tuple[str, ...], first_parameter: int | None = None) -> list[int]:
+        """Each column's line. Beside an intercept, a column is first shifted by a typical value to keep its digits."""
+        rows, width = matrix.shape
+        has_intercept = names[:1] == (INTERCEPT,)
+        shifts = matrix[0].copy() if has_intercept else np.zeros(width)
+        lines = [ONES] * has_intercept
+        shifts[: len(lines)] = 0.0
+        may_be_sparse = first_parameter is not None and width > 16 and rows > 2000
+        for column in range(len(lines), width):
+            values = matrix[:, column]
+            if may_be_sparse and np.count_nonzero(values[:: rows // 499]) < 25 and values.any():
+                self._sparse.append(((first_parameter or 0) + column, values))
+                lines.append(ABSENT)
+            else:
+                lines.append(self._add_line(values, shifts[column]))
+        self._groups.append((lines, shifts))
+        return lines
+
+    def _copy(self, lines: Floats, index: Indices, terms: list[RandomTerm], lane: int) -> None:
+        for line in range(lane, len(lines), self.lanes):
+            values, shift = self._sources[line]
+            if values is None:
+                lines[line] = 1.0
+            elif self.order is None:
+                np.subtract(values, shift, out=lines[line])
+            else:
+                values.take(self.order, out=lines[line], mode="wrap")  # the default mode buffers its output
+                lines[line] -= shift
+        for slot in range(self.lanes - 1 - lane, len(terms), self.lanes):
+            codes = terms[slot].codes if self.order is None else terms[slot].codes.take(self.order)
+            self.numbers[slot].take(codes, out=index[slot], mode="wrap")
+
+    def _orthonormalise(self, table: Floats, bounds: Integers, lines: list[int], shifts: Floats) -> Basis:
+        if lines in ([], [ONES]):
+            return Basis(np.ones((len(lines), len(lines))), slice(None))
+        chosen = np.array(lines)
+        dense = np.flatnonzero(chosen != ABSENT) if self._sparse else slice(None)
+        chosen, rows = chosen[dense], table.shape[1]
+        cuts = [rows * lane // self.lanes for lane in range(self.lanes + 1)]
+        products = np.zeros((self.lanes, len(chosen), len(chosen)))
+        in_lanes(lambda lane: _cross_products(table, chosen, cuts[lane], cuts[lane + 1], products[lane]), self.lanes)
+        mixing = np.ascontiguousarray(dpotrf(products.sum(0) / rows, lower=1)[0]) if len(chosen) else products[0]
+        in_lanes(lambda lane: _unmix(table, chosen, cuts[lane], cuts[lane + 1], mixing), self.lanes)
+        mixing[:, :1] += shifts[dense, None]
+        return Basis(mixing, dense, np.ones(len(lines)) if self._sparse else None)
+
+    def _standardise_response(self, lines: Floats, offset_line: int) -> tuple[float, float]:
+        """Only an identity link leaves the response's units in the parameters."""
+        if self.model.family.link != "identity":
+            return 0.0, 1.0
+        if offset_line != ABSENT:
+            lines[RESPONSE] -= lines[offset_line]
+            lines[offset_line] = 0.0
+        centre = float(lines[RESPONSE].mean()) if self.model.cond.terms[:1] == (INTERCEPT,) else 0.0
+        lines[RESPONSE] -= centre
+        spread = float(np.sqrt(np.square(lines[RESPONSE]).mean())) or 1.0
+        lines[RESPONSE] /= spread
+        return centre, spread
+
+    def _sparse_entries(self) -> tuple[Integers, Indices, Floats]:
+        rows, parameters, entries = [], [], []
+        count_terms = len(self.model.cond.terms)
+        for parameter, values in self._sparse:
+            rows.append(np.flatnonzero(values != 0))
+            scale = np.abs(values[rows[-1]]).max()
+            scales = self.bases[parameter >= count_terms].scales
+            assert scales is not None
+            scales[parameter - count_terms * (parameter >= count_terms)] = scale
+            entries.append(values[rows[-1]] / scale)
+            parameters.append(np.full(len(rows[-1]), parameter, np.uint32))
+        places = np.concatenate(rows)
+        if self.order is not None:
+            position = np.empty_like(self.order)
+            position[self.order] = np.arange(len(position))
+            places = position[places]
+        by_row = np.argsort(places, kind="stable")
+        starts = np.append(0, np.bincount(places, minlength=self.model.nobs).cumsum())
+        return starts, np.concatenate(parameters)[by_row], np.concatenate(entries)[by_row]
+
+
+@kernel
+def _cross_products(table: Floats, lines: Integers, first: int, last: int, products: Floats) -> None:
+    for lo in range(first, last, 1024):
+        hi = min(lo + 1024, last)
+        for j in range(len(lines)):
+            for k in range(j + 1):
+                products[j, k] += dot(table[lines[j], lo:hi], table[lines[k], lo:hi])
+    for j in range(len(lines)):
+        if lines[j] != ONES:  # keeps the factor finite if columns coincide, which the fit then reports as flat
+            products[j, j] = products[j, j] * (1.0 + 1e-14) + 1e-200
+
+
+@kernel
+def _unmix(table: Floats, lines: Integers, first: int, last: int, mixing: Floats) -> None:
+    for lo in range(first, last, 1024):
+        hi = min(lo + 1024, last)
+        for j in range(len(lines)):
+            if lines[j] != ONES:
+                column = table[lines[j], lo:hi]
+                for k in range(j):
+                    add_scaled(column, table[lines[k], lo:hi], -mixing[j, k])
+                for i in range(len(column)):
+                    column[i] *= 1.0 / mixing[j, j]

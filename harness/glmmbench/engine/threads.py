@@ -1,0 +1,23 @@
+"""Runs compiled work on several threads. The kernels release the GIL, so plain Python threads are enough."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One per process, since a fork leaves the threads behind."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="glmmbench")
+
+
+def in_lanes(task: Callable[[int], Result], lanes: int) -> list[Result]:
+    """task(0), ..., task(lanes - 1), side by side."""
+    if lanes == 1:
+        return [task(0)]
+    others = [_pool(os.getpid()).submit(task, lane) for lane in range(1, lanes)]
+    return [task(0), *(future.result() for future in others)]

@@ -1,0 +1,168 @@
+"""A look at the data before any fit: where and when they were taken, and how they spread over the factors."""
+
+import numpy as np
+
+from glmmbench.judge.analysis.columns import Column, Columns
+from glmmbench.judge.analysis.layers import group_means, layer, thinned
+from glmmbench.judge.analysis.prose import listed, number
+from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS, bins_of
+from glmmbench.judge.exhibit import Exhibit, Panel
+from glmmbench.model.parts import Floats
+
+MOST_TIMES = 60
+MOST_SITES = 500
+MOST_LEVELS = 30
+MOST_FACTORS = 6
+MOST_ANOMALIES = 3
+
+
+def data_look(columns: Columns, private: bool) -> list[Exhibit]:
+    exhibits = [
+        site_map(columns, private),
+        over_time(columns, private),
+        anomalies(columns, private),
+        rows_per_level(columns),
+    ]
+    return [exhibit for exhibit in exhibits if exhibit]
+
+
+def _response(columns: Columns) -> Column:
+    model = columns.model
+    return Column("proportion" if model.family.link == "logit" else model.response, model.y / model.trials)
+
+
+def _measurements(columns: Columns) -> list[Column]:
+    """The model's numeric covariates, other than time and place."""
+    named = {columns.time_name, *(columns.coordinate_names or ())}
+    return [column for column in columns.inside if column.levels is None and column.name not in named]
+
+
+def site_map(columns: Columns, private: bool) -> Exhibit | None:
+    if columns.coordinates is None or columns.site is None:
+        return None
+    across, up = columns.coordinates
+    known = ~np.isnan(columns.site.values + across.values + up.values)
+    _, codes, sizes = np.unique(columns.site.values[known], return_inverse=True, return_counts=True)
+    shown = np.flatnonzero(sizes >= (FEWEST_PRIVATE_ROWS if private else 1))
+    if not shown.size:
+        return None
+    x, y = (group_means(codes, axis.values[known]) for axis in (across, up))
+    shown = shown[thinned(x[shown], y[shown], limit=MOST_SITES)]
+
+    def panel(size: tuple[str, Floats], shade: tuple[str, Floats] | None) -> Panel:
+        colours = {} if shade is None else {"shade_label": shade[0], "shade": shade[1][shown]}
+        points = layer("points", x=x[shown], y=y[shown], size_label=size[0], size=size[1][shown], **colours)
+        title = f"Size: {size[0]}" + ("" if shade is None else f"; colour: {shade[0]}")
+        return Panel(layers=[points], title=title, x_label=across.name, y_label=up.name)
+
+    means = [
+        (f"mean {column.name}", group_means(codes, column.values[known]))
+        for column in (_response(columns), *_measurements(columns)[:1])
+    ]
+    first = None
+    if columns.time is not None and columns.time.levels is None:
+        first = (f"first {columns.time.name}", np.full(len(sizes), np.nan))
+        np.fmin.at(first[1], codes, columns.time.values[known])
+    cut = f" {len(shown):,} of them are drawn." * (len(shown) < len(sizes))
+    return Exhibit(
+        key="map",
+        section="data",
+        title=f"Each {columns.site.name} on the map",
+        reading=f"The {len(sizes):,} places have from {sizes.min():,} to {sizes.max():,} rows each.{cut}",
+        panels=[panel(means[0], means[1] if len(means) > 1 else None), panel(("rows", sizes * 1.0), first)],
+    )
+
+
+def _by_time(time: Column, column: Column, private: bool) -> Panel:
+    known = ~np.isnan(time.values + column.values)
+    bins, values = bins_of(time.values[known], MOST_TIMES, private), column.values[known]
+    lower, upper = bins.quantiles(values, [0.25, 0.75])
+    layers = [
+        layer("band", x=bins.x, lower=lower, upper=upper, label="mean and quartiles"),
+        layer("line", x=bins.x, y=bins.means(values), label="mean and quartiles"),
+    ]
+    return Panel(layers=layers, x_label=time.name, y_label=column.name, categories=_time_names(time))
+
+
+def _time_names(time: Column) -> list[str]:
+    return list(time.levels) if time.levels is not None and len(time.levels) <= MOST_TIMES else []
+
+
+def over_time(columns: Columns, private: bool) -> Exhibit | None:
+    time, site = columns.time, columns.site
+    if time is None or len(times := np.unique(time.values[~np.isnan(time.values)])) < 2:
+        return None
+    known = ~np.isnan(time.values if site is None else time.values + site.values)
+    if len(times) > MOST_TIMES:  # equal steps, since bins of equally many rows would hide the effort
+        edges = np.linspace(times[0], times[-1], MOST_TIMES // 2 + 1)
+        times, codes = (edges[:-1] + edges[1:]) / 2, np.searchsorted(edges[1:-1], time.values[known])
+    else:
+        codes = np.searchsorted(times, time.values[known])
+    if site is not None:
+        codes = np.unique(site.values[known].astype(np.int64) * len(times) + codes) % len(times)
+    effort = np.bincount(codes, minlength=len(times))
+    counted = "Rows" if site is None else f"Levels of {site.name}"
+    bars = Panel(
+        layers=[layer("bars", x=times, y=effort, muted=True)],
+        x_label=time.name,
+        y_label=counted,
+        categories=_time_names(time),
+    )
+    response = _response(columns)
+    trend = _by_time(time, response, private)
+    reading = f"{counted} at one time run from {effort.min():,} to {effort.max():,}"
+    if means := [mean for mean in trend.layers[1].y if mean is not None]:
+        reading += f"; the mean {response.name} goes from {number(means[0])} at first to {number(means[-1])} at last"
+    title = f"Effort and {response.name} by {time.name}"
+    return Exhibit(key="over-time", section="data", title=title, reading=f"{reading}.", panels=[bars, trend])
+
+
+def anomalies(columns: Columns, private: bool) -> Exhibit | None:
+    """Each covariate less its site's mean: what is left is change over time, and not difference between sites."""
+    time, site = columns.time, columns.site
+    if time is None or site is None or np.isnan(time.values).all():
+        return None
+    codes = np.nan_to_num(site.values, nan=-1).astype(np.intp) + 1
+    panels, shares = [], []
+    for column in _measurements(columns):
+        within = column.values - group_means(codes, column.values)[codes]
+        if within.var() > 1e-9 * column.values.var() and len(panels) < MOST_ANOMALIES:
+            panels.append(_by_time(time, Column(f"{column.name} less its {site.name}'s mean", within), private))
+            panels[-1].layers.append(layer("hline", y=0, muted=True))
+            shares.append(f"{within.var() / column.values.var():.0%} of the variance of {column.name}")
+    if not panels:
+        return None
+    reading = f"{listed(shares)} lies within a {site.name}; the rest lies between them."
+    title = f"Anomalies from each {site.name}'s mean"
+    return Exhibit(key="anomalies", section="data", title=title, reading=reading, panels=panels)
+
+
+def rows_per_level(columns: Columns) -> Exhibit | None:
+    factors = [
+        (column.name, column.levels, np.bincount(column.values.astype(np.intp)))
+        for column in columns.inside
+        if column.levels is not None
+    ]
+    groups = {block.term.group: block.term for block in columns.model.layout.blocks}
+    factors += [
+        (name, term.levels, np.bincount(term.codes))
+        for name, term in groups.items()
+        if len(term.levels) < columns.model.nobs
+    ]
+    if not factors:
+        return None
+    panels = []
+    for name, levels, sizes in factors[:MOST_FACTORS]:
+        if len(sizes) <= MOST_LEVELS // 2:
+            bars = layer("bars", x=np.arange(len(sizes)), y=sizes, muted=True)
+            panels.append(Panel(layers=[bars], title=name, y_label="Rows", categories=list(levels), flip=len(sizes) > 4))
+        else:
+            ranks = np.unique(np.linspace(0, len(sizes) - 1, 2 * MOST_LEVELS).round().astype(int))
+            kind = "bars" if len(ranks) == len(sizes) else "line"
+            sized = layer(kind, x=ranks + 1, y=np.sort(sizes)[::-1][ranks], muted=True)  # type: ignore[arg-type]
+            panels.append(Panel(layers=[sized], title=name, x_label="Levels, largest first", y_label="Rows"))
+    name, levels, sizes = min(factors, key=lambda factor: factor[2].min())
+    reading = f"The thinnest level is {levels[sizes.argmin()]} of {name}, with {sizes.min():,} of {sizes.sum():,} rows."
+    if all(np.ptp(factor[2]) == 0 for factor in factors):
+        reading = "Within each factor, all levels have the same number of rows."
+    return Exhibit(key="levels", section="data", title="Rows per level", reading=reading, panels=panels)

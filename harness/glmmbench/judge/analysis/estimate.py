@@ -1,0 +1,74 @@
+"""The one fit of a model that its checks and interpretation rest on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from glmmbench.contract import Fit
+from glmmbench.engine.laplace.fit import fit_laplace
+from glmmbench.engine.predictors import linear_predictors, response_moments
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Floats
+
+USABLE = ("ok", "boundary")
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A converged Laplace fit, with nothing optional left."""
+
+    fit: Fit
+    model: Model
+    values: Floats
+    se: Floats
+    """NaN for a parameter at a boundary."""
+    covariance: Floats
+    """0 in place of what is not known."""
+
+    @property
+    def modes(self) -> list[Floats]:
+        return [effects.modes for effects in self.fit.effects]
+
+    @property
+    def residual_df(self) -> int:
+        """Rows less parameters. As in R, a dispersion is not counted."""
+        return self.model.nobs - len(self.values) + (self.model.layout.dispersion is not None)
+
+    @cached_property
+    def predictors(self) -> tuple[Floats, Floats | None]:
+        """(eta, zeta) at the conditional modes."""
+        return linear_predictors(self.model, self.values, self.modes)
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        return response_moments(self.model, self.values, *self.predictors)
+
+    @cached_property
+    def pearson(self) -> Floats:
+        return pearson_residuals(self.model.y, *self.moments)
+
+    @property
+    def dispersion_statistic(self) -> float:
+        return float(self.pearson @ self.pearson / self.residual_df) if self.residual_df > 0 else np.nan
+
+
+def pearson_residuals(y: Floats, mean: Floats, variance: Floats) -> Floats:
+    return (y - mean) / np.sqrt(np.maximum(variance, 1e-300))
+
+
+def estimate_from(fit: Fit) -> Estimate | None:
+    """None unless the fit converged."""
+    if fit.status not in USABLE or fit.estimates is None or fit.se is None or fit.covariance is None:
+        return None
+    se = fit.se.copy()
+    se[list(fit.at_boundary)] = np.nan
+    return Estimate(fit, fit.model, fit.estimates, se, np.nan_to_num(fit.covariance, posinf=0, neginf=0))
+
+
+def refit(model: Model, start: Floats | None = None) -> Estimate | None:
+    return estimate_from(fit_laplace(model, start=start))
+
+
+def parameter_labels(model: Model) -> list[str]:
+    return [f"zero part: {term}" if component.startswith("zi") else term for component, term in model.parameters]

@@ -1,0 +1,87 @@
+"""New rows at chosen values of the covariates, with the others held at typical ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from glmmbench.judge.analysis.columns import Column, Columns
+from glmmbench.model.parts import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Values are those of a `Column`: numbers, or indices of levels."""
+
+    columns: Columns
+
+    @cached_property
+    def covariates(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns.inside}
+
+    @cached_property
+    def typical(self) -> dict[str, float]:
+        """A factor's commonest level; a number's mean, or its median if only its own values are allowed."""
+        return {
+            name: float(np.bincount(column.values.astype(np.intp)).argmax())
+            if column.levels is not None
+            else float(np.quantile(column.values, 0.5, method="lower") if self.is_discrete(name) else column.values.mean())
+            for name, column in self.covariates.items()
+        }
+
+    def is_discrete(self, name: str) -> bool:
+        """Whether the formula may refuse a value that the data lack."""
+        model = self.columns.model
+        return (
+            self.covariates[name].levels is not None
+            or model.frame[name].dtype.kind not in "iuf"
+            or any(f"({name}" in label or f"{name})" in label for label in model.factors)
+        )
+
+    def describe(self, name: str, value: float) -> str:
+        levels = self.covariates[name].levels
+        return f"{name} = {f'{value:.4g}' if levels is None else levels[int(value)]}"
+
+    def matrices(self, chosen: Mapping[str, ArrayLike]) -> tuple[Floats, Floats | None]:
+        """The fixed-effect rows of the count part and the zero part."""
+        model = self.columns.model
+        count = max((np.size(values) for values in chosen.values()), default=1)
+        needed = [name for name in (*model.variables.offset, *self.covariates) if name in model.frame.columns]
+        frame = model.frame[list(dict.fromkeys(needed))].iloc[np.zeros(count, int)].reset_index(drop=True)
+        for name, column in self.covariates.items():
+            values = np.broadcast_to(np.asarray(chosen.get(name, self.typical[name]), dtype=float), count)
+            if self.is_discrete(name):  # copied from rows that have them, so that they keep the table's own type
+                known, rows = self._first_rows[name]
+                frame[name] = model.frame[column.name].iloc[rows[np.searchsorted(known, values)]].array
+            else:
+                frame[name] = values
+        cond, zi = model.predictors_for(frame if len(frame.columns) else pd.DataFrame({"": np.zeros(count)}))
+        return cond.matrix, None if zi is None else zi.matrix
+
+    @cached_property
+    def _first_rows(self) -> dict[str, tuple[Floats, np.ndarray]]:
+        names = filter(self.is_discrete, self.covariates)
+        firsts = {name: pd.Series(self.covariates[name].values).drop_duplicates().sort_values() for name in names}
+        return {name: (values.to_numpy(), values.index.to_numpy()) for name, values in firsts.items()}
+
+    @cached_property
+    def partners(self) -> dict[str, list[str]]:
+        """For each covariate that moves the count part's fixed effects, those that it interacts with there."""
+        names = list(self.covariates)
+        moved = [(), *((name,) for name in names), *combinations(names, 2)]
+        chosen = {}
+        for name, column in self.covariates.items():
+            low, high, typical = column.values.min(), column.values.max(), self.typical[name]
+            other = high if high - typical > typical - low else low
+            chosen[name] = [other if name in changed else typical for changed in moved]
+        rows = dict(zip(moved, self.matrices(chosen)[0], strict=True))
+        partners: dict[str, list[str]] = {name: [] for name in names if np.any(rows[name,] != rows[()])}
+        for first, second in combinations(names, 2):
+            if not np.allclose(rows[first, second] - rows[first,], rows[second,] - rows[()], rtol=1e-9, atol=1e-12):
+                partners.setdefault(first, []).append(second)
+                partners.setdefault(second, []).append(first)
+        return partners

@@ -1,0 +1,109 @@
+"""Turns arrays into an exhibit's layers and tables, small enough to store."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from glmmbench.judge.exhibit import Layer, Panel, Table, Values
+from glmmbench.model.parts import Floats
+
+DIGITS = 4
+MAX_POINTS = 300
+MAX_CATEGORIES = 60
+DENSITY_POINTS = 50
+
+
+def rounded(values: ArrayLike) -> Values:
+    """Four significant digits, and more where the values differ only further down, as years or latitudes do."""
+    numbers = np.atleast_1d(np.asarray(values, dtype=float))
+    finite = numbers[np.isfinite(numbers)]
+    digits = DIGITS
+    if finite.size and np.ptp(finite) > 0:
+        digits += max(0, int(math.log10(np.abs(finite).max() / np.ptp(finite))))
+    return [float(f"{number:.{digits}g}") if math.isfinite(number) else None for number in numbers.tolist()]
+
+
+def layer(
+    kind: Literal["points", "line", "band", "bars", "intervals", "hline", "vline", "diagonal"], **fields: Any
+) -> Layer:
+    """A Layer from arrays or single numbers."""
+    stored: dict[str, Any] = {
+        name: value if isinstance(value, str | bool) else rounded(value) for name, value in fields.items()
+    }
+    return Layer(kind=kind, **stored)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
+    return Table(columns=list(columns), rows=[[_cell(value) for value in row] for row in rows])
+
+
+def _cell(value: Any) -> str | int | float | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, int | np.integer):
+        return int(value)
+    if not math.isfinite(value):
+        return None if math.isnan(value) else "∞" if value > 0 else "−∞"
+    # Log-likelihoods and AICs are read by their differences, so large numbers keep two decimals.
+    return round(float(value), 2) if 100 <= abs(value) < 1e12 else rounded(value)[0]
+
+
+def thinned(*axes: Floats, limit: int = MAX_POINTS) -> NDArray[np.intp]:
+    """The indices of about `limit` points: a random choice, and the extremes on each axis."""
+    count = len(axes[0])
+    if count <= limit:
+        return np.arange(count)
+    edge = max(1, limit // 50)
+    ends = [np.argpartition(side * axis, edge)[:edge] for axis in axes for side in (1, -1)]
+    chosen = np.random.default_rng(0).choice(count, limit - edge * len(ends), replace=False)
+    return np.unique(np.concatenate([chosen, *ends]))
+
+
+def scatter(x: Floats, y: Floats, limit: int = MAX_POINTS, **fields: Any) -> Layer:
+    kept = thinned(x, y, limit=limit)
+    return layer("points", x=x[kept], y=y[kept], muted=True, **fields)
+
+
+def quantile_bins(x: Floats, most: int, least_rows: int = 10) -> NDArray[np.intp]:
+    """Each value's bin, 0, 1, ...; bins hold about equally many values, and equal values share one."""
+    count = max(1, min(most, len(x) // least_rows))
+    edges = np.unique(np.quantile(x, np.arange(1, count) / count))
+    bins = np.searchsorted(edges, x, side="left")
+    return (np.cumsum(np.bincount(bins) > 0) - 1)[bins]
+
+
+def group_means(codes: NDArray[np.integer], values: Floats, groups: int = 0) -> Floats:
+    """NaN for a group without rows."""
+    sizes = np.bincount(codes, minlength=groups)
+    return np.bincount(codes, values, minlength=groups) / np.where(sizes > 0, sizes, np.nan)
+
+
+def dodged(positions: ArrayLike, index: int, count: int) -> Floats:
+    """Category positions, moved aside for the `index`-th of `count` series."""
+    return np.asarray(positions) + (index - (count - 1) / 2) * min(0.2, 0.7 / count)
+
+
+def forest(names: Sequence[str], series: dict[str, ArrayLike], guide: float | None = None, **fields: Any) -> Panel:
+    """A forest plot. Each series holds one (estimate, lower, upper) for each name."""
+    layers = [] if guide is None else [layer("hline", y=guide, muted=True)]
+    for index, (label, triples) in enumerate(series.items()):
+        estimate, lower, upper = np.asarray(triples, dtype=float).reshape(-1, 3).T
+        x = dodged(np.arange(len(names)), index, len(series))
+        layers.append(layer("intervals", x=x, y=estimate, lower=lower, upper=upper, label=label))
+    return Panel(layers=layers, categories=list(names), flip=True, **fields)
+
+
+def density(draws: Floats, label: str) -> Layer:
+    """A Gaussian kernel estimate, reflected at the ends so that it does not sag at a limit such as an SD of 0."""
+    from scipy.ndimage import gaussian_filter1d
+
+    low, first, third, high = np.quantile(draws, [0.001, 0.25, 0.75, 0.999])
+    if not high > low:
+        return layer("vline", x=low, label=label)
+    heights, edges = np.histogram(draws, DENSITY_POINTS, (low, high), density=True)
+    bandwidth = 0.9 * min(draws.std(), (third - first) / 1.34) * draws.size**-0.2
+    smooth = gaussian_filter1d(heights, max(bandwidth / (edges[1] - edges[0]), 0.8), mode="reflect")
+    return layer("line", x=(edges[:-1] + edges[1:]) / 2, y=smooth, label=label)

@@ -1,0 +1,91 @@
+"""A fit's rows beside responses simulated from it: what every check starts from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, ndtri
+
+from glmmbench.engine.predictors import dispersion_of, response_moments
+from glmmbench.judge.analysis.conditional_draw import conditional_draw
+from glmmbench.judge.analysis.estimate import Estimate
+from glmmbench.model.families import Family, get_family
+from glmmbench.model.parts import Floats
+
+LEVEL = 0.01
+"""A check fails at this significance level, after allowing for its own comparisons. A page has about a dozen."""
+SIMULATIONS = 399
+MAX_ROWS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """`y`, `mean`, `variance`, `simulated` and `uniform` cover `rows`, at one conditional draw of the random effects."""
+
+    estimate: Estimate
+    private: bool
+    """The rows may not be stored: exhibits hold summaries of bins and groups only."""
+    family: Family
+    dispersion: float
+    """With `family`, what is simulated. A quasi-likelihood has no distribution, and borrows one with its variance."""
+    eta: Floats
+    zeta: Floats | None
+    """With `eta`, for all of the model's rows."""
+    standardised_effects: list[Floats]
+    rows: NDArray[np.intp]
+    y: Floats
+    mean: Floats
+    variance: Floats
+    simulated: Floats
+    """Simulations by rows."""
+    uniform: Floats
+    """Each response's rank among its simulations, ties broken at random: uniform on (0, 1) if the model is right."""
+
+    @cached_property
+    def normal(self) -> Floats:
+        """The quantile residuals, on the normal scale."""
+        return ndtri(np.clip(self.uniform, 0.25 / SIMULATIONS, 1 - 0.25 / SIMULATIONS))
+
+    @property
+    def pearson(self) -> Floats:
+        """As is usual, at the conditional modes."""
+        return self.estimate.pearson[self.rows]
+
+    @property
+    def is_binary(self) -> bool:
+        model = self.estimate.model
+        return model.family.link == "logit" and model.trials.max() == 1
+
+    @property
+    def sample_note(self) -> str:
+        total = self.estimate.model.nobs
+        return "" if len(self.rows) == total else f" From a random {len(self.rows):,} of the {total:,} rows."
+
+
+def simulate_residuals(estimate: Estimate, private: bool = False, seed: int = 1) -> Residuals:
+    model, rng = estimate.model, np.random.default_rng(seed)
+    eta, zeta, standardised = conditional_draw(estimate, rng)
+    rows = np.arange(model.nobs) if model.nobs <= MAX_ROWS else np.sort(rng.choice(model.nobs, MAX_ROWS, replace=False))
+    y, trials = model.y[rows], model.trials[rows]
+    mean, variance = response_moments(model, estimate.values, eta[rows], None if zeta is None else zeta[rows], trials)
+    family, dispersion = model.family, dispersion_of(model, estimate.values)
+    if family.quasi and estimate.dispersion_statistic > 1:
+        family, dispersion = get_family("nbinom1"), estimate.dispersion_statistic - 1
+        variance = variance * estimate.dispersion_statistic
+
+    shape = (SIMULATIONS, len(rows))
+    simulated = family.simulate(rng, np.broadcast_to(eta[rows], shape), np.broadcast_to(trials, shape), dispersion)
+    if zeta is not None:
+        simulated[rng.random(shape) < expit(zeta[rows])] = 0
+    below, tied = (simulated < y).sum(axis=0), (simulated == y).sum(axis=0)
+    uniform = (below + rng.random(len(rows)) * (tied + 1)) / (SIMULATIONS + 1)
+    return Residuals(
+        estimate, private, family, dispersion, eta, zeta, standardised, rows, y, mean, variance, simulated, uniform
+    )
+
+
+def simulated_p(observed: float, simulated: Floats, two_sided: bool = True) -> float:
+    """The Monte Carlo p-value; if one-sided, against large values."""
+    above, below = (simulated >= observed).sum(), (simulated <= observed).sum()
+    return float(min(1, (2 * (min(above, below) + 1) if two_sided else above + 1) / (len(simulated) + 1)))

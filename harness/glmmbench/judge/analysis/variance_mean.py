@@ -1,0 +1,111 @@
+"""How the variance grows with the mean: in groups of like rows, and about the fitted values."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from glmmbench.judge.analysis.columns import Columns
+from glmmbench.judge.analysis.distribution_checks import wider_family
+from glmmbench.judge.analysis.estimate import pearson_residuals
+from glmmbench.judge.analysis.findings import check
+from glmmbench.judge.analysis.layers import group_means, layer, quantile_bins, scatter
+from glmmbench.judge.analysis.prose import number
+from glmmbench.judge.analysis.residuals import LEVEL, Residuals, simulated_p
+from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS
+from glmmbench.judge.exhibit import Exhibit, Panel
+from glmmbench.model.parts import Floats
+
+FEWEST_GROUPS = 8
+BINS = 8
+TOLERANCE = 1.2
+
+
+def variance_check(residuals: Residuals) -> Exhibit | None:
+    """In bins of the fitted value, the squared residuals against those of the simulations."""
+    bins = quantile_bins(residuals.mean, BINS, least_rows=15)
+    if residuals.is_binary or np.count_nonzero(np.bincount(bins) >= FEWEST_PRIVATE_ROWS) <= bins.max() or not bins.any():
+        return None
+    model = residuals.estimate.model
+    responses = np.vstack([residuals.y, residuals.simulated])
+    squares = pearson_residuals(responses, residuals.mean, residuals.variance) ** 2
+    ratios = squares @ (np.eye(bins.max() + 1)[bins] / np.bincount(bins))
+    ratios[0] /= 1 - (0 if model.family.dispersion else model.cond.matrix.shape[1] / model.nobs)
+    scores = np.cbrt(ratios)  # close to normal, as for a χ²
+    distances = (((scores - scores.mean(axis=0)) / (scores[1:].std(axis=0) + 1e-12)) ** 2).sum(axis=1)
+    passed = simulated_p(distances[0], distances[1:], False) > LEVEL or np.all(
+        (ratios[0] < TOLERANCE) & (ratios[0] > 1 / TOLERANCE)
+    )
+    x, variance = group_means(bins, residuals.mean), group_means(bins, residuals.variance)
+    lower, upper = np.quantile(ratios[1:], [0.025, 0.975], axis=0) * variance
+    layers = [
+        layer("band", x=x, lower=lower, upper=upper, label="the model, with 95% range"),
+        layer("line", x=x, y=variance, label="the model, with 95% range"),
+        layer("points", x=x, y=ratios[0] * variance, label="the data"),
+    ]
+    return check(
+        "variance",
+        "Variance against the fitted mean",
+        None if model.family.quasi else bool(passed),
+        f"The variance is {ratios[0, 0]:.2g} times the model's at the lowest fitted values and {ratios[0, -1]:.2g} "
+        f"times at the highest, which is {'within' if passed else 'beyond'} what chance allows.{residuals.sample_note}",
+        f"Try {wider_family(model)}. A steady multiple of the Poisson's variance is nbinom1; a rising one is nbinom2."
+        if model.family.link == "log"
+        else f"Try {wider_family(model)}.",
+        panels=[Panel(layers=layers, x_label="Fitted mean", y_label="Variance about the fit")],
+    )
+
+
+def group_variance(residuals: Residuals, columns: Columns) -> Exhibit | None:
+    """The raw counts' variance in the cells of the model's factors, with each count family's curve."""
+    model = residuals.estimate.model
+    if model.family.link == "logit" or model.y.min() < 0 or np.any(model.y != np.round(model.y)):
+        return None
+    groups = [(term.group, term.codes) for term in model.cond.random]
+    if not groups and columns.site is not None:
+        groups = [(columns.site.name, np.nan_to_num(columns.site.values, nan=-1).astype(np.int32) + 1)]
+    factors = [(column.name, column.values.astype(np.intp)) for column in columns.inside if column.levels is not None]
+    cells, names = np.zeros(model.nobs, np.intp), []
+    for name, codes in dict(groups[:1] + factors).items():
+        finer = np.unique(cells * (int(codes.max()) + 1) + codes, return_inverse=True)[1]
+        if cells.max() < finer.max() < model.nobs / 3:
+            cells, names = finer, [*names, name]
+    sizes, mean = np.bincount(cells), group_means(cells, model.y)
+    kept = (sizes >= (FEWEST_PRIVATE_ROWS if residuals.private else 2)) & (mean > 0)
+    if kept.sum() < FEWEST_GROUPS:
+        return None
+    df = sizes[kept] - 1.0
+    mean, variance = mean[kept], np.bincount(cells, (model.y - mean[cells]) ** 2)[kept] / df
+
+    def misfit(curve: Floats) -> float:
+        """A sample variance is roughly a scaled χ²; this is its negative log-likelihood."""
+        return float(df @ (variance / curve + np.log(curve)) / 2)
+
+    phi = max(float(df @ (variance / mean) / df.sum()) - 1, 0.0)
+    theta = np.exp(minimize_scalar(lambda log: misfit(mean + mean**2 / np.exp(log)), bounds=(-8, 12)).x)
+    shapes = {
+        "Poisson": lambda mu: mu,
+        f"NB1, φ = {number(phi)}": lambda mu: mu * (1 + phi),
+        f"NB2, θ = {number(theta if theta < 1e5 else np.inf)}": lambda mu: mu + mu**2 / theta,
+    }
+    best = min(shapes, key=lambda name: misfit(shapes[name](mean)) + (name != "Poisson"))
+    grid = np.linspace(mean.min(), mean.max(), 30)
+    layers = [scatter(mean, variance, label="groups")]
+    layers += [layer("line", x=grid, y=shape(grid), label=name) for name, shape in shapes.items()]
+    layers.append(layer("line", x=grid, y=_smooth(grid, mean, variance, df), label="smooth"))
+    return check(
+        "group-variance",
+        "Group variance against group mean",
+        None,
+        f"Over {kept.sum():,} groups of {' × '.join(names)}, the nearest curve is {best}. Other covariates and any "
+        "excess zeros add to these variances.",
+        panels=[Panel(layers=layers, x_label="Group mean", y_label="Group variance")],
+    )
+
+
+def _smooth(grid: Floats, x: Floats, y: Floats, weights: Floats) -> Floats:
+    """Local lines with tricube weights over three quarters of the points, as loess has."""
+    fitted = []
+    for point in grid:
+        distance = np.abs(x - point)
+        local = np.sqrt(weights * (1 - np.minimum(distance / (np.quantile(distance, 0.75) + 1e-9), 1) ** 3) ** 3)
+        fitted.append(np.linalg.lstsq(np.column_stack([local, local * (x - point)]), local * y, rcond=None)[0][0])
+    return np.maximum(fitted, 0)

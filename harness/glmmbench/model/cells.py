@@ -1,0 +1,139 @@
+"""Cells of text -> typed columns: missing values, numbers with either decimal mark, and logicals.
+
+What cannot be settled from the file is recorded as a doubt, which becomes an error only if a model uses the column.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from glmmbench.model.columns import NUMBER
+
+MISSING = ("", "NA", "N/A", "n/a", "N/a", "n.a.", "N.A.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", ".", "?")
+_DASHES = ("-", "--", "–", "—")
+# Among numbers these are missing too. Among words they may be levels: Na is sodium.
+_MISSING_AMONG_NUMBERS = ("na", "Na", "NAN", "Null", "missing", "Missing", "MISSING", "#DIV/0!", "#VALUE!", "#NUM!")
+_CODES_FOR_MISSING = (-99, -999, -9999, -99999, -99.9, -999.9)
+_OTHER_MARK = {".": ",", ",": "."}
+_GROUPING = " '’\u00a0\u202f"
+_SAMPLE = 2_000
+
+
+def _pattern(mark: str) -> str:
+    """A number with this decimal mark, whose thousands may be grouped."""
+    grouped = rf"[-+]?[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]}{_GROUPING}][0-9]{{3}})+(?:[{mark}][0-9]*)?"
+    return NUMBER.replace(r"\.", f"[{mark}]") + f"|{grouped}|[-+]?(?i:inf|infinity)"
+
+
+def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
+    """The first cells usually settle it."""
+    parts = (cells[:_SAMPLE], cells[_SAMPLE:])
+    return all(pc.all(pc.match_substring_regex(part, f"^(?:{pattern})$"), min_count=0).as_py() for part in parts)
+
+
+def _blanked(cells: pa.ChunkedArray, spellings: Sequence[str]) -> pa.ChunkedArray:
+    found = pc.is_in(cells, pa.array(spellings, cells.type))
+    return pc.if_else(found, None, cells) if pc.any(found).as_py() else cells
+
+
+def _cast(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """Plainly written numbers. A cast that fails is slow, so the first cells choose the type."""
+    for pattern, kind in ((r"-?[0-9]{1,18}", pa.int64()), (NUMBER, pa.float64())):
+        if _all_match(cells[:_SAMPLE], pattern):
+            try:
+                return cells.cast(kind)
+            except pa.ArrowInvalid:
+                continue
+    return None
+
+
+@dataclass
+class CellReader:
+    decimal: str | None = None
+    missing: Sequence[str] = ()
+    expects_commas: bool = False
+    """The file has semicolons between its cells, as it does where the comma is the decimal mark."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """By column, why it cannot be trusted as numbers."""
+    respelt: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """By column, two spellings of one number, which would merge if they named groups."""
+
+    def typed(self, names: Sequence[str], columns: Sequence[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+        cleaned = [_blanked(pc.utf8_trim_whitespace(cells), [*MISSING, *self.missing]) for cells in columns]
+        plain = [None if self.decimal == "," else _cast(cells) for cells in cleaned]
+        numeric = [
+            cells if cast is not None else _as_numeric(cells) for cells, cast in zip(cleaned, plain, strict=True)
+        ]
+        marks = [_possible_marks(cells, cast) for cells, cast in zip(numeric, plain, strict=True)]
+        proven = {possible for possible in marks if len(possible) == 1}
+        typed = []
+        for name, words, cells, numbers, possible in zip(names, cleaned, numeric, plain, marks, strict=True):
+            if not possible:
+                typed.append(_as_words(words))
+                continue
+            mark = possible if len(possible) == 1 else self._settle(name, cells, numbers, proven)
+            if numbers is None or mark == ",":
+                bare = pc.replace_substring_regex(cells, f"[{_OTHER_MARK[mark]}{_GROUPING}]|^[+]", "")
+                bare = pc.replace_substring(bare, mark, ".")
+                numbers = _cast(bare) or bare.cast(pa.float64())
+            self._inspect(name, cells, numbers)
+            typed.append(numbers)
+        return typed
+
+    def _settle(self, name: str, cells: pa.ChunkedArray, numbers: pa.ChunkedArray | None, proven: set[str]) -> str:
+        """The decimal mark of a column that can be read with either, such as 1,250."""
+        if self.decimal or (numbers is not None and numbers.type == pa.int64()):
+            return self.decimal or "."
+        marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
+        if not len(marked) or proven == {"."}:
+            return "."
+        example = marked[0].as_py()
+        if proven == {","} and "," in example:
+            return ","
+        if "," in example or proven or self.expects_commas:
+            self.doubts[name] = (
+                f"In {name}, '{example}' could be a decimal or a number of thousands. "
+                "Give the file's decimal mark with the option decimal."
+            )
+        return "."
+
+    def _inspect(self, name: str, cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
+        lowest = pc.min(numbers).as_py()
+        if lowest in _CODES_FOR_MISSING:
+            next_lowest = pc.min(numbers.filter(pc.greater(numbers, lowest))).as_py()
+            if next_lowest is not None and next_lowest > lowest / 4:
+                self.doubts[name] = (
+                    f"{name} holds {lowest}, far below its other values, which looks like a code for a missing value. "
+                    "Leave those cells empty, or give the code with the option missing."
+                )
+        is_measurement = numbers.type != pa.int64() and len(pc.unique(numbers[:_SAMPLE])) > 0.8 * _SAMPLE
+        if not is_measurement and len(spellings := pc.unique(cells)) > len(pc.unique(numbers)):
+            first_spelling: dict[float, str] = {}
+            values = numbers.take(pc.index_in(spellings, cells.combine_chunks()))
+            for spelling, value in zip(spellings.to_pylist(), values.to_pylist(), strict=True):
+                if first_spelling.setdefault(value, spelling) != spelling:
+                    self.respelt[name] = (first_spelling[value], spelling)
+                    break
+
+
+def _as_numeric(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The cells as they are to be read if they prove to be numbers."""
+    if not _all_match(_blanked(cells[:_SAMPLE], _MISSING_AMONG_NUMBERS + _DASHES), r"[-+−.,0-9].*|(?i:inf.*)"):
+        return cells
+    return pc.replace_substring(_blanked(cells, _MISSING_AMONG_NUMBERS + _DASHES), "−", "-")
+
+
+def _possible_marks(cells: pa.ChunkedArray, plain: pa.ChunkedArray | None) -> str:
+    """The decimal marks with which every cell is a number."""
+    if plain is not None and plain.type == pa.int64():
+        return ".,"
+    return "".join(mark for mark in ".," if (mark == "." and plain is not None) or _all_match(cells, _pattern(mark)))
+
+
+def _as_words(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if _all_match(cells, "(?i:true|false)"):
+        return pc.equal(pc.utf8_lower(cells), "true")
+    # Beside a plus, a dash is a level.
+    return cells if pc.any(pc.equal(cells, "+")).as_py() else _blanked(cells, _DASHES)

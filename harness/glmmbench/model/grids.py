@@ -1,0 +1,158 @@
+"""Delimited text and spreadsheets -> the header, and the cells below it as text."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.cells import MISSING
+from glmmbench.model.columns import level_label, looks_numeric, name_rows, name_some
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_DELIMITERS = "\t;,| "
+_HEAD = 200
+"""The header and the delimiter are looked for in this many lines."""
+
+
+class Grid(NamedTuple):
+    names: list[str]
+    columns: list[pa.ChunkedArray]
+    rows: NDArray[np.int64]
+    """Counted from 1 below the header."""
+    notes: list[str]
+    delimiter: str = ""
+
+
+def read_delimited(path: Path, encoding: str | None) -> Grid:
+    from charset_normalizer import from_bytes
+    from pyarrow import csv as arrow_csv
+
+    decoded = from_bytes(path.read_bytes(), cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1).best()
+    if decoded is None or "\0" in str(decoded):
+        raise InputError(f"{path.name} is not text in {encoding or 'a usual encoding'}. Save it as CSV in UTF-8.")
+    text = str(decoded)
+    head = list(islice(io.StringIO(text[:2_000_000], newline=""), _HEAD))
+    delimiter, width = _delimiter(head)
+    reader = csv.reader(head, delimiter=delimiter)
+    records, line_counts = zip(*((record, reader.line_num) for record in reader), strict=True) if head else ((), ())
+    header = _find_header(records, path)
+    names = records[header] + [""] * (width - len(records[header]))
+    body = text[sum(map(len, head[: line_counts[header]])) :]
+    irregular: dict[int, str] = {}
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        irregular[row.number] = row.text
+        return "skip"
+
+    places = [str(place) for place in range(width)]
+    table = arrow_csv.read_csv(
+        pa.BufferReader((body or "\n").encode()),
+        arrow_csv.ReadOptions(column_names=places, use_threads=False, block_size=1 << 24),
+        arrow_csv.ParseOptions(
+            delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+        ),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
+    )
+    if any(names[width:]) or any(
+        cell for column in table.columns[len(records[header]) :] for cell in column.to_pylist()
+    ):
+        raise InputError(
+            f"The header of {path.name} has {len(records[header])} cells, but the rows have {width}. Give each column "
+            "a name (from R, write with row.names = FALSE), and put quotes around a cell that holds the separator."
+        )
+    rows = np.delete(np.arange(1, len(table) + len(irregular) + 1), np.array(list(irregular), dtype=int) - 1)
+    return Grid(names[:width], table.columns, rows, _remarks(irregular, delimiter, width, path), delimiter)
+
+
+def _delimiter(lines: list[str]) -> tuple[str, int]:
+    """The one that cuts the most lines into the same number of cells, and that number."""
+    best = (0, ",", 1)
+    for delimiter in _DELIMITERS:
+        widths = Counter(len(record) for record in csv.reader(lines, delimiter=delimiter) if len(record) > 1)
+        for width, count in widths.most_common(1):
+            if count > best[0] and not (delimiter == " " and 2 * best[0] > count):
+                best = (count, delimiter, width)
+    return best[1:]
+
+
+def _remarks(irregular: dict[int, str], delimiter: str, width: int, path: Path) -> list[str]:
+    """A line of one cell is a remark. In any other of the wrong length, no value can be trusted to be in its column."""
+    remarks = []
+    for row, line in irregular.items():
+        cells = next(csv.reader(io.StringIO(line[:100_000], newline=""), delimiter=delimiter), [])
+        if "\n" in line.strip():
+            raise InputError(f"In row {row} of {path.name}, a quotation mark is opened and not closed.")
+        if any(cell.strip() for cell in cells[1:]) and not line.startswith("#"):
+            raise InputError(
+                f"Row {row} of {path.name} has {len(cells)} cells where the others have {width}: {line[:80]!r}. "
+                "Keep the separator for an empty cell, and put quotes around a cell that holds one."
+            )
+        if line.replace(delimiter, "").strip():
+            remarks.append(row)
+    return [f"Skipped {name_rows(np.array(remarks))}: a remark, not data."] if remarks else []
+
+
+def read_sheet(path: Path, sheet: str | None) -> Grid:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    with CalamineWorkbook.from_path(path) as book:
+        if sheet is not None and sheet not in book.sheet_names:
+            raise unknown_name("sheet", sheet, book.sheet_names)
+        shown = [
+            found.name
+            for found in book.sheets_metadata
+            if found.typ == SheetTypeEnum.WorkSheet and found.visible == SheetVisibleEnum.Visible
+        ]
+        for name in shown if sheet is None else [sheet]:
+            if (page := book.get_sheet_by_name(name)).height:
+                break
+        else:
+            raise InputError(f"{path.name} has no table{'' if sheet is None else f' on the sheet {sheet}'}.")
+        records = [list(map(_cell_text, record)) for record in page.to_python(skip_empty_area=False)]
+        merged = page.merged_cell_ranges or []
+    header = _find_header(records[:_HEAD], path)
+    for (top, left), (bottom, _) in merged:
+        for record in records[top + 1 : bottom + 1] if top > header else ():
+            record[left] = records[top][left]
+    body = records[header + 1 :]
+    columns = [pa.chunked_array([[row[place] for row in body]], pa.string()) for place in range(len(records[header]))]
+    notes = [f"Read the sheet '{name}', of {name_some(shown)}."] if sheet is None and len(shown) > 1 else []
+    return Grid(records[header], columns, np.arange(1, len(body) + 1), notes)
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, float) and not cell.is_integer():
+        # A true number must not look like 1.250, which could be read as thousands.
+        return re.sub(r"\.\d{3}$", r"\g<0>0", repr(cell))
+    return level_label(cell)
+
+
+def _find_header(records: Sequence[Sequence[str]], path: Path) -> int:
+    """The first line with the most words. Titles above it have fewer cells, and data below it have numbers."""
+
+    def score(record: Sequence[str]) -> tuple[int, int]:
+        filled = [cell for cell in map(str.strip, record) if cell not in MISSING]
+        is_comment = len(filled) > 0 and filled[0].startswith("# ")
+        return (0, 0) if is_comment else (sum(not looks_numeric(cell) for cell in filled), len(filled))
+
+    scores = list(map(score, records))
+    if not any(filled for _, filled in scores):
+        raise InputError(f"{path.name} is empty.")
+    widest = max(filled for _, filled in scores)
+    candidates = [index for index, (_, filled) in enumerate(scores) if 2 * filled > widest]
+    # A line with numbers across the table is data, so the header cannot lie much further down.
+    data = [index for index in candidates if scores[index][0] < scores[index][1]]
+    last = data[min(2, len(data) - 1)] if data else len(scores)
+    header = max((index for index in candidates if index <= last), key=lambda index: scores[index][0])
+    if not scores[header][0]:
+        raise InputError(f"{path.name} has no header: its first line must name the columns.")
+    return header

@@ -1,0 +1,107 @@
+"""A user's file -> a frame whose index holds each row's number, counted from 1 below the header."""
+
+import warnings
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.cells import CellReader
+from glmmbench.model.columns import name_some
+from glmmbench.model.grids import Grid, read_delimited, read_sheet
+from glmmbench.model.rows import ROW, as_frame
+
+MAX_BYTES = 2 * 10**9
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_R_FILES = (".rds", ".rda", ".rdata")
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+
+
+def read_table(
+    path: str | Path,
+    sheet: str | Sequence[str] | None = None,
+    decimal: str | None = None,
+    missing: Sequence[str] = (),
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read delimited text, a spreadsheet, Parquet, .rds or .RData.
+
+    `sheet` names a workbook's sheet or an R object; several R objects are joined side by side. `decimal` is "." or ",",
+    for a file that leaves it open. `missing` adds spellings of a missing value.
+    """
+    path = Path(path).expanduser()
+    sheets = [sheet] if isinstance(sheet, str) else list(sheet or ())
+    suffix = path.suffix.lower()
+    if len(sheets) > (suffix in _SPREADSHEETS) and suffix not in _R_FILES:
+        raise InputError(f"{path.name} has no sheets or objects to choose from, or allows one only.")
+    if decimal not in (None, ".", ","):
+        raise InputError(f"The decimal mark is '.' or ',', not {decimal!r}.")
+    try:
+        if not path.exists():
+            raise InputError(f"There is no file {path}.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path.name} is larger than the limit of {MAX_BYTES / 1e9:g} GB.")
+        if suffix in _R_FILES:
+            return as_frame(_read_r(path, sheets))
+        if suffix in (".parquet", ".pq"):
+            return as_frame(pd.read_parquet(path))
+        grid = read_sheet(path, next(iter(sheets), None)) if suffix in _SPREADSHEETS else read_delimited(path, encoding)
+    except (InputError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise InputError(f"Cannot read {path}: {str(error) or type(error).__name__}") from error
+    return _frame(grid, CellReader(decimal, [str(code) for code in missing], expects_commas=grid.delimiter == ";"))
+
+
+def _frame(grid: Grid, reader: CellReader) -> pd.DataFrame:
+    names = [" ".join(normalize("NFC", name).split()) for name in grid.names]
+    filled = [pc.not_equal(pc.utf8_trim_whitespace(cells), "") for cells in grid.columns]
+    places = [place for place, name in enumerate(names) if name or pc.any(filled[place]).as_py()]
+    names = [names[place] or f"column{place + 1}" for place in places]
+    columns = [grid.columns[place] for place in places]
+    kept, notes = reduce(pc.or_, filled).to_numpy().copy(), list(grid.notes)
+    for position in kept.nonzero()[0][:-4:-1].tolist():
+        label = columns[0][position].as_py()
+        if label.strip(" :").casefold() not in _SUMMARIES or pc.sum(pc.equal(columns[0], label)).as_py() > 1:
+            continue
+        kept[position] = False
+        notes.append(f"Skipped row {grid.rows[position]}: '{label}' is a summary, not data.")
+    if not kept.all():
+        columns = [cells.filter(kept) for cells in columns]
+    frame = pa.table(reader.typed(names, columns), names=[str(place) for place in places]).to_pandas()
+    frame.columns, frame.index = names, pd.Index(grid.rows[kept], name=ROW)
+    frame.attrs = {"notes": notes, "doubts": reader.doubts, "respelt": reader.respelt}
+    frame.attrs = {key: found for key, found in frame.attrs.items() if found}
+    return frame
+
+
+def _read_r(path: Path, names: list[str]) -> pd.DataFrame:
+    import rdata
+
+    with warnings.catch_warnings(action="ignore"):  # about classes, such as a tibble's, that make no difference here
+        content = rdata.read_rds(path) if path.suffix.lower() == ".rds" else rdata.read_rda(path)
+    objects: dict[str, Any] = content if isinstance(content, dict) else {path.stem: content}
+    tables = {
+        str(name): found if isinstance(found, pd.DataFrame) else found.to_pandas()
+        for name, found in objects.items()
+        if isinstance(found, pd.DataFrame) or (hasattr(found, "to_pandas") and found.ndim == 2)
+    }
+    if not tables:
+        raise InputError(f"{path.name} holds no data frame.")
+    if not names and len(tables) > 1:
+        raise InputError(
+            f"{path.name} holds several tables: {name_some(list(tables))}. Choose one with the option sheet."
+        )
+    for name in names:
+        if name not in tables:
+            raise unknown_name("object", name, tables)
+    chosen = [tables[name].reset_index(drop=True).rename(columns=str) for name in names or tables]
+    if len({len(table) for table in chosen}) > 1:
+        raise InputError(f"{name_some(names)} differ in their number of rows, so they cannot be joined.")
+    return pd.concat(chosen, axis=1)

@@ -1,0 +1,172 @@
+"""Drawing, exports and the notebook's views."""
+
+import io
+import re
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+
+from glmmbench.errors import InputError
+from glmmbench.judge.exhibit import Layer, Panel
+from glmmbench.report.drawing import PageArtist, house_style, whole_figure
+from glmmbench.report.export import check_formats
+from glmmbench.report.notebook import plot_run, run_html
+from glmmbench.report.palette import Palette
+from glmmbench.report.scales import frame_panel
+from glmmbench.report.site import write_report
+from glmmbench.report.text import duration, number, stored_number, tick
+
+KINDS = ["points", "line", "band", "bars", "intervals", "hline", "vline", "diagonal"]
+VALUES = st.lists(st.none() | st.floats() | st.floats(-5, 5), max_size=4)
+LAYERS = st.builds(
+    Layer,
+    kind=st.sampled_from(KINDS),
+    label=st.sampled_from(["", "ours", "other"]),
+    **dict.fromkeys(["x", "y", "lower", "upper", "size", "shade"], VALUES),
+)
+PANELS = st.builds(
+    Panel,
+    layers=st.lists(LAYERS, max_size=3),
+    title=st.text(max_size=80),
+    categories=st.lists(st.text(max_size=40), max_size=3),
+    **dict.fromkeys(["x_log", "y_log", "flip"], st.booleans()),
+)
+
+
+def drawn(*panels, artist=None):
+    with house_style():
+        return (artist or PageArtist(Palette(["ours"]))).draw(list(panels), "A figure")
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(PANELS)
+def test_any_panel_gives_valid_svg(panel):
+    svg = ElementTree.fromstring(drawn(panel).panels[0])
+    assert all(re.fullmatch(r"M[-\d mlhvcqz]+", path.get("d")) for path in svg.iter("path"))
+
+
+def test_reused_axes_keep_nothing_of_the_panel_before():
+    busy = Panel(layers=[Layer(kind="bars", x=[0, 1], y=[3, 4])], categories=["a", "b"], flip=True, title="Busy")
+    plain = Panel(layers=[Layer(kind="line", x=[1, 2], y=[5, 9])])
+    artist = PageArtist(Palette())
+    drawn(busy, artist=artist)
+    assert drawn(plain, artist=artist) == drawn(plain)
+
+
+def test_points_land_where_matplotlib_puts_them_in_a_few_bytes_each():
+    x, y = np.random.default_rng(0).lognormal(size=(2, 500))
+    panel = Panel(layers=[Layer(kind="points", x=x.tolist(), y=y.tolist())], x_log=True, y_log=True)
+    svg = ElementTree.fromstring(drawn(panel).panels[0])
+    path = max((path.get("d") for path in svg.iter("path")), key=len)
+    places = np.cumsum(np.array(re.findall(r"[mM](-?\d+) ?(-?\d+)h0", path), dtype=float), axis=0)
+    axes = whole_figure([panel], Palette()).axes[0]
+    expected = axes.transData.transform(np.column_stack([x, y])) * 72 / axes.figure.dpi
+    expected[:, 1] = float(svg.get("height")) - expected[:, 1]
+    assert np.abs(expected[:, None] - places / 2).max(axis=2).min(axis=1).max() <= 0.26
+    assert len(path) < 10 * len(x)
+
+
+def test_long_category_names_turn_the_panel_on_its_side():
+    assert frame_panel(Panel(layers=[], categories=[f"a long level {n}" for n in range(8)]), 330).flip
+    years = frame_panel(Panel(layers=[], categories=[str(year) for year in range(1966, 2016)]), 330)
+    assert not years.flip
+    assert 4 <= len(years.across.labels) <= 10
+
+
+def test_run_plot_is_an_ordinary_figure_of_the_stored_estimates(reefs_run):
+    figure = plot_run(reefs_run)
+    assert isinstance(figure, Figure)
+    assert len(figure.axes) == 4
+    cover = figure.axes[1]
+    assert [label.get_text() for label in cover.get_yticklabels()][:4] == ["ours", "peer", "rough", "hasty"]
+    hasty = [line for line in cover.lines if line.get_ydata()[0] == 3]
+    assert hasty[0].get_xdata()[:2] == pytest.approx([1.104, 1.496])
+    assert plot_run(reefs_run, "timing", model="nb").axes[0].get_xscale() == "log"
+    assert [text.get_text() for text in plot_run(reefs_run, case="made-up").texts] == ["Simulated data"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"kind": "timings"}, "Did you mean 'timing'"),
+        ({"case": "reef"}, "Did you mean 'reefs'"),
+        ({"model": "zipp"}, "Did you mean 'zip'"),
+        ({"case": "remote"}, "Put counts.rdata"),
+    ],
+)
+def test_run_plot_names_what_is_wrong(reefs_run, arguments, message):
+    with pytest.raises(InputError, match=message):
+        plot_run(reefs_run, **arguments)
+
+
+def test_dollars_stay_text_in_a_figure_that_the_user_saves():
+    names = ["$\\frac{$ title", "$a^$ axis", "$b_$ level", "_$c^$ key"]
+    layers = [Layer(kind="points", x=[0], y=[1], label=names[3])]
+    figure = whole_figure([Panel(layers=layers, title=names[0], y_label=names[1], categories=[names[2]])], Palette())
+    content = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(content, format="svg")
+    assert set(names) <= set(ElementTree.fromstring(content.getvalue()).itertext())
+
+
+def test_the_user_s_matplotlib_settings_neither_change_a_page_nor_are_changed():
+    panel = Panel(layers=[Layer(kind="line", x=[1, 2], y=[5, 9])], title="Plain")
+    usual = drawn(panel)
+    with matplotlib.rc_context({"font.size": 30, "text.usetex": True}):
+        assert drawn(panel) == usual
+        assert matplotlib.rcParams["font.size"] == 30
+
+
+def test_exports_give_a_file_for_every_figure_and_table(builder, tmp_path):
+    builder.case("case")
+    builder.model("case", "model", [("cond", "=cmd()")])
+    builder.fit("case", "model", "ours")
+    index = write_report(builder.stored(), tmp_path / "report", ["SVG", "png", "pdf", "csv"])
+    page = index.read_text(encoding="utf-8")
+    figures = re.findall(r'data-name="([^"]+)"', page)
+    assert "case.coefficients" in figures
+    for name in figures:
+        for suffix, start in (("svg", b"<?xml"), ("png", b"\x89PNG"), ("pdf", b"%PDF")):
+            assert (index.parent / "figures" / f"{name}.{suffix}").read_bytes().startswith(start)
+    tables = {path.name for path in (index.parent / "tables").iterdir()}
+    assert tables == set(re.findall(r'download="([^"]+)"', page))
+    assert "\n'=cmd(),0.5,0.1," in (index.parent / "tables" / "case.fit.csv").read_text()
+
+
+def test_an_unknown_format_is_refused():
+    with pytest.raises(InputError, match="Did you mean 'pdf'"):
+        check_formats(["pdff"])
+
+
+def test_notebook_tables(reefs_run):
+    html = run_html(reefs_run)
+    for text in ("4 of 8 methods agree", "1.300 (0.100)", "It has no random effects.", "Simulated data", "Put counts"):
+        assert text in html
+    assert "<script" not in html
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        (number(-0.0304594), "−0.03046"),
+        (number(20945.2), "20,945"),
+        (number(-0.0), "0"),
+        (number(3.2e-9), "3.2e−09"),
+        (number(None), ""),
+        (stored_number(3999.63), "3999.63"),
+        (stored_number(1 / 3), "0.3333"),
+        (duration(0.00056), "560 µs"),
+        (duration(0.99996), "1 s"),
+        (duration(1234.0), "1,230 s"),
+        (tick(2005.0), "2005"),
+        (tick(0.1 + 0.2), "0.3"),
+        (tick(1e-6), "10⁻⁶"),
+    ],
+)
+def test_numbers(shown, expected):
+    assert shown == expected

@@ -8,7 +8,7 @@ import numpy as np
 from glmmbench.contract import Fit
 from glmmbench.judge.referee.optimum import Optimum, Standing
 from glmmbench.judge.referee.referee import Referee
-from glmmbench.judge.verdicts_record import (
+from glmmbench.judge.verdicts.record import (
     EM_ESTIMATE_LIMIT,
     ESTIMATE_LIMIT,
     OBJECTIVE_LIMIT,
@@ -16,7 +16,7 @@ from glmmbench.judge.verdicts_record import (
     Entry,
     Verdict,
 )
-from glmmbench.judge.verdicts_wording import figure, listed, term_name, too_far
+from glmmbench.judge.verdicts.wording import figure, listed, term_name, too_far
 from glmmbench.model.parts import Floats
 
 

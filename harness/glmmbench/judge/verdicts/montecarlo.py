@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from glmmbench.judge.verdicts_record import FALSE_ALARM_RATE
-from glmmbench.judge.verdicts_wording import figure, parameter_name
+from glmmbench.judge.verdicts.record import FALSE_ALARM_RATE
+from glmmbench.judge.verdicts.wording import figure, parameter_name
 from glmmbench.model.parts import Floats
 
 # Monte Carlo errors are themselves estimates, about as rough as an SD from this many values.

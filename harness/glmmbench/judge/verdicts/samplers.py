@@ -8,9 +8,9 @@ import numpy as np
 from glmmbench.judge.referee.objective import LogPrior
 from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.referee import Referee
-from glmmbench.judge.verdicts_montecarlo import Contrast, allowed_errors, contrast, monte_carlo_errors
-from glmmbench.judge.verdicts_record import Entry, Verdict
-from glmmbench.judge.verdicts_wording import figure, listed, parameter_name, too_far
+from glmmbench.judge.verdicts.montecarlo import Contrast, allowed_errors, contrast, monte_carlo_errors
+from glmmbench.judge.verdicts.record import Entry, Verdict
+from glmmbench.judge.verdicts.wording import figure, listed, parameter_name, too_far
 
 # What skew and the uncertainty of the variances can do to a coefficient's posterior when data are many.
 _MEAN_LEEWAY = 0.5

@@ -58,7 +58,7 @@ def read_delimited(path: Path, encoding: str | None) -> Grid:
         pa.BufferReader((body or "\n").encode()),
         arrow_csv.ReadOptions(column_names=places, use_threads=False, block_size=1 << 24),
         arrow_csv.ParseOptions(
-            delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
         ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
     )

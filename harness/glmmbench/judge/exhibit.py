@@ -69,3 +69,5 @@ class Exhibit(_Stored):
     equations: list[str] = []
     """Plain Unicode text, one line each."""
     paragraph: str = ""
+    folded: bool = False
+    """Of use to few readers: shown collapsed."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from glmmbench.model.case import Case
 from glmmbench.model.columns import as_factor
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
@@ -32,6 +33,15 @@ class Columns:
     time_name: str | None = None
     site_name: str | None = None
     coordinate_names: Sequence[str] | None = None
+    effort_name: str | None = None
+    variance_group_names: Sequence[str] = ()
+    other_responses: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, model: Model, case: Case) -> "Columns":
+        return cls(
+            model, case.time, case.site, case.coordinates, case.effort, case.variance_groups, case.file.responses
+        )
 
     @cached_property
     def inside(self) -> list[Column]:
@@ -50,15 +60,17 @@ class Columns:
 
     @cached_property
     def outside(self) -> list[Column]:
-        """What the model leaves out, or has only as an offset. Labels that nearly name each row are passed over."""
+        """What the model leaves out, or has only as an offset. Row labels and other responses are passed over."""
         variables = self.model.variables
         taken = {*variables.response, *variables.cond, *variables.zi, *variables.groups, self.site_name, self.time_name}
+        taken.update(self.other_responses)
         names = [name for name in self.model.frame.columns.drop_duplicates(keep=False) if name not in taken]
         found = [self._column(name) for name in names[:MOST_OUTSIDE]]
         return [
             column
             for column in found
-            if np.any(column.values[1:][~np.isnan(column.values[1:])] != np.nanmax(column.values, initial=-np.inf))
+            if np.nanmin(column.values, initial=np.inf) < np.nanmax(column.values, initial=-np.inf)
+            and not _restates(column, self.model.y)
             and (column.levels is None or len(column.levels) <= self.model.nobs / 2)
         ]
 
@@ -81,6 +93,15 @@ class Columns:
     def coordinates(self) -> tuple[Column, ...] | None:
         return tuple(self._column(name) for name in self.coordinate_names) if self.coordinate_names else None
 
+    @cached_property
+    def effort(self) -> Column | None:
+        column = None if self.effort_name is None else self._column(self.effort_name)
+        return column if column and column.levels is None else None
+
+    @cached_property
+    def variance_groups(self) -> list[Column]:
+        return [self._factor(name) for name in self.variance_group_names]
+
     def factor_label(self, name: str) -> str | None:
         """How the formula writes this column, if it takes it as a factor."""
         spellings = [f"{call}({text})" for call in ("factor", "as.factor") for text in (name, f"`{name}`")]
@@ -97,6 +118,15 @@ class Columns:
         if levels is not None:
             factor = factor.recoded(levels)
         return Column(name, np.where(factor.codes < 0, np.nan, factor.codes), factor.levels)
+
+
+def _restates(column: Column, y: Floats) -> bool:
+    """Whether a column was made from the response, as a count per hour or a present-or-absent is."""
+    values, zeros = column.values, y == 0
+    if min(zeros.sum(), (~zeros).sum()) >= 10:
+        at_zero = values[zeros]
+        return bool(np.all(at_zero == at_zero[0]) and np.all(values[~zeros] != at_zero[0]))
+    return column.levels is None and len(y) >= 20 and bool(np.all(np.diff(values[np.lexsort([values, y])]) >= 0))
 
 
 def _numbers(series: pd.Series) -> Floats | None:

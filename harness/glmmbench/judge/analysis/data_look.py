@@ -63,13 +63,16 @@ def site_map(columns: Columns, private: bool) -> Exhibit | None:
     if columns.time is not None and columns.time.levels is None:
         first = (f"first {columns.time.name}", np.full(len(sizes), np.nan))
         np.fmin.at(first[1], codes, columns.time.values[known])
+    effort = ("rows", sizes * 1.0)
+    if columns.effort is not None:
+        effort = (f"total {columns.effort.name}", np.bincount(codes, np.nan_to_num(columns.effort.values[known])))
     cut = f" {len(shown):,} of them are drawn." * (len(shown) < len(sizes))
     return Exhibit(
         key="map",
         section="data",
         title=f"Each {columns.site.name} on the map",
         reading=f"The {len(sizes):,} places have from {sizes.min():,} to {sizes.max():,} rows each.{cut}",
-        panels=[panel(means[0], means[1] if len(means) > 1 else None), panel(("rows", sizes * 1.0), first)],
+        panels=[panel(means[0], means[1] if len(means) > 1 else None), panel(effort, first)],
     )
 
 
@@ -155,7 +158,9 @@ def rows_per_level(columns: Columns) -> Exhibit | None:
     for name, levels, sizes in factors[:MOST_FACTORS]:
         if len(sizes) <= MOST_LEVELS // 2:
             bars = layer("bars", x=np.arange(len(sizes)), y=sizes, muted=True)
-            panels.append(Panel(layers=[bars], title=name, y_label="Rows", categories=list(levels), flip=len(sizes) > 4))
+            panels.append(
+                Panel(layers=[bars], title=name, y_label="Rows", categories=list(levels), flip=len(sizes) > 4)
+            )
         else:
             ranks = np.unique(np.linspace(0, len(sizes) - 1, 2 * MOST_LEVELS).round().astype(int))
             kind = "bars" if len(ranks) == len(sizes) else "line"

@@ -1,9 +1,11 @@
 """The one fit of a model that its checks and interpretation rest on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from glmmbench.contract import Fit
 from glmmbench.engine.laplace.fit import fit_laplace
@@ -36,6 +38,22 @@ class Estimate:
         return self.model.nobs - len(self.values) + (self.model.layout.dispersion is not None)
 
     @cached_property
+    def finite_values(self) -> Floats:
+        """NaN for an estimate that runs off to infinity, whose value is only where the optimiser stopped."""
+        values, layout = self.values.copy(), self.model.layout
+        for index in self.fit.at_boundary:
+            unbounded = index < layout.zi.stop or (index == layout.dispersion and values[index] > 1)
+            held = any(prior.distribution == "uniform" and index in prior.parameters for prior in self.model.priors)
+            if unbounded and not held:
+                values[index] = np.nan
+        return values
+
+    @cached_property
+    def wald(self) -> Floats:
+        """Parameters by (estimate, lower, upper)."""
+        return np.column_stack([self.finite_values, [[row["lower"], row["upper"]] for row in self.fit.rows()]])
+
+    @cached_property
     def predictors(self) -> tuple[Floats, Floats | None]:
         """(eta, zeta) at the conditional modes."""
         return linear_predictors(self.model, self.values, self.modes)
@@ -66,9 +84,28 @@ def estimate_from(fit: Fit) -> Estimate | None:
     return Estimate(fit, fit.model, fit.estimates, se, np.nan_to_num(fit.covariance, posinf=0, neginf=0))
 
 
+def estimate_of(model: Model, fits: Mapping[str, Fit]) -> Estimate | None:
+    """The run's own fit by `laplace` if it is there in full, else a new one."""
+    fit = fits.get("laplace")
+    whole = fit is not None and fit.covariance is not None and len(fit.effects) == len(model.layout.blocks)
+    return estimate_from(fit) if fit is not None and whole else refit(model)
+
+
 def refit(model: Model, start: Floats | None = None) -> Estimate | None:
     return estimate_from(fit_laplace(model, start=start))
 
 
 def parameter_labels(model: Model) -> list[str]:
     return [f"zero part: {term}" if component.startswith("zi") else term for component, term in model.parameters]
+
+
+def exposure_name(model: Model) -> str:
+    """The column whose log is the offset, or "exposure" for any other offset of a rate; empty if there is none."""
+    if model.family.link != "log" or not model.cond.offset.any():
+        return ""
+    for name in model.variables.offset:
+        if name in model.frame.columns:
+            values = pd.to_numeric(model.frame[name], errors="coerce").to_numpy(float)
+            if np.allclose(np.exp(model.cond.offset), values, atol=0):
+                return name
+    return "exposure"

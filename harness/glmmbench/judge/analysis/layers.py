@@ -1,43 +1,49 @@
 """Turns arrays into an exhibit's layers and tables, small enough to store."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from glmmbench.judge.exhibit import Layer, Panel, Table, Values
+from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
 DIGITS = 4
 MAX_POINTS = 300
 MAX_CATEGORIES = 60
-DENSITY_POINTS = 50
+DENSITY_POINTS = 36
+MOST_SINGLE_PANELS = 9
 
 
-def rounded(values: ArrayLike) -> Values:
-    """Four significant digits, and more where the values differ only further down, as years or latitudes do."""
+def rounded(values: ArrayLike, digits: int = DIGITS) -> Values:
+    """So many significant digits, and more where the values differ only further down, as years or latitudes do."""
     numbers = np.atleast_1d(np.asarray(values, dtype=float))
     finite = numbers[np.isfinite(numbers)]
-    digits = DIGITS
     if finite.size and np.ptp(finite) > 0:
         digits += max(0, int(math.log10(np.abs(finite).max() / np.ptp(finite))))
     return [float(f"{number:.{digits}g}") if math.isfinite(number) else None for number in numbers.tolist()]
 
 
 def layer(
-    kind: Literal["points", "line", "band", "bars", "intervals", "hline", "vline", "diagonal"], **fields: Any
+    kind: Literal["points", "line", "band", "bars", "intervals", "hline", "vline", "diagonal"],
+    digits: int = DIGITS,
+    **fields: Any,
 ) -> Layer:
     """A Layer from arrays or single numbers."""
     stored: dict[str, Any] = {
-        name: value if isinstance(value, str | bool) else rounded(value) for name, value in fields.items()
+        name: value if isinstance(value, str | bool) else rounded(value, digits) for name, value in fields.items()
     }
     return Layer(kind=kind, **stored)
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
-    return Table(columns=list(columns), rows=[[_cell(value) for value in row] for row in rows])
+    """A column without any value is left out."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    used = [index for index in range(len(columns)) if any(row[index] not in (None, "") for row in cells)]
+    return Table(columns=[columns[index] for index in used], rows=[[row[index] for index in used] for row in cells])
 
 
 def _cell(value: Any) -> str | int | float | None:
@@ -64,7 +70,7 @@ def thinned(*axes: Floats, limit: int = MAX_POINTS) -> NDArray[np.intp]:
 
 def scatter(x: Floats, y: Floats, limit: int = MAX_POINTS, **fields: Any) -> Layer:
     kept = thinned(x, y, limit=limit)
-    return layer("points", x=x[kept], y=y[kept], muted=True, **fields)
+    return layer("points", x=x[kept], y=y[kept], muted=True, digits=3, **fields)
 
 
 def quantile_bins(x: Floats, most: int, least_rows: int = 10) -> NDArray[np.intp]:
@@ -86,7 +92,7 @@ def dodged(positions: ArrayLike, index: int, count: int) -> Floats:
     return np.asarray(positions) + (index - (count - 1) / 2) * min(0.2, 0.7 / count)
 
 
-def forest(names: Sequence[str], series: dict[str, ArrayLike], guide: float | None = None, **fields: Any) -> Panel:
+def forest(names: Sequence[str], series: Mapping[str, ArrayLike], guide: float | None = None, **fields: Any) -> Panel:
     """A forest plot. Each series holds one (estimate, lower, upper) for each name."""
     layers = [] if guide is None else [layer("hline", y=guide, muted=True)]
     for index, (label, triples) in enumerate(series.items()):
@@ -94,6 +100,32 @@ def forest(names: Sequence[str], series: dict[str, ArrayLike], guide: float | No
         x = dodged(np.arange(len(names)), index, len(series))
         layers.append(layer("intervals", x=x, y=estimate, lower=lower, upper=upper, label=label))
     return Panel(layers=layers, categories=list(names), flip=True, **fields)
+
+
+def parameter_panels(
+    model: Model, labels: Sequence[str], series: Mapping[str, Floats], shown: Sequence[int] | None = None
+) -> list[Panel]:
+    """Series of parameters by (estimate, lower, upper): a panel for each parameter, or for each component if many."""
+    shown = (range(len(labels)) if shown is None else shown)[:MAX_CATEGORIES]
+    groups: dict[object, list[int]] = {}
+    for index in shown:
+        groups.setdefault(model.parameters[index].component if len(shown) > MOST_SINGLE_PANELS else index, []).append(
+            index
+        )
+    panels = []
+    for group in groups.values():
+        guide = 0.0 if group[0] < model.layout.zi.stop else None
+        if len(group) > 1:
+            panels.append(
+                forest([labels[k] for k in group], {name: each[group] for name, each in series.items()}, guide)
+            )
+            continue
+        layers = [] if guide is None else [layer("hline", y=guide, muted=True)]
+        for place, (name, each) in enumerate(series.items()):
+            estimate, lower, upper = each[group[0]]
+            layers.append(layer("intervals", x=place, y=estimate, lower=lower, upper=upper, label=name))
+        panels.append(Panel(layers=layers, title=labels[group[0]], categories=list(series), flip=True))
+    return panels
 
 
 def density(draws: Floats, label: str) -> Layer:
@@ -106,4 +138,4 @@ def density(draws: Floats, label: str) -> Layer:
     heights, edges = np.histogram(draws, DENSITY_POINTS, (low, high), density=True)
     bandwidth = 0.9 * min(draws.std(), (third - first) / 1.34) * draws.size**-0.2
     smooth = gaussian_filter1d(heights, max(bandwidth / (edges[1] - edges[0]), 0.8), mode="reflect")
-    return layer("line", x=(edges[:-1] + edges[1:]) / 2, y=smooth, label=label)
+    return layer("line", x=(edges[:-1] + edges[1:]) / 2, y=smooth, label=label, digits=3)

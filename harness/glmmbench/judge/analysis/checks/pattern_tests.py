@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc, ndtr
 
+from glmmbench.judge.analysis.checks.residuals import LEVEL
 from glmmbench.judge.analysis.columns import Column
 from glmmbench.judge.analysis.layers import group_means
-from glmmbench.judge.analysis.residuals import LEVEL
 from glmmbench.model.parts import Floats
 
 SMALLEST_SHARE = 0.002

@@ -44,6 +44,21 @@ class Nesting(NamedTuple):
         return f"½χ²({self.df - 1}) + ½χ²({self.df}), at a boundary{caveat}"
 
 
+def same_data(first: Model, second: Model) -> bool:
+    return all(np.array_equal(getattr(first, part), getattr(second, part)) for part in ("rows", "y", "trials"))
+
+
+def equivalent(first: Model, second: Model) -> bool:
+    """Whether the two are one model, written with other columns."""
+    parts = [(first.cond, second.cond), (first.zi, second.zi)]
+    return (
+        first.family is second.family
+        and len(first.parameters) == len(second.parameters)
+        and same_data(first, second)
+        and all(_boundaries(one, other) == 0 if one and other else one is other for one, other in parts)
+    )
+
+
 def nesting(small: Model, large: Model) -> Nesting | None:
     """None unless `large` can give every distribution that `small` can, and more. Both must be on the same rows."""
     df = len(large.parameters) - len(small.parameters)
@@ -56,7 +71,7 @@ def nesting(small: Model, large: Model) -> Nesting | None:
         found.append(None if large.zi is None else _boundaries(small.zi, large.zi))
     elif large.zi is not None:
         # No zero inflation is the limit of an intercept that falls without end.
-        found.append(1 if _spans(large.zi.matrix, np.ones((large.nobs, 1))) else None)
+        found.append(1 if spans(large.zi.matrix, np.ones((large.nobs, 1))) else None)
         unidentified = large.zi.matrix.shape[1] > 1 or bool(large.zi.random)
     counts = [count for count in found if count is not None]
     return Nesting(df, sum(counts), unidentified) if len(counts) == len(found) else None
@@ -64,7 +79,7 @@ def nesting(small: Model, large: Model) -> Nesting | None:
 
 def _boundaries(small: Predictor, large: Predictor) -> int | None:
     """How many SDs `small` sets to 0; None if it is not a special case of `large`."""
-    if not _spans(large.matrix, np.column_stack([small.matrix, small.offset - large.offset])):
+    if not spans(large.matrix, np.column_stack([small.matrix, small.offset - large.offset])):
         return None
     if not all(any(_covers(outer, term) for outer in large.random) for term in small.random):
         return None
@@ -76,10 +91,10 @@ def _covers(outer: RandomTerm, inner: RandomTerm) -> bool:
         return False
     renamed = np.empty(len(inner.levels), dtype=outer.codes.dtype)
     renamed[inner.codes] = outer.codes
-    return np.array_equal(renamed[inner.codes], outer.codes) and _spans(outer.matrix, inner.matrix)
+    return np.array_equal(renamed[inner.codes], outer.codes) and spans(outer.matrix, inner.matrix)
 
 
-def _spans(basis: Floats, columns: Floats) -> bool:
+def spans(basis: Floats, columns: Floats) -> bool:
     """Whether each column is a combination of the basis.
 
     Rows are first summed, with random weights, into a few buckets: that keeps every exact relation and makes no new one.

@@ -3,10 +3,10 @@
 import numpy as np
 
 from glmmbench.contract.fit import Z_95
-from glmmbench.judge.analysis.findings import check
+from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
 from glmmbench.judge.analysis.layers import layer
 from glmmbench.judge.analysis.prose import listed
-from glmmbench.judge.analysis.residuals import LEVEL, Residuals
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats, RandomTerm
 

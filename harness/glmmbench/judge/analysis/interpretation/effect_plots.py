@@ -9,10 +9,10 @@ from glmmbench.contract.fit import Z_95
 from glmmbench.engine.predictors import response_moments
 from glmmbench.judge.analysis.columns import Column
 from glmmbench.judge.analysis.estimate import Estimate
-from glmmbench.judge.analysis.grid import Grid
+from glmmbench.judge.analysis.interpretation.grid import Grid
+from glmmbench.judge.analysis.interpretation.ratios import exposure_unit
 from glmmbench.judge.analysis.layers import dodged, layer, scatter
 from glmmbench.judge.analysis.prose import listed
-from glmmbench.judge.analysis.ratios import exposure_unit
 from glmmbench.judge.analysis.summaries import bins_of
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats
@@ -55,7 +55,11 @@ def mean_response(estimate: Estimate, cond: Floats, zi: Floats | None) -> Floats
 
 def effect_plots(estimate: Estimate, grid: Grid, private: bool) -> Exhibit | None:
     model = estimate.model
-    shown = [column for column in grid.covariates.values() if column.name in grid.partners or column.name in model.variables.zi]
+    shown = [
+        column
+        for column in grid.covariates.values()
+        if column.name in grid.partners or column.name in model.variables.zi
+    ]
     if not shown:
         return None
     if len(shown) > MOST_PANELS:
@@ -71,7 +75,9 @@ def effect_plots(estimate: Estimate, grid: Grid, private: bool) -> Exhibit | Non
         panel.y_label = y_label
     held = [grid.describe(name, value) for name, value in grid.typical.items()]
     notes = [f"Where they are not drawn, the covariates are held at {listed(held, 12)}."] * (len(held) > 1)
-    notes += ["Random effects are 0, so the curves are for a typical group and not the mean of all."] * bool(estimate.modes)
+    notes += ["Random effects are 0, so the curves are for a typical group and not the mean of all."] * bool(
+        estimate.modes
+    )
     notes += ["The mean includes the zero part."] * (model.zi is not None)
     notes.append("The data are not adjusted for the other covariates.")
     return Exhibit(

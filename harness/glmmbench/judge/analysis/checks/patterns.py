@@ -5,12 +5,12 @@ from itertools import combinations
 
 import numpy as np
 
+from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.pattern_tests import Pattern, morans_i, pattern, serial_correlation
+from glmmbench.judge.analysis.checks.residuals import Residuals
 from glmmbench.judge.analysis.columns import Column, Columns
-from glmmbench.judge.analysis.findings import check
 from glmmbench.judge.analysis.layers import MAX_POINTS, group_means, layer, scatter, thinned
-from glmmbench.judge.analysis.pattern_tests import Pattern, morans_i, pattern, serial_correlation
 from glmmbench.judge.analysis.prose import listed, p_value
-from glmmbench.judge.analysis.residuals import Residuals
 from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS, bins_of, mean_intervals
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats
@@ -172,7 +172,9 @@ def place_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
         _, first, codes, sizes = np.unique(
             site.values[known], return_index=True, return_inverse=True, return_counts=True
         )
-        places = np.column_stack([group_means(codes, axis.values[residuals.rows][known]) for axis in columns.coordinates])
+        places = np.column_stack(
+            [group_means(codes, axis.values[residuals.rows][known]) for axis in columns.coordinates]
+        )
         scores = {QUANTILE: residuals.normal[known], PEARSON: residuals.pearson[known]}
         scores = {f"Mean {name.replace('Q', 'q')}": group_means(codes, values) for name, values in scores.items()}
         tested = next(iter(scores.values())) * np.sqrt(sizes)
@@ -193,7 +195,7 @@ def place_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
             points = layer("points", x=x, y=y, shade=values[shown], shade_label=name)
             panels.append(Panel(layers=[points], title=name, x_label=x_label, y_label=y_label))
     advice = f"Add (1|{site.name}). " * between.found(2)
-    advice += "Add what neighbours share: a habitat covariate, a region's effect, or poly() of the coordinates."* (
+    advice += "Add what neighbours share: a habitat covariate, a region's effect, or poly() of the coordinates." * (
         clustering.found(2)
     )
     passed = not (between.found(2) or clustering.found(2))

@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from glmmbench.judge.analysis.choice.nesting import nesting, same_data
 from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.layers import table
-from glmmbench.judge.analysis.nesting import nesting
 from glmmbench.judge.analysis.prose import listed, number, p_value
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
-
-
-def same_data(first: Model, second: Model) -> bool:
-    return all(np.array_equal(getattr(first, part), getattr(second, part)) for part in ("rows", "y", "trials"))
 
 
 def comparable_sets(estimates: dict[str, Estimate]) -> list[dict[str, Estimate]]:
@@ -61,12 +57,24 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate]) -> Exhib
         for (name, estimate), gap, weight in zip(members.items(), gaps, weights, strict=True):
             model = estimate.model
             if len(members) == 1:
-                other_scale = any(same_data(model, other.model) for other in estimates.values() if other is not estimate)
+                other_scale = any(
+                    same_data(model, other.model) for other in estimates.values() if other is not estimate
+                )
                 note = "a density, not a probability" if model.family.link == "identity" and other_scale else ""
                 ranks: list[Any] = [None, None, f"not ranked: {note or 'no other model has its rows and response'}"]
             else:
                 ranks = [round(gap, 2), round(weight, 3), f"set {ranked.index(members) + 1}" * (len(ranked) > 1)]
-            rows.append([name, _family(model), model.nobs, len(model.parameters), estimate.fit.loglik, _aic(estimate), *ranks])
+            rows.append(
+                [
+                    name,
+                    family_label(model),
+                    model.nobs,
+                    len(model.parameters),
+                    estimate.fit.loglik,
+                    _aic(estimate),
+                    *ranks,
+                ]
+            )
         if len(members) > 1:
             close = [name for name, gap in zip(names[1:], gaps[1:], strict=True) if gap < 2]
             lead = f"but {listed(close)} {'is' if len(close) == 1 else 'are'} within 2" if close else ""
@@ -75,23 +83,22 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate]) -> Exhib
             sentences.append(f"{among}{'t' if among else 'T'}he lowest AIC is that of {names[0]}, {lead}.")
     for name, model in models.items():
         if reason := _without_aic(estimates[name]) if name in estimates else "the fit did not converge":
-            rows.append([name, _family(model), model.nobs, len(model.parameters), None, None, None, None, reason])
+            rows.append([name, family_label(model), model.nobs, len(model.parameters), None, None, None, None, reason])
     if len(sets) > 1:
         sentences.append("Models are ranked only against those with the same rows, response and kind of likelihood.")
     columns = ["Model", "Family", "Rows", "Parameters", "Log-likelihood", "AIC", "ΔAIC", "Weight", "Note"]
-    width = len(columns) - (not any(row[-1] for row in rows))
     return Exhibit(
         key="aic",
         section="choice",
         title="AIC",
         reading=" ".join(sentences),
-        table=table(columns[:width], (row[:width] for row in rows)),
+        table=table(columns, rows),
         paragraph="Random effects are integrated out by the Laplace approximation."
         * any(model.layout.blocks != () for model in models.values()),
     )
 
 
-def _family(model: Model) -> str:
+def family_label(model: Model) -> str:
     if model.zi is None:
         return model.family.name
     return f"{model.family.name}, {'hurdle' if model.family.truncated else 'zero-inflated'}"

@@ -2,9 +2,9 @@
 
 from importlib.metadata import version
 
-from glmmbench.judge.analysis.estimate import Estimate
+from glmmbench.judge.analysis.estimate import Estimate, exposure_name
+from glmmbench.judge.analysis.interpretation.ratios import exposure_unit
 from glmmbench.judge.analysis.prose import listed, number
-from glmmbench.judge.analysis.ratios import exposure_unit
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Predictor
@@ -54,7 +54,9 @@ def equations(estimate: Estimate) -> Exhibit:
             for term, names in zip(part.random, _effect_names(part, effect), strict=True):
                 spread = "σ²" if len(names) == 1 else "Σ"
                 vector = names[0] if len(names) == 1 else f"({', '.join(names)})"
-                lines.append(f"{vector} ~ Normal(0, {spread}), for each of the {len(term.levels):,} levels of {term.group}")
+                lines.append(
+                    f"{vector} ~ Normal(0, {spread}), for each of the {len(term.levels):,} levels of {term.group}"
+                )
     others = [
         f"{'zero part: ' * component.startswith('zi')}{_GREEK.get(term, term)} = {number(value)}"
         for (component, term), value in zip(model.parameters, estimate.values, strict=True)
@@ -83,10 +85,13 @@ def _predictor(model: Model, part: Predictor, coefficients: list[str], effect: s
     if len(pieces) > MOST_TERMS:
         pieces = [*pieces[: MOST_TERMS - 2], "…", pieces[-1]]
     if part.offset.any():
-        exposure = exposure_unit(model).removeprefix(" per unit of ") if part is model.cond else ""
+        exposure = exposure_name(model) if part is model.cond else ""
         pieces.append(f"log({exposure})" if exposure else "offset")
     for term, names in zip(part.random, _effect_names(part, effect), strict=True):
-        pieces += [name if column == INTERCEPT else f"{name} × {column}" for name, column in zip(names, term.columns, strict=True)]
+        pieces += [
+            name if column == INTERCEPT else f"{name} × {column}"
+            for name, column in zip(names, term.columns, strict=True)
+        ]
     return pieces[0] + "".join(f" − {piece[1:]}" if piece.startswith("−") else f" + {piece}" for piece in pieces[1:])
 
 

@@ -29,7 +29,9 @@ class Grid:
         return {
             name: float(np.bincount(column.values.astype(np.intp)).argmax())
             if column.levels is not None
-            else float(np.quantile(column.values, 0.5, method="lower") if self.is_discrete(name) else column.values.mean())
+            else float(
+                np.quantile(column.values, 0.5, method="lower") if self.is_discrete(name) else column.values.mean()
+            )
             for name, column in self.covariates.items()
         }
 

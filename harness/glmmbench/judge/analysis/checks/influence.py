@@ -8,11 +8,11 @@ from scipy.special import ndtri
 
 from glmmbench.engine.predictors import dispersion_of
 from glmmbench.engine.rows import E, Z, derivatives
+from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
 from glmmbench.judge.analysis.columns import Columns
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels, refit
-from glmmbench.judge.analysis.findings import check
 from glmmbench.judge.analysis.layers import layer, table, thinned
-from glmmbench.judge.analysis.residuals import LEVEL, Residuals
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats
 
@@ -35,7 +35,9 @@ def one_step_shifts(estimate: Estimate, codes: NDArray[np.integer]) -> Floats:
     dispersion = dispersion_of(model, estimate.values)
     slopes = derivatives(model.family, model.y, model.trials, *estimate.predictors, dispersion, [k for _, k in parts])
     scores = [
-        np.bincount(codes, column * slope) for (part, _), slope in zip(parts, slopes, strict=True) for column in part.matrix.T
+        np.bincount(codes, column * slope)
+        for (part, _), slope in zip(parts, slopes, strict=True)
+        for column in part.matrix.T
     ]
     fixed = slice(0, len(scores))
     scale = estimate.dispersion_statistic if model.family.quasi else 1
@@ -59,11 +61,17 @@ def influence_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
     refitted, essential = 0, 0
     for group in ranked[:budget]:
         rest = model.subset(codes != group)
-        without = refit(rest, estimate.values if not estimate.fit.at_boundary else None) if rest.parameters == model.parameters else None
+        without = (
+            refit(rest, estimate.values if not estimate.fit.at_boundary else None)
+            if rest.parameters == model.parameters
+            else None
+        )
         if without is None:
             shifts[group], essential = np.nan, essential + 1
             continue
-        shifts[group] = np.where(np.isnan(without.se[terms]), np.nan, without.values[terms] - estimate.values[terms]) / se
+        shifts[group] = (
+            np.where(np.isnan(without.se[terms]), np.nan, without.values[terms] - estimate.values[terms]) / se
+        )
         chance[group] = np.fmax(chance[group], (without.se[terms] / se) ** 2 - 1)
         refitted += 1
     sizes = np.nan_to_num(np.abs(shifts))
@@ -79,14 +87,22 @@ def influence_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
     if essential:
         how += f" Without {essential} of them the model cannot be fitted as it stands."
     shown = np.sort(np.argsort(-sizes.max(axis=0))[:SHOWN_TERMS])
-    kept = np.concatenate([
-        np.column_stack([np.full(len(rows), place), shifts[rows, column]])
-        for place, column in enumerate(shown)
-        for rows in [thinned(np.nan_to_num(shifts[:, column]), limit=max(12, 300 // len(shown)))]
-    ])
+    kept = np.concatenate(
+        [
+            np.column_stack([np.full(len(rows), place), shifts[rows, column]])
+            for place, column in enumerate(shown)
+            for rows in [thinned(np.nan_to_num(shifts[:, column]), limit=max(12, 300 // len(shown)))]
+        ]
+    )
     layers = [layer("hline", y=[-1, 1], muted=True), layer("points", x=kept[:, 0], y=kept[:, 1].round(3))]
     rows = [
-        [labels[k], estimate.values[terms[k]], levels[g], estimate.values[terms[k]] + shifts[g, k] * se[k], shifts[g, k]]
+        [
+            labels[k],
+            estimate.values[terms[k]],
+            levels[g],
+            estimate.values[terms[k]] + shifts[g, k] * se[k],
+            shifts[g, k],
+        ]
         for k, g in zip(shown, sizes[:, shown].argmax(axis=0), strict=True)
     ]
     return check(
@@ -97,7 +113,9 @@ def influence_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
         + (", the most of any, and no result hangs on one alone." if passed else ", which is more than chance allows."),
         f"Check that {name}'s records, and report the fit with and without it. If many move the estimates this far, the "
         "standard errors are too small: look for overdispersion, or a slope that differs between groups.",
-        panels=[Panel(layers=layers, y_label="Shift, in standard errors", categories=[labels[k] for k in shown], flip=True)],
+        panels=[
+            Panel(layers=layers, y_label="Shift, in standard errors", categories=[labels[k] for k in shown], flip=True)
+        ],
         table=table(["Term", "Estimate", f"The {name} that moves it most", "Without it", "Shift, in SE"], rows),
         paragraph=how,
     )

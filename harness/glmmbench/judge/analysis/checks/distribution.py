@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import kolmogorov, ndtri
 
+from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p
 from glmmbench.judge.analysis.estimate import pearson_residuals
-from glmmbench.judge.analysis.findings import check
 from glmmbench.judge.analysis.layers import layer, table
 from glmmbench.judge.analysis.prose import interval, number, p_value
-from glmmbench.judge.analysis.residuals import LEVEL, Residuals, simulated_p
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
@@ -139,10 +139,14 @@ def rootogram_check(residuals: Residuals) -> Exhibit | None:
     roots, centres = np.sqrt(replicated), (edges[:-1] + edges[1:]) / 2
     distances = ((np.vstack([np.sqrt(observed), roots]) - roots.mean(axis=0)) ** 2).sum(axis=1)
     gaps = observed - replicated.mean(axis=0)
-    passed = simulated_p(distances[0], distances[1:], False) > LEVEL or np.abs(gaps).sum() / 2 < SHARE_TOLERANCE * len(y)
+    passed = simulated_p(distances[0], distances[1:], False) > LEVEL or np.abs(gaps).sum() / 2 < SHARE_TOLERANCE * len(
+        y
+    )
     worst = int(np.argmax(np.abs(np.sqrt(observed) - roots.mean(axis=0))))
     first, last = edges[worst] + whole / 2, edges[worst + 1] - whole / 2
-    place = f"{number(first)} or more" if worst == count - 1 else number(first) if first == last else interval(first, last)
+    place = (
+        f"{number(first)} or more" if worst == count - 1 else number(first) if first == last else interval(first, last)
+    )
     lower, upper = np.quantile(roots, [0.025, 0.975], axis=0)
     layers: list[Layer] = [
         layer("bars", x=centres, y=np.sqrt(observed), label="observed", muted=True),

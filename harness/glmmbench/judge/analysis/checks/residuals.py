@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, ndtri
 
 from glmmbench.engine.predictors import dispersion_of, response_moments
-from glmmbench.judge.analysis.conditional_draw import conditional_draw
+from glmmbench.judge.analysis.checks.conditional_draw import conditional_draw
 from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.model.families import Family, get_family
 from glmmbench.model.parts import Floats
@@ -17,6 +17,7 @@ LEVEL = 0.01
 """A check fails at this significance level, after allowing for its own comparisons. A page has about a dozen."""
 SIMULATIONS = 399
 MAX_ROWS = 10_000
+FEWEST_RESIDUAL_DF = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,10 @@ class Residuals:
     def pearson(self) -> Floats:
         """As is usual, at the conditional modes."""
         return self.estimate.pearson[self.rows]
+
+    @property
+    def can_check(self) -> bool:
+        return self.estimate.residual_df >= FEWEST_RESIDUAL_DF
 
     @property
     def is_binary(self) -> bool:

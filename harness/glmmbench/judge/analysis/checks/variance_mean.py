@@ -1,15 +1,17 @@
 """How the variance grows with the mean: in groups of like rows, and about the fitted values."""
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
+from glmmbench.judge.analysis.checks.distribution import wider_family
+from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p
 from glmmbench.judge.analysis.columns import Columns
-from glmmbench.judge.analysis.distribution_checks import wider_family
 from glmmbench.judge.analysis.estimate import pearson_residuals
-from glmmbench.judge.analysis.findings import check
 from glmmbench.judge.analysis.layers import group_means, layer, quantile_bins, scatter
 from glmmbench.judge.analysis.prose import number
-from glmmbench.judge.analysis.residuals import LEVEL, Residuals, simulated_p
 from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats
@@ -22,7 +24,11 @@ TOLERANCE = 1.2
 def variance_check(residuals: Residuals) -> Exhibit | None:
     """In bins of the fitted value, the squared residuals against those of the simulations."""
     bins = quantile_bins(residuals.mean, BINS, least_rows=15)
-    if residuals.is_binary or np.count_nonzero(np.bincount(bins) >= FEWEST_PRIVATE_ROWS) <= bins.max() or not bins.any():
+    if (
+        residuals.is_binary
+        or np.count_nonzero(np.bincount(bins) >= FEWEST_PRIVATE_ROWS) <= bins.max()
+        or not bins.any()
+    ):
         return None
     model = residuals.estimate.model
     responses = np.vstack([residuals.y, residuals.simulated])
@@ -54,22 +60,14 @@ def variance_check(residuals: Residuals) -> Exhibit | None:
     )
 
 
-def group_variance(residuals: Residuals, columns: Columns) -> Exhibit | None:
-    """The raw counts' variance in the cells of the model's factors, with each count family's curve."""
-    model = residuals.estimate.model
+def group_variance(columns: Columns, private: bool) -> Exhibit | None:
+    """The raw counts' variance in groups of like rows, with each count family's curve."""
+    model = columns.model
     if model.family.link == "logit" or model.y.min() < 0 or np.any(model.y != np.round(model.y)):
         return None
-    groups = [(term.group, term.codes) for term in model.cond.random]
-    if not groups and columns.site is not None:
-        groups = [(columns.site.name, np.nan_to_num(columns.site.values, nan=-1).astype(np.int32) + 1)]
-    factors = [(column.name, column.values.astype(np.intp)) for column in columns.inside if column.levels is not None]
-    cells, names = np.zeros(model.nobs, np.intp), []
-    for name, codes in dict(groups[:1] + factors).items():
-        finer = np.unique(cells * (int(codes.max()) + 1) + codes, return_inverse=True)[1]
-        if cells.max() < finer.max() < model.nobs / 3:
-            cells, names = finer, [*names, name]
+    cells, names = _cells(columns)
     sizes, mean = np.bincount(cells), group_means(cells, model.y)
-    kept = (sizes >= (FEWEST_PRIVATE_ROWS if residuals.private else 2)) & (mean > 0)
+    kept = (sizes >= (FEWEST_PRIVATE_ROWS if private else 2)) & (mean > 0)
     if kept.sum() < FEWEST_GROUPS:
         return None
     df = sizes[kept] - 1.0
@@ -99,6 +97,24 @@ def group_variance(residuals: Residuals, columns: Columns) -> Exhibit | None:
         "excess zeros add to these variances.",
         panels=[Panel(layers=layers, x_label="Group mean", y_label="Group variance")],
     )
+
+
+def _cells(columns: Columns) -> tuple[NDArray[np.intp], list[str]]:
+    """The combinations of the columns that the case names; else of the model's factors, while three rows share one."""
+    model = columns.model
+    factors = {column.name: column.values for column in columns.variance_groups}
+    if not factors:
+        factors = {term.group: term.codes * 1.0 for term in model.cond.random[:1]}
+        if not factors and columns.site is not None:
+            factors = {columns.site.name: columns.site.values}
+        factors |= {column.name: column.values for column in columns.inside if column.levels is not None}
+    cells, names = np.zeros(model.nobs, np.intp), []
+    for name, values in factors.items():
+        codes = np.nan_to_num(values, nan=-1).astype(np.intp) + 1
+        finer = pd.factorize(cells * (codes.max() + 1) + codes)[0]
+        if columns.variance_groups or cells.max() < finer.max() < model.nobs / 3:
+            cells, names = finer, [*names, name]
+    return cells, names
 
 
 def _smooth(grid: Floats, x: Floats, y: Floats, weights: Floats) -> Floats:

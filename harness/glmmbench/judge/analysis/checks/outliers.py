@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from glmmbench.engine.rows import log_density
-from glmmbench.judge.analysis.findings import check
+from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
 from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.analysis.prose import listed, number
-from glmmbench.judge.analysis.residuals import LEVEL, Residuals
 from glmmbench.judge.exhibit import Exhibit
 
 SHOWN = 8

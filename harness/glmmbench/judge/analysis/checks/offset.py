@@ -1,0 +1,42 @@
+"""Is the count really proportional to the exposure?"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from glmmbench.contract.fit import Z_95
+from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.residuals import LEVEL
+from glmmbench.judge.analysis.choice.nesting import spans
+from glmmbench.judge.analysis.estimate import Estimate, exposure_name, refit
+from glmmbench.judge.analysis.prose import interval, number
+from glmmbench.judge.exhibit import Exhibit
+
+TOLERANCE = 0.05
+
+
+def offset_check(estimate: Estimate) -> Exhibit | None:
+    """Refits with the offset as a covariate too. Its error is widened for any overdispersion that is left."""
+    model, part = estimate.model, estimate.model.cond
+    if not (exposure := exposure_name(model)) or spans(part.matrix, part.offset[:, None]):
+        return None
+    matrix = np.asfortranarray(np.column_stack([part.matrix, part.offset]))
+    free = refit(model.replace(cond=replace(part, terms=(*part.terms, "offset()"), matrix=matrix)))
+    if free is None or not free.se[len(part.terms)] > 0:
+        return None
+    gap, se = free.values[len(part.terms)], free.se[len(part.terms)]
+    if not model.family.quasi:
+        se *= max(1.0, free.dispersion_statistic) ** 0.5
+    # With few groups a normal reference is too short in the tails for an exposure that belongs to the groups.
+    groups = min((len(term.levels) for term in part.random), default=np.inf)
+    passed = 2 * ndtr(-abs(gap / se) / (1 + 4 / groups)) > LEVEL or abs(gap) < TOLERANCE
+    return check(
+        "offset",
+        "The offset's slope",
+        passed,
+        f"The offset fixes the slope of log {exposure} at 1. Left free it is {number(1 + gap)} "
+        f"({interval(1 + gap - Z_95 * se, 1 + gap + Z_95 * se)}), so the count "
+        f"{'may well be' if passed else 'is not'} proportional to {exposure}.",
+        f"Put log {exposure} in the formula as a covariate, in place of the offset.",
+    )

@@ -1,0 +1,43 @@
+"""DIC, WAIC and LOO of the models that a sampler fitted."""
+
+from typing import Any
+
+from glmmbench.judge.analysis.choice.nesting import same_data
+from glmmbench.judge.analysis.layers import table
+from glmmbench.judge.analysis.prose import listed
+from glmmbench.judge.analysis.samples import Samples
+from glmmbench.judge.exhibit import Exhibit
+
+_SHOWN = {"dic": "DIC", "p_dic": "pD", "waic": "WAIC", "loo": "LOO", "loo_unreliable": "Rows where LOO is unreliable"}
+
+
+def criteria_by_model(samples: dict[str, Samples]) -> Exhibit | None:
+    """From each model's best sampler, for the models on the first one's rows."""
+    rows: list[list[Any]] = []
+    first = None
+    for name, drawn in samples.items():
+        method, fit = next(
+            ((method, fit) for method, fit in drawn.converged.items() if fit.details.get("criteria")), ("", None)
+        )
+        if fit is not None and same_data(first := first or fit.model, fit.model):
+            criteria = fit.details["criteria"]
+            cells = [None if criteria.get(key) is None else round(criteria[key], 1) for key in _SHOWN]
+            rows.append([name, method, *cells, criteria["likelihood"]])
+    if len(rows) < 2:
+        return None
+    rows.sort(key=lambda row: row[2])
+    close = [row[0] for row in rows[1:] if row[2] - rows[0][2] < 2]
+    rest = (
+        f"but {listed(close)} {'are' if close[1:] else 'is'} within 2"
+        if close
+        else f"against {rows[1][2]:,.1f} for {rows[1][0]}"
+    )
+    return Exhibit(
+        key="criteria-by-model",
+        section="choice",
+        title="DIC, WAIC and LOO by model",
+        reading=f"The lowest DIC is that of {rows[0][0]}, {rows[0][2]:,.1f}, {rest}.",
+        table=table(["Model", "Sampler", *_SHOWN.values(), "Likelihood"], rows),
+        paragraph="Smaller is better. pD is half the variance of the deviance. A likelihood that is conditional on "
+        "groups' effects or rates scores new rows of the same groups, and not new groups.",
+    )

@@ -1,0 +1,1 @@
+"""What a fit says, on the scales that people report."""

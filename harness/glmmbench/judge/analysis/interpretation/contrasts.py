@@ -1,0 +1,97 @@
+"""Pairwise contrasts between a factor's levels."""
+
+from itertools import combinations, product
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from glmmbench.judge.analysis.estimate import Estimate
+from glmmbench.judge.analysis.interpretation.grid import Grid
+from glmmbench.judge.analysis.interpretation.ratios import MEASURES, reported
+from glmmbench.judge.analysis.layers import MAX_CATEGORIES, table
+from glmmbench.judge.analysis.prose import listed
+from glmmbench.judge.exhibit import Exhibit
+from glmmbench.model.parts import Floats
+
+MOST_PAIRED_LEVELS = 10
+"""Past this, each level is compared with the baseline alone."""
+MOST_CELLS = 5000
+
+
+def contrasts(estimate: Estimate, grid: Grid) -> Exhibit | None:
+    """Between a factor's levels, averaged with equal weights on the link scale over the factors that it interacts with."""
+    model = estimate.model
+    measure, cond = MEASURES[model.family.link], model.layout.cond
+    rows: list[list[Any]] = []
+    notes = []
+    for name, partners in grid.partners.items():
+        levels, label = grid.covariates[name].levels, grid.columns.factor_label(name)
+        if levels is None or label is None or not any(label in term for term in model.cond.terms):
+            continue
+        crossed = [other for other in partners if grid.covariates[other].levels is not None]
+        means, usable = _level_means(grid, name, crossed)
+        all_pairs = len(levels) <= MOST_PAIRED_LEVELS
+        pairs = list(combinations(usable, 2)) if all_pairs else [(usable[0], level) for level in usable[1:]]
+        if len(usable) < len(levels):
+            notes.append(f"Levels of {name} that lack some combination with {listed(crossed)} are left out.")
+        if not pairs:
+            continue
+        weights = np.array([means[second] - means[first] for first, second in pairs])
+        differences = weights @ estimate.values[cond]
+        se = np.sqrt(np.maximum(np.sum(weights @ estimate.covariance[cond, cond] * weights, axis=1), 1e-300))
+        unknown = np.abs(weights[:, np.isnan(estimate.se[cond])]).sum(axis=1) > 1e-9
+        differences[unknown] = np.nan
+        reach, p = _adjusted(np.abs(differences) / se, len(usable) if all_pairs else None)
+        for (first, second), difference, error, chance in list(zip(pairs, differences, se, p, strict=True))[
+            :MAX_CATEGORIES
+        ]:
+            scaled = reported(model, difference + np.array([0, -reach, reach]) * error)
+            rows.append([name, f"{levels[second]} against {levels[first]}", *scaled, float(f"{chance:.3g}")])
+        held = [grid.describe(other, grid.typical[other]) for other in partners if other not in crossed]
+        basis = [f"averaged over {listed(crossed)}"] * bool(crossed) + [f"at {listed(held)}"] * bool(held)
+        notes += [f"{name} is {', '.join(basis)}."] * bool(basis)
+        if not all_pairs:
+            cut = f", the first {MAX_CATEGORIES} of them shown" * (len(pairs) > MAX_CATEGORIES)
+            notes.append(
+                f"The {len(levels):,} levels of {name} are set against one, with Bonferroni's correction{cut}."
+            )
+    if not rows:
+        return None
+    differing = [f"{row[1]} ({row[0]})" for row in sorted(rows, key=lambda row: row[-1]) if row[-1] < 0.05]
+    return Exhibit(
+        key="contrasts",
+        section="interpretation",
+        title="Contrasts between levels",
+        reading=f"Clear differences, in {len(differing)} of {len(rows)}: {listed(differing, 3)}."
+        if differing
+        else "No two levels differ clearly.",
+        table=table(["Factor", "Levels", measure, "95% from", "to", "p"], rows),
+        paragraph=" ".join(["Intervals and p allow for all of a factor's pairs, by Tukey's method.", *notes]),
+    )
+
+
+def _level_means(grid: Grid, name: str, crossed: list[str]) -> tuple[Floats, list[int]]:
+    """Each level's mean row of the design, and the levels that have data in all their cells."""
+    factors = [grid.covariates[other] for other in (name, *crossed)]
+    sizes = [len(factor.levels or ()) for factor in factors]
+    if prod(sizes) > MOST_CELLS:
+        return np.empty(0), []
+    cells = np.array(list(product(*map(range, sizes))))
+    matrix = grid.matrices({factor.name: values for factor, values in zip(factors, cells.T, strict=True)})[0]
+    seen = np.bincount(np.ravel_multi_index([f.values.astype(np.intp) for f in factors], sizes), minlength=len(cells))
+    complete = np.flatnonzero(seen.reshape(sizes[0], -1).all(axis=1)).tolist()
+    return matrix.reshape(sizes[0], -1, matrix.shape[1]).mean(axis=1), complete
+
+
+def _adjusted(z: Floats, levels: int | None) -> tuple[float, Floats]:
+    """The multiple of the standard error for simultaneous intervals, and the p-values. No `levels` means Bonferroni."""
+    if levels is None or levels == 2:
+        return float(-ndtri(0.025 / len(z))), np.minimum(1, 2 * len(z) * ndtr(-z))
+    from scipy.stats import studentized_range
+
+    tukey = studentized_range(levels, np.inf)
+    # Far out, the integral loses its digits and Bonferroni's bound becomes exact.
+    p = np.where(z > 6, 2 * len(z) * ndtr(-z), tukey.sf(np.sqrt(2) * np.nan_to_num(z)))
+    return float(tukey.ppf(0.95) / np.sqrt(2)), np.where(np.isnan(z), np.nan, p)

@@ -1,0 +1,49 @@
+"""One model's fits by samplers."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmmbench.contract import Fit
+from glmmbench.model.parts import Floats
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each mapping goes by method, from the largest effective sample size down; an exact posterior comes first."""
+
+    all: dict[str, Fit]
+    converged: dict[str, Fit]
+    """Those that converged to this model's own posterior."""
+
+    @classmethod
+    def of(cls, fits: Mapping[str, Fit], neighbours: Collection[str] = ()) -> "Samples":
+        drawn = [(method, fit) for method, fit in fits.items() if fit.draws is not None and fit.posterior]
+        drawn.sort(key=lambda item: (not is_exact(item[1]), -(item[1].details.get("min_ess") or 0)))
+        return cls(dict(drawn), {name: fit for name, fit in drawn if fit.status == "ok" and name not in neighbours})
+
+    @property
+    def best(self) -> tuple[str, Fit] | None:
+        return next(iter(self.converged.items()), None)
+
+
+def is_exact(fit: Fit) -> bool:
+    """Its draws are independent ones from a closed form, and are no chain."""
+    return bool(fit.details.get("exact"))
+
+
+def parameter_draws(fit: Fit) -> Floats:
+    """(chain, draw, parameter)"""
+    assert fit.draws is not None
+    return fit.draws.parameters
+
+
+def posterior_column(fit: Fit, name: str) -> Floats:
+    """One column of the posterior summary, for the model's own parameters."""
+    return np.array([row.get(name) for row in fit.posterior[: len(fit.model.parameters)]], dtype=float)
+
+
+def posterior_intervals(fit: Fit) -> Floats:
+    """Parameters by (median, lower, upper). Unlike a mean, a median keeps its meaning on another scale."""
+    return np.column_stack([posterior_column(fit, name) for name in ("median", "lower", "upper")])

@@ -1,0 +1,1 @@
+"""Intervals by each route, and what the samplers drew."""

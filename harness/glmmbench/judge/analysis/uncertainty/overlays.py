@@ -1,0 +1,76 @@
+"""The samplers' posteriors laid over each other and over the Laplace approximation."""
+
+import numpy as np
+
+from glmmbench.contract.fit import Z_95
+from glmmbench.judge.analysis.estimate import Estimate, parameter_labels
+from glmmbench.judge.analysis.layers import DENSITY_POINTS, density, layer
+from glmmbench.judge.analysis.prose import listed
+from glmmbench.judge.analysis.samples import Samples, parameter_draws, posterior_column
+from glmmbench.judge.exhibit import Exhibit, Layer, Panel
+
+MOST_PANELS = 9
+LABEL = "Laplace approximation"
+
+
+def overlay(samples: Samples, estimate: Estimate | None) -> Exhibit | None:
+    if samples.best is None or (len(samples.converged) < 2 and estimate is None):
+        return None
+    best = samples.best[1]
+    labels, spread = parameter_labels(best.model), posterior_column(best, "se")
+    sentences, gaps = [], np.zeros(len(labels))
+    if len(samples.converged) > 1:
+        means = np.array([posterior_column(fit, "estimate") for fit in samples.converged.values()])
+        sentences.append(
+            f"The samplers' means lie within {np.nanmax(np.ptp(means, axis=0) / spread):.2f} posterior SDs of each other."
+        )
+    if estimate:
+        ends = np.column_stack([posterior_column(best, "lower"), posterior_column(best, "upper")])
+        gaps = np.nan_to_num(np.abs(ends - estimate.wald[:, 1:]).max(axis=1) / spread, nan=np.inf)
+        if far := [labels[index] for index in np.argsort(-gaps, kind="stable") if gaps[index] > 0.5]:
+            rest = "; for the rest it is close" * (len(far) < len(labels))
+            sentences.append(
+                f"The Laplace approximation misses the posterior's 95% interval for {listed(far, 3)}{rest}."
+            )
+        else:
+            sentences.append("The Laplace approximation is close for every parameter.")
+    # Variances come first, then the coefficients that the approximation fits worst.
+    priority = sorted(range(len(labels)), key=lambda index: (index < best.model.layout.zi.stop, -gaps[index]))
+    panels = []
+    for index in sorted(priority[:MOST_PANELS]):
+        layers = [
+            density(parameter_draws(fit)[..., index].ravel(), method) for method, fit in samples.converged.items()
+        ]
+        guide = [_approximation(estimate, index, layers[0])] if estimate else []
+        panels.append(Panel(layers=[*layers, *guide], title=labels[index], y_label="Density"))
+    notes = [
+        "The approximation is the normal curve behind Wald's interval; close means within half a posterior SD at both ends."
+    ] * bool(estimate)
+    notes += [f"{MOST_PANELS} of the {len(labels):,} parameters are drawn."] * (len(labels) > MOST_PANELS)
+    if absent := [method for method in samples.all if method not in samples.converged]:
+        notes.append(f"Not drawn, as not converged or fitting another model: {listed(absent)}.")
+    return Exhibit(
+        key="posteriors",
+        section="posterior",
+        title="Posteriors by method",
+        reading=" ".join(sentences),
+        panels=panels,
+        paragraph=" ".join(notes),
+    )
+
+
+def _approximation(estimate: Estimate, index: int, posterior: Layer) -> Layer:
+    """Over the posterior's range, and normal on the scale where Wald's interval is symmetric."""
+    centre, _, upper = estimate.wald[index]
+    if np.isnan(upper):
+        return layer("vline", x=centre, label=LABEL, muted=True)
+    x = np.linspace(posterior.x[0] or 0.0, posterior.x[-1] or 0.0, DENSITY_POINTS)
+    if index < estimate.model.layout.zi.stop:
+        scale, slope = np.asarray, np.ones(len(x))
+    elif estimate.model.parameters[index].term.startswith("cor("):
+        scale, slope = np.arctanh, 1 / (1 - x**2)
+    else:
+        scale, slope = np.log, 1 / x
+    sd = (scale(upper) - scale(centre)) / Z_95
+    heights = slope * np.exp(-(((scale(x) - scale(centre)) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
+    return layer("line", x=x, y=heights.round(3 - int(np.log10(np.nanmax(heights) + 1e-300))), label=LABEL, muted=True)

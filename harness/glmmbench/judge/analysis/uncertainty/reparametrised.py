@@ -1,0 +1,73 @@
+"""A sampler that fails on one way of writing a model and works on another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.judge.analysis.choice.nesting import equivalent
+from glmmbench.judge.analysis.layers import table
+from glmmbench.judge.analysis.prose import listed, number
+from glmmbench.judge.analysis.samples import Samples, parameter_draws
+from glmmbench.judge.exhibit import Exhibit
+
+
+class Cure(NamedTuple):
+    method: str
+    failing: str
+    working: str
+
+
+def cures(samples: dict[str, Samples]) -> list[Cure]:
+    return [
+        Cure(method, failing, working)
+        for failing, drawn in samples.items()
+        for method, fit in drawn.all.items()
+        for working, other in samples.items()
+        if fit.status != "ok" and method in other.converged and equivalent(fit.model, other.converged[method].model)
+    ]
+
+
+def reparametrised(found: list[Cure], samples: dict[str, Samples]) -> Exhibit | None:
+    if not found:
+        return None
+    rows = []
+    for method, name in dict.fromkeys((cure.method, name) for cure in found for name in cure[1:]):
+        fit = samples[name].all[method]
+        draws, ess = parameter_draws(fit), fit.details.get("min_ess") or np.nan
+        correlations = np.triu(
+            np.nan_to_num(
+                np.corrcoef(
+                    draws.reshape(-1, draws.shape[2]),
+                    rowvar=False,
+                )
+            ).reshape(draws.shape[2], -1),
+            1,
+        )
+        strongest = f"{correlations.flat[np.argmax(np.abs(correlations))]:.5f}".replace("-", "−")
+        rows.append(
+            [method, name, fit.status, strongest, fit.details.get("max_rhat"), round(ess, 1), draws[..., 0].size / ess]
+        )
+    first = found[0]
+    methods = [cure.method for cure in found if cure[1:] == first[1:]]
+    return Exhibit(
+        key="reparametrised",
+        section="choice",
+        title="One model written two ways",
+        reading=f"The models {first.failing} and {first.working} are the same, with other columns. {listed(methods)} "
+        f"{'fail' if methods[1:] else 'fails'} on the first and {'converge' if methods[1:] else 'converges'} on the "
+        f"second, where {first.method} needs {number(rows[1][-1])} draws for each effective one in place of {number(rows[0][-1])}.",
+        table=table(
+            [
+                "Sampler",
+                "Model",
+                "Status",
+                "Strongest correlation",
+                "Largest R-hat",
+                "Least ESS",
+                "Draws per effective draw",
+            ],
+            rows,
+        ),
+        paragraph="A sampler that moves one parameter at a time can only creep along a ridge between two correlated "
+        "coefficients. Centring the columns removes the ridge between each of them and the intercept.",
+    )

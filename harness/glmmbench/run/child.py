@@ -18,11 +18,13 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import cloudpickle
 import psutil
 
 from glmmbench.run import guardian
 
-_THREAD_VARIABLES = [f"{pool}_NUM_THREADS" for pool in ("OMP", "MKL", "NUMBA", "RAYON")] + ["VECLIB_MAXIMUM_THREADS"]
+_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
+_THREAD_VARIABLES = [*(f"{pool}_NUM_THREADS" for pool in _POOLS), "VECLIB_MAXIMUM_THREADS"]
 _START = "import sys; sys.path += sys.argv[1:]; del sys.argv[1:]; from glmmbench.run.child import serve; serve()"
 _MEMORY_POLL_SECONDS = 0.05
 # Listing descendants reads the whole process table, which would disturb a timed fit if done at every poll.
@@ -59,7 +61,7 @@ class Child:
         """Have the child run a module's generator function; `receive` then gives each thing that it yields."""
         assert self._popen.stdin is not None
         with suppress(BrokenPipeError):  # `receive` says how the child ended
-            pickle.dump((function, arguments), self._popen.stdin, pickle.HIGHEST_PROTOCOL)
+            self._popen.stdin.write(cloudpickle.dumps((function, arguments)))
             self._popen.stdin.flush()
 
     def receive(self, seconds: float) -> Any:
@@ -75,6 +77,10 @@ class Child:
                 return content
             raise ChildError(content or self._how_it_ended())
 
+    def kill(self) -> None:
+        """End the process, from any thread. `close` must still be called."""
+        guardian.kill_family(self._process, tuple(self._descendants))
+
     def resident_mb(self) -> float:
         total = 0
         for process in (self._process, *self._descendants):
@@ -83,7 +89,7 @@ class Child:
         return total / MEGABYTE
 
     def close(self) -> None:
-        guardian.kill_family(self._process, self._descendants)
+        self.kill()
         self._guardian.kill()
         self._guardian.communicate()
         self._popen.wait()

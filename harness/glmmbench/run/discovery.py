@@ -1,5 +1,6 @@
 """Find a method by name, file or entry point, and give it its options."""
 
+import copy
 import dataclasses
 import hashlib
 import inspect
@@ -10,7 +11,7 @@ from importlib import import_module, util
 from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args, get_type_hints
 
 import glmmbench.methods
 from glmmbench.contract import Aim, Method
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "glmmbench.methods"
+DEFAULT_METHOD = "laplace"
+
+MethodSpec: TypeAlias = str | Method
+"""A name or a file, with any options; or, from Python, a Method itself."""
 
 # A colon starts the options only if `name=` follows, so that a Windows drive letter is left alone.
 _SPEC = re.compile(r"(?P<source>.*?)(?::(?P<options>\s*\w+\s*=.*))?", re.DOTALL)
@@ -47,22 +52,35 @@ def split_spec(spec: str) -> tuple[str, dict[str, str]]:
     return parts["source"], options
 
 
-def method_label(spec: str) -> str:
+def method_label(spec: MethodSpec) -> str:
     """The name that a method races under: its options included, and a file's folder and suffix left out."""
+    if isinstance(spec, Method):
+        values = {field.name: (getattr(spec, field.name), field.default) for field in _option_fields(type(spec))}
+        changed = {name: str(value) for name, (value, default) in values.items() if repr(value) != repr(default)}
+        return _join_spec(type(spec).__name__, changed)
     source, options = split_spec(spec)
-    return _join_spec(Path(source).stem.replace("_", "-") if _is_file(source) else source, options)
+    return _join_spec(Path(source).stem.replace("_", "-") if is_file(source) else source, options)
 
 
-def absolute_spec(spec: str) -> str:
+def absolute_spec(spec: MethodSpec) -> MethodSpec:
     """`spec` in a form that means the same from any folder."""
+    if isinstance(spec, Method):
+        return spec
     source, options = split_spec(spec)
-    return _join_spec(str(Path(source).expanduser().resolve()) if _is_file(source) else source, options)
+    return _join_spec(str(Path(source).expanduser().resolve()) if is_file(source) else source, options)
 
 
-def load_method(spec: str) -> Method:
+def is_builtin(spec: MethodSpec) -> bool:
+    return isinstance(spec, str) and split_spec(spec)[0] in builtin_names()
+
+
+def load_method(spec: MethodSpec) -> Method:
     """The method for a name (`em`), a file (`my_method.py`), or either with options (`quadrature:nodes=25`)."""
+    if isinstance(spec, Method):
+        _with_aim(type(spec), type(spec).__name__)
+        return copy.copy(spec)
     source, options = split_spec(spec)
-    method_class = _class_in_file(source) if _is_file(source) else _named_class(source)
+    method_class = _class_in_file(source) if is_file(source) else _named_class(source)
     arguments = _typed_options(source, method_class, options) if options else {}
     try:
         return method_class(**arguments)
@@ -72,16 +90,23 @@ def load_method(spec: str) -> Method:
 
 def method_summary(method: Method) -> str:
     """The first line of the docstring of the method's file, or else of its class."""
-    text = sys.modules[type(method).__module__].__doc__ or type(method).__doc__ or ""
+    home = type(method).__module__
+    text = (home != "__main__" and sys.modules[home].__doc__) or type(method).__doc__ or ""
     return text.strip().partition("\n")[0]
 
 
 def source_digest(method: Method) -> str:
     """Changes when the method's own file does."""
-    return hashlib.sha256(Path(inspect.getfile(type(method))).read_bytes()).hexdigest()
+    try:
+        source = Path(inspect.getfile(type(method))).read_bytes()
+    except (OSError, TypeError):  # defined at a prompt or in a notebook
+        import cloudpickle
+
+        source = cloudpickle.dumps(method)
+    return hashlib.sha256(source).hexdigest()
 
 
-def _is_file(source: str) -> bool:
+def is_file(source: str) -> bool:
     return source.endswith(".py")
 
 
@@ -155,11 +180,19 @@ def _with_aim(method_class: type[Method], source: str) -> type[Method]:
     return method_class
 
 
+def option_names(method_class: type[Method]) -> list[str]:
+    return [field.name for field in _option_fields(method_class)]
+
+
+def _option_fields(method_class: type[Method]) -> list["dataclasses.Field[Any]"]:
+    fields = dataclasses.fields(method_class) if dataclasses.is_dataclass(method_class) else ()
+    return [field for field in fields if field.init]
+
+
 def _typed_options(source: str, method_class: type[Method], options: dict[str, str]) -> dict[str, Any]:
     from pydantic import TypeAdapter, ValidationError
 
-    fields = dataclasses.fields(method_class) if dataclasses.is_dataclass(method_class) else ()
-    known = [field.name for field in fields if field.init]
+    known = option_names(method_class)
     if not known:
         raise InputError(f"Method '{source}' takes no options.")
     types = get_type_hints(method_class)

@@ -37,9 +37,14 @@ def report_folder(results_folder: Path, out: Path | None = None) -> Path:
     return out / "reports" / results_folder.resolve().name
 
 
-def _choose(results: Path, stem: str, name: str | None, resume: bool) -> Path:
-    if name is not None and not re.fullmatch(r"\w[\w .+-]{0,99}", name):
+def check_run_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
         raise InputError(f"'{name}' cannot name a run: use up to 100 letters, digits, spaces, dots and dashes.")
+    return name
+
+
+def _choose(results: Path, stem: str, name: str | None, resume: bool) -> Path:
+    name = None if name is None else check_run_name(name)
     try:
         results.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -16,6 +16,7 @@ def available_cores() -> int:
 
 
 def describe_machine() -> dict[str, str | int | float]:
+    import hashlib
     import platform
 
     import psutil
@@ -29,6 +30,8 @@ def describe_machine() -> dict[str, str | int | float]:
         "cores": available_cores(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
         "python": platform.python_version(),
+        # Equal for two runs on one machine between restarts. Machines in a CI pool share their name and processor.
+        "session": hashlib.sha256(repr((platform.node(), round(psutil.boot_time()))).encode()).hexdigest()[:8],
     }
 
 

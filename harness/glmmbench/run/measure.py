@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from glmmbench.contract import Fit, Method, Settings
 from glmmbench.run.answers import checked, declined
 from glmmbench.run.child import MEGABYTE
-from glmmbench.run.discovery import load_method
+from glmmbench.run.discovery import MethodSpec, load_method
 
 _MAX_WARNINGS = 5
 _PROGRAMMER_WARNINGS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ImportWarning, ResourceWarning)
@@ -46,7 +46,7 @@ class _Session:
     pickled_model: bytes
 
 
-def set_up(spec: str, pickled_model: bytes, threads: int) -> Iterator[SetUp | Fit | None]:
+def set_up(spec: MethodSpec, pickled_model: bytes, threads: int) -> Iterator[SetUp | Fit | None]:
     """Yields None once the worker has started, and then the cost of setting up, or a Fit that declines."""
     model = pickle.loads(pickled_model)
     _Session.pickled_model = pickled_model

@@ -1,16 +1,13 @@
-"""The terminal: plain text out, and a progress bar. Users' text is never read as Rich's markup."""
+"""The terminal: plain text out, and a progress bar. Users' text never drives it, nor is read as Rich's markup."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Column
-
-_PLAIN = {"markup": False, "highlight": False, "emoji": False, "soft_wrap": True}
-console = Console(**_PLAIN)  # type: ignore[arg-type]
-messages = Console(stderr=True, **_PLAIN)  # type: ignore[arg-type]
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 def printable(text: str) -> str:
@@ -18,13 +15,31 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
 
 
-def say(text: str, style: str | None = None) -> None:
+def show(text: str) -> None:
+    """A result, on standard output."""
+    print(printable(text), flush=True)
+
+
+def say(text: str) -> None:
     """A message on standard error, which leaves standard output to the results."""
-    messages.print(printable(text), style=style)
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def saying_if_stopped(advice: str) -> Iterator[None]:
+    """Tell the user what is safe and how to go on, after Ctrl-C or an error such as a full disk."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"Interrupted. {advice}")
+        raise
+    except Exception as error:
+        error.add_note(advice)
+        raise
 
 
 class Bar:
-    def __init__(self, progress: Progress, total: int) -> None:
+    def __init__(self, progress: "Progress", total: int) -> None:
         self._progress = progress
         self._task = progress.add_task("", total=total)
         self._total, self._done = total, 0
@@ -42,9 +57,14 @@ class Bar:
 
 @contextmanager
 def progress_bar(total: int) -> Iterator[Bar]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.table import Column
+
+    messages = Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
     text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
     columns = BarColumn(bar_width=24), MofNCompleteColumn(), TimeElapsedColumn(), text
-    drawn = messages.is_interactive or messages.is_jupyter
+    drawn = messages.is_interactive
     # Redrawn seldom, since it shares the cores with the fits that are being timed.
     with Progress(
         *columns, console=messages, transient=True, expand=True, refresh_per_second=2, disable=not drawn

@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 
 ANSWERED: tuple[Status, ...] = ("ok", "boundary", "not_converged")
 """The statuses of a fit that came back with numbers."""
+DECLINED: tuple[Status, ...] = ("unsupported", "unavailable")
 BROKEN: tuple[Status, ...] = ("failed", "timeout")
 
 
@@ -81,6 +82,10 @@ class Record(BaseModel):
         return self.status in ANSWERED
 
     @property
+    def sampled(self) -> bool:
+        return any("rhat" in row for row in self.coefficients[:1])
+
+    @property
     def reason(self) -> str:
         return self.notes[0] if self.notes and self.status != "ok" else ""
 
@@ -115,6 +120,7 @@ class ModelInfo(BaseModel):
 
     name: str
     title: str = ""
+    description: str = ""
     formula: str
     zi_formula: str | None = None
     family: str
@@ -125,6 +131,8 @@ class ModelInfo(BaseModel):
     """(component, term), in the order of every record's coefficients."""
     groups: dict[str, int] = {}
     """The number of levels of each grouping factor."""
+    baselines: dict[str, str] = {}
+    """The baseline level of each factor among the predictors."""
     priors: list[PriorInfo] = []
     """In force for every method."""
     sampling_priors: list[PriorInfo] = []
@@ -140,6 +148,10 @@ class CaseInfo(BaseModel):
     description: str = ""
     credit: str = ""
     simulated: bool = False
+    data_hash: str = ""
+    """The SHA-256 of the data file, or of the values where there is no file."""
+    left_out: list[tuple[int, str]] = []
+    """How many rows the case leaves out, and why."""
     models: dict[str, ModelInfo] = {}
     """The headline model comes first."""
     unavailable: str = ""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -9,7 +10,7 @@ from zipfile import BadZipFile
 
 from pydantic import BaseModel, ValidationError
 
-from glmmbench.contract import Draws, Fit
+from glmmbench.contract import Fit
 from glmmbench.errors import InputError
 from glmmbench.run.files import safe_name
 from glmmbench.run.records import FORMAT_VERSION, Record, RunInfo, StoredExhibit, StoredVerdict, number
@@ -18,8 +19,13 @@ if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
 Line = TypeVar("Line", bound=BaseModel)
+Paired = TypeVar("Paired", Record, StoredVerdict)
 
 _DAMAGED_ARRAYS = (OSError, ValueError, KeyError, EOFError, BadZipFile)
+
+
+class DamagedRunError(InputError):
+    """run.json is missing or cannot be read."""
 
 
 class StoredRun:
@@ -29,7 +35,7 @@ class StoredRun:
         self.folder = Path(folder)
         self.name = self.folder.resolve().name
         self.problems: list[str] = []
-        self.info = _read_info(self.folder / "run.json")
+        self.info = read_info(self.folder)
         self.cases = self.info.cases
         self.methods = self.info.methods
         self.records = self._in_order(read_lines(self.folder / "fits.jsonl", Record, self.problems))
@@ -56,50 +62,42 @@ class StoredRun:
         """Where a sampler's draws are, for `arviz.from_netcdf`."""
         return array_paths(self.folder, record)[0]
 
-    def draws(self, record: Record) -> Draws | None:
-        """None for an optimiser, and where the draws were deleted or are damaged."""
-        from glmmbench.run.arrays import read_draws
-
-        path = self.draws_file(record)
-        try:
-            return read_draws(path) if path.exists() else None
-        except _DAMAGED_ARRAYS:
-            self.problems.append(f"{path.relative_to(self.folder)} is damaged and was left out.")
-            return None
-
     def fit(self, record: Record, model: "Model") -> Fit:
         """The Fit that `record` was made from. The caller brings the model, since a run holds no rows."""
-        import numpy as np
-
-        from glmmbench.run.arrays import read_modes
-
-        rows = [
-            {name: number(value) for name, value in row.items()}  # text passes through
-            for row in record.coefficients
-        ]
-        own_rows = rows[: len(model.parameters)]
-        fit = Fit(
-            model,
-            estimates=np.array([row["estimate"] for row in own_rows]) if rows else None,
-            se=np.array([row["se"] for row in own_rows]) if rows else None,
-            loglik=record.loglik,
-            status=record.status,
-            notes=tuple(record.notes),
-            at_boundary=tuple(record.at_boundary),
-            draws=self.draws(record),
-            posterior=tuple(rows) if rows and "rhat" in rows[0] else (),
-            details=record.details | ({"criteria": record.criteria} if record.criteria else {}),
-        )
-        try:
-            return replace(fit, **read_modes(array_paths(self.folder, record)[1]))
-        except _DAMAGED_ARRAYS:
-            return fit
+        return stored_fit(self.folder, record, model)
 
     def _in_order(self, records: list[Record]) -> list[Record]:
         ordered = in_run_order(self.info, records)
         if strays := len({record.pair for record in records}) - len(ordered):
             self.problems.append(f"{strays} lines of fits.jsonl are of no model or method in run.json: left out.")
         return ordered
+
+
+def stored_fit(folder: Path, record: Record, model: "Model") -> Fit:
+    """Arrays that were deleted or are damaged are left out."""
+    import numpy as np
+
+    from glmmbench.run.arrays import read_draws, read_modes
+
+    rows = [{name: number(value) for name, value in row.items()} for row in record.coefficients]  # text passes through
+    own_rows = rows[: len(model.parameters)]
+    fit = Fit(
+        model,
+        estimates=np.array([row["estimate"] for row in own_rows]) if rows else None,
+        se=np.array([row["se"] for row in own_rows]) if rows else None,
+        loglik=record.loglik,
+        status=record.status,
+        notes=tuple(record.notes),
+        at_boundary=tuple(record.at_boundary),
+        posterior=tuple(rows) if record.sampled else (),
+        details=record.details | ({"criteria": record.criteria} if record.criteria else {}),
+    )
+    draws_path, modes_path = array_paths(folder, record)
+    with suppress(*_DAMAGED_ARRAYS):
+        fit = replace(fit, **read_modes(modes_path))
+    with suppress(*_DAMAGED_ARRAYS):
+        fit = replace(fit, draws=read_draws(draws_path) if record.sampled else None)
+    return fit
 
 
 def read_lines(path: Path, kind: type[Line], problems: list[str] | None = None) -> list[Line]:
@@ -115,9 +113,9 @@ def read_lines(path: Path, kind: type[Line], problems: list[str] | None = None) 
     return lines
 
 
-def in_run_order(info: RunInfo, records: Iterable[Record]) -> list[Record]:
-    """The last record of each (case, model, method) that the run describes."""
-    latest = {record.pair: record for record in records}
+def in_run_order(info: RunInfo, lines: Iterable[Paired]) -> list[Paired]:
+    """The last line of each (case, model, method) that the run describes."""
+    latest = {(line.case, line.model, line.method): line for line in lines}
     pairs = (
         (case.name, model, method) for case in info.cases.values() for model in case.models for method in info.methods
     )
@@ -141,14 +139,15 @@ def find_run(name_or_folder: str | Path, out: Path = Path()) -> StoredRun:
     )
 
 
-def _read_info(path: Path) -> RunInfo:
+def read_info(folder: Path) -> RunInfo:
+    path = folder / "run.json"
     try:
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]
         if version == FORMAT_VERSION:
             return RunInfo.model_validate(fields)
     except FileNotFoundError:
-        raise InputError(f"'{path.parent}' is not a stored run: it has no run.json.") from None
+        raise DamagedRunError(f"'{folder}' is not a stored run: it has no run.json.") from None
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Repeat the run's command with --resume to mend it.") from error
+        raise DamagedRunError(f"{path} is damaged. Repeat the run's command with --resume to mend it.") from error
     raise InputError(f"{path} has format version {version}; this glmmbench reads version {FORMAT_VERSION}.")

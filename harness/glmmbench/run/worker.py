@@ -1,15 +1,17 @@
 """One method's worker: a process that can be killed, and that fits one model after another."""
 
-import pickle
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Self
+
+import cloudpickle
 
 from glmmbench.contract import Fit, Settings
 from glmmbench.run.answers import declined, diagnosed, with_note
 from glmmbench.run.child import Child, ChildError, ChildTimeoutError, describe
-from glmmbench.run.discovery import absolute_spec, builtin_names, load_method, split_spec
+from glmmbench.run.discovery import MethodSpec, absolute_spec, is_builtin, load_method
 from glmmbench.run.measure import Timed, fit_once, set_up
 from glmmbench.run.records import ANSWERED, RunSettings, Timings
 
@@ -34,10 +36,10 @@ class Outcome(NamedTuple):
 class Worker:
     """Use as a context manager. The process starts when first needed, and again after a crash."""
 
-    def __init__(self, spec: str, settings: RunSettings) -> None:
+    def __init__(self, spec: MethodSpec, settings: RunSettings) -> None:
         self._spec = absolute_spec(spec)
         self._settings = settings
-        self._is_builtin = split_spec(spec)[0] in builtin_names()
+        self._is_builtin = is_builtin(spec)
         self._child: Child | None = None
         self._fresh_mb: float | None = None
 
@@ -54,8 +56,9 @@ class Worker:
 
     def measure(self, model: "Model", on_stage: Callable[[str], None] = lambda stage: None) -> Outcome:
         # Only our own adapters are trusted to answer in this process, which saves starting a worker to hear "no".
-        if self._is_builtin and (refusal := declined(load_method(self._spec), model)):
-            return Outcome(refusal, Timings())
+        with suppress(Exception):  # it will be raised again in the worker, where it becomes a record
+            if self._is_builtin and (refusal := declined(load_method(self._spec), model)):
+                return Outcome(refusal, Timings())
         timings = Timings()
         try:
             fit = replace(self._fit(model, timings, on_stage), model=model)
@@ -74,7 +77,7 @@ class Worker:
         run = self._settings
         on_stage("setting up")
         child = self._child = self._child or Child(run.threads, run.memory_mb)
-        child.start(set_up, self._spec, pickle.dumps(model, pickle.HIGHEST_PROTOCOL), run.threads)
+        child.start(set_up, self._spec, cloudpickle.dumps(model), run.threads)
         child.receive(_START_SECONDS)
         ready = child.receive(max(run.timeout, _BUILTIN_SETUP_SECONDS if self._is_builtin else _OTHER_SETUP_SECONDS))
         if isinstance(ready, Fit):

@@ -1,7 +1,9 @@
 """Write a run to its folder, each record as it comes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -9,7 +11,7 @@ from glmmbench.contract import Fit
 from glmmbench.run.arrays import write_draws, write_modes
 from glmmbench.run.files import append_line, write_csv, write_whole
 from glmmbench.run.records import Record, RunInfo, StoredExhibit, StoredVerdict
-from glmmbench.run.store import array_paths
+from glmmbench.run.store import array_paths, in_run_order
 
 _WHOSE = ("case", "model", "method", "status")
 _ESTIMATE_COLUMNS = ("component", "term", "estimate", "se", "lower", "upper", "z", "p", "ess", "rhat")
@@ -17,11 +19,23 @@ _TIMING_COLUMNS = ("setup", "first", "seconds", "spread", "cpu", "peak_memory_mb
 
 
 class RunWriter:
-    def __init__(self, folder: Path, info: RunInfo, kept: Sequence[Record]) -> None:
-        """`kept` are the records of an earlier attempt that still hold; any others in the folder are dropped."""
-        self.folder, self.info = folder, info
-        self.save_info()
-        _write_lines(folder / "fits.jsonl", kept)
+    def __init__(
+        self,
+        folder: Path,
+        info: RunInfo,
+        records: Iterable[Record] = (),
+        verdicts: Iterable[StoredVerdict] = (),
+        exhibits: Iterable[StoredExhibit] = (),
+    ) -> None:
+        """The lines given are those of an earlier attempt that still hold; any others in the folder are dropped."""
+        self.folder, self.info, self.records = folder, info, list(records)
+        self._verdicts, self._exhibits = list(verdicts), list(exhibits)
+        # The stale records go first: they must never be read under the new description.
+        _write_lines(folder / "fits.jsonl", self.records)
+        self.save_judgements()
+        wanted = {path for record in self.records for path in array_paths(folder, record)}
+        for path in {*folder.glob("draws/*/*/*.nc"), *folder.glob("modes/*/*/*.npz")} - wanted:
+            path.unlink()
 
     def save_info(self) -> None:
         write_whole(self.folder / "run.json", self.info.model_dump_json(indent=1) + "\n")
@@ -29,32 +43,58 @@ class RunWriter:
     def add(self, record: Record, fit: Fit | None = None) -> None:
         """The arrays go first, so that a record on disk always has them."""
         draws_path, modes_path = array_paths(self.folder, record)
-        draws_path.unlink(missing_ok=True)
-        modes_path.unlink(missing_ok=True)
         if fit is not None and record.answered:
             write_modes(modes_path, fit)
             if fit.draws is not None:
                 write_draws(draws_path, fit)
         append_line(self.folder / "fits.jsonl", record.model_dump_json())
+        self.records.append(record)
 
-    def save_judgements(self, verdicts: Iterable[StoredVerdict], exhibits: Iterable[StoredExhibit]) -> None:
-        _write_lines(self.folder / "verdicts.jsonl", verdicts)
+    def forget_judgements(self, case: str) -> None:
+        self.info.cases[case].judged = ""
+        self._verdicts = [line for line in self._verdicts if line.case != case]
+        self._exhibits = [line for line in self._exhibits if line.case != case]
+
+    def add_judgements(self, lines: Sequence[StoredVerdict | StoredExhibit]) -> None:
+        self._verdicts += [line for line in lines if isinstance(line, StoredVerdict)]
+        self._exhibits += [line for line in lines if isinstance(line, StoredExhibit)]
+
+    def save_judgements(self) -> None:
+        """In the run's order, whichever came first."""
+        cases = list(self.info.cases)
+        exhibits = sorted(self._exhibits, key=lambda line: cases.index(line.case))
+        _write_lines(self.folder / "verdicts.jsonl", in_run_order(self.info, self._verdicts))
         _write_lines(self.folder / "exhibits.jsonl", exhibits, exclude_defaults=True)
         self.save_info()
 
-    def save_tables(self, records: Sequence[Record]) -> None:
-        estimates = (
-            [*record.pair, record.status, *map(row.get, _ESTIMATE_COLUMNS)]
-            for record in records
-            for row in record.coefficients
-        )
-        write_csv(self.folder / "estimates.csv", _WHOSE + _ESTIMATE_COLUMNS, estimates)
-        timings = (
-            [*record.pair, record.status, len(record.timings.warm)]
-            + [getattr(record.timings, column) for column in _TIMING_COLUMNS]
-            for record in records
-        )
-        write_csv(self.folder / "timings.csv", (*_WHOSE, "repeats", *_TIMING_COLUMNS), timings)
+    @contextmanager
+    def tables_at_end(self) -> Iterator[None]:
+        """Write the tidy tables when the block ends, after Ctrl-C too."""
+        try:
+            yield
+        finally:
+            records = in_run_order(self.info, self.records)
+            write_csv(self.folder / "estimates.csv", *estimates_table(records))
+            write_csv(self.folder / "timings.csv", *timings_table(records))
+            self.save_info()
+
+
+def estimates_table(records: Iterable[Record]) -> tuple[Sequence[str], list[list[Any]]]:
+    rows = [
+        [*record.pair, record.status, *map(row.get, _ESTIMATE_COLUMNS)]
+        for record in records
+        for row in record.coefficients
+    ]
+    return _WHOSE + _ESTIMATE_COLUMNS, rows
+
+
+def timings_table(records: Iterable[Record]) -> tuple[Sequence[str], list[list[Any]]]:
+    rows = [
+        [*record.pair, record.status, len(record.timings.warm)]
+        + [getattr(record.timings, column) for column in _TIMING_COLUMNS]
+        for record in records
+    ]
+    return (*_WHOSE, "repeats", *_TIMING_COLUMNS), rows
 
 
 def _write_lines(path: Path, lines: Iterable[BaseModel], exclude_defaults: bool = False) -> None:

@@ -1,0 +1,240 @@
+"""`fit`, `compare` and `Run`: the one place that ties the parts together.
+
+The collector and the report are imported where they are used, so that a single fit does not wait for them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from glmmbench.contract import Method, Settings
+from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.model import Model
+from glmmbench.run.discovery import DEFAULT_METHOD, MethodSpec
+from glmmbench.run.in_process import fit_here
+from glmmbench.run.machine import available_cores
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from glmmbench.fitted import FittedModel
+    from glmmbench.model.case import Case
+    from glmmbench.run.plan import Plan
+    from glmmbench.run.records import Record, RunSettings
+
+
+def fit(
+    model: Model, method: MethodSpec | None = None, *, seed: int = 1, threads: int | None = None, timeout: float = 300.0
+) -> FittedModel:
+    """Fit `model` in this process, by `laplace` unless another method is given: "em", "quadrature:nodes=25", "mcmc".
+
+    `threads` defaults to all cores. `timeout` is the time that a sampler may take. Look at `status`: a method that
+    cannot fit the model gives "unsupported", with its reason in `notes`.
+    """
+    from glmmbench.fitted import FittedModel
+
+    if not isinstance(model, Model):
+        raise InputError(f"fit takes a glmmbench.Model(formula, frame, family=...), not a {type(model).__name__}.")
+    settings = Settings(seed, available_cores() if threads is None else threads, timeout)
+    if seed < 0 or settings.threads < 1 or not timeout > 0:
+        raise InputError("The seed must be 0 or more, and the threads and the timeout above 0.")
+    return FittedModel.of(fit_here(model, DEFAULT_METHOD if method is None else _spec(method), settings))
+
+
+def compare(
+    model: Model | Sequence[Model] | Mapping[str, Model] | str | Path,
+    methods: MethodSpec | Iterable[MethodSpec] | None = None,
+    *,
+    out: str | Path | None = None,
+    name: str | None = None,
+    resume: bool = False,
+    seed: int = 1,
+    threads: int | None = None,
+    repeats: int | None = None,
+    timeout: float = 300.0,
+    memory: float | None = None,
+    time: str | None = None,
+    site: str | None = None,
+    coordinates: tuple[str, str] | None = None,
+    effort: str | None = None,
+) -> Run:
+    """Fit a model, several (a list, or a dict by name) or a case by each method, in workers, and judge the fits.
+
+    The options are those of the command `glmmbench compare`. Without `out`, the run is kept in a temporary folder
+    for as long as the `Run` lives; `Run.save` keeps it for good.
+    """
+    import tempfile
+
+    from glmmbench.run.plan import make_plan
+    from glmmbench.run.settings import run_settings
+
+    if resume and out is None:
+        raise InputError("To resume a run, give the same `out` as it had.")
+    case = _as_case(model, time=time, site=site, coordinates=coordinates, effort=effort)
+    given = [methods] if isinstance(methods, str | Path | Method | type) else methods or ()
+    plan = make_plan([case], [_spec(method) for method in given], "compare")
+    settings = run_settings(seed, threads, repeats, timeout, memory)
+    scratch = tempfile.TemporaryDirectory(prefix="glmmbench-", ignore_cleanup_errors=True) if out is None else None
+    place = Path(scratch.name if scratch else str(out))
+    run = carry_out(plan, settings, place, case.name, name, resume, "glmmbench.compare(), in Python", check_best=True)
+    run._scratch = scratch
+    return run
+
+
+def carry_out(
+    plan: Plan,
+    settings: RunSettings,
+    out: Path,
+    stem: str,
+    name: str | None,
+    resume: bool,
+    command: str,
+    check_best: bool = False,
+) -> Run:
+    """Fit, store and judge, in `out`/results/`name`, or else in a folder named after `stem` and the time."""
+    from glmmbench.run.collector import collect, describe_run
+    from glmmbench.run.folders import run_folder
+
+    info = describe_run(plan, settings, command)
+    with run_folder(out.expanduser(), stem, name, resume) as folder:
+        collect(plan, info, folder, check_best)
+    run = Run(folder)
+    run._cases = plan.cases
+    return run
+
+
+class Run:
+    """A stored run. `Run("results/owls-20270102-120000")` opens an earlier one."""
+
+    def __init__(self, folder: str | Path) -> None:
+        from glmmbench.run.store import find_run
+
+        self.stored = find_run(Path(folder).expanduser().absolute() if Path(folder).exists() else folder)
+        self.folder = self.stored.folder
+        self._cases: Mapping[str, Case] = {}
+        self._scratch: object = None
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """One row for each parameter of each fit, as in estimates.csv."""
+        from glmmbench.run.writer import estimates_table
+
+        return _frame(*estimates_table(self.stored.records))
+
+    @cached_property
+    def timings(self) -> pd.DataFrame:
+        """One row for each fit, as in timings.csv."""
+        from glmmbench.run.writer import timings_table
+
+        return _frame(*timings_table(self.stored.records))
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """One row for each fit: its status, its verdict and the reason, and the referee's figures."""
+        import pandas as pd
+
+        rows = []
+        for record in self.stored.records:
+            verdict = self.stored.verdict(record)
+            fields = record.model_dump(include={"case", "model", "method", "status"})
+            rows.append(fields | (verdict.model_dump() if verdict else {"verdict": None, "reason": record.reason}))
+        return pd.DataFrame(rows)
+
+    def report(self, path: str | Path | None = None, export: Iterable[str] = ()) -> Path:
+        """Write the report and give its first page: one file if `path` ends in .html, and else a folder of pages.
+
+        `export` also saves each figure as "svg", "png" or "pdf", and each table as "csv".
+        """
+        from glmmbench.report.site import write_report, write_single_page
+        from glmmbench.run.folders import report_folder
+
+        target = Path(path).expanduser() if path else report_folder(self.folder, Path() if self._scratch else None)
+        write = write_single_page if target.suffix.lower() in (".html", ".htm") else write_report
+        return write(self.stored, target, [export] if isinstance(export, str) else export)
+
+    def plot(self, kind: str = "coefficients", *, case: str | None = None, model: str | None = None) -> Figure:
+        """One figure of the report, such as "coefficients", "timing" or "rootogram", for matplotlib."""
+        from glmmbench.report.notebook import plot_run
+
+        return plot_run(self.stored, kind, case, model)
+
+    def fit(self, method: str = DEFAULT_METHOD, *, model: str | None = None) -> FittedModel:
+        """One method's fit of the headline model, or of the one named."""
+        from glmmbench.fitted import FittedModel
+
+        record = self._record(method, None, model)
+        if record.case not in self._cases:
+            raise InputError("A stored run holds no rows of data. Use its `estimates`, or fit the model again.")
+        return FittedModel.of(self.stored.fit(record, self._cases[record.case].models[record.model]))
+
+    def to_arviz(self, method: str = "mcmc", *, case: str | None = None, model: str | None = None) -> Any:
+        """A sampler's stored draws, as `arviz.from_netcdf` reads them."""
+        path = self.stored.draws_file(self._record(method, case, model))
+        if not path.exists():
+            raise InputError(f"This run holds no draws by '{method}' for that model.")
+        import arviz
+
+        return arviz.from_netcdf(path)
+
+    def save(self, folder: str | Path) -> Path:
+        """Copy the run to a new folder, which `Run(folder)` and `glmmbench report` read."""
+        from glmmbench.run.publish import copy_run
+
+        return copy_run(self.folder, Path(folder).expanduser(), with_arrays=True)
+
+    def _record(self, method: str, case: str | None, model: str | None) -> Record:
+        """The first that matches: cases and models are in the run's order."""
+        records = self.stored.records
+        for kind, name in (("case", case), ("model", model), ("method", method)):
+            known = [getattr(record, kind) for record in records]
+            if name is not None and name not in known:
+                raise unknown_name(kind, name, known)
+            records = [record for record in records if name in (None, getattr(record, kind))]
+        return records[0]
+
+    def __repr__(self) -> str:
+        from glmmbench.report.terminal import run_text
+
+        return run_text(self.stored)
+
+    def _repr_html_(self) -> str:
+        from glmmbench.report.notebook import run_html
+
+        return run_html(self.stored)
+
+
+def _spec(method: object) -> MethodSpec:
+    if isinstance(method, str | Method):
+        return method
+    if isinstance(method, Path):
+        return str(method)
+    if isinstance(method, type) and issubclass(method, Method):
+        return method()
+    raise InputError(f"A method is a name, a .py file or a glmmbench.Method, not a {type(method).__name__}.")
+
+
+def _as_case(given: object, **columns: Any) -> Case:
+    from glmmbench.model.case import case_from_models, load_case
+
+    columns = {role: column for role, column in columns.items() if column is not None}
+    if isinstance(given, str | Path):
+        if columns:
+            raise InputError(f"A case names its own {' and '.join(columns)}, in its case.toml.")
+        return load_case(given)
+    if isinstance(given, Model):
+        given = {given.family.name + "-zi" * bool(given.zi): given}
+    elif isinstance(given, list | tuple):
+        given = {f"m{number}": model for number, model in enumerate(given, start=1)}
+    if not isinstance(given, Mapping) or not all(isinstance(model, Model) for model in given.values()):
+        raise InputError("compare takes a glmmbench.Model, a list or a dict of them, or a case's name.")
+    return case_from_models({str(label): model for label, model in given.items()}, **columns)
+
+
+def _frame(columns: Sequence[str], rows: list[list[Any]]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=columns)

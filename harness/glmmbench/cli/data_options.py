@@ -1,0 +1,99 @@
+"""The options that say how to read a user's file and what to fit to it, and their parsing."""
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from glmmbench.errors import InputError
+
+_MOST_ROWS = 20_000_000
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, xlsx, Parquet, .rds or .RData file.")]
+Priors = Annotated[
+    list[str] | None,
+    Option("--prior", metavar="CLASS=PRIOR", help="A prior for every method, as in 'fixef=normal(0, 3)'. Repeatable."),
+]
+SamplingPriors = Annotated[
+    list[str] | None, Option("--sampling-prior", metavar="CLASS=PRIOR", help="A prior for samplers only. Repeatable.")
+]
+Sheet = Annotated[
+    list[str] | None,
+    Option("--sheet", "--object", metavar="NAME", help="A workbook's sheet or an R object. R objects may be repeated."),
+]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="'.' or ',', where the file leaves it open.")]
+Missing = Annotated[
+    list[str] | None, Option(metavar="TEXT", help="A further spelling of a missing value, such as -999. Repeatable.")
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="A text file's encoding.  [default: detected]")]
+Baselines = Annotated[
+    list[str] | None, Option("--baseline", metavar="COLUMN=LEVEL", help="A factor's baseline. Repeatable.")
+]
+Levels = Annotated[
+    list[str] | None, Option("--levels", metavar="COLUMN=A,B,C", help="The order of a factor's levels. Repeatable.")
+]
+DropRows = Annotated[
+    list[str] | None,
+    Option("--drop-row", "--drop-rows", metavar="ROWS", help="Rows to leave out, from 1 below the header: 20,31-35."),
+]
+
+
+def reading_options(
+    sheet: list[str] | None, decimal: str | None, missing: list[str] | None, encoding: str | None
+) -> dict[str, Any]:
+    """The arguments of `read_table`."""
+    return {"sheet": tuple(sheet or ()) or None, "decimal": decimal, "missing": missing or (), "encoding": encoding}
+
+
+def model_options(
+    priors: list[str] | None,
+    sampling_priors: list[str] | None,
+    baselines: list[str] | None,
+    levels: list[str] | None,
+    drop_rows: list[str] | None,
+) -> dict[str, Any]:
+    """The arguments that `Model` and `case_from_data` share."""
+    orders = {column: split_names(text) for column, text in _assigned("--levels", levels, "dose=low,high").items()}
+    firsts = _assigned("--baseline", baselines, "treatment=control")
+    if both := orders.keys() & firsts.keys():
+        raise InputError(f"Give '{both.pop()}' either --baseline or --levels, whose first level is the baseline.")
+    return {
+        "priors": _assigned("--prior", priors, "'fixef=normal(0, 3)'"),
+        "sampling_priors": _assigned("--sampling-prior", sampling_priors, "'ranef=halfnormal(1)'"),
+        "levels": orders | firsts,
+        "drop_rows": _row_numbers(drop_rows or ()),
+    }
+
+
+def split_names(text: str) -> list[str]:
+    """Names between commas. One that holds a comma goes in double quotes."""
+    return [name.strip() for name in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])]
+
+
+def _assigned(option: str, assignments: list[str] | None, example: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for assignment in assignments or ():
+        # An element's brackets may hold an equals sign of their own: fixef[I(x == 1)].
+        parts = re.fullmatch(r"([^=\[]+(?:\[.*\][^=]*)?)=(.+)", assignment, re.DOTALL)
+        if not parts:
+            raise InputError(f"{option} needs a name, '=' and a value, as in {option} {example}; not '{assignment}'.")
+        name, value = parts[1].strip(), parts[2].strip()
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{option} is given twice for '{name}'.")
+    return found
+
+
+def _row_numbers(lists: Iterable[str]) -> list[int]:
+    rows: list[int] = []
+    for item in (item for text in lists for item in text.split(",")):
+        span = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:[-:]\s*([0-9]{1,9})\s*)?", item)
+        numbers = range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0)
+        if not numbers:
+            raise InputError(f"--drop-row takes row numbers and rising ranges, as in 20,31-35; not '{item}'.")
+        if len(rows) + len(numbers) > _MOST_ROWS:
+            raise InputError(f"--drop-row takes up to {_MOST_ROWS:,} rows.")
+        rows += numbers
+    return rows

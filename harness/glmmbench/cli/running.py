@@ -1,0 +1,208 @@
+"""The commands that make a run or its report: run-all, run, compare and report."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from glmmbench.cli import data_options as given
+from glmmbench.cli import options
+from glmmbench.errors import InputError
+
+if TYPE_CHECKING:
+    from glmmbench.run.plan import Plan
+    from glmmbench.run.records import RunSettings
+    from glmmbench.run.store import StoredRun
+
+Full = Annotated[bool, Option("--full", help="Give every model to every method.")]
+
+
+def run_all(
+    full: Full = False,
+    methods: options.Methods = None,
+    out: options.Out = Path(),
+    name: options.Name = None,
+    resume: options.Resume = False,
+    seed: options.Seed = 1,
+    threads: options.Threads = None,
+    repeats: options.Repeats = None,
+    timeout: options.Timeout = 300.0,
+    memory: options.Memory = None,
+    export: options.Export = None,
+) -> None:
+    """Run every built-in case and write the report."""
+    from glmmbench.model.case import case_names, load_case
+    from glmmbench.run.plan import make_plan
+    from glmmbench.run.settings import run_settings
+
+    settings = run_settings(seed, threads, repeats, timeout, memory)
+    cases = [load_case(case) for case in case_names(default_only=True)]
+    plan = make_plan(cases, methods or (), "full" if full else "usual")
+    _carry_out(plan, settings, out, "all", name, resume, export)
+
+
+def run(
+    cases: Annotated[list[str], Argument(metavar="CASE...", help="A name from `glmmbench list`, or a case's folder.")],
+    methods: options.Methods = None,
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="NAME", help="Only this model of the case. Repeatable.")
+    ] = None,
+    full: Full = False,
+    out: options.Out = Path(),
+    name: options.Name = None,
+    resume: options.Resume = False,
+    seed: options.Seed = 1,
+    threads: options.Threads = None,
+    repeats: options.Repeats = None,
+    timeout: options.Timeout = 300.0,
+    memory: options.Memory = None,
+    export: options.Export = None,
+) -> None:
+    """Run the cases named and write their report.
+
+    Methods given with -m get every model of each case.
+    """
+    from glmmbench.model.case import load_case
+    from glmmbench.run.plan import make_plan
+    from glmmbench.run.settings import run_settings
+
+    settings = run_settings(seed, threads, repeats, timeout, memory)
+    plan = make_plan([load_case(case) for case in cases], methods or (), "full" if full else "usual", models or ())
+    _carry_out(plan, settings, out, "-".join(plan.cases), name, resume, export)
+
+
+def compare(
+    data: given.Data,
+    formulas: Annotated[
+        list[str], Argument(metavar="FORMULA...", help='As in lme4: "y ~ x + offset(log(area)) + (1|site)".')
+    ],
+    families: Annotated[
+        list[str] | None, Option("--family", metavar="FAMILY", help="Repeatable.  [default: poisson]")
+    ] = None,
+    zis: Annotated[
+        list[str] | None, Option("--zi", metavar="FORMULA", help='Zero inflation: "~1", or "~0" for none. Repeatable.')
+    ] = None,
+    priors: given.Priors = None,
+    sampling_priors: given.SamplingPriors = None,
+    methods: options.Methods = None,
+    sheet: given.Sheet = None,
+    decimal: given.Decimal = None,
+    missing: given.Missing = None,
+    encoding: given.Encoding = None,
+    baselines: given.Baselines = None,
+    levels: given.Levels = None,
+    drop_rows: given.DropRows = None,
+    time: Annotated[str | None, Option(metavar="COLUMN", help="When each row was counted, for plots.")] = None,
+    site: Annotated[str | None, Option(metavar="COLUMN", help="Where each row was counted.")] = None,
+    coordinates: Annotated[str | None, Option(metavar="X,Y", help="The columns that place it on a map.")] = None,
+    effort: Annotated[str | None, Option(metavar="COLUMN", help="The area, time or other effort spent.")] = None,
+    save_case: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write the data and the models as a case folder.")
+    ] = None,
+    export: options.Export = None,
+    out: options.Out = Path(),
+    name: options.Name = None,
+    resume: options.Resume = False,
+    seed: options.Seed = 1,
+    threads: options.Threads = None,
+    repeats: options.Repeats = None,
+    timeout: options.Timeout = 300.0,
+    memory: options.Memory = None,
+) -> None:
+    """Fit your own file by several methods, check the model, and write the report.
+
+    Every combination of formula, family and zero part is fitted, all on the same rows.
+    """
+    from glmmbench.model import case as cases
+    from glmmbench.report.export import check_formats
+    from glmmbench.run.plan import make_plan
+    from glmmbench.run.progress import say
+    from glmmbench.run.settings import run_settings
+
+    settings = run_settings(seed, threads, repeats, timeout, memory)
+    check_formats(export)
+    pair = None if coordinates is None else tuple(given.split_names(coordinates))
+    if pair is not None and len(pair) != 2:
+        raise InputError(f"--coordinates takes two columns, as in --coordinates lon,lat; not '{coordinates}'.")
+    case = cases.case_from_data(
+        data,
+        formulas,
+        families or ["poisson"],
+        zis,
+        **given.reading_options(sheet, decimal, missing, encoding),
+        **given.model_options(priors, sampling_priors, baselines, levels, drop_rows),
+        time=time,
+        site=site,
+        coordinates=pair,
+        effort=effort,
+    )
+    plan = make_plan([case], methods or (), "compare")
+    for note in dict.fromkeys(note for model in case.models.values() for note in model.notes):
+        say(note)
+    if save_case and not (resume and (save_case / cases.CASE_FILE).exists()):
+        say(f"Saved the case as {cases.save_case(case, save_case)}")
+    _carry_out(plan, settings, out, case.name, name, resume, export, check_best=True)
+
+
+def report(
+    run: Annotated[str, Argument(metavar="RUN", help="A run's folder, or its name under results/.")],
+    out: Annotated[
+        Path | None, Option("--out", metavar="DIR", help="Where reports/ goes.  [default: beside the run's results/]")
+    ] = None,
+    export: options.Export = None,
+    publish: Annotated[
+        str | None, Option(metavar="NAME", help="First copy the run to results/NAME without its draws, to share it.")
+    ] = None,
+) -> None:
+    """Write a stored run's report again, without fitting anything."""
+    from glmmbench.report.export import check_formats
+    from glmmbench.run.folders import check_run_name, report_folder
+    from glmmbench.run.publish import copy_run
+    from glmmbench.run.store import StoredRun, find_run
+
+    check_formats(export)
+    stored = find_run(run, out or Path())
+    if publish is not None:
+        results = report_folder(stored.folder, out).parent.with_name("results")
+        stored = StoredRun(copy_run(stored.folder, results / check_run_name(publish), with_arrays=False))
+    _present(stored, out, export)
+
+
+def _carry_out(
+    plan: "Plan",
+    settings: "RunSettings",
+    out: Path,
+    stem: str,
+    name: str | None,
+    resume: bool,
+    export: list[str] | None,
+    check_best: bool = False,
+) -> None:
+    from glmmbench.api import carry_out
+    from glmmbench.report.export import check_formats
+    from glmmbench.run.describe import describe_command
+    from glmmbench.run.records import BROKEN
+
+    check_formats(export)
+    stored = carry_out(plan, settings, out, stem, name, resume, describe_command(sys.argv[1:]), check_best).stored
+    _present(stored, out, export)
+    if any(record.status in BROKEN for record in stored.records):
+        raise Exit(1)
+
+
+def _present(stored: "StoredRun", out: Path | None, export: list[str] | None) -> None:
+    from glmmbench.run.folders import report_folder
+    from glmmbench.run.progress import say, saying_if_stopped, show
+
+    with saying_if_stopped(f"The results are whole. Write their report with: glmmbench report '{stored.folder}'"):
+        from glmmbench.report.site import write_report
+        from glmmbench.report.terminal import run_text
+
+        for problem in stored.problems:
+            say(problem)
+        if stored.info.finished is None:
+            say(f"This run is not finished. To continue it, add --resume to its command: {stored.info.command}")
+        show(f"{run_text(stored)}\n\nResults: {stored.folder.resolve()}")
+        index = write_report(stored, report_folder(stored.folder, out), export)
+    show(f"Report:  {index.resolve()}")

@@ -1,0 +1,76 @@
+"""A stored run as a compact table of plain text."""
+
+import textwrap
+
+from glmmbench.report.answer import answer
+from glmmbench.report.results import ModelResults, Result, case_results
+from glmmbench.report.text import duration
+from glmmbench.run.columns import in_columns
+from glmmbench.run.records import DECLINED, CaseInfo
+from glmmbench.run.store import StoredRun
+
+_WIDTH = 110
+
+
+def run_text(run: StoredRun) -> str:
+    """Each case's headline model method by method, then a line for each of its other models."""
+    return "\n\n".join("\n".join(_case_lines(run, case)) for case in run.cases.values())
+
+
+def _case_lines(run: StoredRun, case: CaseInfo) -> list[str]:
+    label = case.name + " (simulated)" * (case.simulated and "simulated" not in case.name)
+    if case.unavailable:
+        return [f"{label}: unavailable. {case.unavailable}"]
+    headline, *others = case_results(run, case)
+    found = answer(headline)
+    fastest = f" Fastest: {found.fastest.name}, {found.speed}" if found.fastest else ""
+    lines = [f"{label}, model {headline.info.name}: {found.headline}", *_wrapped(fastest.strip())]
+    tried = [result for result in headline.results if result.record.status not in DECLINED]
+    if tried:
+        header = ["method", "status", "verdict", "log-lik", "gap", "time", "set-up"]
+        lines += in_columns([header, *map(_method_row, tried)], "<<<>>>>")
+    for status in DECLINED:
+        declined = [result for result in headline.results if result.record.status == status]
+        if len(declined) > 2 and tried:
+            lines += _wrapped(f"{status}: {', '.join(result.name for result in declined)}")
+        else:
+            lines += [line for result in declined for line in _wrapped(f"{result.name} is {status}: {result.reason}")]
+    if (reference := headline.reference) and reference.record.status == "boundary":
+        lines += _wrapped(f"boundary: {reference.record.reason}")
+    lines += [line for result in found.dissent for line in _wrapped(f"{result.name}: {result.reason}")]
+    if others:
+        rows = [["model", "log-lik", "AIC", ""], *map(_model_row, (headline, *others))]
+        lines += ["", *in_columns(rows, "<>><")]
+    for model in others:
+        for result in answer(model).dissent:
+            lines += _wrapped(f"{result.name} on {model.info.name}: {result.reason}")
+    return lines + [line for problem in case.problems for line in _wrapped(problem)]
+
+
+def _method_row(result: Result) -> list[str]:
+    record, verdict = result.record, result.verdict if result.record.answered else None
+    return [
+        result.name,
+        record.status,
+        verdict.verdict if verdict else "",
+        _decimals(record.loglik, 3),
+        _decimals(verdict.gap if verdict else None, 4),
+        duration(result.seconds),
+        duration(record.timings.setup),
+    ]
+
+
+def _model_row(model: ModelResults) -> list[str]:
+    record = model.reference.record if model.reference else None
+    numbers = [_decimals(record.loglik, 3), _decimals(record.aic, 1)] if record else ["", ""]
+    return [model.info.name, *numbers, answer(model).headline]
+
+
+def _decimals(value: float | None, places: int) -> str:
+    return "" if value is None else f"{value:z.{places}{'f' if abs(value) < 1e12 else 'g'}}"
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(
+        text, _WIDTH, initial_indent="  ", subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )

@@ -1,0 +1,29 @@
+"""One fit in the calling process, without a worker. Light to import, and adds next to nothing to a fit's time."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from glmmbench.contract import Fit, Method, Settings
+from glmmbench.run.answers import checked, declined, diagnosed
+from glmmbench.run.discovery import MethodSpec, is_builtin, load_method
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+
+def fit_here(model: "Model", spec: MethodSpec, settings: Settings) -> Fit:
+    """The method's answer, diagnosed if it is a sampler's, or its reason to decline."""
+    native = _native(spec) if isinstance(spec, str) else None
+    method = native or load_method(spec)
+    if refusal := declined(method, model):
+        return refusal
+    if native:  # ours compile as they go, and keep to the contract
+        return diagnosed(method.fit(model, settings))
+    method.prepare(model)
+    return diagnosed(checked(method.fit(model, settings), model))
+
+
+@lru_cache(maxsize=64)
+def _native(spec: str) -> Method | None:
+    """Our own methods keep nothing between fits, so one instance serves them all."""
+    return method if is_builtin(spec) and (method := load_method(spec)).native else None

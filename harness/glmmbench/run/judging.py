@@ -1,0 +1,96 @@
+"""Verdicts and exhibits from a run's stored records, made in processes whose failure costs the run no fit."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from glmmbench.contract import Fit
+from glmmbench.model.case import Case
+from glmmbench.model.model import Model
+from glmmbench.run.child import ChildError
+from glmmbench.run.describe import without_folders
+from glmmbench.run.pool import Task, in_children
+from glmmbench.run.progress import progress_bar, say
+from glmmbench.run.records import CaseInfo, MethodInfo, Record, StoredExhibit, StoredVerdict
+from glmmbench.run.resume import digest
+from glmmbench.run.store import in_run_order, stored_fit
+from glmmbench.run.writer import RunWriter
+
+# A short --timeout is meant for the fits. These steps may have to compile, and refit the model many times.
+_LEAST_SECONDS = 300.0
+_LEAST_MEMORY_MB = 4096.0
+
+_Methods: TypeAlias = Mapping[str, MethodInfo]
+_Found: TypeAlias = tuple[Sequence[StoredVerdict | StoredExhibit], list[str]]
+"""The lines to store, and what could not be done."""
+
+
+class _Step(NamedTuple):
+    case: CaseInfo
+    name: str
+    task: Task
+
+
+def judge_cases(cases: Mapping[str, Case], writer: RunWriter, check_best: bool) -> None:
+    """Judge each case whose records have changed since it last was."""
+    info, folder = writer.info, writer.folder.resolve()
+    states, analyses, rulings = {}, [], []
+    for name, case in info.cases.items():
+        records = [record for record in in_run_order(info, writer.records) if record.case == name]
+        states[name] = digest([(record.pair, record.key, record.status) for record in records], cases[name].file)
+        if case.judged == states[name]:
+            continue
+        writer.forget_judgements(name)
+        if not case.unavailable:
+            task = Task(_exhibits, (folder, cases[name], records, info.methods, check_best))
+            analyses.append(_Step(case, "The model checks", task))
+        for model in case.models:
+            own = [record for record in records if record.model == model]
+            task = Task(_verdicts, (folder, None if case.unavailable else cases[name].models[model], own, info.methods))
+            rulings.append(_Step(case, f"The verdicts on {model}", task))
+    # The long steps go first, so that the cores finish together.
+    steps = [*analyses, *rulings]
+    settings, left = info.settings, [step.case.name for step in steps]
+    limits = max(settings.timeout, _LEAST_SECONDS), max(settings.memory_mb, _LEAST_MEMORY_MB)
+    results = in_children([step.task for step in steps], settings.threads, *limits)
+    with progress_bar(len(steps)) as bar, closing(results):
+        bar.show("judging the fits and checking the models")
+        for index, found in results:
+            case, name, _ = steps[index]
+            lines, problems = ([], [f"{name} could not be made. {found}"]) if isinstance(found, ChildError) else found
+            writer.add_judgements(lines)
+            for problem in map(without_folders, problems):
+                case.problems.append(problem)
+                say(f"{case.name}: {problem}")
+            left.remove(case.name)
+            if case.name not in left:
+                case.judged = states[case.name]
+                writer.save_judgements()
+            bar.advance(summary="" if case.name in left else f"{case.name}: judged")
+
+
+def _verdicts(folder: Path, model: Model | None, records: Sequence[Record], methods: _Methods) -> _Found:
+    """`model` is None where the data could not be had."""
+    if model is None:
+        found = [{"method": record.method, "verdict": "unchecked", "reason": record.reason} for record in records]
+    else:
+        from glmmbench.judge.verdicts import Entry, judge_model
+
+        entries = [Entry(item.method, methods[item.method].aim, stored_fit(folder, item, model)) for item in records]
+        found = [verdict.as_dict() for verdict in judge_model(model, entries)]
+    return [StoredVerdict(case=records[0].case, model=records[0].model, **fields) for fields in found], []
+
+
+def _exhibits(folder: Path, case: Case, records: Sequence[Record], methods: _Methods, check_best: bool) -> _Found:
+    from glmmbench.judge.analysis.case import case_exhibits
+
+    models = {record.model: case.models[record.model] for record in records}
+    fits: dict[str, dict[str, Fit]] = {name: {} for name in models}
+    for record in records:
+        if record.answered:
+            fits[record.model][record.method] = stored_fit(folder, record, models[record.model])
+    neighbours = [name for name, method in methods.items() if method.aim == "neighbour"]
+    problems: list[str] = []
+    exhibits = case_exhibits(case, models, fits, check_best=check_best, problems=problems, neighbours=neighbours)
+    return [StoredExhibit(case=case.name, **dict(exhibit)) for exhibit in exhibits], problems

@@ -1,0 +1,129 @@
+"""Which method gets which model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from glmmbench.contract import Method
+from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.case import Case
+from glmmbench.run.discovery import (
+    DEFAULT_METHOD,
+    MethodSpec,
+    absolute_spec,
+    builtin_names,
+    is_file,
+    load_method,
+    method_label,
+    method_names,
+    split_spec,
+)
+from glmmbench.run.progress import say
+
+Breadth: TypeAlias = Literal["usual", "full", "compare"]
+"""Without methods named: as the case says; every method on every model; or the defaults of `compare`."""
+
+_COMPARED = (DEFAULT_METHOD, "quadrature", "mcmc")
+
+
+class Entrant(NamedTuple):
+    spec: MethodSpec
+    method: Method
+
+
+@dataclass(frozen=True)
+class Plan:
+    cases: dict[str, Case]
+    entrants: dict[str, Entrant]
+    """By the name that each races under."""
+    pairs: list[tuple[str, str, str]]
+    """(case, model, method), method by method, so that one worker serves each."""
+
+
+def make_plan(
+    cases: Sequence[Case], methods: Sequence[MethodSpec] = (), breadth: Breadth = "usual", models: Sequence[str] = ()
+) -> Plan:
+    """`methods`, if given, get every model. `models` narrows the cases to the models of those names."""
+    by_name = _by_name(cases)
+    known_models = [name for case in cases for name in case.variants]
+    for name in models:
+        if name not in known_models:
+            raise unknown_name("model", name, known_models)
+    entrants = _entrants(methods) if methods else _installed()
+    if not methods and breadth == "compare":
+        entrants = {name: entrant for name, entrant in entrants.items() if _compared_by_default(name, entrant.method)}
+    everyone = list(entrants)
+    wanted = []
+    for case in by_name.values():
+        for model, variant in case.variants.items():
+            if models and model not in models:
+                continue
+            named = {} if methods else _named_by_case(case, variant.methods)
+            if methods or breadth != "usual":
+                usual = everyone
+            elif model == case.headline:
+                usual = [name for name in everyone if case.slow_methods or not entrants[name].method.slow]
+            else:
+                usual = [DEFAULT_METHOD]
+            entrants |= named
+            wanted += [(case.name, model, method) for method in dict.fromkeys([*usual, *named])]
+    used = {method for _, _, method in wanted}
+    order = [name for name in (entrants if methods else in_usual_order(entrants)) if name in used]
+    return Plan(
+        {name: case for name, case in by_name.items() if any(pair[0] == name for pair in wanted)},
+        {name: entrants[name] for name in order},
+        sorted(wanted, key=lambda pair: order.index(pair[2])),
+    )
+
+
+def in_usual_order(entrants: dict[str, Entrant]) -> list[str]:
+    """Ours first, optimisers before samplers: the quick answers are saved before the slow ones are begun."""
+
+    def place(name: str) -> tuple[bool, bool, bool, bool, str]:
+        method = entrants[name].method
+        return method.slow, not method.native, method.aim == "posterior", not name.startswith(DEFAULT_METHOD), name
+
+    return sorted(entrants, key=place)
+
+
+def _by_name(cases: Sequence[Case]) -> dict[str, Case]:
+    by_name: dict[str, Case] = {}
+    for case in cases:
+        if by_name.setdefault(case.name, case).folder != case.folder:
+            raise InputError(f"Two different cases are named '{case.name}'. Rename one's folder, or run them apart.")
+    return by_name
+
+
+def _entrants(specs: Iterable[MethodSpec]) -> dict[str, Entrant]:
+    entrants: dict[str, Entrant] = {}
+    for given in specs:
+        name, spec = method_label(given), absolute_spec(given)
+        if name not in entrants:
+            entrants[name] = Entrant(spec, load_method(given))
+        elif entrants[name].spec != spec:
+            raise InputError(f"Two different methods would race under the name '{name}'. Rename one of them.")
+    return entrants
+
+
+def _installed() -> dict[str, Entrant]:
+    entrants = {}
+    for name in method_names():
+        try:
+            entrants |= _entrants([name])
+        except InputError as error:
+            if name in builtin_names():
+                raise
+            say(f"{error} It is left out.")
+    return entrants
+
+
+def _compared_by_default(name: str, method: Method) -> bool:
+    return name in _COMPARED or not (method.native or method.slow or method.unavailable())
+
+
+def _named_by_case(case: Case, specs: Sequence[str]) -> dict[str, Entrant]:
+    for spec in specs:
+        # Running somebody's case must not run their code.
+        if is_file(split_spec(spec)[0]):
+            raise InputError(f"The case '{case.name}' names the file '{spec}' as a method. Give files with -m instead.")
+    return _entrants(specs)

@@ -47,6 +47,12 @@ def routine(function: Function) -> Function:
     return cast(Function, numba.njit(function, fastmath=_REORDER, _nrt=False, no_cpython_wrapper=True, **_OPTIONS))
 
 
+def view(function: Function) -> Function:
+    """Compile a function that gives a slice of an array. Without reference counting, only inlined code may do so."""
+    _compiled_modules.add(function.__module__)
+    return cast(Function, numba.njit(function, inline="always", _nrt=False, **_OPTIONS))
+
+
 def scalar(function: Function) -> Function:
     """Compile a function of numbers that is inlined into row loops, with its arithmetic kept in the order written."""
     _compiled_modules.add(function.__module__)

@@ -18,7 +18,11 @@ def vanished_entries(optimum: Optimum, coordinates: Coordinates) -> list[int]:
         if abs(x[column[0]]) < 0.05:
             costs = x[column] ** 2 * np.abs(optimum.axes[column] ** 2 @ optimum.curvatures)
             if costs[0] < _NEGLIGIBLE:
-                vanished += [index for index, cost in zip(column, costs, strict=True) if cost < _NEGLIGIBLE and abs(x[index]) < 0.05]
+                vanished += [
+                    index
+                    for index, cost in zip(column, costs, strict=True)
+                    if cost < _NEGLIGIBLE and abs(x[index]) < 0.05
+                ]
     return vanished
 
 
@@ -63,7 +67,9 @@ def _ranges(part: Predictor) -> Floats:
     return np.where(highest > lowest, highest - lowest, np.abs(highest))
 
 
-def boundary_notes(model: Model, values: Floats, singular: list[int], unbounded: list[int], held: list[int]) -> list[str]:
+def boundary_notes(
+    model: Model, values: Floats, singular: list[int], unbounded: list[int], held: list[int]
+) -> list[str]:
     def names(indices: list[int], *components: str) -> list[str]:
         return [model.parameters[index].term for index in indices if model.parameters[index].component in components]
 

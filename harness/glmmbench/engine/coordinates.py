@@ -87,8 +87,22 @@ class Coordinates:
         scale = reciprocal[first] * reciprocal[second]
         correlations = np.clip(covariance[first, second] * scale, -1, 1)
         relative = sd_changes * reciprocal[:, None]
-        correlation_changes = changes[width:] * scale[:, None] - correlations[:, None] * (relative[first] + relative[second])
+        correlation_changes = changes[width:] * scale[:, None] - correlations[:, None] * (
+            relative[first] + relative[second]
+        )
         return np.concatenate([sds, correlations]), np.concatenate([sd_changes, correlation_changes])
+
+    def inverse_jacobian(self, x: Floats) -> Floats:
+        """The derivatives of x in the reported values; NaN for a term whose covariance is singular."""
+        jacobian, inverse = self.to_values(x)[1], np.zeros((self.count, self.count))
+        fixed = slice(self.layout.zi.stop)
+        inverse[fixed, fixed] = np.linalg.inv(jacobian[fixed, fixed])
+        for _, _, place in self.layout.blocks:
+            is_regular = np.linalg.cond(jacobian[place, place]) < 1e12
+            inverse[place, place] = np.linalg.inv(jacobian[place, place]) if is_regular else np.nan
+        if self.layout.dispersion is not None:
+            inverse[-1, -1] = 1 / jacobian[-1, -1]
+        return inverse
 
     def from_values(self, values: Floats) -> Floats:
         fixed = slice(self.layout.zi.stop)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from glmmbench.engine.rows import DD, ED, EE, EZ, INFLATED_LINES, PLAIN_LINES, ZD, ZZ, D, E, Z, row_derivatives
+from glmmbench.engine.rows import DD, ED, EE, EZ, INFLATED_LINES, ZD, ZZ, D, E, Z, row_derivatives
 from glmmbench.engine.table import ABSENT, CHANNEL, DISPERSION, LINE, RESPONSE, SLOT, Table
 from glmmbench.engine.vectors import add_scaled, dot, fill, set_scaled
 from glmmbench.jit import routine
@@ -18,6 +18,11 @@ Span: TypeAlias = tuple[int, int, int, int]
 # The lines of `row_derivatives` by channel.
 FIRST = np.array([E, Z, D])
 SECOND = np.array([[EE, EZ, ED], [EZ, ZZ, ZD], [ED, ZD, DD]])
+
+
+@routine
+def span_of(table: Table, shard: int) -> Span:
+    return table.bounds[shard, 0], table.bounds[shard + 1, 0], table.bounds[shard, 1], table.bounds[shard + 1, 1]
 
 
 @routine
@@ -62,7 +67,7 @@ def differentiate_rows(table: Table, span: Span, x: Floats, eta: Floats, out: Fl
     row_derivatives(table.family, y, trials, eta[0], eta[-1], log_dispersion, out)
     if table.weights_line != ABSENT:
         weights = table.lines[table.weights_line, lo:hi]
-        for kind in range(PLAIN_LINES):
+        for kind in range(len(out)):
             for i in range(len(weights)):
                 out[kind, i] *= weights[i]
 
@@ -80,3 +85,11 @@ def collect_fixed(table: Table, span: Span, adjoint: Floats, gradient: Floats) -
             for entry in range(table.entry_starts[lo + i], table.entry_starts[lo + i + 1]):
                 k = table.entry_parameters[entry]
                 gradient[k] += table.entry_values[entry] * adjoint[table.parameters[k, CHANNEL], i]
+
+
+@routine
+def collect_loading(table: Table, span: Span, slot: int, slope: Floats, gradient: Floats) -> None:
+    """Add to the gradient of one column of a covariance factor, given the objective's slope in that slot's Z L."""
+    for j in range(len(gradient)):
+        if table.parameters[j, SLOT] == slot:
+            gradient[j] += dot(slope, table.lines[table.parameters[j, LINE], span[0] :])

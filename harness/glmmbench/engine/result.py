@@ -71,15 +71,24 @@ def _pearson_dispersion(model: Model, values: Floats) -> float:
     return float(np.sum((model.y - mean) ** 2 / variance)) / freedom if freedom else math.nan
 
 
+def group_modes(search: Search, x: Floats, standardised: Floats) -> list[Floats]:
+    """Each term's effects, levels by the user's columns."""
+    numbers = iter(search.prepared.numbers)
+    return [
+        np.dot(
+            search.coordinates.loadings(x, position), [standardised.take(next(numbers)) for _ in block.term.columns]
+        ).T
+        for position, block in enumerate(search.model.layout.blocks)
+    ]
+
+
 def _group_effects(search: Search, x: Floats, modes: Any) -> tuple[GroupEffects, ...]:
     """Each level's conditional modes and SDs, given the estimates."""
     effects, first = [], 0
-    for position, block in enumerate(search.model.layout.blocks):
-        loadings, width = search.coordinates.loadings(x, position), len(block.term.columns)
-        numbers = search.prepared.numbers[first : first + width]
-        centres = variances = np.zeros((1, width))
-        for a, effect in enumerate(numbers):
-            centres = centres + modes.values.take(effect)[:, None] * loadings[:, a]
+    for position, centres in enumerate(group_modes(search, x, modes.values)):
+        loadings, width = search.coordinates.loadings(x, position), centres.shape[1]
+        variances: Any = 0.0
+        for a, effect in enumerate(search.prepared.numbers[first : first + width]):
             for b in range(a + 1):
                 entries = modes.variances[first + b].take(effect) if len(modes.variances) else np.nan * effect
                 variances = variances + entries[:, None] * (loadings[:, a] * loadings[:, b] * (1 + (a != b)))

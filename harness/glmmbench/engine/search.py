@@ -5,10 +5,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from glmmbench.engine.coordinates import Coordinates
-from glmmbench.engine.newton import Objective, Optimum, Point, minimise
+from glmmbench.engine.newton import Objective, Optimum, Point, measure_curvature, minimise
 from glmmbench.engine.penalty import Penalised, Spring
 from glmmbench.engine.priors import inside_support, prior_table, without_limits
 from glmmbench.engine.starts import first_start, other_starts
+from glmmbench.engine.structure import is_mixture
 from glmmbench.engine.table import Prepared
 from glmmbench.model.parts import Floats
 
@@ -41,11 +42,26 @@ class Search:
         """The best optimum from our own starts, or the one nearest to the reported values `start`."""
         if start is not None:
             return self.descend(self.resume(start))
-        found = self.descend(first_start(self.prepared, self.coordinates), warm=not self.model.priors)
+        return self.best_rival(self.descend(first_start(self.prepared, self.coordinates), warm=not self.model.priors))
+
+    def best_rival(self, found: Found) -> Found:
+        """`found`, or a better optimum from other starts where the model can have several."""
         if self._may_have_rivals(found.optimum):
             for x in other_starts(self.prepared, self.coordinates, found.optimum.point.x):
                 found = _better(found, self.descend(x, warm=not self.model.priors))
         return found
+
+    def stay_at(self, values: Floats, converged: bool) -> Found:
+        """Estimates that were found some other way, with this objective's value and curvature there."""
+        priors, lower, upper = without_limits(self._priors, len(values))
+        x, columns = self.coordinates.from_values(values), self.coordinates.factor_columns
+        held = self._springs_at_limits(x, lower + 1e-9, upper - 1e-9)
+        objective = Penalised(self.likelihood, self.coordinates, priors, held) if self.model.priors else self.likelihood
+        point = objective.evaluate(x, None, 1e-3)
+        if not np.isfinite(point.value):
+            return Found(Optimum(point, x, point.information, False), 0.0, ())
+        optimum = Optimum(*measure_curvature(objective, point, point.information, columns), converged)
+        return Found(optimum, objective.penalty(values)[0] if isinstance(objective, Penalised) else 0.0, held)
 
     def resume(self, values: Floats) -> Floats:
         """x for these values, moved off the flat far reaches, from where no gradient leads back."""
@@ -68,22 +84,28 @@ class Search:
         values = self.coordinates.to_values(x)[0]
         if not np.array_equal(feasible := inside_support(priors, values), values):
             x = self.coordinates.from_values(feasible)
-        held: dict[int, Spring] = {}
+        held: tuple[Spring, ...] = ()
         for _ in range(2 * len(x) + 1):
-            objective = Penalised(self.likelihood, self.coordinates, priors, (*springs, *held.values()))
+            objective = Penalised(self.likelihood, self.coordinates, priors, springs + held)
             optimum = minimise(objective, objective.evaluate(x, near, 1e-3), columns)
             near, x = optimum.point, optimum.point.x
-            values, jacobian = self.coordinates.to_values(x)
-            outside = np.flatnonzero((values < lower) | (values > upper)).tolist()
-            if set(outside) == set(held):
-                return Found(optimum, objective.penalty(values)[0], tuple(held.values()))
-            limits, gives = np.clip(values, lower, upper), 1e-4 * np.linalg.norm(jacobian, axis=1) / np.sqrt(len(self.model.y))
-            held = {index: Spring(index, limits[index], gives[index]) for index in outside}
-        return Found(optimum._replace(converged=False), objective.penalty(values)[0], ())
+            penalty = objective.penalty(self.coordinates.to_values(x)[0])[0]
+            needed = self._springs_at_limits(x, lower, upper)
+            if [spring[:2] for spring in needed] == [spring[:2] for spring in held]:
+                return Found(optimum, penalty, held)
+            held = needed
+        return Found(optimum._replace(converged=False), penalty, ())
+
+    def _springs_at_limits(self, x: Floats, lower: Floats, upper: Floats) -> tuple[Spring, ...]:
+        values, jacobian = self.coordinates.to_values(x)
+        limits, stiffness = np.clip(values, lower, upper), 1e4 * np.sqrt(self.model.nobs)
+        outside = np.flatnonzero((values < lower) | (values > upper)).tolist()
+        return tuple(
+            Spring(index, limits[index], float(np.linalg.norm(jacobian[index])) / stiffness) for index in outside
+        )
 
     def _may_have_rivals(self, optimum: Optimum) -> bool:
         model = self.model
-        is_mixture = model.zi is not None and not model.family.truncated
         if not optimum.converged:
             return True
         variances = len(self.coordinates.factor_columns) + (model.family.dispersion is not None)
@@ -91,8 +113,12 @@ class Search:
             abs(optimum.point.x[column[0]]) < 1e-2 for column in self.coordinates.factor_columns
         )
         if at_boundary:
-            return is_mixture or variances > 1
-        return is_mixture and model.nobs < _MANY_ROWS and (variances > 1 or model.family.dispersion is not None or len(model.zi.terms) > 1)
+            return is_mixture(model) or variances > 1
+        return (
+            is_mixture(model)
+            and model.nobs < _MANY_ROWS
+            and (variances > 1 or model.family.dispersion is not None or len(model.zi.terms) > 1)
+        )
 
 
 def _better(first: Found, second: Found) -> Found:

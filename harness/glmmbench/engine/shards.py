@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.engine.structure import same_grouping
 from glmmbench.engine.vectors import Integers
 from glmmbench.jit import kernel
 from glmmbench.model.model import Model
@@ -55,10 +56,6 @@ def split(model: Model, whole: bool) -> Sharding:
         numbers[slot] = numbering[first : first + sizes[slot]]
         first += sizes[slot]
     return Sharding(order, bounds, numbers)
-
-
-def same_grouping(term: RandomTerm, other: RandomTerm) -> bool:
-    return term.codes is other.codes or (term.group == other.group and np.array_equal(term.codes, other.codes))
 
 
 def _parents(terms: list[RandomTerm], top: RandomTerm) -> list[NDArray[np.int32]] | None:

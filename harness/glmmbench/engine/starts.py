@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from glmmbench.engine.coordinates import Coordinates
+from glmmbench.engine.structure import is_mixture
 from glmmbench.engine.table import ABSENT, LINE, ONES, Prepared
 from glmmbench.model.parts import Floats
 
@@ -29,13 +30,12 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats) ->
     These starts keep the slopes that were found, and give the zeros first to the one and then to the others.
     """
     model, layout = prepared.model, prepared.model.layout
-    is_mixture = model.zi is not None and not model.family.truncated
     towards_plain = 1.0 if model.family.plain_limit else -1.0
     for structural, sd, plainness in ((0.95, 0.15, 2.5), (0.05, 1.5, -1.0)):
         x = np.zeros(len(found))
         for column in coordinates.factor_columns:
             x[column[0]] = sd
-        _set_predictors(prepared, x, structural if is_mixture else 1.0 if model.family.truncated else 0.0)
+        _set_predictors(prepared, x, structural if is_mixture(model) else 1.0 if model.family.truncated else 0.0)
         slopes = slice(1, layout.cond.stop)
         x[slopes] = np.clip(found[slopes], -1.0, 1.0)
         if model.family.dispersion:

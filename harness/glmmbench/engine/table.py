@@ -97,6 +97,10 @@ class Prepared:
             *(self._sparse_entries() if self._sparse else _NO_ENTRIES),
         )
 
+    def overwrite(self, line: int, values: Floats) -> None:
+        """Put new values, in the model's order of rows, in one line of the table."""
+        self.table.lines[line] = values if self.order is None else values.take(self.order)
+
     def _add_line(self, values: Floats, shift: float = 0.0) -> int:
         self._sources.append((values, shift))
         return len(self._sources) - 1

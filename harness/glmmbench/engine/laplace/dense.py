@@ -10,8 +10,6 @@ from glmmbench.engine.table import Table
 from glmmbench.jit import routine
 from glmmbench.model.parts import Floats
 
-LARGEST_MATRIX = 200_000_000  # cells of the rows-by-effects matrix, of which there are two
-
 
 class Dense(NamedTuple):
     lapack: Lapack

@@ -7,9 +7,10 @@ import numpy as np
 from glmmbench.contract import Fit
 from glmmbench.engine.coordinates import Coordinates
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.laplace.solver import SolverName
+from glmmbench.engine.priors import prior_density, prior_table
 from glmmbench.engine.result import NOT_CONVERGED, log_likelihood, to_fit
 from glmmbench.engine.search import Search
+from glmmbench.engine.structure import SolverName, is_mixture
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
@@ -27,8 +28,16 @@ def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1
     details: dict[str, object] = {"evaluations": objective.evaluations}
     if model.layout.blocks:
         details["solver"] = objective.solver_name
-    may_spike = bool(model.zi and model.layout.blocks) and not model.family.truncated
+    may_spike = is_mixture(model) and bool(model.layout.blocks)
     return to_fit(search, found, details, NOT_CONVERGED + _SPIKES * may_spike)
+
+
+def compile_laplace(model: Model, solver: SolverName | None = None) -> None:
+    """Compile what this model's fit needs, or load it from disk."""
+    zeros = np.zeros(len(model.parameters))
+    LaplaceObjective(model, solver).evaluate(zeros, None, 1.0)
+    if model.priors:
+        prior_density(prior_table(model.priors), zeros)
 
 
 def laplace_evaluator(model: Model, threads: int = 1) -> Callable[[Floats], tuple[float, Floats]]:
@@ -38,24 +47,13 @@ def laplace_evaluator(model: Model, threads: int = 1) -> Callable[[Floats], tupl
     """
     objective = LaplaceObjective(model, threads=threads)
     coordinates, near = Coordinates(objective.prepared), None
-    layout = model.layout
-    groups = [slice(layout.zi.stop), *(block.parameters for block in layout.blocks)]
-    groups += [] if layout.dispersion is None else [slice(layout.dispersion, None)]
 
     def evaluate(values: Floats) -> tuple[float, Floats]:
         nonlocal near
         point = objective.evaluate(coordinates.from_values(values), near, 1e-9)
-        gradient = np.full(len(values), np.nan)
         if not np.isfinite(point.value):
-            return -np.inf, gradient
-        near, jacobian = point, coordinates.to_values(point.x)[1]
-        for group in groups:
-            if group is groups[0] or np.linalg.cond(jacobian[group, group]) < 1e12:
-                gradient[group] = -np.linalg.solve(jacobian[group, group].T, point.gradient[group])
-        return log_likelihood(objective.prepared, point.value), gradient
+            return -np.inf, np.full(len(values), np.nan)
+        near = point
+        return log_likelihood(objective.prepared, point.value), -point.gradient @ coordinates.inverse_jacobian(point.x)
 
     return evaluate
-
-
-def laplace_loglik(model: Model, values: Floats) -> float:
-    return laplace_evaluator(model)(values)[0]

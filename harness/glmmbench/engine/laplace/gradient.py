@@ -12,12 +12,24 @@ t corrects, to first order, for modes that are not quite converged.
 
 import numpy as np
 
-from glmmbench.engine.laplace.modes import ADJOINT, LEVERAGE, LOADED, PREVIOUS, PUSHED, SCORE, SPARE, STEP, Work, push
+from glmmbench.engine.laplace.modes import (
+    ADJOINT,
+    DRIFT,
+    LEVERAGE,
+    LOADED,
+    PREVIOUS,
+    PUSHED,
+    SCORE,
+    SPARE,
+    STEP,
+    Work,
+    push,
+)
 from glmmbench.engine.laplace.solver import Solver, inverse_entries, invert, solve
-from glmmbench.engine.linear import FIRST, SECOND, Span, collect_fixed, is_dispersed, part_count
+from glmmbench.engine.linear import FIRST, SECOND, Span, collect_fixed, collect_loading, is_dispersed, part_count
 from glmmbench.engine.rows import EED, EEE, EEZ, EZD, EZZ, ZZD, ZZZ, D
-from glmmbench.engine.table import DISPERSION, LINE, SLOT, Table
-from glmmbench.engine.vectors import add_product, add_scaled, dot, fill, gather, scatter, total
+from glmmbench.engine.table import DISPERSION, Table
+from glmmbench.engine.vectors import add_product, add_scaled, dot, fill, gather, scatter, set_scaled, total
 from glmmbench.jit import routine
 from glmmbench.model.parts import Floats
 
@@ -68,7 +80,7 @@ def add_gradient(
         for part in range(parts):
             for line in range(2 * varying - 1):
                 add_product(adjoint[part, :n], lines[LEVERAGE + line], out[_THIRD[line + part]], -0.5)
-        fill(shift[span[2] : span[3]], 0.0)
+        set_scaled(shift[span[2] : span[3]], work.vectors[DRIFT, span[2] :], 1.0)
         for slot in range(slots):
             scatter(shift, table.index[slot, span[0] : span[1]], loaded[slot], adjoint[table.slot_parts[slot]])
         correction = dot(step, shift[span[2] :]) - 0.5 * dot(step, work.vectors[SCORE, span[2] :])
@@ -96,7 +108,5 @@ def add_gradient(
         gather(slope, out[FIRST[part]], shift, index)
         for other in range(varying):
             add_product(slope, out[SECOND[part, other]], lines[LOADED + slots + slot * varying + other], -1.0)
-        for j in range(len(gradient)):
-            if table.parameters[j, SLOT] == slot:
-                gradient[j] += dot(slope, table.lines[table.parameters[j, LINE], span[0] :])
+        collect_loading(table, span, slot, slope, gradient)
     return correction

@@ -44,7 +44,9 @@ def _call(_context: Any, address: Any, pointers: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = ir.IntType(8).as_pointer()
         function = builder.inttoptr(values[0], ir.FunctionType(ir.VoidType(), [pointer] * len(pointers)).as_pointer())
-        builder.call(function, [builder.inttoptr(builder.extract_value(values[1], k), pointer) for k in range(len(pointers))])
+        builder.call(
+            function, [builder.inttoptr(builder.extract_value(values[1], k), pointer) for k in range(len(pointers))]
+        )
         return context.get_dummy_value()
 
     return types.void(types.intp, pointers), generate
@@ -101,4 +103,6 @@ def cross_product(lapack: Lapack, left: Floats, right: Floats, product: Floats) 
     size, depth = _argument(lapack, _SIZE), _argument(lapack, _DEPTH)
     one, zero = _ONE_AND_ZERO.ctypes.data, _ONE_AND_ZERO[1:].ctypes.data
     shape = _argument(lapack, _TRANSPOSED), _argument(lapack, _PLAIN), size, size, depth
-    _call(lapack.gemm, shape + (one, left.ctypes.data, depth, right.ctypes.data, depth, zero, product.ctypes.data, size))
+    _call(
+        lapack.gemm, shape + (one, left.ctypes.data, depth, right.ctypes.data, depth, zero, product.ctypes.data, size)
+    )

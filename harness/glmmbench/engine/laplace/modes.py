@@ -18,14 +18,12 @@ from glmmbench.model.parts import Floats
 
 # Lines of `Work.lines`. LOADED has one per slot, and is followed by as many as the gradient and information need.
 FIXED, ETA, LEVERAGE, ADJOINT, PUSHED, SPARE, LOADED = 0, 2, 4, 7, 9, 11, 14
-# Lines of `Work.vectors`, which have an element per effect. PULLS has one per parameter.
-SCORE, STEP, PREVIOUS, PULLS = range(4)
+# Lines of `Work.vectors`, which have an element per effect. PULLS has one per parameter. DRIFT is any slope
+# that the objective has in the modes beyond log det H: 0 except in quadrature.
+SCORE, STEP, PREVIOUS, DRIFT, PULLS = range(5)
 
 _MOST_STEPS = 200
 _LONGEST_STEP = 3.0  # in the linear predictor
-# A log-concave family keeps every pivot at 1 or more. Zero inflation can flatten a mode, and as the pivot nears 0 the
-# approximation spikes to infinity while the likelihood does nothing of the kind.
-SMALLEST_PIVOT = 0.05
 
 
 class Work(NamedTuple):
@@ -34,6 +32,7 @@ class Work(NamedTuple):
     out: Floats
     lines: Floats
     vectors: Floats
+    least_pivot: float
 
 
 @routine
@@ -97,7 +96,7 @@ def find_modes(
         set_scaled(step, score, 1.0)
         solve(solver, span, work.vectors[STEP])
         if concave and largest(step) * reach < tolerance and dot(step, score) < tolerance * len(own):
-            return value + 0.5 * log_determinant if pivot > SMALLEST_PIVOT else np.inf
+            return value + 0.5 * log_determinant if pivot > work.least_pivot else np.inf
         for j in range(len(own)):
             previous[j] = own[j]
             own[j] += max(-limit, min(limit, step[j]))

@@ -7,11 +7,12 @@ import numpy as np
 from glmmbench.engine.coordinates import Coordinates
 from glmmbench.engine.laplace.gradient import add_gradient
 from glmmbench.engine.laplace.information import add_information, finish_information
-from glmmbench.engine.laplace.modes import FIXED, LOADED, PULLS, STEP, Work, find_modes
-from glmmbench.engine.laplace.solver import SOLVERS, Solver, SolverName, has_one_factor
-from glmmbench.engine.linear import part_count, spread_parameters
+from glmmbench.engine.laplace.modes import DRIFT, FIXED, LOADED, PULLS, STEP, Work, find_modes
+from glmmbench.engine.laplace.solver import SOLVERS, Solver
+from glmmbench.engine.linear import part_count, span_of, spread_parameters
 from glmmbench.engine.newton import Point, approach
 from glmmbench.engine.rows import INFLATED_LINES, PLAIN_LINES
+from glmmbench.engine.structure import SolverName, has_one_factor
 from glmmbench.engine.table import ABSENT, SLOT, Prepared, Table
 from glmmbench.engine.threads import in_lanes
 from glmmbench.engine.vectors import Integers, add_scaled, set_scaled
@@ -20,6 +21,9 @@ from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
 _SAMPLE = 8  # a warm start uses at most one shard in this many
+# A log-concave family keeps every pivot at 1 or more. Zero inflation can flatten a mode, and as the pivot nears 0 the
+# approximation spikes to infinity while the likelihood does nothing of the kind.
+_LEAST_PIVOT = 0.05
 _NOTHING = np.zeros((0, 0))
 _FARTHEST_GUESS = 2.0  # the modes are extrapolated no further than this, in the linear predictor
 
@@ -50,7 +54,7 @@ def _evaluate(
     """Add each point's gradient, and then its value, to its line of `results`. `found` gets the last point's modes."""
     fixed = work.lines[FIXED : FIXED + part_count(work.out)]
     for shard in shards:
-        span = table.bounds[shard, 0], table.bounds[shard + 1, 0], table.bounds[shard, 1], table.bounds[shard + 1, 1]
+        span = span_of(table, shard)
         own, known = found.values[span[2] : span[3]], near.values[span[2] : span[3]]
         for point in range(len(points)):
             x, reach = points[point], 0.5
@@ -92,7 +96,10 @@ class LaplaceObjective:
         kinds = PLAIN_LINES if model.zi is None else INFLATED_LINES
         lines = LOADED + slots + max(2 * slots, count - model.layout.zi.stop)
         vectors = np.empty((PULLS + count, effects))
-        self._work = [Work(np.zeros((kinds, width)), np.empty((lines, width)), vectors) for _ in range(lanes)]
+        vectors[DRIFT] = 0.0
+        self.work = [
+            Work(np.zeros((kinds, width)), np.empty((lines, width)), vectors, _LEAST_PIVOT) for _ in range(lanes)
+        ]
         self._origin = Modes(np.zeros(count), np.zeros(effects), np.zeros((count, effects)), _NOTHING)
         self._use_shards(np.arange(shards))
 
@@ -109,8 +116,8 @@ class LaplaceObjective:
         return self.evaluate(x, None, 1e-2)
 
     def _use_shards(self, shards: Integers) -> None:
-        lanes = len(self._work)
-        self._shards = [shards[len(shards) * lane // lanes : len(shards) * (lane + 1) // lanes] for lane in range(lanes)]
+        lanes = len(self.work)
+        self.shards = [shards[len(shards) * lane // lanes : len(shards) * (lane + 1) // lanes] for lane in range(lanes)]
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
         known = self._origin._replace(x=x) if near is None else near.state
@@ -131,12 +138,12 @@ class LaplaceObjective:
     def _sum(self, points: Floats, known: Modes, found: Modes, tolerance: float, order: int) -> tuple[Floats, Floats]:
         def run(lane: int) -> tuple[Floats, Floats]:
             sums = np.zeros((len(points), points.shape[1] + 1)), np.zeros((order, order))
-            shards, work = self._shards[lane], self._work[lane]
+            shards, work = self.shards[lane], self.work[lane]
             _evaluate(self.table, self.solver, shards, points, known, found, tolerance, work, *sums)
             return sums
 
         self.evaluations += len(points)
-        (results, information), *others = in_lanes(run, len(self._work))
+        (results, information), *others = in_lanes(run, len(self.work))
         for other_results, other_information in others:
             results += other_results
             information += other_information

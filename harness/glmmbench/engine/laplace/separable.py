@@ -10,7 +10,7 @@ import numpy as np
 from glmmbench.engine.linear import SECOND, Span
 from glmmbench.engine.table import Table
 from glmmbench.engine.vectors import add_product, fill, set_scaled
-from glmmbench.jit import routine
+from glmmbench.jit import routine, view
 from glmmbench.model.parts import Floats
 from glmmbench.vector_math import log
 
@@ -18,21 +18,24 @@ from glmmbench.vector_math import log
 class Separable(NamedTuple):
     blocks: Floats
     """blocks[b, effect of slot a in group g] is entry (a, b) of that group's block, and later of its inverse."""
+    traced: Floats
+    """What `inverse_entries` reads: the same array, except when quadrature has put its own weights there."""
     spare: Floats
 
 
 def build(table: Table, parts: int) -> Separable:
     effects = table.bounds[-1, 1]
-    return Separable(np.empty((len(table.index), effects)), np.empty(effects))
+    blocks = np.empty((len(table.index), effects))
+    return Separable(blocks, blocks, np.empty(effects))
 
 
-@routine
+@view
 def _of_slot(vector: Floats, span: Span, slots: int, slot: int) -> Floats:
     groups = (span[3] - span[2]) // slots
     return vector[span[2] + slot * groups : span[2] + (slot + 1) * groups]
 
 
-@routine
+@view
 def _entry(solver: Separable, span: Span, a: int, b: int) -> Floats:
     """Entry (a, b) of every group's block. Only the lower triangle is kept."""
     return _of_slot(solver.blocks[min(a, b)], span, len(solver.blocks), max(a, b))
@@ -90,6 +93,6 @@ def invert(solver: Separable, span: Span) -> None:
 
 @routine
 def inverse_entries(solver: Separable, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
-    source, index = solver.blocks[b], table.index[a, span[0] : span[1]]
+    source, index = solver.traced[b], table.index[a, span[0] : span[1]]
     for i in range(len(index)):
         entries[i] = -source[index[i]]

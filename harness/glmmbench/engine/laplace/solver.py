@@ -5,36 +5,19 @@ values and l'' its second derivatives in the predictors. Solvers see those numbe
 """
 
 from types import ModuleType
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from glmmbench.engine.laplace import dense, separable, sparse
 from glmmbench.engine.linear import Span
-from glmmbench.engine.shards import same_grouping
+from glmmbench.engine.structure import SolverName
 from glmmbench.engine.table import Table
 from glmmbench.jit import by_first_argument
-from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
-SolverName: TypeAlias = Literal["dense", "separable", "sparse"]
 Solver: TypeAlias = dense.Dense | separable.Separable | sparse.Sparse
 
 SOLVERS: dict[SolverName, ModuleType] = {"dense": dense, "separable": separable, "sparse": sparse}
 _CLASSES = {dense.Dense: dense, separable.Separable: separable, sparse.Sparse: sparse}
-
-
-def has_one_factor(model: Model) -> bool:
-    blocks = model.layout.blocks
-    return all(same_grouping(block.term, blocks[0].term) for block in blocks[1:])
-
-
-def obstacle(model: Model, solver: SolverName) -> str | None:
-    """Why this solver cannot take the model."""
-    if solver == "separable" and not has_one_factor(model):
-        return "the Hessian separates into blocks only with a single grouping factor"
-    effects = sum(len(block.term.levels) * len(block.term.columns) for block in model.layout.blocks)
-    if solver == "dense" and effects * max(effects, model.nobs * (1 + (model.zi is not None))) > dense.LARGEST_MATRIX:
-        return f"the matrix of {model.nobs:,} rows by {effects:,} effects would pass {dense.LARGEST_MATRIX:,} cells"
-    return None
 
 
 def _per_solver(interface: Any) -> Any:

@@ -15,7 +15,7 @@ from glmmbench.engine.laplace.pattern import analyse
 from glmmbench.engine.linear import SECOND, Span
 from glmmbench.engine.table import Table
 from glmmbench.engine.vectors import Indices, Integers, fill
-from glmmbench.jit import routine
+from glmmbench.jit import routine, view
 from glmmbench.model.parts import Floats
 
 
@@ -37,7 +37,7 @@ def build(table: Table, parts: int) -> Sparse:
     return Sparse(lapack_for(len(starts) - 1 - head), head, starts, rows, places, np.empty(size), np.empty(size))
 
 
-@routine
+@view
 def _tail(solver: Sparse, values: Floats) -> Floats:
     return values[solver.starts[solver.head] :]
 

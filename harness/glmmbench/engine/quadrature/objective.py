@@ -1,0 +1,81 @@
+"""Minus the log-likelihood by adaptive quadrature, with its exact gradient at any number of nodes.
+
+A group's nodes are u = û + C z, where C C' is the inverse of H. They move with the parameters, through û and through H.
+With s the score at a node and E the mean over the nodes, the first adds the slope -E s in û. The second adds
+tr(C M C' dH) / 2, where M is the symmetric matrix with the lower triangle of I + C' E(s z'). One node has M = I, which is
+Laplace, so Laplace's own gradient does that work once it is given E s and C M C'.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import roots_hermitenorm
+
+from glmmbench.engine.coordinates import Coordinates
+from glmmbench.engine.laplace.modes import DRIFT
+from glmmbench.engine.laplace.objective import LaplaceObjective
+from glmmbench.engine.newton import Point
+from glmmbench.engine.quadrature.nodes import SCRATCH_LINES, Placement, Rule, add_nodes
+from glmmbench.engine.threads import in_lanes
+from glmmbench.model.parts import Floats
+
+_TIGHT = 1e-9
+_LEAST_PIVOT = 1e-3  # a flat mode spoils Laplace's value, but here it only spreads the nodes
+
+
+@cache
+def _rule(count: int, dimensions: int) -> Rule:
+    nodes, weights = roots_hermitenorm(count)
+    grid = np.indices((count,) * dimensions).reshape(dimensions, -1).T
+    log_weights = (np.log(weights / weights.sum()) + nodes**2 / 2)[grid].sum(axis=1)
+    return Rule(np.ascontiguousarray(np.pad(nodes[grid], ((1, 1), (0, 0)))), np.pad(log_weights, 1))
+
+
+class QuadratureObjective:
+    information_is_exact = False
+
+    def __init__(self, laplace: LaplaceObjective, nodes: int) -> None:
+        """Takes over `laplace`, whose solver must be the separable one."""
+        self.laplace, self.prepared, self.nodes = laplace, laplace.prepared, nodes
+        laplace.work = [work._replace(least_pivot=_LEAST_PIVOT) for work in laplace.work]
+        self._numbers = np.array(self.prepared.numbers, dtype=np.intp).T
+        self._scratch = np.empty((SCRATCH_LINES, self._numbers.size))
+        self.evaluations = 0
+
+    def warm_start(self, x: Floats, coordinates: Coordinates) -> Point:
+        return self.evaluate(x, None, _TIGHT)
+
+    def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
+        self.evaluations += 1
+        laplace, numbers, slots = self.laplace, self._numbers, self._numbers.shape[1]
+        point = laplace.evaluate(x, near, _TIGHT)
+        if not np.isfinite(point.value):
+            return point
+        solver = laplace.solver
+        variances = -solver.blocks
+        by_group = variances.T[numbers]
+        roots = np.sqrt(by_group) if slots == 1 else np.linalg.cholesky(by_group)
+        spreads, moments = np.empty(variances.shape), np.zeros((slots + 1, numbers.size))
+        spreads.T[numbers] = roots
+        placement, rule = Placement(point.state.values, spreads, moments, self._scratch), _rule(self.nodes, slots)
+        added = np.zeros((len(laplace.work), len(x) + 1))
+        in_lanes(
+            lambda lane: add_nodes(
+                laplace.table, laplace.shards[lane], x, rule, placement, laplace.work[lane], added[lane]
+            ),
+            len(added),
+        )
+        if not np.isfinite(added.sum()):
+            return point._replace(value=np.inf)
+        tilt = np.tril(roots.mT @ moments[:-1].T[numbers])
+        traced = np.empty(variances.shape)
+        traced.T[numbers] = -roots @ (np.eye(slots) + tilt + np.tril(tilt, -1).mT) @ roots.mT
+        laplace.solver, laplace.work[0].vectors[DRIFT] = solver._replace(traced=traced), -moments[-1]
+        gradient = laplace.survey(x[None], point)[0][0]
+        laplace.solver, laplace.work[0].vectors[DRIFT] = solver, 0.0
+        total, state = added.sum(axis=0), point.state._replace(variances=variances)
+        return Point(x, point.value + total[-1], gradient + total[:-1], point.information, state)
+
+    def survey(self, points: Floats, near: Point) -> tuple[Floats, Point]:
+        found = [self.evaluate(x, near, _TIGHT) for x in points]
+        return np.array([point.gradient + 0 * point.value for point in found]), found[-1]

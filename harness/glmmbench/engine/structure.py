@@ -1,0 +1,57 @@
+"""Which engine can take which model. Imports no compiled code, so that a method can decline at once."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from glmmbench.model.model import Model
+from glmmbench.model.parts import RandomTerm
+
+SolverName: TypeAlias = Literal["dense", "separable", "sparse"]
+
+LARGEST_DENSE_MATRIX = 200_000_000  # cells of the rows-by-effects matrix, of which there are two
+MOST_DIMENSIONS = 4  # of one group's integral, whose nodes multiply
+MOST_NODES = 70_000
+
+
+def same_grouping(term: RandomTerm, other: RandomTerm) -> bool:
+    return term.codes is other.codes or (term.group == other.group and np.array_equal(term.codes, other.codes))
+
+
+def has_one_factor(model: Model) -> bool:
+    blocks = model.layout.blocks
+    return all(same_grouping(block.term, blocks[0].term) for block in blocks[1:])
+
+
+def is_mixture(model: Model) -> bool:
+    """Whether a zero may come from either part. In a hurdle model it may not."""
+    return model.zi is not None and not model.family.truncated
+
+
+def laplace_obstacle(model: Model, solver: SolverName | None = None) -> str | None:
+    if model.family.quasi and model.layout.blocks:
+        return "Quasi-likelihood gives nothing to integrate random effects over. Use nbinom1, which has its variance."
+    if solver == "separable" and not has_one_factor(model):
+        return "The Hessian separates into blocks only with a single grouping factor."
+    effects = sum(len(block.term.levels) * len(block.term.columns) for block in model.layout.blocks)
+    if solver == "dense" and effects * max(effects, model.nobs * (1 + (model.zi is not None))) > LARGEST_DENSE_MATRIX:
+        return f"The matrix of {model.nobs:,} rows by {effects:,} effects would pass {LARGEST_DENSE_MATRIX:,} cells."
+    return None
+
+
+def quadrature_obstacle(model: Model, nodes: int | None = None) -> str | None:
+    if not has_one_factor(model):
+        return "Quadrature needs a single grouping factor, so that the integral splits by group."
+    if (dimensions := sum(len(block.term.columns) for block in model.layout.blocks)) > MOST_DIMENSIONS:
+        return f"Each group has {dimensions} random effects, and quadrature takes at most {MOST_DIMENSIONS}."
+    if nodes and nodes**dimensions > MOST_NODES:
+        return f"{nodes} nodes in each of {dimensions} dimensions would pass the limit of {MOST_NODES:,} per group."
+    return laplace_obstacle(model)
+
+
+def em_obstacle(model: Model) -> str | None:
+    if not is_mixture(model):
+        return "EM fills in which zeros are structural, and " + (
+            "in a hurdle model all are." if model.zi else "this model has no zero inflation."
+        )
+    return None

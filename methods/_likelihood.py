@@ -1,0 +1,33 @@
+"""What our own optimisers share. Light enough to import for `glmmbench list`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from glmmbench.contract import Aim, Fit, Method, Settings
+
+if TYPE_CHECKING:
+    from glmmbench.engine.structure import SolverName
+    from glmmbench.model.model import Model
+
+
+class LaplaceEngine(Method):
+    aim: ClassVar[Aim] = "laplace"
+    native = True
+    packages = ("numba",)
+    solver: ClassVar[SolverName | None] = None
+
+    def supports(self, model: Model) -> str | None:
+        from glmmbench.engine.structure import laplace_obstacle
+
+        return laplace_obstacle(model, self.solver)
+
+    def prepare(self, model: Model) -> None:
+        from glmmbench.engine.laplace.fit import compile_laplace
+
+        compile_laplace(model, self.solver)
+
+    def fit(self, model: Model, settings: Settings) -> Fit:
+        from glmmbench.engine.laplace.fit import fit_laplace
+
+        return fit_laplace(model, self.solver, settings.threads)

@@ -1,0 +1,7 @@
+"""The Laplace approximation, with the Hessian solver that suits the model's structure."""
+
+from glmmbench.methods._likelihood import LaplaceEngine
+
+
+class Laplace(LaplaceEngine):
+    solver = None

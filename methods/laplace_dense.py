@@ -1,0 +1,7 @@
+"""Laplace, building the rows-by-effects matrix and factoring the whole Hessian."""
+
+from glmmbench.methods._likelihood import LaplaceEngine
+
+
+class LaplaceDense(LaplaceEngine):
+    solver = "dense"

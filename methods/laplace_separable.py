@@ -1,0 +1,7 @@
+"""Laplace, with one small block of the Hessian per group of a single factor."""
+
+from glmmbench.methods._likelihood import LaplaceEngine
+
+
+class LaplaceSeparable(LaplaceEngine):
+    solver = "separable"

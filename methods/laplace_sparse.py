@@ -1,0 +1,7 @@
+"""Laplace, with an ordered sparse Cholesky factor, for any structure of random effects."""
+
+from glmmbench.methods._likelihood import LaplaceEngine
+
+
+class LaplaceSparse(LaplaceEngine):
+    solver = "sparse"

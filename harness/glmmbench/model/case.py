@@ -126,6 +126,11 @@ class Case:
     def left_out(self) -> list[LeftOut]:
         return self._data.left_out
 
+    @property
+    def whole_table(self) -> pd.DataFrame:
+        """With the rows that the case leaves out."""
+        return self._data.whole
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """Without the rows that the case leaves out; indexed by row number."""

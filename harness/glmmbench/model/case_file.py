@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -16,6 +16,7 @@ from glmmbench.model.syntax import parse, quoted
 MAX_SIMULATED_ROWS = 20_000_000
 MAX_MODELS = 200
 HEADLINE = "headline"
+_Level: TypeAlias = str | bool | int | float
 
 
 class _Section(BaseModel):
@@ -63,7 +64,7 @@ class Reading(_Section):
 
     sheet: str | tuple[str, ...] | None = None
     decimal: Literal[".", ","] | None = None
-    missing: tuple[str, ...] = ()
+    missing: tuple[str | int | float, ...] = ()
     encoding: str | None = None
 
 
@@ -119,7 +120,7 @@ class CaseFile(_Section):
     effort: str | None = None
     variance_groups: tuple[str, ...] = ()
     responses: tuple[str, ...] = ()
-    levels: dict[str, str | int | float | tuple[str | int | float, ...]] = {}
+    levels: dict[str, _Level | tuple[_Level, ...]] = {}
     leave_out: tuple[LeaveOut, ...] = ()
     same_rows: bool = False
     model: ModelEntry

@@ -5,16 +5,21 @@ What cannot be settled from the file is recorded as a doubt, which becomes an er
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from glmmbench.model.columns import NUMBER
+from glmmbench.model.syntax import NUMBER
 
-MISSING = ("", "NA", "N/A", "n/a", "N/a", "n.a.", "N.A.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", ".", "?")
+MISSING = (
+    "", "NA", "na", "N/A", "n/a", "N/a", "n.a.", "N.A.", "#N/A", "#NA", "#NV", "<NA>", "NaN", "nan", "NULL", "null",
+    "\\N", ".", "?",
+)  # fmt: skip
 _DASHES = ("-", "--", "–", "—")
 # Among numbers these are missing too. Among words they may be levels: Na is sodium.
-_MISSING_AMONG_NUMBERS = ("na", "Na", "NAN", "Null", "missing", "Missing", "MISSING", "#DIV/0!", "#VALUE!", "#NUM!")
+_MISSING_AMONG_NUMBERS = ("Na", "NAN", "Null", "missing", "Missing", "MISSING", "#DIV/0!", "#VALUE!", "#NUM!", *_DASHES)
 _CODES_FOR_MISSING = (-99, -999, -9999, -99999, -99.9, -999.9)
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " '’\u00a0\u202f"
@@ -24,7 +29,7 @@ _SAMPLE = 2_000
 def _pattern(mark: str) -> str:
     """A number with this decimal mark, whose thousands may be grouped."""
     grouped = rf"[-+]?[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]}{_GROUPING}][0-9]{{3}})+(?:[{mark}][0-9]*)?"
-    return NUMBER.replace(r"\.", f"[{mark}]") + f"|{grouped}|[-+]?(?i:inf|infinity)"
+    return "[-+]?" + NUMBER.replace(r"\.", f"[{mark}]") + f"|{grouped}|[-+]?(?i:inf|infinity)"
 
 
 def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
@@ -40,7 +45,7 @@ def _blanked(cells: pa.ChunkedArray, spellings: Sequence[str]) -> pa.ChunkedArra
 
 def _cast(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     """Plainly written numbers. A cast that fails is slow, so the first cells choose the type."""
-    for pattern, kind in ((r"-?[0-9]{1,18}", pa.int64()), (NUMBER, pa.float64())):
+    for pattern, kind in ((r"-?[0-9]{1,18}", pa.int64()), (f"[-+]?{NUMBER}", pa.float64())):
         if _all_match(cells[:_SAMPLE], pattern):
             try:
                 return cells.cast(kind)
@@ -53,12 +58,17 @@ def _cast(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
 class CellReader:
     decimal: str | None = None
     missing: Sequence[str] = ()
-    expects_commas: bool = False
-    """The file has semicolons between its cells, as it does where the comma is the decimal mark."""
+    delimiter: str = ""
+    """Empty for a spreadsheet. Semicolons go with decimal commas."""
     doubts: dict[str, str] = field(default_factory=dict)
     """By column, why it cannot be trusted as numbers."""
     respelt: dict[str, tuple[str, str]] = field(default_factory=dict)
     """By column, two spellings of one number, which would merge if they named groups."""
+
+    def findings(self) -> dict[str, Any]:
+        """For the frame's `attrs`."""
+        options = {"decimal": self.decimal, "missing": list(self.missing), "delimiter": self.delimiter}
+        return {"reader": options, "doubts": self.doubts, "respelt": self.respelt}
 
     def typed(self, names: Sequence[str], columns: Sequence[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
         cleaned = [_blanked(pc.utf8_trim_whitespace(cells), [*MISSING, *self.missing]) for cells in columns]
@@ -67,10 +77,11 @@ class CellReader:
             cells if cast is not None else _as_numeric(cells) for cells, cast in zip(cleaned, plain, strict=True)
         ]
         marks = [_possible_marks(cells, cast) for cells, cast in zip(numeric, plain, strict=True)]
-        proven = {possible for possible in marks if len(possible) == 1}
+        # A spreadsheet's true numbers say nothing of how its text was typed.
+        proven = {possible for possible in marks if len(possible) == 1} if self.delimiter else set()
         typed = []
         for name, words, cells, numbers, possible in zip(names, cleaned, numeric, plain, marks, strict=True):
-            if not possible:
+            if not possible or self._are_long_labels(cells, numbers):
                 typed.append(_as_words(words))
                 continue
             mark = possible if len(possible) == 1 else self._settle(name, cells, numbers, proven)
@@ -82,6 +93,11 @@ class CellReader:
             typed.append(numbers)
         return typed
 
+    @staticmethod
+    def _are_long_labels(cells: pa.ChunkedArray, numbers: pa.ChunkedArray | None) -> bool:
+        """Tag numbers that no integer holds, and that a float would merge."""
+        return (numbers is None or numbers.type != pa.int64()) and _all_match(cells, "[0-9]{19,}")
+
     def _settle(self, name: str, cells: pa.ChunkedArray, numbers: pa.ChunkedArray | None, proven: set[str]) -> str:
         """The decimal mark of a column that can be read with either, such as 1,250."""
         if self.decimal or (numbers is not None and numbers.type == pa.int64()):
@@ -92,21 +108,21 @@ class CellReader:
         example = marked[0].as_py()
         if proven == {","} and "," in example:
             return ","
-        if "," in example or proven or self.expects_commas:
+        if "," in example or proven or self.delimiter == ";":
             self.doubts[name] = (
                 f"In {name}, '{example}' could be a decimal or a number of thousands. "
-                "Give the file's decimal mark with the option decimal."
+                "Give the file's decimal mark with --decimal."
             )
         return "."
 
     def _inspect(self, name: str, cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
         lowest = pc.min(numbers).as_py()
-        if lowest in _CODES_FOR_MISSING:
+        if lowest in _CODES_FOR_MISSING and not self.missing:
             next_lowest = pc.min(numbers.filter(pc.greater(numbers, lowest))).as_py()
             if next_lowest is not None and next_lowest > lowest / 4:
                 self.doubts[name] = (
                     f"{name} holds {lowest}, far below its other values, which looks like a code for a missing value. "
-                    "Leave those cells empty, or give the code with the option missing."
+                    f"If it is one, give --missing={lowest:g}; if it is a true value, give --missing=NA."
                 )
         is_measurement = numbers.type != pa.int64() and len(pc.unique(numbers[:_SAMPLE])) > 0.8 * _SAMPLE
         if not is_measurement and len(spellings := pc.unique(cells)) > len(pc.unique(numbers)):
@@ -118,11 +134,28 @@ class CellReader:
                     break
 
 
+def retyped(frame: pd.DataFrame) -> pd.DataFrame:
+    """A file's table after rows were left out: a column that only those rows kept from being numbers now is."""
+    if "reader" not in frame.attrs or not frame.columns.is_unique:
+        return frame
+    names = [name for name in frame.columns if pd.api.types.infer_dtype(frame[name]) == "string"]
+    reader = CellReader(**frame.attrs["reader"])
+    columns = reader.typed(
+        names, [pa.chunked_array([pa.array(frame[name].to_numpy(), pa.string(), from_pandas=True)]) for name in names]
+    )
+    frame = frame.copy(deep=False)
+    for name, cells in zip(names, columns, strict=True):
+        if cells.type != pa.string():
+            frame[name] = cells.to_numpy()
+    frame.attrs = frame.attrs | {key: frame.attrs[key] | getattr(reader, key) for key in ("doubts", "respelt")}
+    return frame
+
+
 def _as_numeric(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """The cells as they are to be read if they prove to be numbers."""
-    if not _all_match(_blanked(cells[:_SAMPLE], _MISSING_AMONG_NUMBERS + _DASHES), r"[-+−.,0-9].*|(?i:inf.*)"):
+    if not _all_match(_blanked(cells[:_SAMPLE], _MISSING_AMONG_NUMBERS), r"[-+−.,0-9].*|(?i:inf.*)"):
         return cells
-    return pc.replace_substring(_blanked(cells, _MISSING_AMONG_NUMBERS + _DASHES), "−", "-")
+    return pc.replace_substring(_blanked(cells, _MISSING_AMONG_NUMBERS), "−", "-")
 
 
 def _possible_marks(cells: pa.ChunkedArray, plain: pa.ChunkedArray | None) -> str:

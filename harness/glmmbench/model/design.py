@@ -1,14 +1,15 @@
 """A formula's right side on the kept rows -> a Predictor; and the same for new rows, coded as the fitted ones were."""
 
 from dataclasses import replace
-from itertools import compress
+from itertools import filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.columns import Factor, name_rows, name_some, near_duplicates
+from glmmbench.model.columns import name_rows, name_some
 from glmmbench.model.expressions import Evaluator
+from glmmbench.model.factors import Factor, interaction, near_duplicates
 from glmmbench.model.matrices import ModelMatrix
 from glmmbench.model.parts import Floats, Predictor, RandomTerm
 from glmmbench.model.rank import independent_columns
@@ -43,7 +44,7 @@ class Design:
     def fitted(self, terms: Terms, part: str) -> Predictor:
         fixed = ModelMatrix(terms, self._variable, len(self.rows))
         predictor = Predictor(tuple(fixed.names), fixed.matrix, self._offset(terms))
-        predictor, dropped = with_columns(predictor, independent_columns(fixed.matrix, fixed.gram()))
+        predictor, dropped = with_columns(predictor, fixed.independent_columns())
         if dropped:
             self.notes.append(f"Dropped from {part}, as combinations of other columns: {name_some(dropped)}.")
         if not predictor.terms:
@@ -79,7 +80,7 @@ class Design:
         # This also covers `obs`: the row numbers of another table say nothing of the fitted rows.
         if not all(name in self.evaluator.frame.columns for name in column_nodes(bar.group)):
             return np.full(len(self.rows), -1, np.int32)
-        return _interaction([self.evaluator.factor(node) for node in bar.group]).recoded(term.levels).codes
+        return interaction([self.evaluator.factor(node) for node in bar.group]).recoded(term.levels).codes
 
     def _require(self, node: Node, defined: NDArray[np.bool_]) -> None:
         if not defined.all():
@@ -88,11 +89,15 @@ class Design:
 
     def _finite(self, node: Node, values: Floats) -> Floats:
         values = values[self.kept]
-        self._require(node, np.isfinite(values))
+        if not self.evaluator.holds_integers(node):
+            self._require(node, np.isfinite(values))
         return values
 
     def _offset(self, terms: Terms) -> Floats:
-        return sum(map(self.numbers, terms.offsets), np.zeros(len(self.rows)))
+        total = np.zeros(len(self.rows))
+        for node in terms.offsets:
+            total += self.numbers(node)
+        return total
 
     def _variable(self, node: Node) -> Floats | Factor:
         if node not in self._values:
@@ -115,7 +120,7 @@ class Design:
     def _coded(self, node: Node, factor: Factor) -> Factor:
         if node.label in self.factors:
             known = self.factors[node.label]
-            for level in compress(factor.levels, ~np.isin(factor.levels, known)):
+            for level in filterfalse(set(known).__contains__, factor.levels):
                 rows = name_rows(self.rows[factor.codes == factor.levels.index(level)])
                 raise InputError(f"In {rows}: {unknown_name(f'level of {node.label}', level, known)}")
             return factor.recoded(known)
@@ -124,19 +129,26 @@ class Design:
         self.factors[node.label] = factor.levels
         self.notes.append(f"{node.label}: {len(factor.levels):,} levels, baseline '{factor.levels[0]}'.")
         self._point_out_near_duplicates(node, factor)
+        if self.evaluator.is_ordered(node):
+            self.notes.append(f"{node.label} is an ordered factor. Each level is compared with the baseline.")
         return factor
 
     def _point_out_near_duplicates(self, node: Node, factor: Factor) -> None:
         if alike := near_duplicates(factor.levels):
+            rows = {level: self.rows[factor.codes == factor.levels.index(level)] for level in alike[:8]}
+            places = [
+                f"{level!r} ({name_rows(found) if len(found) <= 5 else f'{len(found):,} rows'})"
+                for level, found in rows.items()
+            ]
             self.notes.append(
-                f"{node.label} has levels that differ only in case or spacing, and are fitted as different levels: "
-                f"{name_some([repr(level) for level in alike])}."
+                f"{node.label} has levels that differ only in case, spacing or a full stop, and are fitted as "
+                f"different levels: {name_some(places + alike[8:])}."
             )
 
     def _random_terms(self, bar: Bar) -> list[RandomTerm]:
         self._refuse_swapped(bar)
         factors = [self.factor(node) for node in bar.group]
-        codes, levels = _interaction(factors)
+        codes, levels = interaction(factors)
         label = bar.group_label
         if len(levels) < 2:
             raise bar.node.error(f"{label} has one level only, so its variance cannot be estimated.")
@@ -147,11 +159,11 @@ class Design:
                 f"This gives each group {width:,} effects; the limit is {MAX_EFFECTS_PER_GROUP}. "
                 "The grouping column goes right of the bar, and (1|a:b) gives an effect to each pair of levels."
             )
-        if bar.effects.fixed and len(independent_columns(effects.matrix, effects.gram())) < width:
+        if bar.effects.fixed and len(effects.independent_columns()) < width:
             raise bar.node.error("One of these effects is constant, or a combination of the others.")
         self.notes.append(f"{label}: {len(levels):,} groups.")
         for node, factor in zip(bar.group, factors, strict=True):
-            if isinstance(self.evaluator.value(node), Factor):
+            if not self.evaluator.holds_integers(node):
                 self._point_out_near_duplicates(node, factor)
         if bar.correlated:
             return [RandomTerm(label, levels, codes, tuple(effects.names), effects.matrix)]
@@ -161,13 +173,13 @@ class Design:
         """Catch `(site|x)` written for `(x|site)`."""
         left = bar.node.children[0].label
         for node in bar.group:
-            values = self.evaluator.value(node)
-            if not isinstance(values, np.ndarray):
+            whole = self.evaluator.holds_integers(node) and node.value not in self.evaluator.levels
+            if not whole and not isinstance(self.evaluator.value(node), np.ndarray):
                 continue
-            values = self.numbers(node)
+            whole = whole or not (self.numbers(node) % 1).any()
             slopes = map(self._variable, bar.effects.covariates)
             most_levels = max((len(slope.levels) for slope in slopes if isinstance(slope, Factor)), default=0)
-            if (values != np.rint(values)).any() or (most_levels > 4 and most_levels > len(np.unique(values))):
+            if not whole or (most_levels > 4 and most_levels > len(self.factor(node).levels)):
                 swap = f"Did you mean ({node.label}|{left})? " if bar.effects.fixed else ""
                 raise bar.node.error(
                     f"{node.label} looks like a measurement, and what stands right of the bar must name groups. "
@@ -193,20 +205,6 @@ def on_rows(predictor: Predictor, positions: NDArray[np.intp]) -> Predictor:
     matrix = predictor.matrix.T.take(positions, axis=1).T
     whole = Predictor(predictor.terms, matrix, predictor.offset[positions], tuple(random))
     return with_columns(whole, independent_columns(matrix))[0]
-
-
-def _interaction(factors: list[Factor]) -> Factor:
-    """One level for each combination that occurs, and -1 where any of the factors is missing."""
-    group, *others = factors
-    for other in others:
-        size = len(other.levels)
-        pairs = group.codes.astype(np.int64) * size + other.codes
-        pairs[(group.codes < 0) | (other.codes < 0)] = -1
-        cells, codes = np.unique(pairs, return_inverse=True)
-        known = cells[cells >= 0].tolist()
-        levels = tuple(f"{group.levels[cell // size]}:{other.levels[cell % size]}" for cell in known)
-        group = Factor(codes.astype(np.int32) - (len(cells) - len(known)), levels)
-    return group
 
 
 def _named_columns(columns: ModelMatrix, names: tuple[str, ...]) -> Floats:

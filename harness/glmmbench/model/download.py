@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import threading
+from concurrent.futures import Future
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -9,7 +11,7 @@ from platformdirs import user_cache_path
 from glmmbench.errors import InputError
 
 DATA_VARIABLE = "GLMMBENCH_DATA"
-_SECONDS_OF_SILENCE = 4
+SECONDS_OF_SILENCE = 5.0
 
 
 class DataUnavailable(InputError):
@@ -42,15 +44,36 @@ def fetch(name: str, url: str, sha256: str) -> Path:
     except DataUnavailable:
         raise
     except (OSError, ValueError) as error:
-        cause = "what arrived has the wrong SHA-256" if "SHA256" in str(error) else type(error).__name__
         raise DataUnavailable(
-            f"{name} could not be fetched ({cause}). Get it from {url} and set {DATA_VARIABLE} to the folder that holds it."
+            f"{name} could not be fetched ({_cause(error)}). Get it from {url} and set {DATA_VARIABLE} to the folder that holds it."
         ) from error
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValueError):
+        return "what arrived has the wrong SHA-256" if "SHA256" in str(error) else str(error)
+    if (response := getattr(error, "response", None)) is not None:
+        return f"the server answered {response.status_code}"
+    return f"{error.strerror}: {error.filename}" if isinstance(error, OSError) and error.filename else "no connection"
+
+
 def _download(name: str, url: str, sha256: str) -> Path:
+    """In a thread, since a time-out covers neither looking up the host nor trying its addresses one after another."""
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    downloader = pooch.HTTPDownloader(timeout=_SECONDS_OF_SILENCE)
-    return Path(pooch.retrieve(url, f"sha256:{sha256}", name, _cache_folder(sha256), downloader=downloader))
+    heard, outcome = threading.Event(), Future[str]()
+    downloader = pooch.HTTPDownloader(timeout=SECONDS_OF_SILENCE, hooks={"response": lambda *_, **__: heard.set()})
+
+    def retrieve() -> None:
+        try:
+            folder = _cache_folder(sha256)
+            outcome.set_result(pooch.retrieve(url, f"sha256:{sha256}", name, folder, downloader=downloader))
+        except Exception as error:
+            outcome.set_exception(error)
+        heard.set()
+
+    threading.Thread(target=retrieve, daemon=True).start()
+    if not heard.wait(SECONDS_OF_SILENCE):
+        raise TimeoutError
+    return Path(outcome.result())

@@ -9,8 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.columns import Factor, as_factor, check_text_predictor, level_label, name_rows, text_as_numbers
+from glmmbench.model.columns import check_text_predictor, name_rows, text_as_numbers
+from glmmbench.model.factors import Factor, as_factor, level_label
 from glmmbench.model.parts import Floats
+from glmmbench.model.rows import numbers_in, plain_series, row_numbers
 from glmmbench.model.syntax import COMPARISONS, Node
 from glmmbench.model.terms import column_nodes
 from glmmbench.model.transforms import TRANSFORMS
@@ -54,25 +56,50 @@ class Evaluator:
     evaluate new rows.
     """
 
-    def __init__(
-        self, frame: pd.DataFrame, rows: NDArray[np.int64], levels: Mapping[str, Sequence[Any]], learnt: dict[Any, Any]
-    ) -> None:
-        self.frame, self.rows, self.levels, self.learnt = frame, rows, levels, learnt
+    def __init__(self, frame: pd.DataFrame, levels: Mapping[str, Sequence[Any]], learnt: dict[Any, Any]) -> None:
+        self.frame, self.rows, self.levels, self.learnt = frame, row_numbers(frame), levels, learnt
+        self._series: dict[str, pd.Series] = {}
         self._columns: dict[str, Value] = {}
-        self._text_columns: set[str] = set()
         self._values: dict[Node, Value] = {}
+        self._factors: dict[str, Factor] = {}
 
     def columns_used(self, expressions: Sequence[Node]) -> tuple[str, ...]:
         found = column_nodes(expressions)
         for name, node in found.items():
             if name not in self.frame.columns and name != "obs" and name not in _CONSTANTS:
-                raise node.error(unknown_name("column", name, self.frame.columns))
+                raise node.error(self._unknown_column(node))
         return tuple(name for name in found if name in self.frame.columns)
 
+    def _unknown_column(self, node: Node) -> str:
+        """A name such as leaf-area parses as arithmetic, and the first sheet may not be the one that was meant."""
+        onwards = node.source[node.start :]
+        for name in self.frame.columns:
+            if len(name) > len(node.value) and onwards.startswith(name):
+                return f"Put the column's name in back-quotes: `{name}`."
+        message = str(unknown_name("column", node.value, self.frame.columns))
+        return "\n".join([message, *self.frame.attrs.get("notes", ())])
+
+    def series(self, name: str) -> pd.Series:
+        if name not in self._series:
+            self._series[name] = plain_series(self.frame, name)
+        return self._series[name]
+
+    def holds_integers(self, node: Node) -> bool:
+        """Known without looking at the rows: they are whole numbers, and none is missing."""
+        if node.kind != "name" or node.value not in self.frame.columns:
+            return node.label == "obs"
+        return _is_plain_integer(self.series(node.value)) and node.value not in self.frame.attrs.get("doubts", ())
+
+    def is_ordered(self, node: Node) -> bool:
+        """R would give it polynomial contrasts."""
+        return node.kind == "name" and getattr(self.series(node.value).dtype, "ordered", False)
+
     def missing(self, name: str) -> NDArray[np.bool_]:
-        value = self.column(name)
+        value = None if _is_plain_integer(self.series(name)) else self.column(name)
         if isinstance(value, Factor):
             return value.codes < 0
+        if value is None:
+            return np.zeros(len(self.rows), dtype=bool)
         return np.isnan(value.numbers if isinstance(value, Logical) else value)
 
     def column(self, name: str) -> Value:
@@ -82,22 +109,18 @@ class Evaluator:
 
     def _read(self, name: str) -> Value:
         if name not in self.frame.columns:
-            return self.rows.astype(np.float64) if name == "obs" else np.full(len(self.rows), _CONSTANTS[name])
-        series = self.frame[name]
-        if series.ndim > 1:
-            raise InputError(f"The table has {series.shape[1]} columns named '{name}'. Rename all but one.")
-        if series.dtype == object:
-            series = series.convert_dtypes()
-        kind = series.dtype.kind
+            return self.rows.astype(np.float64) if name == "obs" else self._constant(_CONSTANTS[name])
         if name in self.levels:
             return self._column_factor(name).reordered(name, self.levels[name])
-        if kind in "biuf":
-            is_plain = isinstance(series.dtype, np.dtype)
-            numbers = np.asarray(series.values, np.float64) if is_plain else series.to_numpy(float, na_value=np.nan)
-            return Logical(numbers) if kind == "b" else numbers
-        if not isinstance(series.dtype, pd.CategoricalDtype):
-            self._text_columns.add(name)
-        return as_factor(series.array)
+        series = self.series(name)
+        if series.dtype.kind not in "biuf":
+            return as_factor(series.array)
+        if doubt := self.frame.attrs.get("doubts", {}).get(name):
+            raise InputError(doubt)
+        return Logical(numbers_in(series)) if series.dtype.kind == "b" else numbers_in(series)
+
+    def _constant(self, number: float) -> Floats:
+        return np.broadcast_to(number, self.rows.shape)
 
     def _column_factor(self, name: str) -> Factor:
         """Straight from the column, since identifiers may be too long for a float."""
@@ -106,15 +129,20 @@ class Evaluator:
                 f"{name} has both '{spellings[0]}' and '{spellings[1]}', which are the same number. Spell them alike "
                 "if they are one level, or put a letter before them if they are two."
             )
-        return as_factor(self.frame[name].array)
+        if name not in self._factors:
+            self._factors[name] = as_factor(self.series(name).array)
+        return self._factors[name]
 
     def predictor(self, node: Node) -> Floats | Factor:
         value = self.value(node)
-        if isinstance(value, Factor) and node.kind == "name" and node.value in self._text_columns:
-            check_text_predictor(node.label, value, self.rows)
+        if isinstance(value, Factor) and node.kind == "name" and node.value not in self.levels:
+            declared = isinstance(self.series(node.value).dtype, pd.CategoricalDtype)
+            check_text_predictor(node.label, value, self.rows, declared)
         return value.as_factor() if isinstance(value, Logical) else value
 
     def factor(self, node: Node) -> Factor:
+        if self.holds_integers(node) and node.value not in self.levels:
+            return self._column_factor(node.value) if node.value in self.frame.columns else as_factor(self.rows)
         value = self.value(node)
         if isinstance(value, Factor):
             return value
@@ -160,7 +188,7 @@ class Evaluator:
         if node.kind == "name":
             return self.column(node.value)
         if node.kind == "number":
-            return np.full(len(self.rows), float(node.value))
+            return self._constant(float(node.value))
         if node.kind == "brackets":
             return self.value(node.children[0])
         if node.kind == "call":
@@ -183,8 +211,10 @@ class Evaluator:
         if node.value == "%in%" or (right.kind == "text" and node.value in ("==", "!=")):
             factor, wanted = self.factor(left), _literals(right)
             # New rows need not hold every level, but a level absent from the fitted data is a slip.
-            if node.label not in self.learnt:
-                self.learnt[node.label] = bool(factor.reordered(left.label, wanted))
+            for level in () if node.label in self.learnt else wanted:
+                if level not in factor.levels:
+                    raise right.error(unknown_name(f"level of {left.label}", level, factor.levels))
+            self.learnt[node.label] = True
             matches = [(level in wanted) != (node.value == "!=") for level in factor.levels]
             return Logical(np.array([*matches, np.nan])[factor.codes])
         operands = [self.numbers(child) for child in node.children]
@@ -200,7 +230,12 @@ class Evaluator:
             if not options or node.label in self.learnt:
                 return factor
             wanted = self.learnt[node.label] = _literals(*options.values())
-            return factor.reordered(subject.label, wanted)
+            factor = factor.reordered(subject.label, wanted)
+            if "levels" in options and (unlisted := [level for level in factor.levels if level not in wanted]):
+                raise node.error(
+                    f"{subject.label} also has the level '{unlisted[0]}'. List them all, or use relevel()."
+                )
+            return factor
         numbers = self.numbers(subject)
         if function == "log":
             return np.log(numbers) / np.log(self.numbers(options["base"])) if options else np.log(numbers)
@@ -216,10 +251,16 @@ class Evaluator:
         return transform.apply(numbers, self.learnt[node.label])
 
 
+def _is_plain_integer(series: pd.Series) -> bool:
+    return isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu"
+
+
 def _arguments(call: Node) -> dict[str, Node]:
     if call.value not in _SIGNATURES:
         if call.value == "cbind":
             raise call.error("cbind(successes, failures) can only be the whole response of a binomial model.")
+        if call.value in ("s", "te", "bs", "ns"):
+            raise call.error("There are no splines. For a curve, write poly(x, 2).")
         raise call.error(unknown_name("function", call.value, _SIGNATURES))
     names = _SIGNATURES[call.value]
     given = {child.value: child.children[0] for child in call.children if child.kind == "keyword"}
@@ -233,6 +274,8 @@ def _arguments(call: Node) -> dict[str, Node]:
 def _setting(node: Node) -> float | bool:
     if node.label in ("TRUE", "FALSE", "T", "F"):
         return node.label.startswith("T")
+    if node.is_operator("-") and len(node.children) == 1:
+        return -float(_setting(node.children[0]))
     if node.kind != "number":
         raise node.error("Expected a number, TRUE or FALSE.")
     return float(node.value)

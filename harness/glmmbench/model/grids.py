@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.cells import MISSING
-from glmmbench.model.columns import level_label, looks_numeric, name_rows, name_some
+from glmmbench.model.columns import looks_numeric, name_rows, name_some
+from glmmbench.model.factors import level_label
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _DELIMITERS = "\t;,| "
@@ -37,9 +39,13 @@ def read_delimited(path: Path, encoding: str | None) -> Grid:
     from pyarrow import csv as arrow_csv
 
     decoded = from_bytes(path.read_bytes(), cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1).best()
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(f"{path.name} is not text in {encoding or 'a usual encoding'}. Save it as CSV in UTF-8.")
-    text = str(decoded)
+    if decoded is None:
+        raise InputError(f"{path.name} is not text in {encoding or 'a usual encoding'}. Give its own with --encoding.")
+    if "\0" in (text := str(decoded)):
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path.name} is not plain text: line {line} holds a NUL character. Save it as CSV in UTF-8.")
+    guessed = not encoding and not text.isascii() and not decoded.encoding.startswith("utf")
+    notes = [f"Read {path.name} as Windows-1252. If its letters look wrong, give --encoding."] * guessed
     head = list(islice(io.StringIO(text[:2_000_000], newline=""), _HEAD))
     delimiter, width = _delimiter(head)
     reader = csv.reader(head, delimiter=delimiter)
@@ -62,15 +68,28 @@ def read_delimited(path: Path, encoding: str | None) -> Grid:
         ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
     )
-    if any(names[width:]) or any(
-        cell for column in table.columns[len(records[header]) :] for cell in column.to_pylist()
-    ):
+    unnamed = table.columns[len(records[header]) :]
+    if any(names[width:]) or any(pc.any(pc.not_equal(cells, "")).as_py() for cells in unnamed):
         raise InputError(
             f"The header of {path.name} has {len(records[header])} cells, but the rows have {width}. Give each column "
             "a name (from R, write with row.names = FALSE), and put quotes around a cell that holds the separator."
         )
     rows = np.delete(np.arange(1, len(table) + len(irregular) + 1), np.array(list(irregular), dtype=int) - 1)
-    return Grid(names[:width], table.columns, rows, _remarks(irregular, delimiter, width, path), delimiter)
+    if '"' in body:
+        _refuse_swallowed_rows(table.columns, rows, delimiter, path)
+    return Grid(names[:width], table.columns, rows, notes + _remarks(irregular, delimiter, width, path), delimiter)
+
+
+def _refuse_swallowed_rows(columns: list[pa.ChunkedArray], rows: NDArray[np.int64], delimiter: str, path: Path) -> None:
+    """A quotation mark left open in the last column makes one cell of the lines below it."""
+    whole_line = rf"[\r\n](?:[^\r\n{delimiter}]*[{delimiter}]){{{min(len(columns) - 1, 50)}}}[^\r\n]*[\r\n]"
+    for cells in columns:
+        if (position := pc.index(pc.match_substring_regex(cells, whole_line), True).as_py()) >= 0:
+            raise _open_quote(rows[position], path)
+
+
+def _open_quote(row: int, path: Path) -> InputError:
+    return InputError(f"In row {row} of {path.name}, a quotation mark is opened and not closed.")
 
 
 def _delimiter(lines: list[str]) -> tuple[str, int]:
@@ -90,7 +109,7 @@ def _remarks(irregular: dict[int, str], delimiter: str, width: int, path: Path) 
     for row, line in irregular.items():
         cells = next(csv.reader(io.StringIO(line[:100_000], newline=""), delimiter=delimiter), [])
         if "\n" in line.strip():
-            raise InputError(f"In row {row} of {path.name}, a quotation mark is opened and not closed.")
+            raise _open_quote(row, path)
         if any(cell.strip() for cell in cells[1:]) and not line.startswith("#"):
             raise InputError(
                 f"Row {row} of {path.name} has {len(cells)} cells where the others have {width}: {line[:80]!r}. "
@@ -112,11 +131,10 @@ def read_sheet(path: Path, sheet: str | None) -> Grid:
             for found in book.sheets_metadata
             if found.typ == SheetTypeEnum.WorkSheet and found.visible == SheetVisibleEnum.Visible
         ]
-        for name in shown if sheet is None else [sheet]:
-            if (page := book.get_sheet_by_name(name)).height:
-                break
-        else:
-            raise InputError(f"{path.name} has no table{'' if sheet is None else f' on the sheet {sheet}'}.")
+        pages = {name: book.get_sheet_by_name(name) for name in (shown if sheet is None else [sheet])}
+        # Notes and lists of variables are smaller than the data that they describe.
+        name = max(pages, key=lambda name: pages[name].height * pages[name].width)
+        page = pages[name]
         records = [list(map(_cell_text, record)) for record in page.to_python(skip_empty_area=False)]
         merged = page.merged_cell_ranges or []
     header = _find_header(records[:_HEAD], path)
@@ -125,7 +143,9 @@ def read_sheet(path: Path, sheet: str | None) -> Grid:
             record[left] = records[top][left]
     body = records[header + 1 :]
     columns = [pa.chunked_array([[row[place] for row in body]], pa.string()) for place in range(len(records[header]))]
-    notes = [f"Read the sheet '{name}', of {name_some(shown)}."] if sheet is None and len(shown) > 1 else []
+    notes = [f"Read '{name}', the largest of the sheets {name_some(shown)}. Choose another with --sheet."] * (
+        len(pages) > 1
+    )
     return Grid(records[header], columns, np.arange(1, len(body) + 1), notes)
 
 

@@ -1,6 +1,7 @@
 """Terms and their variables' values -> the columns of R's `model.matrix`, with treatment contrasts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError
-from glmmbench.model.columns import Factor
+from glmmbench.model.factors import Factor
 from glmmbench.model.parts import INTERCEPT, Floats
+from glmmbench.model.rank import clearly_independent, independent_columns
 from glmmbench.model.syntax import Node
 from glmmbench.model.terms import Terms
 
@@ -18,6 +20,15 @@ MAX_COLUMNS = 2_000
 MAX_CELLS = 250_000_000
 _WIDE = 24
 """From this many columns, a term's cross-products are quicker counted than multiplied."""
+
+
+def check_workload(expressions: Sequence[Node], nrows: int) -> None:
+    """Each step of arithmetic makes a column, before the size of the design is known."""
+    steps = {step for expression in expressions for step in expression.walk() if step.children}
+    if len(steps) * nrows > MAX_CELLS:
+        raise InputError(
+            f"The formula works out {len(steps):,} columns of {nrows:,} rows; the limit is {MAX_CELLS:,} cells."
+        )
 
 
 class _Strip(NamedTuple):
@@ -40,17 +51,25 @@ class ModelMatrix:
                 f"and {MAX_CELLS:,} cells. A factor with many levels is better as a random effect, (1|factor)."
             )
         self.names = [INTERCEPT] * terms.intercept
-        self.matrix = np.zeros((nrows, width), order="F")
-        self.matrix[:, : terms.intercept] = 1
-        self._strips: list[_Strip] = []
+        self._terms: list[tuple[int, list[_Part]]] = []
         for parts in coded:
-            with np.errstate(over="ignore", invalid="ignore"):
-                self._fill(parts, len(self.names))
+            self._terms.append((len(self.names), parts))
             self.names += [":".join(names[::-1]) for names in product(*(part.names for part in parts[::-1]))]
+        self._nrows, self._intercept = nrows, terms.intercept
+        self._strips: list[_Strip] = []
 
-    def _fill(self, parts: list["_Part"], start: int) -> None:
+    @cached_property
+    def matrix(self) -> Floats:
+        matrix = np.zeros((self._nrows, len(self.names)), order="F")
+        matrix[:, : self._intercept] = 1
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start, parts in self._terms:
+                self._fill(matrix, parts, start)
+        return matrix
+
+    def _fill(self, matrix: Floats, parts: list["_Part"], start: int) -> None:
         """The first variable's columns vary fastest."""
-        nrows = len(self.matrix)
+        nrows = len(matrix)
         shifts, choice, present, stride = np.zeros(1, np.intp), np.zeros((), np.intp), np.True_, 1
         products: list[tuple[int, Floats | float]] = [(start, 1.0)]
         for names, value in parts:
@@ -67,20 +86,22 @@ class ModelMatrix:
             stride *= len(names)
         for first, values in products:
             if len(shifts) == 1:
-                self.matrix[:, first] = values * present if choice.ndim else values
+                matrix[:, first] = values * present if choice.ndim else values
                 continue
             strip = _Strip(first + shifts, choice * present, values * present)  # type: ignore[arg-type]
-            self.matrix[np.arange(nrows), strip.columns[strip.choice]] = strip.values
+            matrix.T.ravel()[(strip.columns * nrows).take(strip.choice) + np.arange(nrows)] = strip.values
             if len(shifts) >= _WIDE:
                 self._strips.append(strip)
 
-    def gram(self) -> Floats:
-        """matrix.T @ matrix"""
+    def independent_columns(self) -> list[int]:
+        matrix = self.matrix
         with np.errstate(over="ignore", invalid="ignore"):
-            gram = self._gram_by_strips() if self._strips else self.matrix.T @ self.matrix
+            if not self._strips and clearly_independent(matrix):
+                return list(range(len(self.names)))
+            gram = self._gram_by_strips() if self._strips else matrix.T @ matrix
         for index in np.flatnonzero(~np.isfinite(gram.diagonal())):
             raise InputError(f"{self.names[index]} holds numbers too large to compute with. Rescale it.")
-        return gram
+        return independent_columns(matrix, gram)
 
     def _gram_by_strips(self) -> Floats:
         gram = np.zeros((len(self.names),) * 2)

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,10 +19,12 @@ from glmmbench.model.default_priors import default_priors
 from glmmbench.model.design import Design, on_rows
 from glmmbench.model.expressions import Evaluator
 from glmmbench.model.families import Family, get_family
+from glmmbench.model.matrices import check_workload
 from glmmbench.model.parts import Block, Floats, Layout, Parameter, Predictor, Prior
 from glmmbench.model.priors import bind_priors, carried_over, describe, without_overlap
 from glmmbench.model.response import read_response, refuse_zeros, without_trials
 from glmmbench.model.rows import as_frame, kept_rows, without_rows
+from glmmbench.model.table import read_table
 from glmmbench.model.terms import Terms, parse_formula, parse_zero_formula
 
 Priors: TypeAlias = Mapping[str, str] | Iterable[Prior] | None
@@ -53,7 +56,7 @@ class _Recipe(NamedTuple):
 class Model:
     """A regression model on fixed data.
 
-    `frame` is a pandas or polars frame. `priors` hold for every method, and `sampling_priors` fill in the rest for
+    `frame` is a pandas or polars frame, or a file. `priors` hold for every method, and `sampling_priors` fill in the rest for
     samplers; both map a class such as "fixef" or "fixef[x]" to text such as "normal(0, 3)". `levels` gives a column's
     baseline or the order of its levels. `drop_rows` count from 1. A row that lacks a value in a column named by
     `complete` is left out too, so that several models can share their rows.
@@ -93,7 +96,7 @@ class Model:
         complete: Sequence[str] = (),
     ) -> None:
         family = _family(family)
-        whole = as_frame(frame)
+        whole = _frame(frame)
         table = without_rows(whole, drop_rows)
         columns = table.columns.tolist()
         response, cond_terms = parse_formula(formula, columns)
@@ -102,8 +105,9 @@ class Model:
             if name not in columns:
                 raise unknown_name("column", name, columns)
         orders = {name: [order] if np.isscalar(order) else list(order) for name, order in (levels or {}).items()}
-        evaluator = Evaluator(table, table.index.to_numpy(np.int64), orders, {})
+        evaluator = Evaluator(table, orders, {})
         sides = [terms for terms in (cond_terms, zi_terms) if terms]
+        check_workload([response, *(node for terms in sides for node in terms.expressions)], len(table))
         variables = Variables(
             evaluator.columns_used([response]),
             evaluator.columns_used(cond_terms.covariates),
@@ -116,7 +120,7 @@ class Model:
         unusable = {f"with no {name}": evaluator.missing(name) for name in (*variables.all, *complete)}
         if (empty := without_trials(response, evaluator)) is not None:
             unusable["with no trials"] = empty
-        positions, row_notes = kept_rows(len(whole), len(table), unusable)
+        positions, row_notes = kept_rows(len(table), len(whole) - len(table), unusable)
         design = Design(evaluator, positions, {})
         y, trials = read_response(response, design, family)
         vars(self).update(
@@ -128,7 +132,7 @@ class Model:
             family=family,
             cond=design.fitted(cond_terms, "the formula"),
             zi=design.fitted(zi_terms, "the zero-inflation formula") if zi_terms else None,
-            rows=design.rows.copy(),
+            rows=design.rows,
             notes=tuple(dict.fromkeys([*table.attrs.get("notes", ()), *row_notes, *design.notes])),
             variables=variables,
             factors=design.factors,
@@ -256,8 +260,10 @@ class Model:
 
         A group that is new, missing, or whose column is absent has the code -1.
         """
-        table, recipe, roles = as_frame(new_frame), self._recipe, self.variables
-        evaluator = Evaluator(table, table.index.to_numpy(np.int64), {}, dict(recipe.learnt))
+        table, recipe, roles = _frame(new_frame), self._recipe, self.variables
+        if not len(table):
+            raise InputError("The table has no rows.")
+        evaluator = Evaluator(table, {}, dict(recipe.learnt))
         for name in (*roles.cond, *(roles.zi if self.zi else ()), *roles.offset):
             if name not in table.columns:
                 raise InputError(f"The new rows need the column '{name}'.")
@@ -265,6 +271,10 @@ class Model:
                 raise InputError(f"The new rows have no {name} in {name_rows(evaluator.rows[missing])}.")
         design = Design(evaluator, None, dict(self.factors))
         return design.like(self.cond, recipe.cond), self.zi and recipe.zi and design.like(self.zi, recipe.zi)
+
+
+def _frame(table: Any) -> pd.DataFrame:
+    return read_table(table) if isinstance(table, str | PathLike) else as_frame(table)
 
 
 def _family(family: str | Family) -> Family:

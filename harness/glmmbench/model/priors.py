@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.columns import NUMBER
+from glmmbench.model.factors import is_number
 from glmmbench.model.parts import INTERCEPT, Parameter, Prior, PriorClass
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def _parse(text: str) -> tuple[Any, tuple[float, ...]]:
         raise unknown_name("prior distribution", name, _ARGUMENTS)
     names = _ARGUMENTS[name]
     arguments = [given.removeprefix(f"{wanted}=") for given, wanted in zip(arguments, names + ("",) * len(arguments))]  # noqa: B905
-    if len(arguments) != len(names) or not all(re.fullmatch(NUMBER, given) for given in arguments):
+    if len(arguments) != len(names) or not all(map(is_number, arguments)):
         raise InputError(f"Cannot read the prior '{text}'. Write {name}({', '.join(names)}) with numbers.")
     values = tuple(map(float, arguments))
     for position, (wanted, value) in enumerate(zip(names, values, strict=True)):

@@ -1,7 +1,5 @@
 """Which columns of a matrix are combinations of earlier ones, decided as R does but from the cross-products."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from glmmbench.model.parts import Floats
@@ -12,12 +10,25 @@ _CLEAR_PIVOT = 1e-8
 """Below this squared share, rounding in the cross-products could decide, so the rows themselves are consulted."""
 
 
+def clearly_independent(matrix: Floats) -> bool:
+    """A quick test on a sample of the rows. More rows can only add to what is left of a column, so a yes is sure."""
+    step = len(matrix) // (1000 + 20 * matrix.shape[1])
+    if step < 4:
+        return False
+    sample = matrix[::step].copy(order="F")
+    return _has_clear_pivots(sample.T @ sample, np.array([column @ column for column in matrix.T]))
+
+
 def independent_columns(matrix: Floats, gram: Floats | None = None) -> list[int]:
     gram = matrix.T @ matrix if gram is None else gram
-    with suppress(np.linalg.LinAlgError):
-        if (np.linalg.cholesky(gram).diagonal() ** 2 > _CLEAR_PIVOT * gram.diagonal()).all():
-            return list(range(len(gram)))
-    return _orthonormalise(matrix, gram)[0]
+    return list(range(len(gram))) if _has_clear_pivots(gram, gram.diagonal()) else _orthonormalise(matrix, gram)[0]
+
+
+def _has_clear_pivots(gram: Floats, squared_lengths: Floats) -> bool:
+    try:
+        return bool((np.linalg.cholesky(gram).diagonal() ** 2 > _CLEAR_PIVOT * squared_lengths).all())
+    except np.linalg.LinAlgError:
+        return False
 
 
 def unexplained_spread(matrix: Floats) -> Floats:

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError
-from glmmbench.model.columns import Factor, name_rows, name_some
+from glmmbench.model.columns import name_rows, name_some
 from glmmbench.model.design import Design
 from glmmbench.model.expressions import Evaluator
+from glmmbench.model.factors import Factor
 from glmmbench.model.families import Family
 from glmmbench.model.parts import Floats
 from glmmbench.model.syntax import Node
@@ -32,13 +33,13 @@ def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, F
                 f"cbind(successes, failures) needs the family binomial or betabinomial, not {family.name}."
             )
         successes, failures = _pair(node)
-        y, others = _counts(successes.label, design.numbers(successes), rows), design.numbers(failures)
+        y, others = _counts(successes, design), design.numbers(failures)
         _refuse(others < 0, f"There are more successes than trials: {failures.label} is negative", others, rows)
-        return y, y + _counts(failures.label, others, rows)
+        return y, y + _counts(failures, design)
     if family.link == "identity":
         y = design.numbers(node).copy()
     elif family.link == "log":
-        y = _counts(node.label, design.numbers(node), rows)
+        y = _counts(node, design)
     elif isinstance(design.evaluator.value(node), Factor):
         y = _two_levels(node, design)
     else:
@@ -65,10 +66,14 @@ def _refuse(wrong: NDArray[np.bool_], fault: str, values: Floats, rows: NDArray[
         raise InputError(f"{fault} in {name_rows(rows[wrong], values[wrong])}.{remedy}")
 
 
-def _counts(name: str, values: Floats, rows: NDArray[np.int64]) -> Floats:
+def _counts(node: Node, design: Design) -> Floats:
+    name, values, rows = node.label, design.numbers(node), design.rows
+    if values.min() < 0 or values.max() > MAX_COUNT:
+        _refuse(values < 0, f"{name} must hold counts, but is negative", values, rows)
+        _refuse(values > MAX_COUNT, f"{name} is above the largest count, 2^53,", values, rows)
+    if design.evaluator.holds_integers(node):
+        return values
     whole = np.rint(values)
-    _refuse(values < 0, f"{name} must hold counts, but is negative", values, rows)
-    _refuse(values > MAX_COUNT, f"{name} is above the largest count, 2^53,", values, rows)
     if not np.array_equal(whole, values):
         # A count worked out as a rate times an effort may be off by rounding.
         remedy = " For a rate, model the count and add offset(log(effort))."

@@ -1,13 +1,17 @@
-"""Which rows of a table a model uses, and their numbers in the user's file."""
+"""A caller's table as a frame of our own, which of its rows a model uses, and their numbers in the user's file."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError
+from glmmbench.model.cells import retyped
+from glmmbench.model.parts import Floats
 
 ROW = "row"
 """The name of an index that holds row numbers, counted from 1 below the header."""
@@ -15,12 +19,12 @@ ROW = "row"
 
 def as_frame(table: Any) -> pd.DataFrame:
     """A pandas frame of our own, with text for column names and row numbers for an index."""
-    if hasattr(table, "collect") and not isinstance(table, pd.DataFrame):
-        table = table.collect()
     if isinstance(table, pd.DataFrame):
         frame = table.copy(deep=False)
-    elif hasattr(table, "to_pandas"):
-        frame = table.to_pandas()
+    elif type(table).__module__.startswith("polars.") and hasattr(table, "collect_schema"):
+        # Unlike an Enum's, a Categorical's order is that of first appearance, which nobody chose.
+        unordered = [name for name, kind in table.collect_schema().items() if str(kind).startswith("Categorical")]
+        frame = table.lazy().cast(dict.fromkeys(unordered, str)).collect().to_pandas()
     elif isinstance(table, Mapping):
         try:
             frame = pd.DataFrame(table)
@@ -28,31 +32,68 @@ def as_frame(table: Any) -> pd.DataFrame:
             raise InputError(f"These columns do not make a table: {error}.") from None
     else:
         raise InputError(f"The data must be a pandas or polars frame, not {type(table).__name__}.")
-    if frame.columns.inferred_type != "string":
-        frame.columns = [str(name) for name in frame.columns]
-    if frame.index.name != ROW or frame.index.dtype.kind != "i":
+    index = frame.index
+    if index.name != ROW or index.dtype.kind != "i" or not index.is_unique:
+        if named := [name for name in index.names if name is not None and name not in frame.columns]:
+            frame = frame.reset_index(named)
         frame.index = pd.RangeIndex(1, len(frame) + 1, name=ROW)
+    given = frame.columns.tolist()
+    if (names := [normalize("NFC", str(name)) for name in given]) != given:
+        frame.columns = names
     return frame
+
+
+def row_numbers(frame: pd.DataFrame) -> NDArray[np.int64]:
+    index = frame.index
+    if isinstance(index, pd.RangeIndex):  # whose own array would stay cached on the frame
+        return np.arange(index.start, index.stop, index.step, dtype=np.int64)
+    return index.to_numpy(np.int64, copy=True)
+
+
+def plain_series(frame: pd.DataFrame, name: str) -> pd.Series:
+    """A column, with numbers and logicals that are held as Python objects given their own type."""
+    series = frame[name]
+    if series.ndim > 1:
+        raise InputError(f"The table has {series.shape[1]} columns named '{name}'. Rename all but one.")
+    if series.dtype.kind == "c":
+        raise InputError(f"{name} holds complex numbers.")
+    if series.dtype.kind != "O" or isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype):
+        return series
+    held = pd.api.types.infer_dtype(series)
+    kind = {"boolean": "boolean", "integer": "Int64"}.get(held, "Float64")
+    if held in ("boolean", "integer", "integer-na", "floating", "mixed-integer-float", "decimal"):
+        with suppress(OverflowError, TypeError):  # identifiers too long for 64 bits stay as they are
+            return series.astype(kind)
+    return series
+
+
+def numbers_in(series: pd.Series) -> Floats:
+    """With no copy where they are already floats."""
+    if isinstance(series.dtype, np.dtype):
+        return np.asarray(series.values, np.float64)
+    return series.to_numpy(float, na_value=np.nan)
 
 
 def without_rows(frame: pd.DataFrame, numbers: Iterable[int]) -> pd.DataFrame:
     numbers = list(numbers)
     for number in numbers:
-        if number not in frame.index:
+        if not isinstance(number, int | np.integer) or number not in frame.index:
             raise InputError(f"There is no row {number!r} to leave out. Rows count from 1 to {frame.index.max():,}.")
-    return frame[~frame.index.isin(numbers)] if numbers else frame
+    return retyped(frame[~frame.index.isin(numbers)]) if numbers else frame
 
 
 def kept_rows(
-    total: int, present: int, unusable: Mapping[str, NDArray[np.bool_]]
+    present: int, dropped: int, unusable: Mapping[str, NDArray[np.bool_]]
 ) -> tuple[NDArray[np.intp] | None, list[str]]:
-    """The positions left by one mask over all the reasons (None for all of them), and a note on those that go."""
+    """The positions left by one mask over all the reasons (None for all of them), and a note on those that go.
+
+    `dropped` rows went on purpose before the `present` ones were looked at.
+    """
     counts = {reason: int(np.count_nonzero(mask)) for reason, mask in unusable.items()}
-    reasons = ", ".join(
-        f"{count:,} {reason}" for reason, count in ({"as asked": total - present} | counts).items() if count
-    )
-    kept = np.flatnonzero(~np.logical_or.reduce(list(unusable.values()))) if any(counts.values()) else None
-    left = present if kept is None else len(kept)
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in [("on purpose", dropped), *counts.items()] if count)
+    masks = [mask for reason, mask in unusable.items() if counts[reason]]
+    kept = np.flatnonzero(~np.logical_or.reduce(masks)) if masks else None
+    left, total = present if kept is None else len(kept), present + dropped
     if not left:
         raise InputError(f"No row is left to fit: {reasons}." if total else "The table has no rows.")
     return kept, [f"Left out {total - left:,} of {total:,} rows: {reasons}."] * (left < total)

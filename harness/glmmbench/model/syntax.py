@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 from glmmbench.errors import InputError
 
 MAX_LENGTH = 20_000
 MAX_NESTING = 50
 
+NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NAME = r"(?:[^\W\d_]|\.(?!\d))[\w.]*"
 _TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
+    rf"""(?P<number>{NUMBER}L?)
     |(?P<name>{_NAME}|`[^`]+`)
     |(?P<text>"[^"]*"|'[^']*')
     |(?P<operator>%in%|%%|%/%|\|\||\*\*|[<>=!]=|[-+*/^:~|&!<>(),=])
@@ -25,6 +27,8 @@ _LOOSEST_FIRST = (
     ("^",),
 )  # fmt: skip
 _BINDING = {operator: power for power, operators in enumerate(_LOOSEST_FIRST, 1) for operator in operators}
+# What a formula gains when it is copied from a paper or a word processor.
+_TYPESET = str.maketrans("\u223c\u02dc\u2212\u2217\u2223\u201c\u201d", '~~-*|""')
 _UNSPACED = ("/", "^", ":", "%%", "%/%")
 
 
@@ -75,7 +79,7 @@ def parse(source: str) -> Node:
         raise InputError(f"A formula is text such as 'y ~ x + (1|site)', not {type(source).__name__}.")
     if len(source) > MAX_LENGTH:
         raise InputError(f"The formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}.")
-    parser = _Parser(source)
+    parser = _Parser(normalize("NFC", source).translate(_TYPESET))
     tree = parser.expression(0)
     if parser.next.kind != "end":
         raise parser.unexpected()
@@ -121,7 +125,9 @@ class _Parser:
         if token.text in ("`", "'", '"'):
             return self.error(token, f"This {token.text} is never closed.")
         hint = " Use == to compare." if token.text == "=" else ""
-        if token.kind != "operator":
+        if token.text == "$":
+            hint = " Name the column alone: x, not data$x."
+        elif token.kind != "operator":
             hint = " Join terms with +, and put a name that holds spaces or signs in back-quotes: `like this`."
         return self.error(token, f"Unexpected {token.text[:40]!r} in the formula.{hint}")
 

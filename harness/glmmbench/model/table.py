@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,20 +15,21 @@ import pyarrow.compute as pc
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.cells import CellReader
 from glmmbench.model.columns import name_some
+from glmmbench.model.factors import level_label
 from glmmbench.model.grids import Grid, read_delimited, read_sheet
 from glmmbench.model.rows import ROW, as_frame
 
 MAX_BYTES = 2 * 10**9
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _R_FILES = (".rds", ".rda", ".rdata")
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def read_table(
     path: str | Path,
     sheet: str | Sequence[str] | None = None,
     decimal: str | None = None,
-    missing: Sequence[str] = (),
+    missing: Sequence[str | float] = (),
     encoding: str | None = None,
 ) -> pd.DataFrame:
     """Read delimited text, a spreadsheet, Parquet, .rds or .RData.
@@ -45,6 +47,8 @@ def read_table(
     try:
         if not path.exists():
             raise InputError(f"There is no file {path}.")
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, not a table.")
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} is larger than the limit of {MAX_BYTES / 1e9:g} GB.")
         if suffix in _R_FILES:
@@ -56,7 +60,10 @@ def read_table(
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
         raise InputError(f"Cannot read {path}: {str(error) or type(error).__name__}") from error
-    return _frame(grid, CellReader(decimal, [str(code) for code in missing], expects_commas=grid.delimiter == ";"))
+    return _frame(
+        grid,
+        CellReader(decimal, list(map(level_label, [missing] if isinstance(missing, str) else missing)), grid.delimiter),
+    )
 
 
 def _frame(grid: Grid, reader: CellReader) -> pd.DataFrame:
@@ -67,18 +74,35 @@ def _frame(grid: Grid, reader: CellReader) -> pd.DataFrame:
     columns = [grid.columns[place] for place in places]
     kept, notes = reduce(pc.or_, filled).to_numpy().copy(), list(grid.notes)
     for position in kept.nonzero()[0][:-4:-1].tolist():
-        label = columns[0][position].as_py()
-        if label.strip(" :").casefold() not in _SUMMARIES or pc.sum(pc.equal(columns[0], label)).as_py() > 1:
-            continue
-        kept[position] = False
-        notes.append(f"Skipped row {grid.rows[position]}: '{label}' is a summary, not data.")
+        row = [cells[position].as_py().strip() for cells in columns]
+        label, cells = next(((label, cells) for label, cells in zip(row, columns, strict=True) if label), ("", None))
+        # "Average" could be a level, unless its row has gaps.
+        summaries = _TOTALS if all(row) else (*_TOTALS, "mean", "average")
+        if label.strip(" :").casefold() in summaries and pc.sum(pc.equal(cells, label), min_count=0).as_py() <= 1:
+            kept[position] = False
+            notes.append(f"Skipped row {grid.rows[position]}: '{label}' is a summary, not data.")
     if not kept.all():
         columns = [cells.filter(kept) for cells in columns]
     frame = pa.table(reader.typed(names, columns), names=[str(place) for place in places]).to_pandas()
     frame.columns, frame.index = names, pd.Index(grid.rows[kept], name=ROW)
-    frame.attrs = {"notes": notes, "doubts": reader.doubts, "respelt": reader.respelt}
-    frame.attrs = {key: found for key, found in frame.attrs.items() if found}
+    if _ends_with_sums(frame):
+        notes.append(f"Skipped row {frame.index[-1]}: it holds the sums of the rows above.")
+        frame = frame.iloc[:-1]
+    frame.attrs = {"notes": notes} | reader.findings()
     return frame
+
+
+def _ends_with_sums(frame: pd.DataFrame) -> bool:
+    """A row of totals, whatever its label: it has gaps, or is the sum in several columns."""
+    if len(frame) < 6:
+        return False
+    sums = gaps = 0
+    for _, series in frame.items():
+        gaps += pd.isna(last := series.iloc[-1])
+        if series.dtype.kind in "if" and last > 0:
+            above = series.to_numpy(float)[:-1]
+            sums += np.count_nonzero(above > 0) >= 5 and np.isclose(np.nansum(above), last, rtol=1e-6, atol=0)
+    return sums > (0 if gaps else 1)
 
 
 def _read_r(path: Path, names: list[str]) -> pd.DataFrame:
@@ -95,9 +119,7 @@ def _read_r(path: Path, names: list[str]) -> pd.DataFrame:
     if not tables:
         raise InputError(f"{path.name} holds no data frame.")
     if not names and len(tables) > 1:
-        raise InputError(
-            f"{path.name} holds several tables: {name_some(list(tables))}. Choose one with the option sheet."
-        )
+        raise InputError(f"{path.name} holds several tables: {name_some(list(tables))}. Choose one with --sheet.")
     for name in names:
         if name not in tables:
             raise unknown_name("object", name, tables)

@@ -8,6 +8,7 @@ from glmmbench.errors import InputError
 from glmmbench.model.syntax import Node, parse, quoted
 
 MAX_TERMS = 2_000
+MAX_RANDOM_TERMS = 50
 
 Term: TypeAlias = tuple[Node, ...]
 """The variables that a term multiplies."""
@@ -41,6 +42,10 @@ class Terms:
         """The variables of the fixed terms and of the random slopes."""
         own = [variable for term in self.fixed for variable in term]
         return own + [variable for bar in self.bars for variable in bar.effects.covariates]
+
+    @property
+    def expressions(self) -> list[Node]:
+        return [*self.covariates, *self.offsets, *self.groups]
 
     @property
     def groups(self) -> list[Node]:
@@ -97,14 +102,18 @@ class _Expansion:
 
     def expand(self, node: Node, added: bool = False, removed: bool = False) -> _Sets:
         """`added` holds where the node is a summand of the whole formula, and `removed` behind a minus."""
-        if node.kind == "brackets":
-            inner = node.children[0]
-            if not inner.is_operator("|", "||"):
-                return self.expand(inner, added, removed)
+        inner = node.children[0] if len(node.children) == 1 else node
+        if node.kind in ("brackets", "call") and inner.is_operator("|", "||") and not node.is_call("I"):
             if not added:
                 raise node.error("A random term can only be added to the formula, with +.")
-            self.bars += _bars(inner)
+            if node.value not in ("(", "us", "diag"):
+                raise node.error(f"There is no {node.value}() structure. Write (x|g), or (x||g) for no correlations.")
+            self.bars += _bars(inner, correlated=inner.value == "|" and node.value != "diag")
+            if len(self.bars) > MAX_RANDOM_TERMS:
+                raise _too_many_bars(node)
             return []
+        if node.kind == "brackets":
+            return self.expand(inner, added, removed)
         if node.is_call("offset"):
             if not added:
                 raise node.error("An offset can only be added to the formula, with +.")
@@ -173,6 +182,10 @@ def _too_many(node: Node) -> InputError:
     return node.error(f"The formula expands to more than {MAX_TERMS:,} terms.")
 
 
+def _too_many_bars(node: Node) -> InputError:
+    return node.error(f"The formula has more than {MAX_RANDOM_TERMS} random terms.")
+
+
 def _distinct(node: Node, terms: Iterable[frozenset[int]]) -> _Sets:
     found: dict[frozenset[int], None] = {}
     for term in terms:
@@ -188,13 +201,13 @@ def _crossed(node: Node, left: _Sets, right: _Sets) -> _Sets:
     return _distinct(node, (first | second for first in left for second in right))
 
 
-def _bars(node: Node) -> list[Bar]:
+def _bars(node: Node, correlated: bool) -> list[Bar]:
     if len(node.children) != 2:
         raise node.error("A random term has one bar, as in (1|site).")
     effects = _Expansion(None).terms(node.children[0])
     if effects.bars or effects.offsets or not (effects.intercept or effects.fixed):
         raise node.children[0].error("Left of the bar stand 1 or predictors, as in (1|site) or (x|site).")
-    return [Bar(effects, group, node.value == "|", node) for group in _groups(node.children[1])]
+    return [Bar(effects, group, correlated, node) for group in _groups(node.children[1])]
 
 
 def _groups(node: Node) -> list[Term]:
@@ -212,7 +225,7 @@ def _groups(node: Node) -> list[Term]:
         elif node.value == ":":
             groups = [first + second for first in groups for second in right]
         else:
-            groups = [inner + groups[0] for inner in right] + groups
-        if len(groups) > MAX_TERMS:
-            raise _too_many(node)
+            groups = [tuple(sorted(inner + groups[0], key=lambda part: -part.start)) for inner in right] + groups
+        if len(groups) > MAX_RANDOM_TERMS:
+            raise _too_many_bars(node)
     return groups

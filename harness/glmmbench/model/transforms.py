@@ -57,8 +57,22 @@ def _apply_poly(values: Floats, steps: list[tuple[float, float, float]]) -> Floa
     return np.column_stack(columns[2:]) if len(steps) > 1 else columns[2]
 
 
+def _summary(function: Callable[[Floats], Any]) -> Transform:
+    """One number for the whole column. Missing values never count, whatever `na.rm` says."""
+    return Transform(
+        ("na.rm",),
+        lambda values, **_: float(function(values)) if len(values) > 1 else np.nan,
+        lambda values, learnt: np.broadcast_to(learnt, values.shape),
+    )
+
+
 TRANSFORMS = {
     "center": Transform((), lambda values: _learn_scale(values, scale=False), _apply_scale),
     "scale": Transform(("center", "scale"), _learn_scale, _apply_scale),
     "poly": Transform(("degree", "raw"), _learn_poly, _apply_poly),
+    "mean": _summary(np.mean),
+    "median": _summary(np.median),
+    "sd": _summary(lambda values: values.std(ddof=1)),
+    "min": _summary(np.min),
+    "max": _summary(np.max),
 }

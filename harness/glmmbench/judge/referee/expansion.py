@@ -37,7 +37,9 @@ class Expansion(NamedTuple):
         return self.value + float(self.gradient @ step - 0.5 * step @ self.information @ step)
 
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all() and np.isfinite(self.information).all())
+        return bool(
+            np.isfinite(self.value) and np.isfinite(self.gradient).all() and np.isfinite(self.information).all()
+        )
 
 
 def expand_by_differences(

@@ -41,7 +41,7 @@ class LogPrior:
 
 
 class Objective:
-    """Methods that agree give near-identical estimates, so one expansion scores them all without a pass over the rows."""
+    """Methods that agree give near-identical estimates, so one expansion scores them all with no pass over the rows."""
 
     def __init__(self, coordinates: Coordinates, likelihood: Likelihood) -> None:
         self.coordinates = coordinates

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from glmmbench.judge.referee.coordinates import Coordinates, factor_entries
+from glmmbench.judge.referee.expansion import Expansion
 from glmmbench.judge.referee.groups import Bundle, Groups
 from glmmbench.judge.referee.nodes import LADDER, Peaks, find_peaks
-from glmmbench.judge.referee.expansion import Expansion
 from glmmbench.judge.referee.rows import COUNT, DISPERSION, OBSERVATION, ZERO, Observations, RowDensity, longest_step
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Block, Floats
@@ -49,7 +49,9 @@ class Quadrature:
         self._observation = observation_effect(model)
         self._blocks = [block for block in model.layout.blocks if block is not self._observation]
         self._effect_designs = [coordinates.effect_design(block) for block in self._blocks]
-        self._drives = tuple(ZERO if block.in_zero_part else COUNT for block in self._blocks for _ in block.term.columns)
+        self._drives = tuple(
+            ZERO if block.in_zero_part else COUNT for block in self._blocks for _ in block.term.columns
+        )
         self._bundles = list(self._make_bundles())
 
         codes = self._blocks[0].term.codes if self._blocks else np.arange(model.nobs) // _BATCH_ROWS
@@ -120,7 +122,12 @@ class Quadrature:
                 yield groups.take(~moving), peaks.take(~moving), count, logs[~moving], 0.0
             if not moving.any():
                 return
-            groups, peaks, previous, two_modes = groups.take(moving), peaks.take(moving), logs[moving], two_modes[moving]
+            groups, peaks, previous, two_modes = (
+                groups.take(moving),
+                peaks.take(moving),
+                logs[moving],
+                two_modes[moving],
+            )
 
     def _groups(self, point: Floats) -> Iterator[Groups]:
         model, coordinates = self._model, self._coordinates

@@ -23,7 +23,9 @@ class Referee:
         self.coordinates = Coordinates(model)
         self._candidates = candidates
         self.laplace_is_exact = not model.layout.blocks or (model.family.link == "identity" and model.zi is None)
-        self.laplace_has_spikes = model.zi is not None and not model.family.truncated and bool(observation_effect(model))
+        self.laplace_has_spikes = (
+            model.zi is not None and not model.family.truncated and bool(observation_effect(model))
+        )
         """A zero's integrand can then be flat at its mode, where the Laplace value rises without bound."""
 
     @cached_property

@@ -123,7 +123,9 @@ def _inflate(count: Terms, y: Floats, zeta: Floats, family: Family, channels: tu
     possible = np.where((y == 0) & family.truncated, -np.inf, count[()])
     log_odds = np.where(y == 0, zeta, -np.inf)
     counted, pi = expit(possible - log_odds), expit(zeta)
-    contrast = {channel: -1.0 if channel == ZERO else np.where(counted > 0, count[(channel,)], 0) for channel in channels}
+    contrast = {
+        channel: -1.0 if channel == ZERO else np.where(counted > 0, count[(channel,)], 0) for channel in channels
+    }
     terms: Terms = {(): log_expit(-zeta) + np.logaddexp(possible, log_odds)}
     for channel in channels:
         terms[(channel,)] = counted * contrast[channel] + (1 - pi) * (channel == ZERO)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from glmmbench.judge.verdicts.record import LIMITS, Entry, Verdict
@@ -21,7 +22,11 @@ def judge_model(model: Model, entries: Sequence[Entry]) -> list[Verdict]:
     from glmmbench.judge.verdicts.optimisers import judge_optimiser
     from glmmbench.judge.verdicts.samplers import judge_samplers
 
-    sampled = {index: entry for index, entry in enumerate(entries) if entry.fit.posterior}
+    sampled = {  # a method may also give a posterior's means and SDs without draws
+        index: Entry(method, aim, replace(fit, posterior=tuple(fit.rows())))
+        for index, (method, aim, fit) in enumerate(entries)
+        if fit.posterior or (aim == "posterior" and fit.estimates is not None)
+    }
     estimated = {
         index: entry.fit.estimates
         for index, entry in enumerate(entries)

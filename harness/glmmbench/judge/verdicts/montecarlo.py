@@ -46,7 +46,7 @@ def contrast(own: Sequence[Mapping[str, Any]], other: Sequence[Mapping[str, Any]
     mean, sd, mean_error, sd_error = monte_carlo_errors(list(keys.values()))
     other_mean, other_sd, other_mean_error, other_sd_error = monte_carlo_errors([theirs[key] for key in keys])
 
-    allowed, scale = allowed_errors(2 * len(keys) * pairs), np.maximum(sd, other_sd)
+    allowed, scale = allowed_errors(2 * len(keys) * pairs), np.fmax(sd, other_sd)
     distance = np.abs(mean - other_mean)
     with np.errstate(divide="ignore", invalid="ignore"):
         excess = np.nan_to_num(distance / (allowed * np.hypot(mean_error, other_mean_error) + _NEGLIGIBLE * scale))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmbench.contract import Fit
+from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.referee.optimum import Optimum, Standing
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.judge.verdicts.record import (
@@ -16,8 +17,11 @@ from glmmbench.judge.verdicts.record import (
     Entry,
     Verdict,
 )
-from glmmbench.judge.verdicts.wording import figure, listed, term_name, too_far
+from glmmbench.judge.verdicts.wording import figure, term_name, too_far
 from glmmbench.model.parts import Floats
+
+# In standard errors.
+_AT_LIMIT = 0.1
 
 
 class Score(NamedTuple):
@@ -59,6 +63,8 @@ def judge_optimiser(referee: Referee, entry: Entry, estimates: Floats) -> Verdic
         own_error=own.standing.error,
         worst_term=term_name(fit.model, neutral.standing.worst),
         se_ratio=own.se_ratio,
+        referee_se_ratio=neutral.se_ratio,
+        unscored=np.flatnonzero(own.optimum.unbounded | (own.optimum.clearance < _AT_LIMIT)).tolist(),
     )
     if aim == "neighbour":
         reason = f"It fits a neighbouring model; on this one it lies {_shortfall(referee, neutral)}."
@@ -66,7 +72,9 @@ def judge_optimiser(referee: Referee, entry: Entry, estimates: Floats) -> Verdic
     if not np.isfinite(neutral.standing.gap):
         return replace(verdict, reason="Its estimates lie where the model has no likelihood.")
     if aim == "exact" and not (referee.exact or referee.laplace_is_exact or neutral.passes):
-        reason = f"It aims at the exact likelihood, which is beyond the referee here, and lies {_shortfall(referee, own)}."
+        reason = (
+            f"It aims at the exact likelihood, which is beyond the referee here, and lies {_shortfall(referee, own)}."
+        )
         return replace(verdict, verdict="unchecked", reason=reason, own_gap=None, own_error=None)
     if aim == "exact" and not (referee.exact or referee.laplace_is_exact):
         fit = replace(fit, loglik=None)  # a Laplace value is no test of an exact one
@@ -83,13 +91,17 @@ def judge_optimiser(referee: Referee, entry: Entry, estimates: Floats) -> Verdic
     if not (own.errors_right or neutral.errors_right):
         assert own.se_ratio is not None
         term = term_name(fit.model, own.se_worst)
-        return replace(verdict, reason=f"Its estimates are right, but the standard error of {term} is {too_far(own.se_ratio)}.")
+        return replace(
+            verdict, reason=f"Its estimates are right, but the standard error of {term} is {too_far(own.se_ratio)}."
+        )
     if false_claim:
         return replace(verdict, reason=f"Its estimates are right, but {false_claim}.")
 
     doubt = _why_unranked(fit, own.optimum)
     if neutral.passes:
-        reason = f"It reaches the optimum of {_objective_name(referee, neutral)}{_limits_note(referee, neutral.optimum)}"
+        reason = (
+            f"It reaches the optimum of {_objective_name(referee, neutral)}{_limits_note(referee, neutral.optimum)}"
+        )
         return replace(verdict, verdict="agrees", reason=f"{reason}{doubt}.", ranked=not doubt)
     reached = "EM's fixed point" if at_fixed_point else f"the optimum of {_objective_name(referee, own)}"
     return replace(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
@@ -26,8 +27,8 @@ FALSE_ALARM_RATE = 0.001
 
 LIMITS = (
     f"An optimiser agrees when it ends within {OBJECTIVE_LIMIT:g} of the best value of the objective that it aims at, "
-    f"within {ESTIMATE_LIMIT:g} standard errors in every estimate, and within {SE_LIMIT:.0%} in the standard errors of "
-    "its coefficients. A sampler agrees when its posterior means and SDs match the other samplers' within Monte Carlo "
+    f"within {ESTIMATE_LIMIT:g} standard errors in every estimate, and within {SE_LIMIT:.0%} in the standard errors. "
+    "A sampler agrees when its posterior means and SDs match the other samplers' within Monte Carlo "
     "error, allowing for the number of comparisons, and, where priors are weak and data are many, the likelihood fit."
 )
 
@@ -67,7 +68,19 @@ class Verdict:
     worst_term: str = ""
     """The parameter that sets `error`."""
     se_ratio: float | None = None
-    """The method's standard error over the right one, for the coefficient where that is furthest from 1."""
+    """The method's standard error over the right one, for the parameter where that is furthest from 1."""
+    referee_se_ratio: float | None = None
+    """The same, against the referee's objective where the method aims at another."""
+    unscored: Sequence[int] = ()
+    """The parameters that run off to infinity or lie at a limit, where one fit's number says nothing of another's."""
+
+    def shares_of_limits(self) -> list[float]:
+        """Each of an optimiser's figures over its limit, on the scale of the estimates. Above 1 is outside."""
+        return [
+            *(math.sqrt((gap or 0) / OBJECTIVE_LIMIT) for gap in (self.gap, self.own_gap)),
+            *((error or 0) / ESTIMATE_LIMIT for error in (self.error, self.own_error)),
+            *(abs((ratio or 1) - 1) / SE_LIMIT for ratio in (self.se_ratio, self.referee_se_ratio)),
+        ]
 
     def as_dict(self) -> dict[str, Any]:
         """A line of verdicts.jsonl, without its case and model."""

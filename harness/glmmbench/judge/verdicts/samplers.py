@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.referee.objective import LogPrior
 from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.judge.verdicts.montecarlo import Contrast, allowed_errors, contrast, monte_carlo_errors
 from glmmbench.judge.verdicts.record import Entry, Verdict
-from glmmbench.judge.verdicts.wording import figure, listed, parameter_name, too_far
+from glmmbench.judge.verdicts.wording import figure, parameter_name, too_far
 
 # What skew and the uncertainty of the variances can do to a coefficient's posterior when data are many.
 _MEAN_LEEWAY = 0.5
@@ -29,7 +30,7 @@ class Anchor(NamedTuple):
 
 def judge_samplers(referee: Referee, entries: Sequence[Entry]) -> list[Verdict]:
     """A sampler that did not converge, or that the likelihood rules out, is no witness against another."""
-    anchor = _anchor(referee)
+    anchor = _anchor(referee) if entries else None
     by_likelihood = [_against_likelihood(anchor, entry.fit.posterior) if anchor else None for entry in entries]
     witnesses = [
         entry
@@ -54,7 +55,9 @@ def _judge(entry: Entry, by_likelihood: Contrast | None, witnesses: list[Entry])
         return ruling("other_model", f"It samples a neighbouring model{stuck}{distance}")
     if entry.fit.status == "not_converged":
         wrong = by_likelihood if by_likelihood and by_likelihood.error > 1 else closest
-        distance = f", and put {wrong.term} {figure(wrong.error)} SDs from its value" if wrong and wrong.error > 1 else ""
+        distance = (
+            f", and put {wrong.term} {figure(wrong.error)} SDs from its value" if wrong and wrong.error > 1 else ""
+        )
         return ruling("differs", f"Its chains did not converge{distance}, so they are no answer", wrong)
     if by_likelihood and by_likelihood.fault:
         return ruling("differs", f"Priors are weak and data are many, yet {by_likelihood.fault}", by_likelihood)
@@ -67,7 +70,9 @@ def _judge(entry: Entry, by_likelihood: Contrast | None, witnesses: list[Entry])
             found = contrasts[other.method]
             tie = "; nothing here says which is right" if len(opponents) == _opposition(other, witnesses) else ""
             return ruling("differs", f"Beyond Monte Carlo error, {found.fault} {other.method}'s{tie}", found)
-    matched = [f"{listed(allies)} within Monte Carlo error"] * bool(allies) + ["the likelihood fit"] * bool(by_likelihood)
+    matched = [f"{listed(allies)} within Monte Carlo error"] * bool(allies) + ["the likelihood fit"] * bool(
+        by_likelihood
+    )
     if matched:
         return ruling("agrees", f"Its posterior matches {', and '.join(matched)}")
     return ruling(

@@ -1,11 +1,12 @@
 """The numbers and names in a verdict's sentence."""
 
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from glmmbench.model.model import Model
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
 
 
-def term_name(model: Model, index: int) -> str:
+def term_name(model: "Model", index: int) -> str:
     return parameter_name(*model.parameters[index]) if index < len(model.parameters) else ""
 
 
@@ -24,9 +25,3 @@ def too_far(ratio: float) -> str:
     if ratio >= 2:
         return f"{figure(ratio)} times too large"
     return f"{abs(ratio - 1):.0%} too {'large' if ratio > 1 else 'small'}"
-
-
-def listed(names: Sequence[str]) -> str:
-    if len(names) > 4:
-        return f"{', '.join(names[:3])} and {len(names) - 3} more"
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

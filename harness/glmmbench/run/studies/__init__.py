@@ -1,1 +1,1 @@
-"""Studies over many fits: scaling, simulation and differences between runs."""
+"""Studies over many data sets (`scale`, `simulate`) and over two runs (`diff`)."""

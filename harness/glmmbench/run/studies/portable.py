@@ -1,0 +1,45 @@
+"""The methods of a study, in a form that can travel to a machine that lacks the user's files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from glmmbench.run.discovery import is_file, source_digest, split_spec
+from glmmbench.run.machine import package_versions
+from glmmbench.run.plan import entrants_of
+
+
+class PortableMethod(NamedTuple):
+    label: str
+    spec: str
+    source: bytes | None
+    """The contents of a user's method file."""
+    packages: dict[str, str]
+    digest: str
+
+    def spec_here(self, scratch: Path) -> str:
+        """`spec`, or that of a copy in `scratch` where this machine does not have the same file."""
+        original = split_spec(self.spec)[0]
+        if self.source is None or (Path(original).is_file() and Path(original).read_bytes() == self.source):
+            return self.spec
+        copy = scratch / self.digest[:16] / Path(original).name
+        copy.parent.mkdir(exist_ok=True)
+        copy.write_bytes(self.source)
+        return self.spec.replace(original, str(copy), 1)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What its results depend on."""
+        return self.label, self.digest, self.packages
+
+
+def portable_methods(specs: Sequence[str]) -> dict[str, PortableMethod]:
+    """By label. Raises InputError for a method that cannot be loaded."""
+    found = {}
+    for label, (spec, method) in entrants_of(specs).items():
+        file = split_spec(str(spec))[0]
+        source = Path(file).read_bytes() if is_file(file) else None
+        found[label] = PortableMethod(
+            label, str(spec), source, package_versions(method.packages), source_digest(method)
+        )
+    return found

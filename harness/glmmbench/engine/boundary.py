@@ -53,7 +53,7 @@ def flat_directions(model: Model, optimum: Optimum, jacobian: Floats) -> tuple[l
         direction = optimum.axes[:, axis]
         change = jacobian @ direction / unit
         rate = max(1.0, *(np.abs(part.matrix @ change[place]).max() for part, place in parts))
-        if curvatures[axis] < max(_FLAT, 20 * DECREMENT * rate**2) + rounding:
+        if -1e-2 < curvatures[axis] < max(_FLAT, 20 * DECREMENT * rate**2) + rounding:
             flat.append(axis)
             shares = np.abs(direction)
             for part, place in parts:

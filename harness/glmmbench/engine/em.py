@@ -22,6 +22,8 @@ from glmmbench.engine.table import RESPONSE
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
+# Nearly all zeros start as structural. Otherwise an observation-level effect bends to explain each one, and keeps it.
+_START = 6.0
 _MOST_CYCLES = 300  # of three steps each
 _SETTLED = 1e-6  # the change of all weights together in one step, per square root of their number
 _STALLED = "EM had not reached a fixed point after {steps} steps, so these numbers are not to be used."
@@ -89,7 +91,7 @@ def _logistic_model(model: Model, in_zero_part: np.ndarray) -> Model:
 
 def _fixed_point(step: _Steps) -> bool:
     """Varadhan and Roland's squared extrapolation: two steps, a jump along them, and a step to steady it."""
-    current, longest = step(np.zeros(len(step.zeros))), 4.0
+    current, longest = step(np.full(len(step.zeros), _START)), 4.0
     for _ in range(_MOST_CYCLES):
         first = step(current)
         moved = expit(first) - expit(current)

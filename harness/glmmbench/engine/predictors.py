@@ -1,12 +1,15 @@
 """A model's linear predictors and the moments of its response, at given parameter values."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import expit
 
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats, Predictor
+
+Parts: TypeAlias = tuple[Predictor, Predictor | None]
 
 
 def dispersion_of(model: Model, values: Floats) -> float:
@@ -18,11 +21,12 @@ def linear_predictors(
     model: Model,
     values: Floats,
     effects: Sequence[Floats] = (),
-    parts: tuple[Predictor, Predictor | None] | None = None,
+    parts: Parts | None = None,
 ) -> tuple[Floats, Floats | None]:
     """(eta, zeta), at random effects of 0 unless `effects` gives them, levels by columns, for each block.
 
-    `parts`, from `model.predictors_for`, stands in for the model's own rows. A new group has an effect of 0.
+    `parts`, from `model.predictors_for`, stands in for the model's own rows. A new group, whose code is -1, has
+    an effect of 0 unless `effects` holds one more level for it.
     """
     cond, zi = parts or (model.cond, model.zi)
     eta = _evaluate(cond, values[model.layout.cond], effects[: len(cond.random)])
@@ -33,7 +37,7 @@ def _evaluate(part: Predictor, coefficients: Floats, effects: Sequence[Floats]) 
     total = part.matrix @ coefficients + part.offset
     for term, effect in zip(part.random, effects, strict=False):
         for column, by_level in zip(term.matrix.T, effect.T, strict=True):
-            total += column * np.append(by_level, 0.0)[term.codes]  # a new group's code is -1
+            total += column * np.append(by_level, [0.0] * (len(by_level) == len(term.levels)))[term.codes]
     return total
 
 

@@ -1,0 +1,107 @@
+"""The linear predictors of any rows at the conditional modes, with what their errors need.
+
+New rows join the fitted ones with a weight of 0, and new groups as one more level. They then change nothing, while the
+solver gives their conditional variances as it does those of every row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.engine.laplace.objective import LaplaceObjective
+from glmmbench.engine.laplace.solver import Solver, inverse_entries
+from glmmbench.engine.linear import span_of
+from glmmbench.engine.predictors import Parts, linear_predictors
+from glmmbench.engine.result import group_modes
+from glmmbench.engine.search import Search
+from glmmbench.engine.table import Table
+from glmmbench.errors import InputError
+from glmmbench.jit import kernel
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Floats, Predictor
+
+
+class Slot(NamedTuple):
+    """One standardised effect of each row."""
+
+    part: int
+    loading: Floats
+    change: Floats
+    """Rows by parameters: the derivative of loading times mode."""
+
+
+class Conditional(NamedTuple):
+    eta: Floats
+    zeta: Floats | None
+    slots: list[Slot]
+    covariances: Floats
+    """For each pair of slots, the first at least the second, and each row."""
+
+    def gradient(self, slopes: Sequence[Floats]) -> Floats:
+        """Through the random effects, of a quantity with these slopes in each part's predictor."""
+        return np.asarray(sum(slopes[slot.part][:, None] * slot.change for slot in self.slots))
+
+    def variance(self, slopes: Sequence[Floats]) -> Floats:
+        weights = [slopes[slot.part] * slot.loading for slot in self.slots]
+        pairs = zip(*np.tril_indices(len(weights)), self.covariances, strict=True)
+        return np.asarray(sum((1 + (a != b)) * weights[a] * weights[b] * entries for a, b, entries in pairs))
+
+
+def conditional_predictors(model: Model, values: Floats, parts: Parts | None) -> Conditional:
+    joined, rows = (model, slice(None)) if parts is None else (_joined(model, parts), slice(model.nobs, None))
+    objective = LaplaceObjective(joined, weights=None if parts is None else 1.0 * (np.arange(joined.nobs) < model.nobs))
+    search = Search(objective)
+    coordinates, order = search.coordinates, objective.prepared.order
+    x = coordinates.from_values(values)
+    point = objective.evaluate(x, None, 1e-8)
+    if not np.isfinite(point.value):
+        raise InputError("The random effects have no conditional modes at these estimates. Predict without them.")
+    numbers, modes = iter(objective.prepared.numbers), point.state
+    to_x, slots = np.nan_to_num(coordinates.inverse_jacobian(x)), []
+    mode_slopes, units = modes.slopes.T @ to_x, np.eye(len(x))
+    for position, (term, in_zero_part, place) in enumerate(joined.layout.blocks):
+        changes = np.array([coordinates.loadings(unit, position) for unit in units[place]])
+        for column, loading in enumerate((term.matrix[rows] @ coordinates.loadings(x, position)).T):
+            effect = next(numbers)[term.codes[rows]]
+            change = loading[:, None] * mode_slopes[effect]
+            change += modes.values[effect, None] * (term.matrix[rows] @ changes[:, :, column].T @ to_x[place])
+            slots.append(Slot(int(in_zero_part), loading, change))
+    covariances = np.empty((len(slots) * (len(slots) + 1) // 2, joined.nobs))
+    _row_covariances(objective.table, objective.solver, covariances)
+    if order is not None:
+        covariances[:, order] = covariances.copy()
+    eta, zeta = linear_predictors(joined, values, group_modes(search, x, modes.values))
+    return Conditional(eta[rows], None if zeta is None else zeta[rows], slots, covariances[:, rows])
+
+
+def _joined(model: Model, parts: Parts) -> Model:
+    ones = np.ones(len(parts[0].offset))
+    return model.replace(
+        y=np.append(model.y, ones),
+        trials=np.append(model.trials, ones),
+        cond=_stacked(model.cond, parts[0]),
+        zi=model.zi and parts[1] and _stacked(model.zi, parts[1]),
+        priors=(),
+    )
+
+
+def _stacked(fitted: Predictor, new: Predictor) -> Predictor:
+    terms = []
+    for old, added in zip(fitted.random, new.random, strict=True):
+        is_new = added.codes < 0
+        codes = np.append(old.codes, np.where(is_new, len(old.levels), added.codes)).astype(np.int32)
+        levels = [*old.levels, ""] if is_new.any() else old.levels
+        terms.append(replace(old, levels=levels, codes=codes, matrix=np.vstack([old.matrix, added.matrix])))
+    matrix = np.asfortranarray(np.vstack([fitted.matrix, new.matrix]))
+    return Predictor(fitted.terms, matrix, np.append(fitted.offset, new.offset), tuple(terms))
+
+
+@kernel
+def _row_covariances(table: Table, solver: Solver, covariances: Floats) -> None:
+    for shard in range(len(table.bounds) - 1):
+        span = span_of(table, shard)
+        for a in range(len(table.index)):
+            for b in range(a + 1):
+                inverse_entries(solver, table, span, a, b, covariances[a * (a + 1) // 2 + b, span[0] : span[1]])

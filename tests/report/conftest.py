@@ -129,7 +129,7 @@ def browser():
     if program is None:
         pytest.skip("Chromium is not on PATH")
     with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
 
 
 @pytest.fixture

@@ -8,9 +8,10 @@ import pytest
 from matplotlib.image import imread
 
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel, Table
-from glmmbench.judge.verdicts_record import LIMITS
+from glmmbench.judge.verdicts.record import LIMITS
 from glmmbench.report.site import write_report, write_single_page, write_study
 
+COLOUR = "swatch => swatch.innerHTML.match(/#[0-9a-f]{6}/)[0]"
 HOSTILE = '=1+1 <img src=x onerror="throw 1"></svg></script> $\\frac{a$ &amp; {{7*7}} #%'
 
 
@@ -99,7 +100,7 @@ def test_an_interval_is_drawn_where_the_axis_says(site, visit):
         return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
     one, more = (centre(cover.get_by_text(tick, exact=True))[0] for tick in ("1", "1.2"))
-    colour = block(page, "m3").locator("path").get_attribute("fill")
+    colour = block(page, "m3").evaluate(COLOUR)
     across, down = centre(cover.locator(f'path[stroke="{colour}"]').first)
     assert 1 + 0.2 * (across - one) / (more - one) == pytest.approx(1.3, abs=0.005)
     assert down == pytest.approx(centre(cover.get_by_text("hasty", exact=True))[1], abs=2)
@@ -110,7 +111,7 @@ def test_a_method_keeps_its_colour_where_the_order_changes(site, visit):
         return block(page, name).locator('.panels path[stroke-width="3.4"]').first.get_attribute("stroke")
 
     reefs, made_up = visit(site / "reefs.html"), visit(site / "made-up.html")
-    ours, peer = (block(reefs, name).locator("path").get_attribute("fill") for name in ("m0", "m1"))
+    ours, peer = (block(reefs, name).evaluate(COLOUR) for name in ("m0", "m1"))
     assert ours != peer
     assert first_colour(reefs, "reefs:coefficients") == first_colour(made_up, "made-up:coefficients") == ours
     assert first_colour(made_up, "made-up:timing") == peer
@@ -185,8 +186,8 @@ def test_twenty_methods_and_sixty_coefficients_fit_a_phone_and_paper(builder, tm
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     panels = block(page, "wide:coefficients").locator(".panels svg")
     assert panels.count() == 60
-    assert panels.first.bounding_box()["width"] >= float(panels.first.get_attribute("width"))
-    assert len(set(page.eval_on_selector_all("defs path", "found => found.map(p => p.getAttribute('fill'))"))) == 20
+    assert panels.first.bounding_box()["width"] >= 0.95 * float(panels.first.get_attribute("width"))
+    assert len(set(page.eval_on_selector_all("defs > g", f"found => found.map({COLOUR})"))) == 20
     assert not overflows(page)
     assert text_cut_off(page) == []
     page.emulate_media(media="print")

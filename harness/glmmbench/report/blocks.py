@@ -118,7 +118,8 @@ def exhibit_block(exhibit: Exhibit, methods: Iterable[str] = ()) -> Block:
     if table:
         rows = [Row([_stored_cell(value, names) for value in row]) for row in table.rows]
         grids.append(Grid(table.columns, rows))
-    shared = exhibit.model_dump(include={"key", "title", "reading", "passed", "advice", "equations", "paragraph"})
+    words = {"key", "title", "reading", "passed", "advice", "equations", "paragraph", "folded"}
+    shared = exhibit.model_dump(include=words)
     return Block(**shared, panels=exhibit.panels, grids=grids, data=table)
 
 

@@ -15,7 +15,7 @@ from glmmbench.report.blocks import (
     probability_cell,
     text_cell,
 )
-from glmmbench.report.marks import Plot, Series
+from glmmbench.report.plots import Plot, Series
 from glmmbench.report.results import ModelResults, Result, parameter_name
 from glmmbench.report.text import listed, number
 

@@ -43,13 +43,13 @@ def export_block(
     block: Block, anchor: str, simulated: bool, palette: Palette, folder: Path, formats: tuple[str, ...]
 ) -> None:
     """Into `folder`/figures and `folder`/tables."""
-    from glmmbench.report.drawing import house_style, whole_figure
-
     stem = file_stem(anchor, block, simulated)
     if "csv" in formats and (table := block.table()):
         write_csv(folder / "tables" / f"{stem}.csv", table.columns, table.rows)
     pictures = [name for name in formats if name in _SAVING]
     if block.panels and pictures:
+        from glmmbench.report.figure import house_style, whole_figure
+
         figure = whole_figure(block.panels, palette, SIMULATED * simulated)
         with house_style():
             for name in pictures:

@@ -1,18 +1,20 @@
 """What a figure's colours, markers and sizes stand for."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from glmmbench.judge.exhibit import Layer, Panel
-from glmmbench.report.marks import Series
+from glmmbench.report.marks import Pen, Stamp
 from glmmbench.report.palette import GUIDE, MUTED, PLAIN, SHADES, Palette, Style
+from glmmbench.report.plots import Series
 from glmmbench.report.scales import floats
 from glmmbench.report.text import number, shorten
 
 GUIDES = ("hline", "vline", "diagonal")
-DASHES = (3, 3)
+KEY_SAMPLE, KEY_HEIGHT = 28, 18
+OPACITY = {"band": 0.22, "bars": 0.8}
 _DIAMETERS = np.arange(2.5, 13.5, 1.5)
 
 
@@ -20,8 +22,8 @@ class Key(NamedTuple):
     """One entry of a legend."""
 
     label: str
-    line: tuple[tuple[str, Any], ...]
-    """The properties of its sample, a `Line2D`."""
+    stamp: Stamp | None = None
+    pen: Pen | None = None
 
 
 class Encoding:
@@ -58,61 +60,49 @@ class Encoding:
         exact = _DIAMETERS[-1] * np.sqrt(np.nan_to_num(values).clip(min=0) / (largest if largest > 0 else 1))
         return _DIAMETERS[np.abs(exact[:, None] - _DIAMETERS).argmin(axis=1)]
 
-    def keys(self) -> list[Key]:
-        samples: dict[str, dict[str, Any]] = {}
+    def legend(self) -> list[Key]:
+        """Layers that share a label share a key: a line in its band, say."""
+        keys: dict[str, Key] = {}
         for layer in self._layers:
-            if layer.label and (not isinstance(layer, Series) or layer.in_legend):
-                sample = samples.setdefault(layer.label, {"linestyle": "none"})
-                if layer.kind != "band" or "color" not in sample:
-                    sample |= self._sample(layer)
-            for label, scale_sample in self._scale_samples(layer):
-                samples.setdefault(label, scale_sample | {"linestyle": "none"})
-        return [Key(shorten(label, 290), tuple(sample.items())) for label, sample in samples.items()]
+            if layer.label and (not isinstance(layer, Series) or (layer.in_legend and not layer.named)):
+                old, new = keys.get(layer.label, Key("")), self._key(layer)
+                stamp = old.stamp or new.stamp if layer.kind == "band" else new.stamp or old.stamp
+                keys[layer.label] = Key(layer.label, stamp, new.pen or old.pen)
+            keys |= {key.label: key for key in self._scale_keys(layer)}
+        return [key._replace(label=shorten(key.label, 300)) for key in keys.values()]
 
-    def _sample(self, layer: Layer) -> dict[str, Any]:
+    def pen(self, layer: Layer, width: float) -> Pen:
+        dashed = layer.kind in GUIDES or (isinstance(layer, Series) and layer.dashed)
+        return Pen(self.style(layer).colour, width, dashed)
+
+    def _key(self, layer: Layer) -> Key:
         style = self.style(layer)
-        if layer.kind in ("band", "bars"):
-            opacity = 0.3 if layer.kind == "band" else 0.8
-            return marker(Style(style.colour, "s"), 10) | {"alpha": opacity}
-        sample: dict[str, Any] = {"color": style.colour, "alpha": 1.0}
-        if layer.kind != "points":
-            dashed = layer.kind in GUIDES or (isinstance(layer, Series) and layer.dashed)
-            sample |= {"linestyle": (0, DASHES) if dashed else "-", "linewidth": 1.5}
-        if layer.kind == "points" or (layer.kind == "intervals" and layer.y) or self.marks_line(layer):
-            return sample | marker(style, 7, isinstance(layer, Series) and layer.hollow)
-        return sample | {"markersize": 0}
+        if layer.kind in OPACITY:
+            return Key(layer.label, Stamp(Style(style.colour, "s"), 13, opacity=OPACITY[layer.kind]))
+        marked = layer.kind == "points" or (layer.kind == "intervals" and layer.y) or self.marks_line(layer)
+        stamp = Stamp(style, 7, isinstance(layer, Series) and layer.hollow) if marked else None
+        return Key(layer.label, stamp, None if layer.kind == "points" else self.pen(layer, 1.5))
 
     def marks_line(self, layer: Layer) -> bool:
         """A method's line carries its marker, so that colour is never the only clue."""
         return layer.kind == "line" and layer.label in self._methods and not layer.muted
 
-    def _scale_samples(self, layer: Layer) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _scale_keys(self, layer: Layer) -> Iterator[Key]:
         if layer.shade:
             edges = self.shade_edges(layer)
             digits = next((n for n in range(2, 9) if len({number(edge, n) for edge in edges}) == len(edges)), 9)
             for index, colour in enumerate(_spread_shades(edges)):
                 span = " to ".join(number(float(edge), digits) for edge in edges[index : index + 2])
-                yield f"{layer.shade_label} {span}".strip(), marker(Style(colour), 8)
+                yield Key(f"{layer.shade_label} {span}".strip(), Stamp(Style(colour), 8))
         if layer.size:
             values = self._pooled("size", layer.size_label).max() * np.array([1 / 9, 4 / 9, 1])
             for value, diameter in zip(values, self.diameters(layer, values), strict=True):
-                yield f"{layer.size_label} {number(float(value), 2)}".strip(), marker(MUTED, float(diameter))
+                yield Key(f"{layer.size_label} {number(float(value), 2)}".strip(), Stamp(MUTED, float(diameter)))
 
     def _pooled(self, field: str, label: str) -> np.ndarray:
         alike = (layer for layer in self._layers if getattr(layer, f"{field}_label") == label)
         values = floats([value for layer in alike for value in getattr(layer, field)])
         return np.zeros(1) if np.isnan(values).all() else values[~np.isnan(values)]
-
-
-def marker(style: Style, diameter: float, hollow: bool = False) -> dict[str, Any]:
-    """`Line2D` properties. Shapes are scaled to look equally heavy."""
-    return {
-        "color": style.colour,
-        "marker": style.marker,
-        "markersize": diameter * {"o": 1.0, "s": 0.88, "D": 0.8}.get(style.marker, 1.15),
-        "markerfacecolor": "white" if hollow else style.colour,
-        "markeredgewidth": 1.2 if hollow else 0,
-    }
 
 
 def _spread_shades(edges: np.ndarray) -> np.ndarray:

@@ -1,15 +1,19 @@
 """A run inside Python: a matplotlib figure, and tables for a notebook."""
 
-from matplotlib.figure import Figure
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.report.case_page import ModelPart, case_page
-from glmmbench.report.drawing import whole_figure
 from glmmbench.report.estimates import coefficient_plot
 from glmmbench.report.export import SIMULATED
 from glmmbench.report.pages import templates
 from glmmbench.report.results import run_palette
 from glmmbench.run.store import StoredRun
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def plot_run(run: StoredRun, kind: str = "coefficients", case: str | None = None, model: str | None = None) -> Figure:
@@ -17,6 +21,8 @@ def plot_run(run: StoredRun, kind: str = "coefficients", case: str | None = None
 
     The first case and its headline model are the defaults.
     """
+    from glmmbench.report.figure import whole_figure
+
     case = next(iter(run.cases), "") if case is None else case
     if case not in run.cases:
         raise unknown_name("case", case, run.cases)

@@ -1,18 +1,18 @@
 """The templates, and the functions that they call."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
-from glmmbench.judge.verdicts_record import LIMITS
+from glmmbench.judge.verdicts.record import LIMITS
 from glmmbench.report.blocks import Block
-from glmmbench.report.drawing import PageArtist, house_style, key_svg
 from glmmbench.report.export import SIMULATED, file_stem
-from glmmbench.report.legend import Key, marker
+from glmmbench.report.legend import Key
+from glmmbench.report.marks import Stamp
 from glmmbench.report.palette import Palette
+from glmmbench.report.svg import draw, key_svg
 from glmmbench.report.text import counted, duration
 from glmmbench.run.files import csv_text
 
@@ -34,22 +34,11 @@ def templates() -> Environment:
     return environment
 
 
-class PageWriter:
-    """Renders the pages of one report, which share a palette."""
-
-    def __init__(self, palette: Palette) -> None:
-        self._artist = PageArtist(palette)
-        self._palette = palette
-
-    def render(self, template: str, **content: Any) -> str:
-        with house_style():
-            swatches: dict[str, Markup] = {
-                method: key_svg(Key("", tuple((marker(style, 9) | {"linestyle": "none"}).items())))
-                for method, style in self._palette.methods.items()
-            }
-            ids = {method: f"m{number}" for number, method in enumerate(swatches)}
-            page = templates().get_template(template)
-            return page.render(draw=self._artist.draw, swatches=swatches, swatch_ids=ids, **content)
+def render_page(template: str, palette: Palette, **content: Any) -> str:
+    swatches = {method: key_svg(Key("", Stamp(style, 9))) for method, style in palette.methods.items()}
+    ids = {method: f"m{number}" for number, method in enumerate(swatches)}
+    page = templates().get_template(template)
+    return page.render(draw=partial(draw, palette=palette), swatches=swatches, swatch_ids=ids, **content)
 
 
 def _csv_address(block: Block) -> str:

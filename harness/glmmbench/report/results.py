@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from glmmbench.judge.verdicts_record import Verdict
+from glmmbench.judge.verdicts.record import Verdict
 from glmmbench.report.palette import Palette
 from glmmbench.run.records import BROKEN, CaseInfo, MethodInfo, ModelInfo, Record
 from glmmbench.run.store import StoredRun

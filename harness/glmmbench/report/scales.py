@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from glmmbench.judge.exhibit import Panel, Values
-from glmmbench.report.marks import Plot
+from glmmbench.report.plots import Plot
 from glmmbench.report.text import LINE_HEIGHT, duration, shorten, text_width, tick, wrap
 
 _ROW_HEIGHT = 16
 _MOST_NAMED_ROWS = 80
-BOLD_WIDENING = 1.14
+_BOLD_WIDENING = 1.1
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,13 @@ class Scale:
     log: bool = False
     named: bool = False
     """Its ticks are categories."""
+
+    def share(self, values: ArrayLike) -> np.ndarray:
+        """How far along the axis each value lies, from 0 to 1."""
+        values = np.asarray(values, dtype=float)
+        if not self.log:
+            return (values - self.low) / (self.high - self.low)
+        return (np.log(values) - math.log(self.low)) / (math.log(self.high) - math.log(self.low))
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,22 @@ class Frame:
     def y(self) -> Scale:
         return self.across if self.flip else self.up
 
+    @property
+    def title_start(self) -> float:
+        """In line with the plotting area, or further left if the title is too long for that."""
+        return min(self.left, self.width - _BOLD_WIDENING * max(map(text_width, self.title), default=0) - 2)
+
+    @property
+    def across_label_middle(self) -> float:
+        """Under the middle of the plotting area, or further left if the label is too long for that."""
+        widest = max(map(text_width, self.across_label), default=0)
+        return min(self.left + self.inner_width / 2, self.width - widest / 2 - 2)
+
+    def pixels(self, across: ArrayLike, up: ArrayLike) -> np.ndarray:
+        """Rows of (x, y), from the panel's upper left corner."""
+        x = self.left + self.inner_width * self.across.share(across)
+        return np.column_stack([x, self.top + self.inner_height * (1 - self.up.share(up))])
+
 
 def floats(values: Values, log: bool = False) -> np.ndarray:
     """What is missing, or has no place on the axis, becomes NaN."""
@@ -67,10 +90,22 @@ def floats(values: Values, log: bool = False) -> np.ndarray:
     return np.where(np.isfinite(array) & (array > 0 if log else True), array, np.nan)
 
 
+def panel_columns(panels: list[Panel]) -> int:
+    """How many stand side by side, where there is room."""
+    return 2 if len(panels) == 4 else min(len(panels), 3)
+
+
+def frame_panels(panels: list[Panel]) -> list[Frame]:
+    """Titles get equal room, so that the panels of a row line up."""
+    frames = [frame_panel(panel, 440 if panel_columns(panels) < 3 else 340) for panel in panels]
+    top = max((frame.top for frame in frames), default=0)
+    return [replace(frame, top=top) for frame in frames]
+
+
 def frame_panel(panel: Panel, width: float) -> Frame:
     names = [shorten(name, 0.5 * width) for name in panel.categories]
     flip = panel.flip or _crowded(names, width - 70)
-    inner_height = round(0.42 * width)
+    inner_height = round((0.62 if isinstance(panel, Plot) and panel.tall else 0.44) * width)
     if flip and names:
         rows = len(names) if len(names) <= _MOST_NAMED_ROWS else 20
         per_row = sum(layer.kind == "intervals" and len(layer.x) == len(names) for layer in panel.layers)
@@ -83,8 +118,8 @@ def frame_panel(panel: Panel, width: float) -> Frame:
     left = max(max(map(text_width, up.labels), default=0) + 8 + (LINE_HEIGHT + 3) * len(up_lines), 16)
     right = 22
     across = _scale(panel, "y" if flip else "x", names, width - left - right, lambda label: text_width(label) + 12)
-    title = wrap(panel.title, (width - 4) / BOLD_WIDENING)
-    across_lines = wrap(across_label, width - left + right - 8)
+    title = wrap(panel.title, (width - 4) / _BOLD_WIDENING)
+    across_lines = wrap(across_label, width - 8)
     top, bottom = 10 + LINE_HEIGHT * len(title), 24 + LINE_HEIGHT * len(across_lines)
     return Frame(across, up, flip, title, across_lines, up_lines, width, left, right, top, bottom, inner_height)
 
@@ -108,13 +143,13 @@ def _scale(panel: Panel, axis: str, names: list[str], length: float, room: Calla
         # A few per cent between two times is noise, and should look small.
         low, high = (low + high - 1) / 2, (low + high + 1) / 2
     whole = bool((values == np.rint(values)).all())
-    for most in (7, 6, 5, 4, 3, 2, 1):
+    for most in (8, 6, 5, 4, 3, 2, 1):
         ticks = _log_ticks(low, high, most) if log else _linear_ticks(low, high, most, whole)
         labels = [duration(value) if seconds else tick(value) for value in ticks]
         places = np.log10(ticks) if log else np.array(ticks)
         if len(ticks) < 2 or np.diff(places).min() * length / (high - low) >= max(map(room, labels)):
             break
-    return Scale(10**low, 10**high, ticks, labels, log=True) if log else Scale(low, high, ticks, labels)
+    return Scale(10.0**low, 10.0**high, ticks, labels, log=True) if log else Scale(low, high, ticks, labels)
 
 
 def _values(panel: Panel, axis: str, log: bool) -> np.ndarray:
@@ -151,9 +186,11 @@ def _padded(values: np.ndarray, log: bool) -> tuple[float, float]:
 
 
 def _linear_ticks(low: float, high: float, most: int, whole: bool) -> list[float]:
-    locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=min(most, 2))
-    noise = 1e-9 * (high - low)
-    return [0.0 if abs(value) < noise else value for value in locator.tick_values(low, high) if low <= value <= high]
+    """Multiples of the smallest round step that cuts the range into at most `most` parts."""
+    least = max((high - low) / most, 1.0 if whole else 0.0)
+    power = 10.0 ** math.floor(math.log10(least))
+    step = next(multiple * power for multiple in (1, 2, 5, 10) if multiple * power >= least * (1 - 1e-9))
+    return [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 def _log_ticks(low: float, high: float, most: int) -> list[float]:

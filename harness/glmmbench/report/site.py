@@ -9,7 +9,7 @@ from glmmbench.report.blocks import Block, exhibit_block
 from glmmbench.report.case_page import CasePage, case_page
 from glmmbench.report.export import check_formats, export_block
 from glmmbench.report.overview import methods_table, overview_blocks, provenance_facts
-from glmmbench.report.pages import RUN_ANCHOR, PageWriter
+from glmmbench.report.pages import RUN_ANCHOR, render_page
 from glmmbench.report.palette import Palette
 from glmmbench.report.results import run_palette
 from glmmbench.run.files import write_whole
@@ -52,7 +52,7 @@ def write_study(
     palette = Palette(provenance.get("methods", ()))
     blocks = [exhibit_block(exhibit, palette.methods) for exhibit in exhibits]
     content = {"title": title, "description": description, "blocks": blocks, "provenance": provenance_facts(provenance)}
-    write_whole(folder / "index.html", PageWriter(palette).render("study.html", **content))
+    write_whole(folder / "index.html", render_page("study.html", palette, **content))
     for block in blocks:
         export_block(block, "study", True, palette, folder, formats)
     return folder / "index.html"
@@ -61,14 +61,14 @@ def write_study(
 class _Report:
     def __init__(self, run: StoredRun, formats: Iterable[str] | None) -> None:
         self._run, self._formats, self._palette = run, check_formats(formats), run_palette(run)
-        self._writer = PageWriter(self._palette)
         self.pages = [case_page(run, case) for case in run.cases.values()]
         self._overview = overview_blocks(self.pages, list(run.methods)) if len(self.pages) > 1 else []
         self._methods = methods_table(run.methods)
 
     def render(self, shown: list[CasePage], overview: bool) -> str:
-        return self._writer.render(
+        return render_page(
             "run.html",
+            self._palette,
             run=self._run,
             pages=self.pages,
             shown=shown,

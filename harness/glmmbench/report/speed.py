@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from statistics import median
 
 from glmmbench.judge.exhibit import Layer, Panel
-from glmmbench.judge.verdicts_record import ESTIMATE_LIMIT
+from glmmbench.judge.verdicts.record import ESTIMATE_LIMIT
 from glmmbench.report.blocks import Block, Cell, Grid, Row, decimal_cell, method_cell, number_cell, time_cell
-from glmmbench.report.marks import Plot, Series
+from glmmbench.report.plots import Plot, Series
 from glmmbench.report.results import ModelResults, Result
 
 _SMALLEST_ERROR = 1e-4
@@ -76,7 +76,7 @@ def error_panel(title: str, results: list[Result]) -> Panel | None:
     if not scored:
         return None
     layers: list[Layer] = [
-        Series(kind="points", x=[result.seconds], y=[error], label=result.name, hollow=not result.ranked)
+        Series(kind="points", x=[result.seconds], y=[error], label=result.name, hollow=not result.ranked, named=True)
         for result, error in scored
     ]
     if not all(result.sampled for result, _ in scored):
@@ -89,6 +89,7 @@ def error_panel(title: str, results: list[Result]) -> Panel | None:
         x_log=True,
         y_log=True,
         x_seconds=True,
+        tall=True,
         window=(_SMALLEST_ERROR, max(1.0, *(error for _, error in scored))),
     )
 

@@ -1,161 +1,194 @@
-"""A matplotlib renderer that writes the compact SVG of the pages.
+"""Panels as the compact SVG of the pages.
 
-A report holds over a thousand panels. Matplotlib's own SVG spends about a hundred bytes on each point and several
-hundred on each tick; this one spends about seven and thirty. It leaves the font, round line ends and "no fill" to the
-style sheet, and does not clip, since `scales` keeps everything inside the axes.
+A report holds over a thousand panels, which matplotlib would take a minute and tens of megabytes to write. The font,
+round line ends and "no fill" are left to the style sheet, and nothing is clipped: `scales` keeps marks inside the axes.
 """
 
+from collections.abc import Iterable, Iterator
+from functools import cache
 from html import escape
 from itertools import groupby
+from math import isnan
 from operator import itemgetter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.backend_bases import GraphicsContextBase, RendererBase
-from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.path import Path
-from matplotlib.text import Text
-from matplotlib.transforms import Transform
 
-from glmmbench.report.text import FONT_SIZE, text_width
+from glmmbench.judge.exhibit import Panel
+from glmmbench.report.layers import panel_marks
+from glmmbench.report.legend import KEY_HEIGHT, KEY_SAMPLE, Encoding, Key
+from glmmbench.report.marks import AXIS_PEN, DASH, GRID_PEN, HOLLOW_EDGE, Area, Label, Markers, Pen, Stamp, Stroke
+from glmmbench.report.palette import Palette
+from glmmbench.report.scales import Frame, frame_panels, panel_columns
+from glmmbench.report.text import LINE_HEIGHT, printable, text_width
 
 _UNITS = 2
 """Coordinates are whole numbers of half pixels."""
-_COMMANDS = {Path.MOVETO: "m", Path.LINETO: "l", Path.CURVE3: "q", Path.CURVE4: "c"}
-_ANCHORS = {"left": (0.0, ""), "center": (0.5, ' class="m"'), "right": (1.0, ' class="e"')}
+_HALF_HEIGHT = 4
+"""From the middle of a line of text to its baseline."""
+_START, _MIDDLE, _END, _TITLE = "", ' class="m"', ' class="e"', ' font-weight="bold"'
+
+# Matplotlib's markers, as corners on the complex plane, for a size of 1. Up is negative, as on the screen.
+_TRIANGLE = np.array([-1j, 1 + 1j, -1 + 1j]) / 2
+_SQUARE = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j]) / 2
+_PLUS = np.outer([1, 1j, -1, -1j], [3 - 1j, 3 + 1j, 1 + 1j]).ravel() / 6
+_EIGHTH_TURN = np.exp(0.25j * np.pi)
+_CORNERS = {
+    "s": _SQUARE,
+    "D": _SQUARE * _EIGHTH_TURN,
+    "d": np.array([0.3, 0.5j, -0.3, -0.5j]),
+    "^": _TRIANGLE,
+    ">": _TRIANGLE * 1j,
+    "v": -_TRIANGLE,
+    "<": _TRIANGLE * -1j,
+    "P": _PLUS,
+    "X": _PLUS * _EIGHTH_TURN * 1.1,
+    "p": -0.5j * np.exp(0.4j * np.pi * np.arange(5)),
+}
 
 
-def to_svg(figure: Figure, description: str = "") -> Markup:
-    """The figure, at 72 dots per inch, as an element for a page."""
-    width, height = (round(length) for length in figure.bbox.size)
-    renderer = _Renderer(width, height)
-    figure.draw(renderer)
-    role = f'role="img" aria-label="{escape(description)}"' if description else 'aria-hidden="true"'
+class Drawing(NamedTuple):
+    """A figure on a page: pieces that flow to the reader's width."""
+
+    keys: list[Markup]
+    panels: list[Markup]
+    columns: int
+
+
+class _Piece(NamedTuple):
+    """Neighbours that share their attributes become one element."""
+
+    attributes: str
+    content: str
+
+
+def draw(panels: list[Panel], title: str, palette: Palette) -> Drawing:
+    encoding, frames = Encoding(panels, palette), frame_panels(panels)
+    drawn = [_panel_svg(panel, frame, encoding, title) for panel, frame in zip(panels, frames, strict=True)]
+    return Drawing([*map(key_svg, encoding.legend())], drawn, panel_columns(panels))
+
+
+@cache
+def key_svg(key: Key) -> Markup:
+    """One entry of a legend. Without a label, its marker alone."""
+    middle = KEY_HEIGHT / 2
+    paths = [_markers(np.array([[12 if key.label else 7, middle]]), key.stamp)] if key.stamp else []
+    if key.pen:
+        paths.insert(0, _stroke(np.array([[2, middle], [22, middle]]), key.pen))
+    texts = [_text(KEY_SAMPLE, middle, key.label, _START)] if key.label else []
+    return _svg(KEY_SAMPLE + text_width(key.label) + 2 if key.label else 14, KEY_HEIGHT, paths, texts, key.label)
+
+
+def _panel_svg(panel: Panel, frame: Frame, encoding: Encoding, title: str) -> Markup:
+    paths, texts = list(_grid(frame)), list(_axis_texts(frame))
+    for mark in panel_marks(panel, frame, encoding):
+        match mark:
+            case Stroke(across, up, pen):
+                paths.append(_stroke(frame.pixels(across, up), pen))
+            case Markers(across, up, stamp):
+                paths.append(_markers(frame.pixels(across, up), stamp))
+            case Area(outlines, colour, opacity):
+                rings = "".join(f"{_outline(frame.pixels(*outline))}z" for outline in outlines)
+                paths.append(_Piece(f' fill="{colour}" opacity="{opacity}"', rings))
+            case Label(across, up, text, right, down, leader):
+                point = frame.pixels([across], [up])
+                texts.append(_text(point[0, 0] + right, point[0, 1] + down, text, _MIDDLE))
+                if leader:
+                    paths.insert(1, _stroke(point + [(0, 0), leader], AXIS_PEN))  # noqa: RUF005 - arrays
+    return _svg(frame.width, frame.height, paths, texts, ": ".join(filter(None, (title, panel.title))))
+
+
+def _svg(width: float, height: float, paths: list[_Piece], texts: list[_Piece], description: str) -> Markup:
+    width, height = round(width), round(height)
+    role = f'role="img" aria-label="{escape(printable(description))}"' if description else 'aria-hidden="true"'
     box = f'width="{width}" height="{height}" viewBox="0 0 {width * _UNITS} {height * _UNITS}"'
-    return Markup(f"<svg {box} {role}>{renderer.body()}</svg>")
+    body = _merged(paths, '<path{} d="{}"/>').replace(" -", "-") + _merged(
+        sorted(texts, key=itemgetter(0)), "<g{}>{}</g>"
+    )
+    return Markup(f"<svg {box} {role}>{body}</svg>")
 
 
-class _Renderer(RendererBase):
-    def __init__(self, width: int, height: int) -> None:
-        super().__init__()
-        self._size = (width, height)
-        self._paths: list[tuple[str, str]] = []
-        self._texts: list[tuple[str, str]] = []
+def _merged(pieces: Iterable[_Piece], element: str) -> str:
+    runs = groupby((piece for piece in pieces if piece.content), key=itemgetter(0))
+    return "".join(element.format(attributes, "".join(piece.content for piece in run)) for attributes, run in runs)
 
-    def body(self) -> str:
-        """Neighbours that share their attributes are merged into one element."""
-        shapes = ((self._paths, '<path{} d="{}"/>'), (sorted(self._texts, key=itemgetter(0)), "<g{}>{}</g>"))
-        return "".join(
-            element.format(attributes, "".join(content for _, content in run))
-            for items, element in shapes
-            for attributes, run in groupby(items, key=itemgetter(0))
+
+def _grid(frame: Frame) -> Iterator[_Piece]:
+    across, up = frame.across, frame.up
+    lines = [([x, x], [up.low, up.high]) for x in across.ticks if not across.named]
+    lines += [([across.low, across.high], [y, y]) for y in up.ticks if not up.named]
+    ends = np.array([[[*line, np.nan] for line in both] for both in lines]).reshape(-1, 2, 3)
+    yield _stroke(frame.pixels(ends[:, 0].ravel(), ends[:, 1].ravel()), GRID_PEN)
+    yield _stroke(frame.pixels([across.low, across.high], [up.low, up.low]), AXIS_PEN)
+
+
+def _axis_texts(frame: Frame) -> Iterator[_Piece]:
+    floor = frame.top + frame.inner_height
+    for share, label in zip(frame.across.share(frame.across.ticks), frame.across.labels, strict=True):
+        yield _text(frame.left + share * frame.inner_width, floor + 11, label, _MIDDLE)
+    for share, label in zip(frame.up.share(frame.up.ticks), frame.up.labels, strict=True):
+        yield _text(frame.left - 5, floor - share * frame.inner_height, label, _END)
+    for number, line in enumerate(frame.across_label):
+        yield _text(frame.across_label_middle, floor + 28 + LINE_HEIGHT * number, line, _MIDDLE)
+    for number, line in enumerate(frame.up_label):
+        yield _text(
+            frame.inner_height / 2 - floor, 8 + LINE_HEIGHT * number, line, _MIDDLE + ' transform="rotate(-90)"'
         )
-
-    def get_canvas_width_height(self) -> tuple[float, float]:
-        return self._size
-
-    def get_text_width_height_descent(self, s: str, prop: FontProperties, ismath: Any) -> tuple[float, float, float]:
-        size = prop.get_size_in_points()
-        return text_width(s) * size / FONT_SIZE, 0.96 * size, 0.2 * size
-
-    def draw_text(
-        self,
-        gc: GraphicsContextBase,
-        x: float,
-        y: float,
-        s: str,
-        prop: FontProperties,
-        angle: float,
-        ismath: Any = False,
-        mtext: Text | None = None,
-    ) -> None:
-        # The reader's font has other widths than ours, so text is anchored where it is aligned.
-        share, anchor = _ANCHORS[mtext.get_horizontalalignment() if mtext and not angle else "center"]
-        reach = share * self.get_text_width_height_descent(s, prop, ismath)[0]
-        if angle:
-            place = f'transform="rotate(-90)" x="{round((reach - y) * _UNITS)}" y="{round(x * _UNITS)}"'
-        else:
-            place = f'x="{round((x + reach) * _UNITS)}" y="{round(y * _UNITS)}"'
-        weight = ' font-weight="bold"' if prop.get_weight() == "bold" else ""
-        self._texts.append((anchor + weight, f"<text {place}>{escape(s, quote=False)}</text>"))
-
-    def draw_path(self, gc: GraphicsContextBase, path: Path, transform: Transform, rgbFace: Any = None) -> None:
-        outline = _outline(self._to_units(transform.transform(path.vertices)), path.codes)
-        if outline:
-            self._paths.append((_paint(gc, rgbFace), "M" + outline[1:]))
-
-    def draw_markers(
-        self,
-        gc: GraphicsContextBase,
-        marker_path: Path,
-        marker_trans: Transform,
-        path: Path,
-        trans: Transform,
-        rgbFace: Any = None,
-    ) -> None:
-        places = self._to_units(trans.transform(path.vertices))
-        places = np.unique(places[np.isfinite(places).all(axis=1)], axis=0).astype(int)
-        if not len(places):
-            return
-        shape = np.rint(marker_trans.transform(marker_path.vertices) * (_UNITS, -_UNITS))
-        if marker_path is Path.unit_circle() and not gc.get_linewidth():
-            # A stroke of no length with round ends is the shortest way to write a disc.
-            paint = f' stroke="{to_hex(rgbFace[:3])}" stroke-width="{np.ptp(shape[:, 0]):g}"{_opacity(gc)}'
-            stamp = "h0"
-        else:
-            # A closed outline leaves the pen where it began.
-            paint, places = _paint(gc, rgbFace), places + shape[0].astype(int)
-            stamp = _outline(shape - shape[0], marker_path.codes).removeprefix("m0 0")
-        moves = "".join(f"m{dx} {dy}{stamp}" for dx, dy in np.diff(places, axis=0, prepend=0).tolist())
-        self._paths.append((paint, "M" + moves[1:].replace(" -", "-")))
-
-    def _to_units(self, points: np.ndarray) -> np.ndarray:
-        return np.rint((points * (1, -1) + (0, self._size[1])) * _UNITS)
+    for number, line in enumerate(reversed(frame.title)):
+        yield _text(frame.title_start, frame.top - 13 - LINE_HEIGHT * number, line, _TITLE)
 
 
-def _outline(points: np.ndarray, codes: Any) -> str:
-    """Relative path commands. A point that is not finite breaks the line."""
-    steps = [Path.LINETO] * len(points) if codes is None else codes.tolist()
-    commands: list[str] = []
-    pending: list[str] = []
-    pen = start = (0.0, 0.0)
-    broken = True
-    for (x, y), code, finite in zip(points.tolist(), steps, np.isfinite(points).all(axis=1).tolist(), strict=True):
-        if code == Path.CLOSEPOLY:
-            commands.append("z")
-            pen = start
-            continue
-        if not finite:
+def _text(x: float, middle: float, text: str, attributes: str) -> _Piece:
+    place = f'x="{round(x * _UNITS)}" y="{round((middle + _HALF_HEIGHT) * _UNITS)}"'
+    return _Piece(attributes, f"<text {place}>{escape(text, quote=False)}</text>")
+
+
+def _stroke(points: np.ndarray, pen: Pen) -> _Piece:
+    return _Piece(_ink(pen) + f' stroke-dasharray="{DASH * _UNITS}"' * pen.dashed, _outline(points))
+
+
+def _ink(pen: Pen) -> str:
+    return f' stroke="{pen.colour}" stroke-width="{pen.width * _UNITS:.2g}"'
+
+
+def _markers(points: np.ndarray, stamp: Stamp) -> _Piece:
+    """Each outline leaves the pen where it began, so that the next needs only the step from there."""
+    paint, start, shape = _shape(stamp)
+    places = sorted({(round(x), round(y)) for x, y in (points * _UNITS).tolist() if not isnan(x + y)})
+    commands, (pen_x, pen_y) = [], (-start[0], -start[1])
+    for x, y in places:
+        commands.append(f"m{x - pen_x} {y - pen_y}{shape}")
+        pen_x, pen_y = x, y
+    return _Piece(paint, "".join(commands).replace("m", "M", 1))
+
+
+@cache
+def _shape(stamp: Stamp) -> tuple[str, tuple[int, int], str]:
+    """A marker's attributes, where its outline starts, and the outline."""
+    colour, marker = stamp.style
+    paint = f' fill="#fff"{_ink(Pen(colour, HOLLOW_EDGE))}' if stamp.hollow else f' fill="{colour}"'
+    opacity = f' opacity="{stamp.opacity}"' * (stamp.opacity < 1)
+    if marker in _CORNERS:
+        corners = _CORNERS[marker] * stamp.size
+        outline = _outline(np.column_stack([corners.real, corners.imag]))
+        start = (round(corners[0].real * _UNITS), round(corners[0].imag * _UNITS))
+        return paint + opacity, start, outline.removeprefix("M{} {}".format(*start)) + "z"
+    if stamp.hollow:
+        radius = round(stamp.size * _UNITS / 2)
+        return paint + opacity, (-radius, 0), "".join(f"a1 1 0 0 0 {side * radius} 0" for side in (2, -2))
+    # A stroke of no length with round ends is the shortest way to write a disc.
+    return _ink(Pen(colour, stamp.size)) + opacity, (0, 0), "h0"
+
+
+def _outline(points: np.ndarray) -> str:
+    """Path commands, relative after the first. A NaN breaks the line."""
+    commands, pen_x, pen_y, broken = [], 0, 0, True
+    for x, y in np.rint(points * _UNITS).tolist():
+        if isnan(x + y):
             broken = True
             continue
-        command, broken = "m" if broken else _COMMANDS[code], False
-        dx, dy = int(x - pen[0]), int(y - pen[1])
-        pending.append(f"{dx} {dy}")
-        if len(pending) < {"q": 2, "c": 3}.get(command, 1):
-            continue
-        if command == "l" and not (dx and dy):
-            commands.append(f"v{dy}" if dy else f"h{dx}")
-        else:
-            commands.append(command + " ".join(pending))
-        pending, pen = [], (x, y)
-        if command == "m":
-            start = pen
-    return "".join(commands).replace(" -", "-")
-
-
-def _paint(gc: GraphicsContextBase, face: Any) -> str:
-    paint = "" if face is None else f' fill="{to_hex(face[:3])}"'
-    if gc.get_linewidth():
-        paint += f' stroke="{to_hex(gc.get_rgb()[:3])}" stroke-width="{gc.get_linewidth() * _UNITS:.2g}"'
-        dashes = gc.get_dashes()[1]
-        if dashes:
-            paint += f' stroke-dasharray="{" ".join(f"{length * _UNITS:.0f}" for length in dashes)}"'
-    return paint + _opacity(gc)
-
-
-def _opacity(gc: GraphicsContextBase) -> str:
-    # A stroke that crosses itself is no darker there, so overlapping points of one layer read as one shape.
-    return f' opacity="{gc.get_alpha():.2g}"' if gc.get_alpha() < 1 else ""
+        dx, dy = int(x - pen_x), int(y - pen_y)
+        commands.append(f"m{dx} {dy}" if broken else f"l{dx} {dy}" if dx and dy else f"v{dy}" if dy else f"h{dx}")
+        pen_x, pen_y, broken = x, y, False
+    return "".join(commands).replace("m", "M", 1)

@@ -4,8 +4,19 @@ import math
 import unicodedata
 from functools import cache
 
-FONT_SIZE = 11
+FONT_SIZE = 12
 LINE_HEIGHT = 14
+
+# Upper limits on the widths of characters in Helvetica and its substitutes. Other ASCII ones are at most 0.58 em.
+_EMS = {
+    "ijl|'": 0.26,
+    " !,./:;I[\\]ft": 0.3,
+    '()-`r{}"*': 0.37,
+    "ABEFKPSTVXYZ&": 0.67,
+    "CDGHNOQRUw": 0.76,
+    "Mm%": 0.87,
+    "W@…": 1.0,
+}
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -60,13 +71,13 @@ def listed(names: list[str]) -> str:
 
 
 def text_width(text: str) -> float:
-    """In pixels, in the figures' font. The fonts that browsers use are a little narrower."""
+    """In pixels, in the figures' font."""
     return sum(map(_advance, text))
 
 
 def shorten(text: str, width: float) -> str:
     """One line, cut in the middle, since names that share a start usually differ at their end."""
-    text = _printable(text)
+    text = printable(text)
     if text_width(text) <= width:
         return text
     keep = min(len(text) // 2, int(width / 6))
@@ -77,7 +88,7 @@ def shorten(text: str, width: float) -> str:
 
 def wrap(text: str, width: float, most: int = 2) -> list[str]:
     """At most `most` lines, broken after a space or the colon of an interaction."""
-    rest, lines = _printable(text), list[str]()
+    rest, lines = printable(text), list[str]()
     while text_width(rest) > width and len(lines) < most - 1:
         fits = next(end for end in range(1, len(rest) + 1) if text_width(rest[:end]) > width) - 1
         end = max(rest.rfind(" ", 0, fits + 1), rest.rfind(":", 0, fits)) + 1 or fits
@@ -86,16 +97,13 @@ def wrap(text: str, width: float, most: int = 2) -> list[str]:
     return [*lines, shorten(rest, width)] if rest else lines
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 @cache
 def _advance(character: str) -> float:
-    from matplotlib.font_manager import findfont, get_font
-
-    if not character.isascii():
-        return FONT_SIZE * (1.0 if unicodedata.east_asian_width(character) in ("W", "F") else 0.7)
-    font = get_font(findfont("DejaVu Sans"))
-    font.set_size(FONT_SIZE, 72)
-    return font.load_char(ord(character) if character.isprintable() else 32).linearHoriAdvance / 65536
+    ems = next((ems for characters, ems in _EMS.items() if character in characters), None)
+    if ems is None:
+        ems = 1.0 if unicodedata.east_asian_width(character) in ("W", "F") else 0.58 if character.isascii() else 0.7
+    return FONT_SIZE * ems

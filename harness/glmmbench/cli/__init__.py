@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from glmmbench.cli import fitting, methods, running
+from glmmbench.cli import fitting, methods, running, studies
 from glmmbench.errors import InputError
 
 app = Typer(
@@ -25,6 +25,9 @@ for command in (
     running.compare,
     fitting.fit,
     running.report,
+    studies.scale,
+    studies.simulate,
+    studies.diff,
     methods.check_method,
 ):
     app.command()(command)

@@ -12,8 +12,9 @@ import tempfile
 import threading
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -55,6 +56,8 @@ class Child:
         self._descendants: set[psutil.Process] = set()
         self._next_family_poll = 0.0
         self._replies: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+        self._items: deque[Any] = deque()
+        self._pauses: list[tuple[float, float]] = []
         threading.Thread(target=self._read_replies, daemon=True).start()
 
     def start(self, function: Callable[..., Iterator[Any]], *arguments: Any) -> None:
@@ -66,16 +69,45 @@ class Child:
 
     def receive(self, seconds: float) -> Any:
         """The next item. After a ChildError the child is of no further use, and must be closed."""
-        deadline = time.monotonic() + seconds
-        while True:
+        since = time.monotonic()
+        while not self.has_item(since, seconds, _MEMORY_POLL_SECONDS):
+            pass
+        return self._items.popleft()
+
+    def has_item(self, since: float, seconds: float, wait: float) -> bool:
+        """Whether `receive` would return at once. Raises once the child has run for `seconds` after `since`."""
+        if not self._items:
             try:
-                kind, content = self._replies.get(timeout=_MEMORY_POLL_SECONDS)
+                kind, content = self._replies.get(timeout=wait)
             except Empty:
-                self._check_limits(deadline, seconds)
-                continue
-            if kind == "item":
-                return content
-            raise ChildError(content or self._how_it_ended())
+                self._check_limits(since, seconds)
+                return False
+            if kind != "item":
+                raise ChildError(content or self._how_it_ended())
+            self._items.append(content)
+        return True
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Keep the child and its descendants off the cores."""
+        start, family = time.monotonic(), [self._process]
+        try:
+            with suppress(psutil.Error):
+                self._process.suspend()
+                family += self._process.children(recursive=True)
+            for process in family[1:]:
+                with suppress(psutil.Error):
+                    process.suspend()
+            yield
+        finally:
+            for process in family:
+                with suppress(psutil.Error):
+                    process.resume()
+            self._pauses.append((start, time.monotonic()))
+
+    def running_seconds(self, start: float, end: float) -> float:
+        """The time between two readings of `time.monotonic`, a clock that all processes share, less any pauses."""
+        return end - start - sum(max(min(end, last) - max(start, first), 0) for first, last in self._pauses)
 
     def kill(self) -> None:
         """End the process, from any thread. `close` must still be called."""
@@ -109,7 +141,7 @@ class Child:
             except Exception as error:
                 self._replies.put(("error", f"Its answer could not be read: {describe(error)}"))
 
-    def _check_limits(self, deadline: float, seconds: float) -> None:
+    def _check_limits(self, since: float, seconds: float) -> None:
         now = time.monotonic()
         if now >= self._next_family_poll:
             self._next_family_poll = now + _FAMILY_POLL_SECONDS
@@ -123,7 +155,7 @@ class Child:
         # A forked descendant can hold the pipe open after the child has died.
         if self._popen.poll() is not None and self._replies.empty():
             raise ChildError(self._how_it_ended())
-        if now > deadline:
+        if self.running_seconds(since, now) > seconds:
             raise ChildTimeoutError(f"It passed the time limit of {seconds:g} s (--timeout).")
 
     def _how_it_ended(self) -> str:

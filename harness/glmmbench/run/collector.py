@@ -1,9 +1,8 @@
 """Carry out a plan: every (model, method) pair ends as a record on disk, and then the records are judged."""
 
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,12 @@ from glmmbench.contract import Fit
 from glmmbench.run.child import describe
 from glmmbench.run.describe import describe_case, describe_method, without_folders
 from glmmbench.run.judging import judge_cases
+from glmmbench.run.lanes import measure_pairs, pair_name
 from glmmbench.run.machine import describe_machine, package_versions
 from glmmbench.run.plan import Plan
-from glmmbench.run.progress import Bar, progress_bar, say, saying_if_stopped
-from glmmbench.run.records import DECLINED, Record, RunInfo, RunSettings, record_of
+from glmmbench.run.progress import progress_bar, say, saying_if_stopped
+from glmmbench.run.records import DECLINED, Pair, Record, RunInfo, RunSettings, record_of
 from glmmbench.run.resume import Earlier, carry_over, record_keys
-from glmmbench.run.worker import Worker
 from glmmbench.run.writer import RunWriter
 
 
@@ -45,9 +44,7 @@ def collect(plan: Plan, info: RunInfo, folder: Path, check_best: bool = False) -
         writer.save_info()
 
 
-def _fit_the_rest(
-    plan: Plan, info: RunInfo, folder: Path, keys: dict[tuple[str, str, str], str], earlier: Earlier
-) -> RunWriter:
+def _fit_the_rest(plan: Plan, info: RunInfo, folder: Path, keys: dict[Pair, str], earlier: Earlier) -> RunWriter:
     done = {record.pair for record in earlier.records}
     given = {pair[:2] for pair in (*done, *plan.pairs)}
     for case in info.cases.values():
@@ -56,29 +53,20 @@ def _fit_the_rest(
             say(f"The case {case.name} is unavailable. {case.unavailable}")
     writer = RunWriter(folder, info, *earlier)
     pending = [pair for pair in plan.pairs if pair not in done]
-    with writer.tables_at_end(), progress_bar(len(pending)) as bar:
-        for method, pairs in groupby(pending, key=lambda pair: pair[2]):
-            with Worker(plan.entrants[method].spec, info.settings) as worker:
-                for pair in pairs:
-                    record, fit = _measure(worker, plan, info, pair, bar)
-                    record.key = keys[pair]
-                    writer.add(record, fit)
-                    bar.advance(summary="" if record.status in DECLINED else f"{_name(pair)}: {record.status}")
+    fittable = [pair for pair in pending if not info.cases[pair[0]].unavailable]
+    with writer.tables_at_end(), progress_bar(len(fittable)) as bar:
+        for case, model, method in pending:
+            if reason := info.cases[case].unavailable:
+                writer.add(Record(case=case, model=model, method=method, status="unavailable", notes=[reason]))
+        with closing(measure_pairs(plan, fittable, info.settings, bar.show)) as outcomes:
+            for pair, (fit, timings) in outcomes:
+                fit, criteria = _with_criteria(fit)
+                fit = replace(fit, notes=tuple(map(without_folders, fit.notes)))
+                if isinstance(versions := fit.details.get("versions"), dict):
+                    info.packages |= {name: str(version) for name, version in versions.items()}
+                writer.add(record_of(fit, *pair, criteria=criteria, timings=timings, key=keys[pair]), fit)
+                bar.advance(summary="" if fit.status in DECLINED else f"{pair_name(pair)}: {fit.status}")
     return writer
-
-
-def _measure(
-    worker: Worker, plan: Plan, info: RunInfo, pair: tuple[str, str, str], bar: Bar
-) -> tuple[Record, Fit | None]:
-    case, model, method = pair
-    if reason := info.cases[case].unavailable:
-        return Record(case=case, model=model, method=method, status="unavailable", notes=[reason]), None
-    outcome = worker.measure(plan.cases[case].models[model], partial(_show, bar, _name(pair)))
-    fit, criteria = _with_criteria(outcome.fit)
-    fit = replace(fit, notes=tuple(map(without_folders, fit.notes)))
-    if isinstance(versions := fit.details.get("versions"), dict):
-        info.packages |= {name: str(version) for name, version in versions.items()}
-    return record_of(fit, *pair, criteria=criteria, timings=outcome.timings), fit
 
 
 def _with_criteria(fit: Fit) -> tuple[Fit, dict[str, Any]]:
@@ -90,14 +78,6 @@ def _with_criteria(fit: Fit) -> tuple[Fit, dict[str, Any]]:
         return fit, information_criteria(fit)
     except Exception as error:
         return replace(fit, notes=(*fit.notes, f"DIC, WAIC and LOO could not be computed. {describe(error)}")), {}
-
-
-def _show(bar: Bar, name: str, stage: str) -> None:
-    bar.show(f"{name}: {stage}")
-
-
-def _name(pair: tuple[str, str, str]) -> str:
-    return f"{pair[0]}/{pair[1]} by {pair[2]}"
 
 
 def _now() -> str:

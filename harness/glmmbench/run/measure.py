@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import psutil
 from threadpoolctl import threadpool_limits
@@ -26,7 +26,8 @@ _PROGRAMMER_WARNINGS = (DeprecationWarning, PendingDeprecationWarning, FutureWar
 
 
 class SetUp(NamedTuple):
-    seconds: float
+    spans: list[tuple[float, float]]
+    """When it ran, by `time.monotonic`, with the imports that earlier set-ups did for it."""
     resident_mb: float
 
 
@@ -41,7 +42,7 @@ class Timed(NamedTuple):
 class _Session:
     """What a worker keeps between its parent's requests."""
 
-    import_seconds = 0.0
+    import_spans: ClassVar[list[tuple[float, float]]] = []
     method: Method
     pickled_model: bytes
 
@@ -51,22 +52,21 @@ def set_up(spec: MethodSpec, pickled_model: bytes, threads: int) -> Iterator[Set
     model = pickle.loads(pickled_model)
     _Session.pickled_model = pickled_model
     yield None
-    earlier_imports = _Session.import_seconds
-    started = time.perf_counter()
+    earlier_imports, started = list(_Session.import_spans), time.monotonic()
     with _timing_imports():
         method = _Session.method = load_method(spec)
         if refusal := declined(method, model):
             yield replace(refusal, model=None)  # type: ignore[arg-type]
             return
         method.prepare(model)
-    seconds = time.perf_counter() - started + earlier_imports
+    spans = [*earlier_imports, (started, time.monotonic())]
     threadpool_limits(threads)
     # Frozen objects are not walked again, so no fit pays for a collection over the libraries' own.
     gc.unfreeze()
     gc.collect()
     gc.freeze()
     _reset_peak()
-    yield SetUp(seconds, psutil.Process().memory_info().rss / MEGABYTE)
+    yield SetUp(spans, psutil.Process().memory_info().rss / MEGABYTE)
 
 
 def fit_once(settings: Settings, is_first: bool) -> Iterator[Timed]:
@@ -94,19 +94,19 @@ def _concerns_the_fit(warning: warnings.WarningMessage) -> bool:
 
 @contextmanager
 def _timing_imports() -> Iterator[None]:
-    """Add up the time spent importing, which a worker pays once and each of its later records would have paid too."""
+    """Note the time spent importing, which a worker pays once and each of its later records would have paid too."""
     plain_import, depth = builtins.__import__, 0
 
     def timed_import(*arguments: Any, **keywords: Any) -> Any:
         nonlocal depth
         depth += 1
-        started, modules = time.perf_counter(), len(sys.modules)
+        started, modules = time.monotonic(), len(sys.modules)
         try:
             return plain_import(*arguments, **keywords)
         finally:
             depth -= 1
             if depth == 0 and len(sys.modules) > modules:
-                _Session.import_seconds += time.perf_counter() - started
+                _Session.import_spans.append((started, time.monotonic()))
 
     builtins.__import__ = timed_import
     try:

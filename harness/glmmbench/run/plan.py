@@ -19,6 +19,7 @@ from glmmbench.run.discovery import (
     split_spec,
 )
 from glmmbench.run.progress import say
+from glmmbench.run.records import Pair
 
 Breadth: TypeAlias = Literal["usual", "full", "compare"]
 """Without methods named: as the case says; every method on every model; or the defaults of `compare`."""
@@ -36,8 +37,10 @@ class Plan:
     cases: dict[str, Case]
     entrants: dict[str, Entrant]
     """By the name that each races under."""
-    pairs: list[tuple[str, str, str]]
+    pairs: list[Pair]
     """(case, model, method), method by method, so that one worker serves each."""
+    keeps_order: bool
+    """The user chose the methods, and so the order in which their fits are saved."""
 
 
 def make_plan(
@@ -49,7 +52,7 @@ def make_plan(
     for name in models:
         if name not in known_models:
             raise unknown_name("model", name, known_models)
-    entrants = _entrants(methods) if methods else _installed()
+    entrants = entrants_of(methods) if methods else _installed()
     if not methods and breadth == "compare":
         entrants = {name: entrant for name, entrant in entrants.items() if _compared_by_default(name, entrant.method)}
     everyone = list(entrants)
@@ -73,6 +76,7 @@ def make_plan(
         {name: case for name, case in by_name.items() if any(pair[0] == name for pair in wanted)},
         {name: entrants[name] for name in order},
         sorted(wanted, key=lambda pair: order.index(pair[2])),
+        bool(methods),
     )
 
 
@@ -94,7 +98,7 @@ def _by_name(cases: Sequence[Case]) -> dict[str, Case]:
     return by_name
 
 
-def _entrants(specs: Iterable[MethodSpec]) -> dict[str, Entrant]:
+def entrants_of(specs: Iterable[MethodSpec]) -> dict[str, Entrant]:
     entrants: dict[str, Entrant] = {}
     for given in specs:
         name, spec = method_label(given), absolute_spec(given)
@@ -109,7 +113,7 @@ def _installed() -> dict[str, Entrant]:
     entrants = {}
     for name in method_names():
         try:
-            entrants |= _entrants([name])
+            entrants |= entrants_of([name])
         except InputError as error:
             if name in builtin_names():
                 raise
@@ -126,4 +130,4 @@ def _named_by_case(case: Case, specs: Sequence[str]) -> dict[str, Entrant]:
         # Running somebody's case must not run their code.
         if is_file(split_spec(spec)[0]):
             raise InputError(f"The case '{case.name}' names the file '{spec}' as a method. Give files with -m instead.")
-    return _entrants(specs)
+    return entrants_of(specs)

@@ -1,12 +1,13 @@
 """Untimed tasks on all cores, in processes that can be killed."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from queue import Empty, SimpleQueue
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from glmmbench.run.child import Child, ChildError, describe
+from glmmbench.run.child import Child, ChildError
+
+_WAIT_SECONDS = 0.02
 
 
 class Task(NamedTuple):
@@ -14,63 +15,36 @@ class Task(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-def in_children(tasks: Sequence[Task], lanes: int, seconds: float, memory_mb: float) -> Iterator[tuple[int, Any]]:
+def in_children(
+    tasks: Sequence[Task], lanes: int, seconds: float, memory_mb: float
+) -> Generator[tuple[int, Any], None, None]:
     """Each task's index with its result or its ChildError, as they finish. Closing the iterator ends the processes."""
-    waiting: SimpleQueue[int] = SimpleQueue()
-    for index in range(len(tasks)):
-        waiting.put(index)
-    finished: SimpleQueue[tuple[int, Any]] = SimpleQueue()
-    children: set[Child] = set()
-    starting, stopped = threading.Lock(), threading.Event()
-
-    def new_child() -> Child:
-        with starting:
-            if stopped.is_set():
-                raise ChildError("It was interrupted.")
-            children.add(child := Child(1, memory_mb))
-            return child
-
-    def retire(child: Child | None) -> None:
-        if child is not None:
-            with starting:
-                children.remove(child)
-            child.close()
-
-    def lane() -> None:
-        child = None
-        with suppress(Empty):
-            while not stopped.is_set():
-                index = waiting.get_nowait()
-                try:
-                    child = child or new_child()
-                    child.start(_call, *tasks[index])
-                    finished.put((index, child.receive(seconds)))
-                except Exception as error:
-                    finished.put((index, error if isinstance(error, ChildError) else ChildError(describe(error))))
-                    retire(child)
-                    child = None
-        retire(child)
-
-    threads = [threading.Thread(target=lane, daemon=True) for _ in range(min(lanes, len(tasks)))]
+    waiting = deque(enumerate(tasks))
+    idle: list[Child] = []
+    busy: dict[Child, tuple[int, float]] = {}
     try:
-        for thread in threads:
-            thread.start()
-        for _ in tasks:
-            yield _next(finished)
+        while waiting or busy:
+            while len(idle) < min(len(waiting), lanes - len(busy)):
+                idle.append(Child(1, memory_mb))
+            while waiting and idle:
+                index, task = waiting.popleft()
+                busy[child := idle.pop()] = index, time.monotonic()
+                child.start(_call, *task)
+            for child, (index, since) in list(busy.items()):
+                try:
+                    if not child.has_item(since, seconds, _WAIT_SECONDS / len(busy)):
+                        continue
+                    result = child.receive(seconds)
+                    idle.append(child)
+                except ChildError as error:
+                    result = error
+                    child.close()
+                del busy[child]
+                yield index, result
     finally:
-        with starting:
-            stopped.set()
-            for child in children:
-                child.kill()
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join()
+        for child in (*idle, *busy):
+            child.close()
 
 
 def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
     yield function(*arguments)
-
-
-def _next(finished: "SimpleQueue[tuple[int, Any]]") -> tuple[int, Any]:
-    while True:
-        with suppress(Empty):  # a wait without end cannot be interrupted on Windows
-            return finished.get(timeout=0.5)

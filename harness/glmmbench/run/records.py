@@ -2,7 +2,7 @@
 
 import math
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from glmmbench.contract import Fit
 
 FORMAT_VERSION = 1
+
+Pair: TypeAlias = tuple[str, str, str]
+"""A model and a method, by name: (case, model, method)."""
 
 ANSWERED: tuple[Status, ...] = ("ok", "boundary", "not_converged")
 """The statuses of a fit that came back with numbers."""
@@ -74,7 +77,7 @@ class Record(BaseModel):
     """A hash of the model's numbers, the method and the settings. `--resume` refits a record whose key has changed."""
 
     @property
-    def pair(self) -> tuple[str, str, str]:
+    def pair(self) -> Pair:
         return self.case, self.model, self.method
 
     @property

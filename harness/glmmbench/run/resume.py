@@ -9,7 +9,7 @@ from glmmbench.run.discovery import source_digest
 from glmmbench.run.machine import package_versions
 from glmmbench.run.plan import Plan
 from glmmbench.run.progress import say
-from glmmbench.run.records import DECLINED, Record, RunInfo, StoredExhibit, StoredVerdict
+from glmmbench.run.records import DECLINED, Pair, Record, RunInfo, StoredExhibit, StoredVerdict
 from glmmbench.run.store import DamagedRunError, array_paths, in_run_order, read_info, read_lines
 
 
@@ -19,7 +19,7 @@ class Earlier(NamedTuple):
     exhibits: list[StoredExhibit]
 
 
-def record_keys(plan: Plan, info: RunInfo) -> dict[tuple[str, str, str], str]:
+def record_keys(plan: Plan, info: RunInfo) -> dict[Pair, str]:
     """For each planned fit, a hash of all that it depends on: the model's numbers, the method and the settings."""
     methods = {
         name: (name, source_digest(method), package_versions(method.packages), info.settings)
@@ -35,7 +35,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def carry_over(folder: Path, info: RunInfo, keys: dict[tuple[str, str, str], str]) -> Earlier:
+def carry_over(folder: Path, info: RunInfo, keys: dict[Pair, str]) -> Earlier:
     """The lines in `folder` that need not be made again. `info` gains what describes them."""
     stored = read_lines(folder / "fits.jsonl", Record)
     if not stored:

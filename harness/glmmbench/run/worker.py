@@ -1,8 +1,8 @@
 """One method's worker: a process that can be killed, and that fits one model after another."""
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -12,7 +12,7 @@ from glmmbench.contract import Fit, Settings
 from glmmbench.run.answers import declined, diagnosed, with_note
 from glmmbench.run.child import Child, ChildError, ChildTimeoutError, describe
 from glmmbench.run.discovery import MethodSpec, absolute_spec, is_builtin, load_method
-from glmmbench.run.measure import Timed, fit_once, set_up
+from glmmbench.run.measure import SetUp, Timed, fit_once, set_up
 from glmmbench.run.records import ANSWERED, RunSettings, Timings
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _MAX_LEFTOVER_SHARE = 0.5
 
 class Outcome(NamedTuple):
     fit: Fit
-    """A sampler's fit comes diagnosed. A crash or a timeout is a status, with its reason as the first note."""
+    """A crash or a timeout is a status, with its reason as the first note."""
     timings: Timings
 
 
@@ -42,6 +42,7 @@ class Worker:
         self._is_builtin = is_builtin(spec)
         self._child: Child | None = None
         self._fresh_mb: float | None = None
+        self._ready: SetUp | Fit | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -54,39 +55,65 @@ class Worker:
         if child is not None:
             child.close()
 
-    def measure(self, model: "Model", on_stage: Callable[[str], None] = lambda stage: None) -> Outcome:
+    def measure(self, model: "Model") -> Outcome:
+        """Set up, fit, repeat and diagnose. `begin`, `is_ready` and `finish` do the same in steps."""
+        self.begin(model)
+        while not self.is_ready():
+            pass
+        return with_diagnosis(self.finish())
+
+    def begin(self, model: "Model") -> None:
+        """Start the set-up, and return without waiting for it."""
+        self._model, self._ready, self._since = model, None, time.monotonic()
         # Only our own adapters are trusted to answer in this process, which saves starting a worker to hear "no".
         with suppress(Exception):  # it will be raised again in the worker, where it becomes a record
-            if self._is_builtin and (refusal := declined(load_method(self._spec), model)):
-                return Outcome(refusal, Timings())
-        timings = Timings()
-        try:
-            fit = replace(self._fit(model, timings, on_stage), model=model)
-        except ChildError as error:
-            self.close()
-            stage = "The set-up" if timings.setup is None else "The fit"
-            timed_out = isinstance(error, ChildTimeoutError)
-            note = f"{stage} {'was stopped' if timed_out else 'failed'}. {error}"
-            return Outcome(Fit(model, status="timeout" if timed_out else "failed", notes=(note,)), timings)
-        if fit.draws is not None:
-            on_stage("diagnosing")
-            fit = _diagnose(fit, timings)
-        return Outcome(fit, timings)
+            self._ready = declined(load_method(self._spec), model) if self._is_builtin else None
+        if self._ready is None:
+            self._limit = _START_SECONDS
+            self._child = self._child or Child(self._settings.threads, self._settings.memory_mb)
+            self._child.start(set_up, self._spec, cloudpickle.dumps(model), self._settings.threads)
 
-    def _fit(self, model: "Model", timings: Timings, on_stage: Callable[[str], None]) -> Fit:
-        run = self._settings
-        on_stage("setting up")
-        child = self._child = self._child or Child(run.threads, run.memory_mb)
-        child.start(set_up, self._spec, cloudpickle.dumps(model), run.threads)
-        child.receive(_START_SECONDS)
-        ready = child.receive(max(run.timeout, _BUILTIN_SETUP_SECONDS if self._is_builtin else _OTHER_SETUP_SECONDS))
-        if isinstance(ready, Fit):
-            return ready
-        timings.setup = ready.seconds
+    def is_ready(self, wait: float = 0.02) -> bool:
+        """Whether the set-up has ended, well or badly."""
+        try:
+            while self._ready is None and self._child and self._child.has_item(self._since, self._limit, wait):
+                self._ready, self._since = self._child.receive(self._limit), time.monotonic()
+                least = _BUILTIN_SETUP_SECONDS if self._is_builtin else _OTHER_SETUP_SECONDS
+                self._limit = max(self._settings.timeout, least)
+        except ChildError as error:
+            self._ready = self._stopped("The set-up", error)
+        return self._ready is not None
+
+    def _paused(self) -> AbstractContextManager[None]:
+        return self._child.paused() if self._child else nullcontext()
+
+    def finish(self, others: Iterable["Worker"] = ()) -> Outcome:
+        """Fit and repeat, with `others` paused. A sampler's fit is not yet diagnosed."""
+        timings, fit = Timings(), self._ready
+        if isinstance(fit, SetUp):
+            try:
+                with ExitStack() as pauses:
+                    for other in others:
+                        pauses.enter_context(other._paused())
+                    fit = self._fit(fit, timings)
+            except ChildError as error:
+                fit = self._stopped("The fit", error)
+        assert isinstance(fit, Fit)
+        return Outcome(replace(fit, model=self._model), timings)
+
+    def _stopped(self, stage: str, error: ChildError) -> Fit:
+        self.close()
+        if isinstance(error, ChildTimeoutError):
+            return Fit(self._model, status="timeout", notes=(f"{stage} was stopped. {error}",))
+        return Fit(self._model, status="failed", notes=(f"{stage} failed. {error}",))
+
+    def _fit(self, ready: SetUp, timings: Timings) -> Fit:
+        child = self._child
+        assert child is not None
+        timings.setup = sum(child.running_seconds(*span) for span in ready.spans)
         before_mb = child.peak_mb = child.resident_mb()
         self._fresh_mb = self._fresh_mb or before_mb
 
-        on_stage("fitting")
         started = time.perf_counter()
         first = self._timed_fit(child, is_first=True)
         assert first.fit is not None
@@ -127,14 +154,15 @@ class Worker:
                 timings.cpu = sum(cpu_times) / len(cpu_times)
 
 
-def _diagnose(fit: Fit, timings: Timings) -> Fit:
+def with_diagnosis(outcome: Outcome) -> Outcome:
+    """A sampler's outcome with its summary, its status from the chains, and its ESS per second."""
+    fit, timings = outcome
     try:
         fit = diagnosed(fit)
     except Exception as error:
-        return replace(
-            fit, status="failed", notes=(f"The draws could not be summarised. {describe(error)}", *fit.notes)
-        )
+        notes = (f"The draws could not be summarised. {describe(error)}", *fit.notes)
+        return Outcome(replace(fit, status="failed", notes=notes), timings)
     sizes = [row["ess"] for row in fit.posterior[: len(fit.model.parameters)] if (row.get("ess") or 0) > 0]
     if sizes and timings.seconds:
         timings.ess_per_second = min(sizes) / timings.seconds
-    return fit
+    return Outcome(fit, timings)

@@ -1,0 +1,52 @@
+"""Measure a plan's fits one at a time, while a second worker is already setting up.
+
+Importing and compiling use one core, and on a fresh install take longer than all the fits. So one lane works from the
+front of the plan and another from its back, where the methods share no code to compile. A timed fit pauses the other.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+
+from glmmbench.run.plan import Plan
+from glmmbench.run.records import Pair, RunSettings
+from glmmbench.run.worker import Outcome, Worker, with_diagnosis
+
+
+def pair_name(pair: Pair) -> str:
+    return f"{pair[0]}/{pair[1]} by {pair[2]}"
+
+
+def measure_pairs(
+    plan: Plan, pairs: Sequence[Pair], settings: RunSettings, show: Callable[[str], None]
+) -> Generator[tuple[Pair, Outcome], None, None]:
+    """Each pair with its outcome, as they finish. Closing the iterator ends the workers."""
+    waiting = deque(pairs)
+    ends = [waiting.popleft] if plan.keeps_order or settings.threads == 1 else [waiting.popleft, waiting.pop]
+    lanes: dict[int, tuple[Pair, Worker]] = {}
+
+    def take_next(lane: int) -> None:
+        pair = ends[lane]() if waiting else None
+        if lane in lanes and (pair is None or pair[2] != lanes[lane][0][2]):
+            lanes.pop(lane)[1].close()
+        if pair is not None:
+            case, model, method = pair
+            worker = lanes[lane][1] if lane in lanes else Worker(plan.entrants[method].spec, settings)
+            lanes[lane] = pair, worker
+            worker.begin(plan.cases[case].models[model])
+
+    try:
+        for lane in range(len(ends)):
+            take_next(lane)
+        while lanes:
+            for lane in list(lanes):
+                # A lane goes on for as long as it is ready: a row of refusals need not wait for the other each time.
+                while lane in lanes and (worker := lanes[lane][1]).is_ready():
+                    pair = lanes[lane][0]
+                    show(f"fitting {pair_name(pair)}")
+                    outcome = worker.finish(other for _, other in lanes.values() if other is not worker)
+                    yield pair, with_diagnosis(outcome)
+                    take_next(lane)
+            show(f"setting up {' and '.join(pair_name(pair) for pair, _ in lanes.values())}")
+    finally:
+        for _, worker in lanes.values():
+            worker.close()

@@ -1,0 +1,161 @@
+"""Records are saved as they come, and `resume` does only what is missing or stale. Workers are replaced by calls."""
+
+import errno
+import json
+import time
+
+import pytest
+from commands import COUNTS, PROBE, probe, write_case
+
+from glmmbench import InputError, api
+from glmmbench.contract import Settings
+from glmmbench.model.case import load_case
+from glmmbench.run import collector, judging, writer
+from glmmbench.run.child import ChildError
+from glmmbench.run.folders import run_folder
+from glmmbench.run.in_process import fit_here
+from glmmbench.run.plan import make_plan
+from glmmbench.run.pool import Task, in_children
+from glmmbench.run.records import RunSettings, Timings
+from glmmbench.run.store import StoredRun
+from glmmbench.run.worker import Outcome
+
+
+class Bench:
+    def __init__(self, folder, monkeypatch):
+        self.out, self.case = folder, write_case(folder / "counts")
+        self.folder = folder / "results" / "trial"
+        self.fitted, self.judged = [], []
+        monkeypatch.setattr(collector, "measure_pairs", self.measure)
+        monkeypatch.setattr(judging, "in_children", self.judge)
+
+    def measure(self, plan, pairs, settings, show):
+        for case, model, method in pairs:
+            self.fitted.append((model, method))
+            fit = fit_here(plan.cases[case].models[model], plan.entrants[method].spec, Settings(settings.seed))
+            yield (case, model, method), Outcome(fit, Timings(first=1.0))
+
+    def judge(self, tasks, *limits):
+        for index, (function, arguments) in enumerate(tasks):
+            self.judged.append(function.__name__)
+            if function is judging._verdicts:
+                yield index, function(arguments[0], None, *arguments[2:])
+            else:
+                yield index, ([judging.StoredExhibit(case="counts", key="k", section="data", title="T")], [])
+
+    def run(self, methods=(probe(),), resume=True, case=None, **settings):
+        self.fitted, self.judged = [], []
+        plan = make_plan([load_case(case or self.case)], methods)
+        return api.carry_out(plan, RunSettings(**settings), self.out, "counts", "trial", resume, "the command").stored
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    return Bench(tmp_path, monkeypatch)
+
+
+def test_resuming_a_finished_run_does_nothing(bench):
+    first = bench.run()
+    assert len(bench.fitted) == 2 and len(bench.judged) == 3
+    again = bench.run()
+    assert bench.fitted == bench.judged == []
+    assert (again.records, again.verdicts, again.exhibits) == (first.records, first.verdicts, first.exhibits)
+
+
+def test_changed_data_formulas_settings_and_code_are_refitted(bench, tmp_path):
+    method = tmp_path / "mine.py"
+    method.write_bytes(PROBE.read_bytes())
+    bench.run([str(method)])
+    (bench.case / "counts.csv").write_text(COUNTS.replace(",b\n", ",c\n", 1))
+    bench.run([str(method)])
+    assert bench.fitted == [("groups", "mine")] and bench.judged
+    bench.run([str(method)], seed=2)
+    assert len(bench.fitted) == 2
+    method.write_text(method.read_text() + "\n# edited\n")
+    run = bench.run([str(method)], seed=2)
+    assert len(bench.fitted) == len(run.records) == len((bench.folder / "fits.jsonl").read_text().splitlines()) == 2
+
+
+def test_a_method_can_be_added_to_a_run(bench):
+    bench.run()
+    run = bench.run([probe(rows=1)])
+    assert {method for _, method in bench.fitted} == {"probe:rows=1"}
+    assert list(run.methods) == ["probe", "probe:rows=1"]
+    assert len(run.records) == len(run.verdicts) == 4
+
+
+def test_resume_never_replaces_the_fits_of_another_case(bench, tmp_path):
+    before = bench.run().records
+    with pytest.raises(InputError, match="holds fits of counts"):
+        bench.run(case=write_case(tmp_path / "other"))
+    assert StoredRun(bench.folder).records == before
+
+
+@pytest.mark.parametrize("name", ["fits.jsonl", "verdicts.jsonl", "exhibits.jsonl", "run.json"])
+def test_a_damaged_file_is_named_and_resume_mends_it(bench, name):
+    whole = bench.run()
+    path = bench.folder / name
+    path.write_bytes(path.read_bytes()[:-20])
+    if name == "run.json":
+        with pytest.raises(InputError, match=r"run\.json is damaged"):
+            StoredRun(bench.folder)
+    else:
+        assert f"of {name} is damaged" in StoredRun(bench.folder).problems[0]
+    mended = bench.run()
+    assert len(bench.fitted) == (name == "fits.jsonl")
+    assert not mended.problems
+    assert (mended.records, mended.verdicts, mended.exhibits) == (whole.records, whole.verdicts, whole.exhibits)
+
+
+def test_a_full_disk_keeps_the_finished_records(bench, monkeypatch):
+    append_line = writer.append_line
+
+    def fill_up(path, line):
+        if path.stat().st_size:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        append_line(path, line)
+
+    with monkeypatch.context() as patches, pytest.raises(OSError) as raised:
+        patches.setattr(writer, "append_line", fill_up)
+        bench.run()
+    assert "--resume" in raised.value.__notes__[0]
+    stopped = StoredRun(bench.folder)
+    assert len(stopped.records) == 1 and stopped.info.finished is None
+    assert len(bench.run().records) == 2 and len(bench.fitted) == 1
+
+
+def test_a_failure_in_judging_costs_no_fit_and_is_tried_again(bench, monkeypatch):
+    with monkeypatch.context() as patches:
+        failures = lambda tasks, *limits: ((index, ChildError("It hung.")) for index in range(len(tasks)))  # noqa: E731
+        patches.setattr(judging, "in_children", failures)
+        run = bench.run()
+    assert [record.status for record in run.records] == ["ok", "ok"]
+    assert "The verdicts on slope could not be made. It hung." in run.cases["counts"].problems
+    run = bench.run()
+    assert not bench.fitted and len(run.verdicts) == 2 and not run.cases["counts"].problems
+
+
+def test_a_task_that_hangs_or_raises_does_not_stop_the_others():
+    tasks = [Task(time.sleep, (600,)), Task(json.loads, ("{",)), Task(abs, (-3,))]
+    results = dict(in_children(tasks, lanes=2, seconds=5, memory_mb=1024))
+    assert "time limit" in str(results[0]) and "JSONDecodeError" in str(results[1]) and results[2] == 3
+
+
+def test_a_case_without_its_data_is_recorded_as_unavailable(bench):
+    source = f'[download]\nurl = "http://127.0.0.1:1/counts.csv"\nsha256 = "{"0" * 64}"\n'
+    (bench.case / "case.toml").write_text((bench.case / "case.toml").read_text() + source)
+    with pytest.MonkeyPatch.context() as patches:
+        patches.setenv("GLMMBENCH_DATA", str(bench.case))  # a copy with the wrong hash, so nothing is fetched
+        run = bench.run()
+    assert [record.status for record in run.records] == ["unavailable"] * 2
+    assert run.cases["counts"].unavailable.startswith("counts.csv is damaged")
+
+
+def test_a_run_never_overwrites_or_joins_another(tmp_path):
+    with run_folder(tmp_path, "owls") as first, run_folder(tmp_path, "owls") as second:
+        assert first != second
+        for name, resume, message in ((first.name, False, "exists"), (None, True, "still going"), ("../x", False, "")):
+            with pytest.raises(InputError, match=message or "cannot name"), run_folder(tmp_path, "owls", name, resume):
+                pass
+    with run_folder(tmp_path, "owls", resume=True) as latest:
+        assert latest == second

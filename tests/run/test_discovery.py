@@ -1,0 +1,82 @@
+import shutil
+
+import pytest
+from commands import PROBE, probe
+
+from glmmbench import InputError
+from glmmbench.run import discovery
+from glmmbench.run.discovery import load_method, method_label, method_names, split_spec
+from glmmbench.run.plan import make_plan
+
+
+@pytest.mark.parametrize(
+    ("spec", "parts"),
+    [
+        ("em", ("em", {})),
+        ("mcmc:chains=2, ess=400", ("mcmc", {"chains": "2", "ess": "400"})),
+        (r"C:\my work\fast.py:steps=3", (r"C:\my work\fast.py", {"steps": "3"})),
+    ],
+)
+def test_options_follow_a_colon(spec, parts):
+    assert split_spec(spec) == parts
+
+
+def test_options_are_typed_and_part_of_the_name():
+    method = load_method(probe(rows="12", does="exit"))
+    assert (method.rows, method.does) == (12, "exit")
+    assert method_label(probe(rows="12", does="exit")) == "probe:does=exit,rows=12"
+    assert method_label(method) == "Probe:does=exit,rows=12"
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("lapalce", "Did you mean 'laplace'"),
+        ("mcmc:chain=2", "Did you mean 'chains'"),
+        ("mcmc:chains=two", "valid integer"),
+        ("mcmc:chains=0", "from 1 to"),
+        ("glum:alpha=1", "takes no options"),
+        ("nowhere.py", "There is no method file"),
+    ],
+)
+def test_a_bad_method_is_named(spec, message):
+    with pytest.raises(InputError, match=message):
+        load_method(spec)
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("def (", "SyntaxError"),
+        ("raise SystemExit(1)", "SystemExit"),
+        ("x = 1", "it defines 0"),
+        ("import glmmbench\nclass M(glmmbench.Method):\n def fit(self, model, settings): ...", "must set `aim`"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, code, message):
+    (tmp_path / "mine.py").write_text(code)
+    with pytest.raises(InputError, match=message):
+        load_method(str(tmp_path / "mine.py"))
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    shutil.copy(PROBE, tmp_path / "their_package.py")
+    (metadata := tmp_path / "theirs-1.0.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: theirs\nVersion: 1.0\n")
+    points = "[glmmbench.methods]\ntheirs = their_package:Probe\nrotten = no_such_module:Method\n"
+    (metadata / "entry_points.txt").write_text(points)
+    monkeypatch.syspath_prepend(tmp_path)
+    discovery._entry_points.cache_clear()
+    yield
+    discovery._entry_points.cache_clear()
+
+
+def test_an_entry_point_joins_the_race_and_a_broken_one_spoils_nothing(installed, capsys):
+    from glmmbench.model.case import load_case
+
+    assert {"theirs", "rotten"} <= set(method_names())
+    assert load_method("theirs:rows=3").rows == 3
+    entrants = make_plan([load_case("cbpp")]).entrants
+    assert "theirs" in entrants and "rotten" not in entrants
+    assert "'rotten' cannot be imported" in capsys.readouterr().err

@@ -1,0 +1,60 @@
+import shutil
+
+import pytest
+from commands import CASE, PROBE, write_case
+
+from glmmbench import InputError
+from glmmbench.model.case import load_case
+from glmmbench.run.discovery import builtin_names
+from glmmbench.run.plan import make_plan
+
+SLOW = {"pymc", "jags", "mcmcglmm"}
+
+
+def given(plan, case, model):
+    return {method for *whose, method in plan.pairs if whose == [case, model]}
+
+
+def test_the_usual_plan_follows_the_case():
+    plan = make_plan([load_case("owls"), load_case("epilepsy")])
+    assert given(plan, "owls", "zip") == set(builtin_names())
+    assert given(plan, "epilepsy", "slopes") == set(builtin_names()) - SLOW
+    assert given(plan, "owls", "poisson") == {"laplace"}
+    assert given(plan, "owls", "zinb2") == {"laplace", "gpboost"}
+    assert plan.pairs[0] == ("owls", "zip", "laplace")
+
+
+def test_full_gives_every_model_to_every_method():
+    case = load_case("quine")
+    plan = make_plan([case], breadth="full")
+    assert all(given(plan, "quine", model) >= set(builtin_names()) for model in case.variants)
+
+
+def test_named_methods_get_every_model_in_the_order_given():
+    plan = make_plan([load_case("gopher")], ["mcmc:ess=500", "mcmc", "mcmc"], models=["plain", "fixed"])
+    assert plan.pairs == [
+        ("gopher", model, method) for method in ("mcmc:ess=500", "mcmc") for model in ("plain", "fixed")
+    ]
+
+
+def test_compare_leaves_out_what_is_slow_or_not_installed(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    methods = set(make_plan([load_case("epilepsy")], breadth="compare").entrants)
+    assert methods - {"gpboost", "glmm"} == {"laplace", "quadrature", "mcmc", "statsmodels", "glum"}
+
+
+def test_two_things_of_one_name_are_refused(tmp_path):
+    first, second = (load_case(write_case(tmp_path / parent / "counts")) for parent in "ab")
+    with pytest.raises(InputError, match="Two different cases"):
+        make_plan([first, second])
+    with pytest.raises(InputError, match="Two different methods"):
+        make_plan([first], [str(PROBE), str(shutil.copy(PROBE, tmp_path))])
+
+
+def test_a_case_file_cannot_run_code(tmp_path):
+    folder = write_case(tmp_path / "counts")
+    (folder / "theirs.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (folder / "case.toml").write_text(CASE + f"methods = ['{folder / 'theirs.py'}']")
+    with pytest.raises(InputError, match="Give files with -m"):
+        make_plan([load_case(folder)])
+    assert not (tmp_path / "ran").exists()

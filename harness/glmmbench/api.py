@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Method, Settings
 from glmmbench.errors import InputError, unknown_name
+from glmmbench.fitted import FittedModel
 from glmmbench.model.model import Model
 from glmmbench.run.discovery import DEFAULT_METHOD, MethodSpec
 from glmmbench.run.in_process import fit_here
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from glmmbench.fitted import FittedModel
     from glmmbench.model.case import Case
     from glmmbench.run.plan import Plan
     from glmmbench.run.records import Record, RunSettings
@@ -35,8 +35,6 @@ def fit(
     `threads` defaults to all cores. `timeout` is the time that a sampler may take. Look at `status`: a method that
     cannot fit the model gives "unsupported", with its reason in `notes`.
     """
-    from glmmbench.fitted import FittedModel
-
     if not isinstance(model, Model):
         raise InputError(f"fit takes a glmmbench.Model(formula, frame, family=...), not a {type(model).__name__}.")
     settings = Settings(seed, available_cores() if threads is None else threads, timeout)
@@ -164,8 +162,6 @@ class Run:
 
     def fit(self, method: str = DEFAULT_METHOD, *, model: str | None = None) -> FittedModel:
         """One method's fit of the headline model, or of the one named."""
-        from glmmbench.fitted import FittedModel
-
         record = self._record(method, None, model)
         if record.case not in self._cases:
             raise InputError("A stored run holds no rows of data. Use its `estimates`, or fit the model again.")

@@ -5,7 +5,6 @@ import json
 import time
 
 import pytest
-from commands import COUNTS, PROBE, probe, write_case
 
 from glmmbench import InputError, api
 from glmmbench.contract import Settings
@@ -19,6 +18,8 @@ from glmmbench.run.pool import Task, in_children
 from glmmbench.run.records import RunSettings, Timings
 from glmmbench.run.store import StoredRun
 from glmmbench.run.worker import Outcome
+
+from commands import COUNTS, PROBE, probe, write_case
 
 
 class Bench:
@@ -43,7 +44,7 @@ class Bench:
             else:
                 yield index, ([judging.StoredExhibit(case="counts", key="k", section="data", title="T")], [])
 
-    def run(self, methods=(probe(),), resume=True, case=None, **settings):
+    def run(self, methods=(str(PROBE),), resume=True, case=None, **settings):
         self.fitted, self.judged = [], []
         plan = make_plan([load_case(case or self.case)], methods)
         return api.carry_out(plan, RunSettings(**settings), self.out, "counts", "trial", resume, "the command").stored

@@ -1,12 +1,13 @@
 import shutil
 
 import pytest
-from commands import PROBE, probe
 
 from glmmbench import InputError
 from glmmbench.run import discovery
 from glmmbench.run.discovery import load_method, method_label, method_names, split_spec
 from glmmbench.run.plan import make_plan
+
+from commands import PROBE, probe
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
 import shutil
 
 import pytest
-from commands import CASE, PROBE, write_case
 
 from glmmbench import InputError
 from glmmbench.model.case import load_case
 from glmmbench.run.discovery import builtin_names
 from glmmbench.run.plan import make_plan
+
+from commands import CASE, PROBE, write_case
 
 SLOW = {"pymc", "jags", "mcmcglmm"}
 

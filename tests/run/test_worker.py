@@ -6,12 +6,13 @@ from io import StringIO
 import pandas as pd
 import psutil
 import pytest
-from commands import COUNTS, all_ended, logged, probe
 
 from glmmbench import Model
 from glmmbench.run.child import Child
 from glmmbench.run.records import RunSettings, Timings
 from glmmbench.run.worker import Worker
+
+from commands import COUNTS, all_ended, logged, probe
 
 FRAME = pd.read_csv(StringIO(COUNTS))
 MODEL, SMALLER = Model("y ~ x", FRAME), Model("y ~ x", FRAME[:20])

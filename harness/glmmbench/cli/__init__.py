@@ -30,7 +30,8 @@ for command in (
     studies.diff,
     methods.check_method,
 ):
-    app.command()(command)
+    # The whole first line, which Typer would cut short in the list of commands.
+    app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
 app.command("list")(methods.list_all)
 
 

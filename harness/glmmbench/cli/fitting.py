@@ -1,19 +1,13 @@
 """The command `fit`: one model, one method, in this process."""
 
 import json
-import math
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from glmmbench.cli import data_options as given
 from glmmbench.cli import options
 from glmmbench.errors import InputError
-
-if TYPE_CHECKING:
-    from glmmbench.contract import Fit
-
-_ONE = "`fit` takes one {}. Use `glmmbench compare` for several."
 
 
 def fit(
@@ -46,13 +40,21 @@ def fit(
     arguments |= {"family": _only("family", family) or "poisson", "zi": _only("--zi", zi)}
 
     from glmmbench import api
+    from glmmbench.fitted import FittedModel
     from glmmbench.jit import on_compile
     from glmmbench.model.model import Model
     from glmmbench.model.table import read_table
 
     model = Model(formula, read_table(data, **given.reading_options(sheet, decimal, missing, encoding)), **arguments)
     with on_compile(lambda: say("Compiling for this kind of model. This is done once, and may take half a minute.")):
-        result = api.fit(model, method, seed=seed, threads=threads, timeout=timeout)
+        try:
+            result = api.fit(model, method, seed=seed, threads=threads, timeout=timeout)
+        except InputError:
+            raise
+        except Exception as error:
+            from glmmbench.run.child import describe
+
+            result = FittedModel(model, status="failed", notes=(f"The fit failed. {describe(error)}",))
     if as_json:
         for note in model.notes:
             say(note)
@@ -60,34 +62,12 @@ def fit(
     if result.status in ("unsupported", "unavailable"):
         raise InputError(f"{method_label(method)} cannot fit this model. {' '.join(result.notes)}")
     if not as_json:
-        show("\n".join(_fit_lines(result, method_label(method))))
+        show(f"Fitted by {method_label(method)}: {result!r}")
     if result.status not in ("ok", "boundary"):
         raise Exit(1)
 
 
 def _only(kind: str, values: list[str] | None) -> str | None:
     if values and len(set(values)) > 1:
-        raise InputError(_ONE.format(kind))
+        raise InputError(f"`fit` takes one {kind}. Use `glmmbench compare` for several.")
     return values[0] if values else None
-
-
-def _fit_lines(fit: "Fit", method: str) -> list[str]:
-    from glmmbench.run.columns import in_columns
-
-    model, rows = fit.model, fit.rows()
-    zero_part = f", zero part {model.zi_formula}" if model.zi else ""
-    scores = "" if fit.loglik is None else f", log-likelihood {fit.loglik:.3f}, AIC {fit.aic:.2f}"
-    lines = [model.formula, f"{model.family.name}{zero_part}, {model.nobs:,} rows", *model.notes]
-    lines += [f"Prior: {prior}" for prior in model.describe_priors(sampling=bool(fit.posterior))]
-    lines += ["", f"{method}: {fit.status}{scores}"]
-    if rows:
-        columns = ["estimate", "se", "lower", "upper", *(("p", "ess", "rhat") if fit.posterior else ("z", "p"))]
-        cells = [[row["component"], row["term"], *(_cell(name, row.get(name)) for name in columns)] for row in rows]
-        lines += in_columns([["component", "term", *columns], *cells], "<<" + ">" * len(columns))
-    return [*lines, *fit.notes]
-
-
-def _cell(column: str, value: Any) -> str:
-    if value is None or math.isnan(value):
-        return ""
-    return format(value, {"z": ".2f", "p": ".2g", "ess": ".0f", "rhat": ".3f"}.get(column, "#.5g")).rstrip(".")

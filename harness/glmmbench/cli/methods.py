@@ -1,9 +1,11 @@
 """The commands about what can be run: list and check-method."""
 
+from collections import Counter
 from typing import Annotated
 
 from typer import Argument, Exit
 
+from glmmbench.cli import options
 from glmmbench.errors import InputError
 
 
@@ -15,11 +17,9 @@ def list_all() -> None:
     from glmmbench.run.progress import show
 
     cases = [
-        [case.name, case.title + " (simulated)" * (case.simulated and "simulated" not in case.title.lower())]
-        for case in case_summaries()
+        [name, title + " (simulated)" * (simulated and "Simulated" not in title) + " (not in run-all)" * (not default)]
+        for name, title, default, simulated in case_summaries()
     ]
-    for row, case in zip(cases, case_summaries(), strict=True):
-        row[1] += " (not in run-all)" * (not case.default)
     methods = [row for name in method_names() for row in _method_rows(name)]
     show("\n".join(["Cases", *in_columns(cases, "<<"), "", "Methods", *in_columns(methods, "<<<")]))
 
@@ -32,8 +32,8 @@ def _method_rows(name: str) -> list[list[str]]:
     except InputError as error:
         return [[name, "broken", str(error)]]
     rows = [[name, "native" if method.native else "outside", method_summary(method)]]
-    if options := option_names(type(method)):
-        rows.append(["", "", f"Options: {', '.join(f'{option}={getattr(method, option)}' for option in options)}"])
+    if names := option_names(type(method)):
+        rows.append(["", "", f"Options: {', '.join(f'{option}={getattr(method, option)}' for option in names)}"])
     if reason := method.unavailable():
         rows.append(["", "", f"Unavailable: {reason}"])
     return rows
@@ -41,6 +41,16 @@ def _method_rows(name: str) -> list[list[str]]:
 
 def check_method(
     method: Annotated[str, Argument(metavar="FILE", help="A method's .py file or name, with any options.")],
+    timeout: options.Timeout = 120.0,
 ) -> None:
-    """Test a method against the contract."""
-    raise Exit(1)
+    """Test a method against the contract, on small models of every kind."""
+    from glmmbench.run import contract_check
+    from glmmbench.run.progress import show
+
+    outcomes: Counter[str] = Counter()
+    for subject, outcome, detail in contract_check.check_method(method, timeout):
+        outcomes[outcome] += 1
+        show(f"{outcome:9} {subject}{f': {detail}' * bool(detail)}")
+    show("\n" + ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) + ".")
+    if outcomes["failed"]:
+        raise Exit(1)

@@ -101,6 +101,12 @@ class Coordinates:
             jacobian[self.coefficients :, index] = (self.values(moved) - here)[self.coefficients :] / step
         return jacobian
 
+    def leverages(self, jacobian: Floats) -> Floats:
+        """The furthest that a unit of each parameter moves any row's predictor, or its own coordinates."""
+        parts = zip(filter(None, (self.model.cond, self.model.zi)), (self.unit, 1.0), strict=False)
+        columns = [np.abs(part.matrix).max(axis=0) / unit for part, unit in parts]
+        return np.concatenate([*columns, 1 / np.linalg.norm(jacobian[self.coefficients :], axis=1)])
+
     def reach(self, directions: Floats) -> Floats:
         """For each column, the furthest that a step along it moves any row's predictor or any other coordinate."""
         reach = np.abs(directions[self.coefficients :]).max(axis=0, initial=0)

@@ -11,7 +11,8 @@ from glmmbench.judge.referee.objective import Objective
 from glmmbench.model.parts import Floats
 
 # On a log or logit scale, a standard error this large means that the data set no bound.
-_UNBOUNDED_SE = 30.0
+_UNBOUNDED_SE, _ENDLESS_SE = 30.0, 1000.0
+_LEAST_TILT = 0.02
 
 
 class Standing(NamedTuple):
@@ -31,18 +32,20 @@ class Optimum:
         self.values = coordinates.values(top.point)
         self._dispersion = self._pearson_dispersion() if coordinates.model.family.quasi else 1.0
 
-        sizes, axes = np.linalg.eigh(top.information / self._dispersion)
-        spreads = axes / np.sqrt(np.maximum(sizes, LEAST_INFORMATION))
-        reach = coordinates.reach(spreads)
+        spreads, reach = self._spreads(np.ones(coordinates.size, bool))
         self.loosest = float(reach.max(initial=0))
         """The largest standard error of a row's predictor along any one direction."""
 
         self._jacobian = coordinates.jacobian(top.point)
-        shares = (self._jacobian @ spreads) ** 2
-        self.se = np.sqrt(shares.sum(axis=1))
-        self.unbounded = shares[:, reach > _UNBOUNDED_SE].sum(axis=1) > self.se**2 / 2
+        moves, is_flat = self._jacobian @ spreads, reach > _UNBOUNDED_SE
+        self._largest_se = np.linalg.norm(moves, axis=1)
+        # Rounding tilts a flat direction a little towards every parameter, which its great length would magnify.
+        tilts = np.linalg.norm(moves[:, is_flat] / reach[is_flat], axis=1) * coordinates.leverages(self._jacobian)
+        self.unbounded = (tilts > _LEAST_TILT) & (np.linalg.norm(moves[:, is_flat], axis=1) > 0.7 * self._largest_se)
         """Parameters that run off to infinity, as under separation, or that the objective does not depend on."""
-        self.clearance = self._clearance(np.sqrt((spreads**2).sum(axis=1)))
+        finite_se = np.linalg.norm(moves[:, reach < _ENDLESS_SE], axis=1)
+        self.se = np.where(tilts > _LEAST_TILT, self._largest_se, finite_se)
+        self.clearance = self._clearance(np.linalg.norm(spreads, axis=1))
         """How many standard errors each parameter's random term or dispersion lies from its limit."""
 
     def standing(self, values: Floats) -> Standing:
@@ -69,15 +72,20 @@ class Optimum:
 
         Near its limit a variance may fairly be treated as known or as estimated, so anything between is right.
         """
-        free = self.clearance >= 2
-        jacobian, information = self._jacobian[:, free], self.top.information[np.ix_(free, free)] / self._dispersion
-        sizes, axes = np.linalg.eigh(information)
-        least = np.sqrt(((jacobian @ axes) ** 2 / np.maximum(sizes, LEAST_INFORMATION)).sum(axis=1))
-        return np.where(self.has_se, se / np.clip(se, least, self.se), np.nan)
+        spreads, reach = self._spreads(self.clearance >= 2)
+        least = np.linalg.norm(self._jacobian @ spreads[:, reach <= _UNBOUNDED_SE], axis=1)
+        return np.where(self.has_se, se / np.clip(se, least, self._largest_se), np.nan)
 
     @property
     def has_se(self) -> np.ndarray:
         return (self.clearance >= 2) & ~self.unbounded & ~self.top.held
+
+    def _spreads(self, free: np.ndarray) -> tuple[Floats, Floats]:
+        """One standard error along each principal axis, with the other coordinates held, and the reach of each."""
+        sizes, axes = np.linalg.eigh(self.top.information[np.ix_(free, free)] / self._dispersion)
+        spreads = np.zeros((len(free), len(sizes)))
+        spreads[free] = axes / np.sqrt(np.maximum(sizes, LEAST_INFORMATION))
+        return spreads, self._coordinates.reach(spreads)
 
     def _clearance(self, point_se: Floats) -> Floats:
         layout, ratios = self._coordinates.layout, np.abs(self.top.point) / point_se

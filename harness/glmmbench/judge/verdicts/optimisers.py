@@ -1,27 +1,37 @@
 """Judge an optimiser against the objective that it aims at, then say how far that lies from the exact answer."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from glmmbench.contract import Fit
+from glmmbench.engine.em import em_steps
 from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.referee.optimum import Optimum, Standing
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.judge.verdicts.record import (
-    EM_ESTIMATE_LIMIT,
     ESTIMATE_LIMIT,
     OBJECTIVE_LIMIT,
     SE_LIMIT,
     Entry,
     Verdict,
+    VerdictName,
 )
 from glmmbench.judge.verdicts.wording import figure, term_name, too_far
 from glmmbench.model.parts import Floats
 
 # In standard errors.
 _AT_LIMIT = 0.1
+# EM can creep, so one small step is no proof of a fixed point.
+_EM_STEPS = 40
+# A fixed point this far below the optimum is another answer, such as one without any structural zeros.
+_COLLAPSE, _COLLAPSE_PER_ROW = 5.0, 0.002
+
+
+class _Ruling(NamedTuple):
+    verdict: VerdictName
+    reason: str
+    ranked: bool = False
 
 
 class Score(NamedTuple):
@@ -50,66 +60,70 @@ def judge_optimiser(referee: Referee, entry: Entry, estimates: Floats) -> Verdic
     neutral = _score(referee.best, estimates, fit.se)
     aimed_at = referee.laplace if aim in ("laplace", "em") else None
     own = _score(aimed_at, estimates, fit.se) if aimed_at and aimed_at is not referee.best else neutral
-    verdict = Verdict(
+    ruling = _rule(referee, entry, estimates, neutral, own)
+    has_own = ruling.verdict not in ("other_model", "unchecked")
+    return Verdict(
         method,
-        "differs",
-        "",
+        ruling.verdict,
+        f"{ruling.reason}.",
+        ruling.ranked,
         claimed_loglik=fit.loglik,
         referee_loglik=None if fit.model.family.quasi else neutral.standing.loglik,
         scored_by=referee.scored_by,
         gap=neutral.standing.gap,
-        own_gap=own.standing.gap,
+        own_gap=own.standing.gap if has_own else None,
         error=neutral.standing.error,
-        own_error=own.standing.error,
+        own_error=own.standing.error if has_own else None,
         worst_term=term_name(fit.model, neutral.standing.worst),
-        se_ratio=own.se_ratio,
-        referee_se_ratio=neutral.se_ratio,
+        se_ratio=own.se_ratio if has_own else None,
+        referee_se_ratio=neutral.se_ratio if has_own else None,
         unscored=np.flatnonzero(own.optimum.unbounded | (own.optimum.clearance < _AT_LIMIT)).tolist(),
     )
-    if aim == "neighbour":
-        reason = f"It fits a neighbouring model; on this one it lies {_shortfall(referee, neutral)}."
-        return replace(verdict, verdict="other_model", reason=reason, own_gap=None, own_error=None, se_ratio=None)
-    if not np.isfinite(neutral.standing.gap):
-        return replace(verdict, reason="Its estimates lie where the model has no likelihood.")
-    if aim == "exact" and not (referee.exact or referee.laplace_is_exact or neutral.passes):
-        reason = (
-            f"It aims at the exact likelihood, which is beyond the referee here, and lies {_shortfall(referee, own)}."
-        )
-        return replace(verdict, verdict="unchecked", reason=reason, own_gap=None, own_error=None)
-    if aim == "exact" and not (referee.exact or referee.laplace_is_exact):
-        fit = replace(fit, loglik=None)  # a Laplace value is no test of an exact one
 
-    at_fixed_point = aim == "em" and not own.at_optimum and _is_em_fixed_point(referee, own, estimates)
-    false_claim = _false_claim(fit, neutral, own)
-    if not (own.at_optimum or neutral.at_optimum or at_fixed_point):
-        cause = false_claim or (
-            "it reported that it had not converged"
-            if fit.status == "not_converged"
-            else "it stopped early or at a worse optimum"
+
+def _rule(referee: Referee, entry: Entry, estimates: Floats, neutral: Score, own: Score) -> _Ruling:
+    _, aim, fit = entry
+    if aim == "neighbour":
+        return _Ruling(
+            "other_model", f"It fits a neighbouring model; on this one it lies {_shortfall(referee, neutral)}"
         )
-        return replace(verdict, reason=f"It ends {_shortfall(referee, own)}: {cause}.")
-    if not (own.errors_right or neutral.errors_right):
-        assert own.se_ratio is not None
-        term = term_name(fit.model, own.se_worst)
-        return replace(
-            verdict, reason=f"Its estimates are right, but the standard error of {term} is {too_far(own.se_ratio)}."
+    if not np.isfinite(neutral.standing.gap):
+        return _Ruling("differs", "Its estimates are missing, or lie where the model has no likelihood")
+    if (referee.exact or referee.laplace_is_exact) if aim == "exact" else referee.laplace:
+        false_claim = _false_claim(fit, neutral, own)
+    elif neutral.passes:
+        false_claim = ""  # one objective's value is no test of another's
+    else:
+        unreachable = (
+            f"the {'exact likelihood' if aim == 'exact' else 'Laplace optimum'}, which is beyond the referee here"
         )
+        return _Ruling("unchecked", f"It aims at {unreachable}, and lies {_shortfall(referee, neutral)}")
+
+    is_at_optimum = own.at_optimum or neutral.at_optimum
+    resting = _at_em_fixed_point(referee, fit, estimates, own) if aim == "em" and not is_at_optimum else None
+    if not (is_at_optimum or resting):
+        return _Ruling("differs", _why_short(referee, fit, neutral, own, false_claim))
+    if not any(score.errors_right for score in (own, neutral, resting) if score):
+        term, ratio = term_name(fit.model, own.se_worst), own.se_ratio or 0.0
+        return _Ruling("differs", f"Its estimates are right, but the standard error of {term} is {too_far(ratio)}")
     if false_claim:
-        return replace(verdict, reason=f"Its estimates are right, but {false_claim}.")
+        return _Ruling("differs", f"Its estimates are right, but {false_claim}")
 
     doubt = _why_unranked(fit, own.optimum)
     if neutral.passes:
-        reason = (
-            f"It reaches the optimum of {_objective_name(referee, neutral)}{_limits_note(referee, neutral.optimum)}"
-        )
-        return replace(verdict, verdict="agrees", reason=f"{reason}{doubt}.", ranked=not doubt)
-    reached = "EM's fixed point" if at_fixed_point else f"the optimum of {_objective_name(referee, own)}"
-    return replace(
-        verdict,
-        verdict="approximates",
-        reason=f"It reaches {reached}, {_approximation(referee, neutral)}{doubt}.",
-        ranked=not doubt,
-    )
+        reached = f"the optimum of {_objective_name(referee, neutral)}{_limits_note(referee, neutral.optimum)}"
+        return _Ruling("agrees", f"It reaches {reached}{doubt}", not doubt)
+    if resting and neutral.standing.gap > max(_COLLAPSE, _COLLAPSE_PER_ROW * fit.nobs):
+        doubt = doubt or ", too far for its speed to be ranked"
+    reached = "EM's fixed point" if resting else f"the optimum of {_objective_name(referee, own)}"
+    return _Ruling("approximates", f"It reaches {reached}, {_approximation(referee, neutral)}{doubt}", not doubt)
+
+
+def _why_short(referee: Referee, fit: Fit, neutral: Score, own: Score, false_claim: str) -> str:
+    if not np.isfinite(own.standing.gap):
+        return f"It ends on a false spike of the Laplace approximation, {_shortfall(referee, neutral)}"
+    admitted = "it reported that it had not converged" * (fit.status == "not_converged")
+    return f"It ends {_shortfall(referee, own)}: {false_claim or admitted or 'it stopped early or at a worse optimum'}"
 
 
 def _score(optimum: Optimum, estimates: Floats, se: Floats | None) -> Score:
@@ -120,11 +134,21 @@ def _score(optimum: Optimum, estimates: Floats, se: Floats | None) -> Score:
     return Score(optimum, optimum.standing(estimates), float(ratios[worst]), worst)
 
 
-def _is_em_fixed_point(referee: Referee, own: Score, estimates: Floats) -> bool:
-    """EM weights each zero at the modes, so with random effects it comes to rest a little away from the optimum."""
-    if not referee.model.layout.blocks:
-        return False
-    return own.standing.error <= EM_ESTIMATE_LIMIT and own.standing.gap <= EM_ESTIMATE_LIMIT**2 * len(estimates) / 2
+def _at_em_fixed_point(referee: Referee, fit: Fit, estimates: Floats, own: Score) -> Score | None:
+    """If further steps leave the estimates where they are: their score against the curvature at that place.
+
+    EM weights each zero at the modes, so with random effects it comes to rest away from the optimum.
+    """
+    model, objective = referee.model, own.optimum.objective
+    if not (model.layout.blocks and model.zi and np.isfinite(own.standing.gap)):
+        return None
+    later = em_steps(model, estimates, _EM_STEPS)
+    drift = own.optimum.distances(later, estimates)
+    drift[[index for index in fit.at_boundary if index < model.layout.zi.stop]] = 0.0  # these never come to rest
+    if np.isnan(later[: model.layout.zi.stop]).any() or drift.max() > ESTIMATE_LIMIT:
+        return None
+    here = objective.prior.added_to(objective.expand_likelihood(objective.coordinates.point(estimates)))
+    return _score(Optimum(objective, here), estimates, fit.se) if here.is_finite() else own
 
 
 def _false_claim(fit: Fit, neutral: Score, own: Score) -> str:

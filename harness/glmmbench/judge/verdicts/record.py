@@ -18,8 +18,6 @@ OBJECTIVE_LIMIT = 0.01
 """How far below the best value of its objective an optimiser may end."""
 ESTIMATE_LIMIT = 0.05
 """How far its estimates may lie from the optimum, in standard errors."""
-EM_ESTIMATE_LIMIT = 0.1
-"""The same for EM, whose fixed point is near the optimum and not at it."""
 SE_LIMIT = 0.05
 """How far its standard errors may be off, as a fraction."""
 FALSE_ALARM_RATE = 0.001

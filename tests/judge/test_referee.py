@@ -1,0 +1,191 @@
+"""The referee's objectives, against plain SciPy integration and R's answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, optimize, stats
+from scipy.special import expit
+
+from glmmbench.judge.referee.coordinates import Coordinates
+from glmmbench.judge.referee.quadrature import Quadrature
+from glmmbench.judge.referee.referee import Referee
+from glmmbench.model.model import Model
+
+from catalogue import POSTERIORS, REFERENCES, reference_model
+
+
+def table(groups=4, each=4):
+    rng = np.random.default_rng(3)
+    rows = groups * each
+    counts = rng.poisson(rng.gamma(2, 1.5, rows)) * (rng.random(rows) > 0.25)
+    counts[:each] = 0  # with zero inflation, this group's integrand has two modes
+    columns = {
+        "x": rng.normal(size=rows),
+        "g": np.repeat(list("abcdefgh"[:groups]), each),
+        "area": rng.uniform(1, 2, rows),
+    }
+    return pd.DataFrame({"y": counts, "n": counts + rng.integers(1, 4, rows), **columns})
+
+
+def exact_loglik(model, values):
+    coordinates = Coordinates(model)
+    with np.errstate(all="ignore"):
+        return Quadrature(coordinates).value(coordinates.point(np.array(values, dtype=float)))
+
+
+def over_normal(function, sd):
+    def integrand(z):
+        return function(sd * z) * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+
+    return integrate.quad_vec(integrand, -9, 9, epsabs=0, epsrel=1e-8)[0]
+
+
+def inflated(y, density, zeta):
+    return expit(zeta) * (y == 0) + expit(-zeta) * density
+
+
+def by_group(frame, integral):
+    return sum(
+        np.log(integral(*(rows[name].to_numpy() for name in ("y", "x", "n", "area")))) for _, rows in frame.groupby("g")
+    )
+
+
+DENSITIES = {
+    "poisson": lambda y, n, eta: stats.poisson.pmf(y, np.exp(eta)),
+    "nbinom2": lambda y, n, eta: stats.nbinom.pmf(y, 1.7, 1.7 / (1.7 + np.exp(eta))),
+    "nbinom1": lambda y, n, eta: stats.nbinom.pmf(y, np.exp(eta) / 1.7, 1 / 2.7),
+    "truncated_poisson": lambda y, n, eta: (y > 0) * stats.poisson.pmf(y, np.exp(eta)) / -np.expm1(-np.exp(eta)),
+    "binomial": lambda y, n, eta: stats.binom.pmf(y, n, expit(eta)),
+    "betabinomial": lambda y, n, eta: stats.betabinom.pmf(y, n, 1.7 * expit(eta), 1.7 * expit(-eta)),
+}
+
+
+@pytest.mark.parametrize("family", DENSITIES)
+def test_one_factor_matches_scipy(family):
+    frame = table()
+    response = "cbind(y, n - y)" if family.endswith("binomial") else "y"
+    model = Model(f"{response} ~ x + offset(log(area)) + (1|g)", frame, family, zi="~x")
+    values = [0.4, -0.3, -0.8, 0.5, 1.2, 1.7][: len(model.parameters)]
+
+    def integral(y, x, n, area):
+        eta, zeta = 0.4 - 0.3 * x + np.log(area), -0.8 + 0.5 * x
+        return over_normal(lambda u: inflated(y, DENSITIES[family](y, n, eta + u), zeta).prod(), 1.2)
+
+    assert exact_loglik(model, values) == pytest.approx(by_group(frame, integral), abs=2e-5)
+
+
+def trapezoid_rule(points=241):
+    z = np.linspace(-8, 8, points)
+    return z, stats.norm.pdf(z)
+
+
+def test_an_observation_effect_inside_a_factor_matches_scipy():
+    frame, (z, weight) = table(), trapezoid_rule()
+    model = Model("y ~ x + (1|g) + (1|obs)", frame, zi="~1")
+    truth = {"sd((Intercept)|g)": 0.7, "sd((Intercept)|obs)": 0.9}
+
+    def integral(y, x, n, area):
+        mean = np.exp((0.4 - 0.3 * x)[:, None, None] + 0.7 * z[:, None] + 0.9 * z)
+        rows = integrate.trapezoid(stats.poisson.pmf(y[:, None, None], mean) * weight, z)
+        return integrate.trapezoid(inflated(y[:, None], rows, -0.8).prod(axis=0) * weight, z)
+
+    values = [0.4, -0.3, -0.8, *(truth[term] for _, term in model.parameters[3:])]
+    assert exact_loglik(model, values) == pytest.approx(by_group(frame, integral), abs=2e-5)
+
+
+def test_correlated_slopes_match_scipy():
+    frame, (z, weight) = table(), trapezoid_rule()
+    intercept, slope = 0.9 * z[:, None], 0.5 * (-0.6 * z[:, None] + 0.8 * z)
+
+    def integral(y, x, n, area):
+        mean = np.exp(0.4 + intercept + (slope - 0.3) * x[:, None, None])
+        return integrate.trapezoid(
+            integrate.trapezoid(stats.poisson.pmf(y[:, None, None], mean).prod(0) * weight, z) * weight, z
+        )
+
+    found = exact_loglik(Model("y ~ x + (x|g)", frame), [0.4, -0.3, 0.9, 0.5, -0.6])
+    assert found == pytest.approx(by_group(frame, integral), abs=2e-5)
+
+
+def test_a_random_effect_in_the_zero_part_matches_scipy():
+    frame, (z, weight) = table(), trapezoid_rule()
+
+    def integral(y, x, n, area):
+        density = stats.poisson.pmf(y[:, None, None], np.exp((0.4 - 0.3 * x)[:, None, None] + 0.9 * z[:, None]))
+        rows = inflated(y[:, None, None], density, -0.8 + 1.5 * z)
+        return integrate.trapezoid(integrate.trapezoid(rows.prod(0) * weight, z) * weight, z)
+
+    found = exact_loglik(Model("y ~ x + (1|g)", frame, zi="~(1|g)"), [0.4, -0.3, -0.8, 0.9, 1.5])
+    assert found == pytest.approx(by_group(frame, integral), abs=1e-4)
+
+
+def test_the_optimum_and_its_errors_match_scipy():
+    frame, (z, weight) = table(groups=8), trapezoid_rule()
+    y, x = (frame[name].to_numpy().reshape(8, 4, 1) for name in "yx")
+
+    def loss(values):
+        rows = stats.poisson.pmf(y, np.exp(values[0] + values[1] * x + values[2] * z))
+        return -np.log(integrate.trapezoid(rows.prod(axis=1) * weight, z)).sum() - stats.norm.logpdf(values[1], 0, 0.2)
+
+    best = optimize.minimize(loss, [0, 0, 1], method="Nelder-Mead", options={"xatol": 1e-6, "fatol": 1e-9}).x
+    steps = 1e-3 * np.eye(3)
+    hessian = [
+        [loss(best + a + b) - loss(best + a - b) - loss(best - a + b) + loss(best - a - b) for b in steps]
+        for a in steps
+    ]
+    optimum = Referee(Model("y ~ x + (1|g)", frame, priors={"fixef[x]": "normal(0, 0.2)"})).exact
+    assert optimum.values == pytest.approx(best, abs=1e-3)
+    assert optimum.top.value == pytest.approx(-loss(best), abs=1e-4)
+    assert optimum.se == pytest.approx(np.sqrt(np.diag(np.linalg.inv(np.array(hessian) / 4e-6))), rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "zi"),
+    [
+        ("y ~ x + (x|g)", "nbinom2", "~x"),
+        ("y ~ x + (1|g) + (1|obs)", "nbinom1", "~1"),
+        ("y ~ x + (1|g)", "poisson", "~(1|g)"),
+    ],
+)
+def test_derivatives_match_differences(formula, family, zi):
+    coordinates = Coordinates(Model(formula, table(), family, zi=zi))
+    quadrature = Quadrature(coordinates)
+    point, direction = np.random.default_rng(1).uniform(0.3, 0.7, (2, coordinates.size))
+    with np.errstate(all="ignore"):
+        here, above, below = (quadrature.expand(point + step * direction, None) for step in (0, 2e-3, -2e-3))
+    assert here.gradient @ direction == pytest.approx((above.value - below.value) / 4e-3, rel=2e-3)
+    assert here.information @ direction == pytest.approx((below.gradient - above.gradient) / 4e-3, rel=5e-3, abs=5e-3)
+
+
+def r_estimates(reference_id):
+    return np.array([row["estimate"] for row in REFERENCES[reference_id]["coefficients"]])
+
+
+def test_owls_has_its_known_exact_values():
+    known = POSTERIORS["owls-zip-exact-loglik"]["loglik"]
+    assert exact_loglik(reference_model("owls-zip"), r_estimates("owls-zip")) == pytest.approx(known, abs=1e-4)
+    assert exact_loglik(reference_model("owls-lognormal"), r_estimates("owls-lognormal")) == pytest.approx(
+        -1710.2, abs=0.05
+    )
+
+
+def test_the_optimum_is_lme4s_by_quadrature():
+    optimum = Referee(reference_model("cbpp-quadrature")).exact
+    assert optimum.values == pytest.approx(r_estimates("cbpp-quadrature"), abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("reference_id", "scored_by"),
+    [("quine-nbinom2", "closed form"), ("cbpp", "quadrature"), ("grouseticks", "Laplace")],
+)
+def test_it_says_how_it_scored(reference_id, scored_by):
+    assert Referee(reference_model(reference_id)).scored_by.startswith(scored_by)
+
+
+def test_separation_leaves_the_other_errors_as_they_are():
+    referee = Referee(reference_model("prussian-prior", priors=None))
+    with np.errstate(all="ignore"):
+        exact, laplace = referee.exact, referee.laplace
+    assert 0 < exact.unbounded.sum() < 10
+    assert laplace.unbounded.tolist() == exact.unbounded.tolist()
+    assert laplace.se[:2] == pytest.approx(exact.se[:2], rel=0.02)

@@ -70,11 +70,10 @@ class FittedModel(Fit):
 
     def simulate(self, replicates: int = 1, *, seed: int | None = None, new_groups: bool = True) -> pd.DataFrame:
         """One column of responses per replicate, with new random effects or, if not `new_groups`, the fitted ones."""
-        from glmmbench.engine.simulate import simulate_response
+        from glmmbench.engine.simulate import refuse_quasi, simulate_response
 
         model, values, rng = self.model, self._need_estimates(), np.random.default_rng(seed)
-        if model.family.quasi:
-            raise InputError(f"The family {model.family.name} has no distribution to simulate from. Use nbinom1.")
+        refuse_quasi(model)
         effects = None if new_groups else [modes for modes, _ in self._group_effects()]
         columns = range(1, _at_least("replicates", replicates, 1) + 1)
         responses = {f"sim_{number}": simulate_response(model, values, rng, effects) for number in columns}

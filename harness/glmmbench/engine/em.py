@@ -61,15 +61,18 @@ class _Steps:
 
     def __call__(self, log_odds: Floats) -> Floats:
         """From each zero's log odds of being structural to the next."""
-        model, zeros, structural = self.model, self.zeros, np.zeros(self.model.nobs)
-        structural[zeros] = expit(log_odds)
+        structural = np.zeros(self.model.nobs)
+        structural[self.zeros] = expit(log_odds)
         prepared = self.counts.search.prepared
         prepared.overwrite(prepared.table.weights_line, 1 - structural)
         self.structure.search.prepared.overwrite(RESPONSE, structural)
         self.values[~self.in_zero_part], eta = self.counts.refit()
         self.values[self.in_zero_part], zeta = self.structure.refit()
         self.count += 1
-        dispersion = dispersion_of(model, self.values)
+        return self.expect(self.values, eta, zeta)
+
+    def expect(self, values: Floats, eta: Floats, zeta: Floats) -> Floats:
+        model, zeros, dispersion = self.model, self.zeros, dispersion_of(self.model, values)
         by_chance = log_density(model.family, model.y[zeros], model.trials[zeros], eta[zeros], None, dispersion)
         return np.clip(zeta[zeros] - by_chance, -40, 40)
 
@@ -118,6 +121,20 @@ def fit_em(model: Model, threads: int = 1) -> Fit:
     if fit.estimates is None or (settled and not has_errors):
         return Fit(model, steps.values, None, fit.loglik, "not_converged", (_NO_ERRORS,), details=details)
     return fit
+
+
+def em_steps(model: Model, values: Floats, count: int) -> Floats:
+    """Where `count` plain steps lead from these values. NaN if the likelihood has no value there."""
+    search = Search(LaplaceObjective(model))
+    point = search.likelihood.evaluate(search.coordinates.from_values(values), None, 1e-8)
+    steps = _Steps(model, 1)
+    if np.isfinite(point.value):
+        eta, zeta = linear_predictors(model, values, group_modes(search, point.x, point.state.values))
+        assert zeta is not None
+        log_odds = steps.expect(values, eta, zeta)
+        for _ in range(count):
+            log_odds = steps(log_odds)
+    return steps.values
 
 
 def compile_em(model: Model) -> None:

@@ -15,7 +15,7 @@ from glmmbench.engine.priors import prior_table, without_limits
 from glmmbench.engine.quadrature.fit import fit_quadrature
 from glmmbench.engine.quadrature.objective import QuadratureObjective
 from glmmbench.engine.search import Search
-from glmmbench.engine.simulate import simulate_response
+from glmmbench.engine.simulate import refuse_quasi, simulate_response
 from glmmbench.errors import InputError
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
@@ -57,8 +57,7 @@ def profile_intervals(fit: Fit, indices: Sequence[int] | None = None, threads: i
 def bootstrap_intervals(fit: Fit, replicates: int = 1000, seed: int = 1, threads: int = 1) -> Bootstrap:
     """Percentiles of refits to responses simulated from the fit. NaN if more than a tenth of the refits fail."""
     model, values = fit.model, _estimates(fit)
-    if model.family.quasi:
-        raise InputError(f"The family {model.family.name} has no distribution to simulate from. Use nbinom1.")
+    refuse_quasi(model)
     refit: Callable[[Model], Fit] = (
         (lambda other: fit_quadrature(other, threads=threads))
         if "nodes" in fit.details
@@ -126,7 +125,7 @@ class _Profile:
 
     def _range(self, index: int, side: int) -> tuple[float, float, float, float]:
         """The estimate's position, about one standard error, the farthest position to try, and the end if that holds."""
-        value, error, limit = self.values[index], self.errors[index], self.limits[index, side > 0]
+        value, error, limit = self.values[index], self.errors[index], self.limits[index, int(side > 0)]
         component, term = self.model.parameters[index]
         unit = float(np.linalg.norm(self.jacobian[index])) or self._unit_of_sd(index)
         if component == "disp":

@@ -6,8 +6,14 @@ import numpy as np
 from scipy.special import expit
 
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
+from glmmbench.errors import InputError
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
+
+
+def refuse_quasi(model: Model) -> None:
+    if model.family.quasi:
+        raise InputError(f"The family {model.family.name} has no distribution to simulate from. Use nbinom1.")
 
 
 def draw_effects(model: Model, values: Floats, rng: np.random.Generator) -> list[Floats]:

@@ -25,7 +25,8 @@ def block(page, name):
 
 
 def rows(table):
-    return [row.locator("td").all_text_contents() for row in table.locator("tbody tr:not(.note)").all()]
+    cells = "found => found.map(row => [...row.cells].map(cell => cell.textContent.trim()))"
+    return table.locator("tbody tr:not(.note)").evaluate_all(cells)
 
 
 def save(page, button):
@@ -72,7 +73,7 @@ def test_case_page_gives_every_method_its_status_and_reason(site, visit, reefs_r
     page = visit(site / "reefs.html")
     verdicts = block(page, "reefs/verdicts")
     shown = {row[0]: row for row in rows(verdicts)}
-    assert shown["hasty"][2:] == ["ok", "differs", "−250.125", "−254.625", "4.500", "100 µs"]
+    assert shown["hasty"][2:8] == ["ok", "differs", "−250.125", "−254.625", "4.500", "100 µs"]
     for record in reefs_run.select("reefs", "zip"):
         assert record.status.replace("_", " ") in shown[record.method]
         assert all(note in verdicts.inner_text() for note in record.notes)
@@ -84,7 +85,7 @@ def test_priors_diagnostics_and_criteria_are_printed(site, visit):
     model = block(page, "reefs/model").inner_text()
     assert "ranef ~ gamma(100, 2.5), on sd((Intercept)|reef)" in model
     assert "normal(0, 2.5) by default" in model
-    assert rows(block(page, "reefs:chains"))[0] == ["chain", "ok", "4", "1,000", "1.002", "1,500", "0.27", "750"]
+    assert rows(block(page, "reefs:chains"))[0] == ["chain", "ok", "4", "1000", "1.002", "1500", "0.27", "750", ""]
     assert rows(block(page, "reefs:criteria")) == [["chain", "512.3", "515.7", "516.9"]]
     assert "poisson, given the effects" in block(page, "reefs:criteria").inner_text()
 
@@ -108,7 +109,7 @@ def test_an_interval_is_drawn_where_the_axis_says(site, visit):
 
 def test_a_method_keeps_its_colour_where_the_order_changes(site, visit):
     def first_colour(page, name):
-        return block(page, name).locator('.panels path[stroke-width="3.4"]').first.get_attribute("stroke")
+        return block(page, name).locator(".panels path[stroke]:not([stroke-width])").first.get_attribute("stroke")
 
     reefs, made_up = visit(site / "reefs.html"), visit(site / "made-up.html")
     ours, peer = (block(reefs, name).evaluate(COLOUR) for name in ("m0", "m1"))

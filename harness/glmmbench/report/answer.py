@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from glmmbench.report.results import ModelResults, Result
-from glmmbench.report.text import counted, duration, listed, number
+from glmmbench.report.text import counted, duration, listed, number, rate
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ def _speed(ranked: list[Result]) -> str:
 
 
 def _sampler_speed(ranked: list[Result]) -> str:
-    rates = {result.name: rate for result in ranked if (rate := result.record.timings.ess_per_second)}
-    if not rates:
+    rates = {result.name: draws for result in ranked if (draws := result.record.timings.ess_per_second)}
+    if len(rates) < 2:
         return ""
     best = max(rates, key=rates.__getitem__)
-    return f"Of the right samplers, {best} gives the most effective draws per second: {number(rates[best], 3)}."
+    return f"Of the right samplers, {best} gives the most effective draws per second: {rate(rates[best])}."

@@ -1,13 +1,20 @@
 """What a page is made of: sections of titled blocks, each with any of a figure, a table and prose."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from glmmbench.judge.exhibit import Exhibit, Panel, Table
 from glmmbench.report.text import duration, number, stored_number
 
 Value: TypeAlias = str | int | float | None
+
+_DECIMAL = re.compile(r"(?:−|< )?[\d,]+((?:\.\d+)?(?: \(.*\))?)")
+_SHORT_NOTE = 60
+_NARROW_TABLE = 76
+"""Characters that fit in half of a page's width."""
 
 
 class Cell(NamedTuple):
@@ -24,7 +31,11 @@ class Cell(NamedTuple):
 class Row(NamedTuple):
     cells: Sequence[Cell]
     note: str = ""
-    """A sentence under the cells."""
+    """A sentence beside or under the cells."""
+
+    @property
+    def long_note(self) -> bool:
+        return len(self.note) > _SHORT_NOTE
 
 
 class Grid(NamedTuple):
@@ -40,7 +51,35 @@ class Grid(NamedTuple):
         return Grid([self.columns[index] for index in filled], rows, self.style)
 
     def numeric(self, column: int) -> bool:
-        return any(row.cells[column].style == "n" for row in self.rows if column < len(row.cells))
+        return any(cell.style == "n" for cell in self._column(column))
+
+    def point_offsets(self) -> list[dict[str, float]]:
+        """For each column, how many digits' room each number needs on its right, to line up the decimal points."""
+        offsets = []
+        for column in range(len(self.columns)):
+            found = (_DECIMAL.fullmatch(cell.text) for cell in self._column(column) if cell.style == "n")
+            tails = {match[0]: sum(1 if sign.isdigit() else 0.5 for sign in match[1]) for match in found if match}
+            longest = max(tails.values(), default=0)
+            offsets.append({text: longest - tail for text, tail in tails.items() if tail < longest})
+        return offsets
+
+    def side_notes(self) -> dict[int, int]:
+        """Short notes stand beside their rows, and equal ones only once: the number of rows, by the first of them."""
+        spans, start = {}, 0
+        for note, alike in groupby(row.note for row in self.rows):
+            count = len([*alike])
+            if 0 < len(note) <= _SHORT_NOTE:
+                spans[start] = count
+            start += count
+        return spans
+
+    def characters(self) -> int:
+        """About how wide it is, with its headings broken between words."""
+        words = ([*name.split(), *(cell.text for cell in self._column(k))] for k, name in enumerate(self.columns))
+        return sum(max(map(len, column), default=0) + 3 for column in words)
+
+    def _column(self, column: int) -> Iterator[Cell]:
+        return (row.cells[column] for row in self.rows if column < len(row.cells))
 
 
 @dataclass
@@ -58,6 +97,12 @@ class Block:
     paragraph: str = ""
     footnote: str = ""
     folded: bool = False
+
+    @property
+    def narrow(self) -> bool:
+        """It fits in half of a page's width."""
+        slim = all(grid.characters() <= _NARROW_TABLE for grid in self.grids)
+        return slim and len(self.panels) <= 1 and not (self.equations or self.paragraph or self.folded)
 
     def table(self) -> Table | None:
         """At full precision, for export."""
@@ -78,6 +123,17 @@ class Section(NamedTuple):
     key: str
     title: str
     blocks: list[Block]
+
+
+def in_rows(blocks: Iterable[Block]) -> list[list[Block]]:
+    """Neighbours that are both narrow share a row."""
+    rows: list[list[Block]] = []
+    for block in blocks:
+        if rows and len(rows[-1]) == 1 and rows[-1][0].narrow and block.narrow:
+            rows[-1].append(block)
+        else:
+            rows.append([block])
+    return rows
 
 
 def text_cell(text: str, style: str = "") -> Cell:
@@ -101,7 +157,7 @@ def decimal_cell(value: float | None, decimals: int) -> Cell:
     """For what is read by its differences, such as a log-likelihood."""
     if value is None or abs(value) >= 1e12:
         return number_cell(value)
-    return Cell(f"{round(value, decimals) + 0:,.{decimals}f}".replace("-", "−"), value, "n")
+    return Cell(f"{value:z{',' * (abs(value) >= 10_000)}.{decimals}f}".replace("-", "−"), value, "n")
 
 
 def probability_cell(value: float | None) -> Cell:
@@ -116,14 +172,20 @@ def exhibit_block(exhibit: Exhibit, methods: Iterable[str] = ()) -> Block:
     names, table = set(methods), exhibit.table
     grids = []
     if table:
-        rows = [Row([_stored_cell(value, names) for value in row]) for row in table.rows]
+        rows = [
+            Row([_stored_cell(*pair, names) for pair in zip(row, table.columns, strict=False)]) for row in table.rows
+        ]
         grids.append(Grid(table.columns, rows))
     words = {"key", "title", "reading", "passed", "advice", "equations", "paragraph", "folded"}
     shared = exhibit.model_dump(include=words)
+    if exhibit.reading and (exhibit.panels or table):
+        shared["footnote"] = shared.pop("paragraph")
     return Block(**shared, panels=exhibit.panels, grids=grids, data=table)
 
 
-def _stored_cell(value: Value, methods: set[str]) -> Cell:
+def _stored_cell(value: Value, column: str, methods: set[str]) -> Cell:
     if isinstance(value, str):
         return method_cell(value) if value in methods else text_cell(value)
+    if column == "p":
+        return probability_cell(value)
     return Cell("") if value is None else Cell(stored_number(value), value, "n")

@@ -8,7 +8,7 @@ from glmmbench.report.blocks import Block, Section, exhibit_block
 from glmmbench.report.chains import chain_blocks
 from glmmbench.report.estimates import coefficient_plot, coefficients_by_model, estimates_table, reference_table
 from glmmbench.report.results import ModelResults, case_results
-from glmmbench.report.rulings import declined_table, formula_lines, model_facts, variants_table, verdict_table
+from glmmbench.report.rulings import declined_table, formula_lines, model_facts, verdict_table
 from glmmbench.report.speed import error_plot, timing_plot, timing_table
 from glmmbench.run.files import safe_name
 from glmmbench.run.records import CaseInfo
@@ -18,11 +18,11 @@ _SECTIONS = {
     "estimates": "Estimates",
     "verdicts": "Verdicts",
     "speed": "Speed",
+    "posterior": "Posteriors",
     "choice": "Model choice",
     "checks": "Model checks",
     "interpretation": "Interpretation",
     "intervals": "Intervals",
-    "posterior": "Posteriors",
     "data": "The data",
     "study": "Study",
 }
@@ -43,6 +43,11 @@ class ModelPart:
         return (block for section in self.sections for block in section.blocks)
 
     @property
+    def explained(self) -> bool:
+        """It had the full set of checks and an interpretation."""
+        return any(section.key == "interpretation" for section in self.sections)
+
+    @property
     def checks(self) -> list[Block]:
         return [block for block in self.blocks() if block.passed is not None]
 
@@ -53,7 +58,6 @@ class CasePage:
     slug: str
     parts: list[ModelPart]
     """The headline model first. It also holds what is about the whole case."""
-    variants: Block | None
 
     @property
     def title(self) -> str:
@@ -83,23 +87,27 @@ def case_page(run: StoredRun, case: CaseInfo) -> CasePage:
         if headline and (by_model := coefficients_by_model(models)):
             blocks.setdefault("choice", []).append(by_model)
         anchor = slug if headline else f"{slug}.{safe_name(model.info.name)}"
-        facts = [] if case.unavailable else model_facts(model)
+        facts = [] if case.unavailable else model_facts(model, case)
         parts.append(ModelPart(anchor, model, answer(model), formula_lines(model.info), facts, _sections(blocks)))
-    variants = variants_table(models, [f"#{part.anchor}" for part in parts]) if len(parts) > 1 else None
-    return CasePage(case, slug, parts, None if case.unavailable else variants)
+    return CasePage(case, slug, parts)
 
 
 def _method_blocks(model: ModelResults, headline: bool) -> dict[str, list[Block]]:
-    """A variant that one method fitted has nothing to compare, and gets tables alone."""
+    """A variant gets fewer figures, and none if only one method fitted it."""
     blocks = {
         "estimates": [reference_table(model.reference)] if model.reference else [],
-        "verdicts": [verdict_table(model), declined_table(model, folded=not headline and bool(model.answered))],
-        "posterior": chain_blocks(model),
+        "verdicts": [
+            verdict_table(model, with_limits=headline),
+            declined_table(model, folded=not headline and bool(model.answered)),
+        ],
+        "posterior": chain_blocks(model, headline),
     }
     several = len(model.answered) > 1
     if several or (model.answered and headline):
         blocks["estimates"].insert(0, coefficient_plot(model))
-        blocks["speed"] = [timing_plot(model), error_plot(model), timing_table(model)] if model.by_speed() else []
+    if model.by_speed() and (several or headline):
+        plots = [timing_plot(model), error_plot(model)] if headline else []
+        blocks["speed"] = [*plots, timing_table(model)]
     if several or (model.answered and not model.reference):
         blocks["estimates"].append(estimates_table(model, folded=not headline or len(model.parameters) > 18))
     return blocks
@@ -110,7 +118,7 @@ def _sections(blocks: dict[str, list[Block]]) -> list[Section]:
     sections, taken = [], set[str]()
     for name, title in _SECTIONS.items():
         kept = []
-        for block in blocks.get(name, []):
+        for block in sorted(blocks.get(name, []), key=lambda block: block.folded and name == "posterior"):
             if block.reading or block.panels or block.grids or block.equations or block.paragraph:
                 key = safe_name(block.key)
                 key = f"{key}-{len(taken)}" if key in taken else key

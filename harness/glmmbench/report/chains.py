@@ -13,7 +13,6 @@ from glmmbench.report.blocks import (
 )
 from glmmbench.report.results import ModelResults, Result, parameter_name
 from glmmbench.report.speed import efficiency_plot
-from glmmbench.report.text import counted
 from glmmbench.run.files import safe_name
 
 _CRITERIA = {
@@ -28,11 +27,14 @@ _CRITERIA = {
 }
 
 
-def chain_blocks(model: ModelResults) -> list[Block]:
-    samplers = [result for result in model.answered if result.sampled]
+def chain_blocks(model: ModelResults, headline: bool) -> list[Block]:
+    """A variant has every sampler's diagnostics, and one sampler's summary: a right one's, if any is right."""
+    samplers = [result for result in model.answered if result.record.sampled]
     if not samplers:
         return []
-    return [_diagnostics(samplers), efficiency_plot(model), _criteria(samplers), *map(_posterior, samplers)]
+    if headline:
+        return [_diagnostics(samplers), efficiency_plot(model), _criteria(samplers), *map(_posterior, samplers)]
+    return [_diagnostics(samplers), _criteria(samplers), _posterior(min(samplers, key=lambda result: not result.right))]
 
 
 def _diagnostics(samplers: list[Result]) -> Block:
@@ -40,7 +42,7 @@ def _diagnostics(samplers: list[Result]) -> Block:
     for result in samplers:
         details = result.record.details
         cells = [
-            method_cell(result.name),
+            method_cell(result.name, "" if result.outcome == result.record.status else result.warning),
             label_cell(result.record.status),
             *(decimal_cell(details.get(name), 0) for name in ("chains", "draws")),
             decimal_cell(details.get("max_rhat"), 3),
@@ -59,20 +61,29 @@ def _diagnostics(samplers: list[Result]) -> Block:
 
 
 def _criteria(samplers: list[Result]) -> Block:
-    rows = []
-    for result in samplers:
-        if criteria := result.record.criteria:
-            note = f"Likelihood: {criteria.get('likelihood', 'not recorded')}."
-            if unreliable := criteria.get("loo_unreliable"):
-                note += f" LOO is unreliable for {counted(unreliable, 'row')}, by Pareto k."
-            cells = [method_cell(result.name), *(decimal_cell(criteria.get(name), 1) for name in _CRITERIA)]
-            rows.append(Row(cells, note))
+    scored = [result for result in samplers if result.record.criteria]
+    rows = [
+        Row(
+            [
+                method_cell(result.name, result.warning),
+                *(decimal_cell(result.record.criteria.get(name), 1) for name in _CRITERIA),
+                decimal_cell(result.record.criteria.get("loo_unreliable"), 0),
+            ]
+        )
+        for result in scored
+    ]
+    likelihoods = dict.fromkeys(result.record.criteria.get("likelihood", "not recorded") for result in scored)
+    if len(likelihoods) > 1:
+        rows = [
+            row._replace(note=result.record.criteria.get("likelihood", ""))
+            for row, result in zip(rows, scored, strict=True)
+        ]
     return Block(
         "criteria",
         "DIC, WAIC and LOO",
-        grids=[Grid(["Method", *_CRITERIA.values()], rows)] if rows else [],
-        footnote="On the deviance scale, from converged chains only: smaller is better, between models that use the "
-        "same kind of likelihood. pD is half the variance of the deviance.",
+        grids=[Grid(["Method", *_CRITERIA.values(), "Rows with Pareto k > 0.7"], rows)] if rows else [],
+        footnote=f"Likelihood: {'; or '.join(likelihoods)}. On the deviance scale, from converged chains only: smaller "
+        "is better, between models that use the same kind of likelihood. pD is half the variance of the deviance.",
     )
 
 

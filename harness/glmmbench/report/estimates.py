@@ -47,13 +47,11 @@ def coefficient_plot(model: ModelResults) -> Block:
     if doubts and panels:
         label = doubts[0] if len(doubts) == 1 else "differs, not converged or another model"
         panels[0].layers.append(Series(kind="intervals", y=[None], label=label, muted=True, hollow=True, dashed=True))
-    return Block(
-        "coefficients",
-        "Coefficients by method",
-        panels=panels,
-        footnote="Estimates with 95% Wald intervals; for samplers, posterior means with equal-tailed intervals. "
-        f"An arrow at the edge points to a value off the scale. {_left_out(parameters, model.info.parameters)}",
-    )
+    footnote = "Estimates with 95% Wald intervals; for samplers, posterior means with equal-tailed intervals."
+    if any(row.get("lower") is None for each in rows for row in each.values()):
+        footnote += " A lone point has no standard error."
+    footnote += f" An arrow points to a value off the scale. {_left_out(parameters, model.info.parameters)}"
+    return Block("coefficients", "Coefficients by method", panels=panels, footnote=footnote.strip())
 
 
 def coefficients_by_model(models: list[ModelResults]) -> Block | None:
@@ -97,7 +95,7 @@ def reference_table(result: Result) -> Block:
         )
         for parameter, row in result.rows().items()
     ]
-    centre, spread = ("Mean", "SD") if result.sampled else ("Estimate", "SE")
+    centre, spread = ("Mean", "SD") if result.record.sampled else ("Estimate", "SE")
     grid = Grid(["Parameter", centre, spread, "Lower 95%", "Upper 95%", "z", "p"], rows)
     return Block("fit", f"The fit by {result.name}", grids=[grid])
 

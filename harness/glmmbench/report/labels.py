@@ -15,16 +15,17 @@ _CLEARANCE = 6
 
 
 def point_labels(panel: Panel, frame: Frame) -> Iterator[Label]:
-    named = [layer for layer in panel.layers if isinstance(layer, Series) and layer.named]
+    named = [layer for layer in panel.layers if isinstance(layer, Series) and layer.caption]
     if not named:
         return
-    across, up = floats([layer.x[0] for layer in named]), floats([layer.y[0] for layer in named])
+    x, y = floats([layer.x[0] for layer in named]), floats([(layer.upper or layer.y)[0] for layer in named])
+    across, up = (y, x) if frame.flip else (x, y)
     points = frame.pixels(across, up)
     # A box is its middle and half its size.
     middles, halves = list(points), [np.full(2, _CLEARANCE - 1.0)] * len(points)
     low, high = np.array([frame.left, frame.top - 6]), np.array([frame.width, frame.top + frame.inner_height])
     for index in np.argsort(points[:, 0]):
-        text = shorten(named[index].label, 0.4 * frame.width)
+        text = shorten(named[index].caption, 0.4 * frame.width)
         half = np.array([text_width(text) / 2 + 1, LINE_HEIGHT / 2 - 0.5])
         offsets = _offsets(half)
         places = points[index] + offsets

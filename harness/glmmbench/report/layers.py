@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from glmmbench.judge.exhibit import Layer, Panel, Values
 from glmmbench.report.labels import point_labels
 from glmmbench.report.legend import GUIDES, OPACITY, Encoding
-from glmmbench.report.marks import Area, Mark, Markers, Stamp, Stroke
+from glmmbench.report.marks import LINE_WIDTH, Area, Mark, Markers, Stamp, Stroke
 from glmmbench.report.palette import Style
 from glmmbench.report.plots import Series
 from glmmbench.report.scales import Frame, bar_width, floats
@@ -21,6 +21,11 @@ def panel_marks(panel: Panel, frame: Frame, encoding: Encoding) -> Iterator[Mark
     for layer in sorted(panel.layers, key=lambda layer: (not layer.muted, _DRAWING_ORDER.index(layer.kind))):
         yield from getattr(_Painter(layer, panel, frame, encoding), layer.kind)()
     yield from point_labels(panel, frame)
+
+
+def _jagged(y: np.ndarray) -> bool:
+    """Such as a chain's trace, which a thick line would blot."""
+    return np.count_nonzero(np.diff(np.sign(np.diff(y)))) > 20
 
 
 class _Painter:
@@ -47,7 +52,7 @@ class _Painter:
             yield from self._markers(self.x[chosen], self.y[chosen], Style(colour, shape), diameter, opacity)
 
     def line(self) -> Iterator[Mark]:
-        yield self._line(self.x, self.y, 1.7 if self.count < 90 else 0.8)
+        yield self._line(self.x, self.y, 0.9 if _jagged(self.y) else LINE_WIDTH)
         if self.encoding.marks_line(self.layer) and not np.isnan(self.y).all():
             marked = np.arange(self.count) if self.count <= 15 else np.array([np.nanargmax(self.y)])
             yield from self._markers(self.x[marked], self.y[marked], self.style, 6)
@@ -76,7 +81,7 @@ class _Painter:
         lower, upper = self._held(self.layer.lower), self._held(self.layer.upper)
         many = self.count > 40
         ends = np.column_stack([lower, upper, np.full(len(lower), np.nan)])
-        yield self._line(np.repeat(self.x, 3), ends.ravel(), 1 if many else 1.7)
+        yield self._line(np.repeat(self.x, 3), ends.ravel(), 1 if many else LINE_WIDTH)
         yield from self._arrows(self.x, self._column(self.layer.lower))
         yield from self._arrows(self.x, self._column(self.layer.upper))
         if self.layer.y:

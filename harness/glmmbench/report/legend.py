@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmbench.judge.exhibit import Layer, Panel
-from glmmbench.report.marks import Pen, Stamp
+from glmmbench.report.marks import LINE_WIDTH, Pen, Stamp
 from glmmbench.report.palette import GUIDE, MUTED, PLAIN, SHADES, Palette, Style
 from glmmbench.report.plots import Series
 from glmmbench.report.scales import floats
@@ -64,7 +64,7 @@ class Encoding:
         """Layers that share a label share a key: a line in its band, say."""
         keys: dict[str, Key] = {}
         for layer in self._layers:
-            if layer.label and (not isinstance(layer, Series) or (layer.in_legend and not layer.named)):
+            if layer.label and (not isinstance(layer, Series) or layer.in_legend):
                 old, new = keys.get(layer.label, Key("")), self._key(layer)
                 stamp = old.stamp or new.stamp if layer.kind == "band" else new.stamp or old.stamp
                 keys[layer.label] = Key(layer.label, stamp, new.pen or old.pen)
@@ -81,7 +81,7 @@ class Encoding:
             return Key(layer.label, Stamp(Style(style.colour, "s"), 13, opacity=OPACITY[layer.kind]))
         marked = layer.kind == "points" or (layer.kind == "intervals" and layer.y) or self.marks_line(layer)
         stamp = Stamp(style, 7, isinstance(layer, Series) and layer.hollow) if marked else None
-        return Key(layer.label, stamp, None if layer.kind == "points" else self.pen(layer, 1.5))
+        return Key(layer.label, stamp, None if layer.kind == "points" else self.pen(layer, LINE_WIDTH))
 
     def marks_line(self, layer: Layer) -> bool:
         """A method's line carries its marker, so that colour is never the only clue."""

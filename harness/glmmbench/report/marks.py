@@ -8,7 +8,7 @@ from glmmbench.report.palette import GRID, MUTED, Style
 
 DASH = 4
 """The length of a dash and of a gap. Like all lengths here, in pixels."""
-HOLLOW_EDGE = 1.2
+LINE_WIDTH, HOLLOW_EDGE = 1.7, 1.2
 
 
 class Pen(NamedTuple):

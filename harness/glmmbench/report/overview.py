@@ -20,11 +20,15 @@ _SIGNS = {
     "other_model": "◇",
     "unchecked": "?",
 }
-_MACHINE_LABELS = {
-    "memory_gb": "memory (GB)",
-    "memory_mb": "memory limit (MB)",
-    "timeout": "time limit (s)",
-    "repeat_budget": "time for repeats (s)",
+_WORDING = {
+    "system": "{}",
+    "processor": "{}",
+    "memory_gb": "{} GB of memory",
+    "python": "Python {}",
+    "memory_mb": "memory limit {} MB",
+    "timeout": "time limit {} s",
+    "repeats": "warm repeats at most {}",
+    "repeat_budget": "none begun after {} s",
 }
 
 
@@ -98,16 +102,16 @@ def provenance_facts(provenance: Mapping[str, Any]) -> list[tuple[str, list[str]
     """Labelled lines from the fields of run.json."""
 
     def joined(field: str) -> str:
-        values = provenance.get(field) or {}
         return "; ".join(
-            f"{_MACHINE_LABELS.get(name, name)} {f'{value:g}' if isinstance(value, float) else value}"
-            for name, value in values.items()
+            _WORDING.get(name, "{name} {}").format(f"{value:g}" if isinstance(value, float) else value, name=name)
+            for name, value in (provenance.get(field) or {}).items()
+            if value is not None and name != "session"
         )
 
+    times = (provenance.get(name) for name in ("started", "finished"))
     facts = {
         "Command": provenance.get("command"),
-        "Started": provenance.get("started"),
-        "Finished": provenance.get("finished"),
+        "When": " to ".join(time.replace("T", " ").replace("+00:00", " UTC") for time in times if time),
         "Machine": joined("machine"),
         "Settings": joined("settings"),
         "Versions": joined("packages"),

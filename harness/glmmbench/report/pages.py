@@ -5,9 +5,10 @@ from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from glmmbench.judge.verdicts.record import LIMITS
-from glmmbench.report.blocks import Block
+from glmmbench.report.blocks import Block, in_rows
 from glmmbench.report.export import SIMULATED, file_stem
 from glmmbench.report.legend import Key
 from glmmbench.report.marks import Stamp
@@ -29,7 +30,8 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=counted, duration=duration, csv_address=_csv_address)
+    environment.filters.update(counted=counted, duration=duration, csv_address=_csv_address, in_rows=in_rows)
+    environment.filters.update(breakable=_breakable)
     environment.globals.update(limits=LIMITS, simulated_label=SIMULATED, file_stem=file_stem, run_anchor=RUN_ANCHOR)
     return environment
 
@@ -41,8 +43,15 @@ def render_page(template: str, palette: Palette, **content: Any) -> str:
     return page.render(draw=partial(draw, palette=palette), swatches=swatches, swatch_ids=ids, **content)
 
 
+def _breakable(text: str) -> Markup:
+    """An interaction's name may be broken after its colons."""
+    return Markup(":<wbr>").join(text.split(":"))
+
+
 def _csv_address(block: Block) -> str:
-    """The table travels inside its link, so that a page is whole on its own. The BOM tells Excel that it is UTF-8."""
+    """The table travels inside its link, to 8 figures, so that a page is whole on its own. The BOM is for Excel."""
     table = block.table()
-    text = csv_text(table.columns, table.rows).replace("\r\n", "\n") if table else ""
+    assert table is not None
+    rows = ([float(f"{value:.8g}") if isinstance(value, float) else value for value in row] for row in table.rows)
+    text = csv_text(table.columns, rows).replace("\r\n", "\n")
     return "data:text/csv;charset=utf-8," + quote("\ufeff" * (not text.isascii()) + text, safe=" ,:;()[]|/=+*~^$@!?")

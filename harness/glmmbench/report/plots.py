@@ -9,8 +9,8 @@ class Series(Layer):
     dashed: bool = False
     in_legend: bool = True
     """False where the axis already names it."""
-    named: bool = False
-    """Its label stands beside its one point, and not in the legend."""
+    caption: str = ""
+    """Stands beside its one point, or beyond the upper end of its one interval."""
 
 
 class Plot(Panel):

@@ -27,10 +27,6 @@ class Result:
         return self.record.timings.seconds
 
     @property
-    def sampled(self) -> bool:
-        return any("rhat" in row for row in self.record.coefficients[:1])
-
-    @property
     def outcome(self) -> str:
         """The verdict of a finished fit, and the status of any other."""
         if self.record.status not in ("ok", "boundary"):
@@ -95,7 +91,12 @@ class ModelResults:
         sound = [result for result in self.answered if result.right or result.outcome == "unchecked"]
         return min(
             sound,
-            key=lambda result: (not result.right, result.sampled, result.outcome != "agrees", not result.method.native),
+            key=lambda result: (
+                not result.right,
+                result.record.sampled,
+                result.outcome != "agrees",
+                not result.method.native,
+            ),
             default=None,
         )
 
@@ -116,9 +117,10 @@ def case_results(run: StoredRun, case: CaseInfo) -> list[ModelResults]:
 
 
 def run_palette(run: StoredRun) -> Palette:
-    """The most distinct colours go to the methods that have something to draw."""
-    drawn = {record.method for record in run.records if record.answered}
-    return Palette(sorted(run.methods, key=lambda method: method not in drawn))
+    """The most distinct colours go to the samplers, whose curves overlap, and the least to methods without a fit."""
+    sampled = {record.method: record.sampled for record in run.records if record.answered}
+    first = next(iter(sampled), None)
+    return Palette(sorted(run.methods, key=lambda name: (name != first, name not in sampled, not sampled.get(name))))
 
 
 def parameter_name(parameter: tuple[str, str]) -> str:

@@ -1,9 +1,8 @@
 """The model as it was fitted, and every method's status and verdict on it."""
 
-from glmmbench.report.answer import answer
+from glmmbench.judge.verdicts import LIMITS
 from glmmbench.report.blocks import (
     Block,
-    Cell,
     Grid,
     Row,
     decimal_cell,
@@ -14,8 +13,8 @@ from glmmbench.report.blocks import (
     time_cell,
 )
 from glmmbench.report.results import ModelResults, Result
-from glmmbench.report.text import counted, listed
-from glmmbench.run.records import ModelInfo, PriorInfo
+from glmmbench.report.text import counted, listed, sentence
+from glmmbench.run.records import DECLINED, CaseInfo, ModelInfo, PriorInfo
 
 AIMS = {
     "exact": "exact likelihood",
@@ -26,18 +25,19 @@ AIMS = {
 }
 
 
-def model_facts(model: ModelResults) -> list[tuple[str, list[str]]]:
+def model_facts(model: ModelResults, case: CaseInfo) -> list[tuple[str, list[str]]]:
     """Labelled lines. The priors in force are always among them."""
     info = model.info
-    family = [info.family, f"{info.link} link" * bool(info.link), info.variance_formula]
-    groups = [f"{counted(count, 'level')} of {group}" for group, count in info.groups.items()]
+    variance = f"variance {info.variance_formula}" * bool(info.variance_formula)
+    family = [info.family, f"{info.link} link" * bool(info.link), variance]
+    data = [] if info.nobs is None else [f"{counted(info.nobs, 'row')}."]
     facts = [
         ("Family", [", ".join(filter(None, family))]),
-        ("Data", [] if info.nobs is None else ["; ".join([counted(info.nobs, "row"), *groups])]),
-        ("Notes", info.notes),
+        ("Data", [" ".join([*data, *info.notes])] if data else []),
+        ("Left out", [f"{counted(count, 'row')}. {reason}" for count, reason in case.left_out]),
         ("Priors", _prior_lines(info.priors) or ["None: optimisers give the maximum likelihood."]),
     ]
-    if any(result.sampled or result.method.aim == "posterior" for result in model.answered):
+    if any(result.record.sampled or result.method.aim == "posterior" for result in model.answered):
         facts.append(("Samplers' priors", _prior_lines(info.sampling_priors)))
     return [(label, lines) for label, lines in facts if lines]
 
@@ -47,41 +47,47 @@ def formula_lines(info: ModelInfo) -> list[str]:
 
 
 def _prior_lines(priors: list[PriorInfo]) -> list[str]:
-    alike: dict[tuple[str, str, bool], list[str]] = {}
+    """A line for each class. Parameters are named unless a class has many, all with one prior."""
+    classes: dict[str, dict[str, list[str]]] = {}
     for prior in priors:
-        alike.setdefault((prior.applies_to, prior.prior, prior.is_default), []).extend(prior.parameters)
+        stated = prior.prior + " by default" * prior.is_default
+        classes.setdefault(prior.applies_to, {}).setdefault(stated, []).extend(prior.parameters)
     return [
-        f"{applies_to} ~ {prior}{' by default' * is_default}, on {listed(parameters)}"
-        for (applies_to, prior, is_default), parameters in alike.items()
+        f"{applies_to} ~ "
+        + "; ".join(
+            f"{stated}, on {f'all {len(names)}' if len(alike) == 1 and len(names) > 3 else listed(names)}"
+            for stated, names in alike.items()
+        )
+        for applies_to, alike in classes.items()
     ]
 
 
-def verdict_table(model: ModelResults) -> Block:
-    tried = [result for result in model.results if result.record.status not in ("unsupported", "unavailable")]
-    columns = [
-        "Method",
-        "Aims at",
-        "Status",
-        "Verdict",
-        "Claimed log-lik.",
-        "Referee's log-lik.",
-        "Gap to best",
-        "Time",
-    ]
+def verdict_table(model: ModelResults, with_limits: bool) -> Block:
+    tried = [result for result in model.results if result.record.status not in DECLINED]
+    columns = ["Method", "Aims at", "Status", "Verdict", "Claimed log-lik.", "Referee's log-lik.", "Gap to best"]
     scoring = dict.fromkeys(result.verdict.scored_by for result in tried if result.verdict and result.verdict.scored_by)
-    scored = f"The referee rescored each optimiser's estimates by {listed(list(scoring))}. " if scoring else ""
+    footnote = [LIMITS] * with_limits
+    if scoring:
+        footnote.insert(0, f"The referee rescored each optimiser's estimates by {listed(list(scoring))}.")
+        footnote.insert(1, "The gap is to the best value of the referee's objective, with any priors.")
     return Block(
         "verdicts",
         "Status and verdict of each method",
-        grids=[Grid(columns, [*map(_verdict_row, tried)])] if tried else [],
-        footnote=scored + "The gap is to the best value of the referee's objective, with any priors." * bool(scored),
+        grids=[Grid([*columns, "Time"], [*map(_verdict_row, tried)])] if tried else [],
+        footnote=" ".join(footnote),
     )
 
 
 def declined_table(model: ModelResults, folded: bool) -> Block:
-    declined = [result for result in model.results if result.record.status in ("unsupported", "unavailable")]
+    declined = [result for result in model.results if result.record.status in DECLINED]
     rows = [
-        Row([method_cell(result.name), label_cell(result.record.status), text_cell(" ".join(result.record.notes))])
+        Row(
+            [
+                method_cell(result.name),
+                label_cell(result.record.status),
+                text_cell(" ".join(map(sentence, result.record.notes))),
+            ]
+        )
         for result in declined
     ]
     return Block(
@@ -92,27 +98,9 @@ def declined_table(model: ModelResults, folded: bool) -> Block:
     )
 
 
-def variants_table(models: list[ModelResults], links: list[str]) -> Block:
-    rows = []
-    for model, link in zip(models, links, strict=True):
-        found, reference = answer(model), model.reference
-        cells = [
-            Cell(model.info.name, model.info.name, aside=model.info.title, link=link),
-            text_cell(model.info.family),
-            text_cell(found.headline, f"mood {found.mood}"),
-            label_cell(reference.record.status if reference else ""),
-            decimal_cell(reference.record.loglik if reference else None, 2),
-            method_cell(found.fastest.name) if found.fastest else Cell(""),
-            time_cell(found.fastest.seconds if found.fastest else None),
-        ]
-        rows.append(Row(cells))
-    columns = ["Model", "Family", "Do the methods agree?", "Status", "Log-lik.", "Fastest right method", "Time"]
-    return Block("models", "The models of this case", grids=[Grid(columns, rows)])
-
-
 def _verdict_row(result: Result) -> Row:
     record, verdict = result.record, result.verdict
-    cells = [method_cell(result.name), text_cell(AIMS[result.method.aim]), label_cell(record.status)]
+    cells = [method_cell(result.name), text_cell(AIMS[result.method.aim], "short"), label_cell(record.status)]
     if record.answered:
         gap = verdict.gap if verdict else None
         cells += [
@@ -123,4 +111,4 @@ def _verdict_row(result: Result) -> Row:
             time_cell(result.seconds),
         ]
     further = [note for note in record.notes if note.rstrip(".") not in result.reason]
-    return Row(cells, " ".join([result.reason, *further]).strip())
+    return Row(cells, " ".join(map(sentence, filter(None, [result.reason, *further]))))

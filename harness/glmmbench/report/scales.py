@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from glmmbench.judge.exhibit import Panel, Values
 from glmmbench.report.plots import Plot
-from glmmbench.report.text import LINE_HEIGHT, duration, shorten, text_width, tick, wrap
+from glmmbench.report.text import LINE_HEIGHT, duration, text_width, tick, wrap
 
 _ROW_HEIGHT = 16
 _MOST_NAMED_ROWS = 80
@@ -92,30 +92,40 @@ def floats(values: Values, log: bool = False) -> np.ndarray:
 
 def panel_columns(panels: list[Panel]) -> int:
     """How many stand side by side, where there is room."""
-    return 2 if len(panels) == 4 else min(len(panels), 3)
+    return 2 if len(panels) == 4 or _paired(panels) else min(len(panels), 3)
+
+
+def _paired(panels: list[Panel]) -> bool:
+    """Two views of each thing, such as a trace and a density."""
+    titles = [panel.title for panel in panels]
+    return all(titles) and titles[::2] == titles[1::2]
 
 
 def frame_panels(panels: list[Panel]) -> list[Frame]:
     """Titles get equal room, so that the panels of a row line up."""
-    frames = [frame_panel(panel, 440 if panel_columns(panels) < 3 else 340) for panel in panels]
+    width, aspect = (440, 0.26 if _paired(panels) else 0.4) if panel_columns(panels) < 3 else (340, 0.44)
+    frames = [frame_panel(panel, width, aspect) for panel in panels]
     top = max((frame.top for frame in frames), default=0)
     return [replace(frame, top=top) for frame in frames]
 
 
-def frame_panel(panel: Panel, width: float) -> Frame:
-    names = [shorten(name, 0.5 * width) for name in panel.categories]
+def frame_panel(panel: Panel, width: float, aspect: float = 0.44) -> Frame:
+    """A name that is too long for one line has a newline in it."""
+    names = ["\n".join(wrap(name, 0.45 * width)) for name in panel.categories]
     flip = panel.flip or _crowded(names, width - 70)
-    inner_height = round((0.62 if isinstance(panel, Plot) and panel.tall else 0.44) * width)
+    inner_height = round((0.6 if isinstance(panel, Plot) and panel.tall else aspect) * width)
+    row_height = _ROW_HEIGHT + LINE_HEIGHT * any("\n" in name for name in names)
     if flip and names:
         rows = len(names) if len(names) <= _MOST_NAMED_ROWS else 20
         per_row = sum(layer.kind == "intervals" and len(layer.x) == len(names) for layer in panel.layers)
-        inner_height = max(rows * max(_ROW_HEIGHT, min(9 * per_row + 4, 900 // rows)), 36)
+        roomy = min(max(9 * per_row + 4, 130 // rows), 900 // rows, 22 if per_row < 3 else 90)
+        inner_height = max(rows * max(row_height, roomy), 36)
     across_label, up_label = (panel.y_label, panel.x_label) if flip else (panel.x_label, panel.y_label)
     up_lines = wrap(up_label, inner_height + 30)
-    up = _scale(panel, "x" if flip else "y", names, inner_height, lambda _: _ROW_HEIGHT if flip and names else 30)
+    up = _scale(panel, "x" if flip else "y", names, inner_height, lambda _: row_height if flip and names else 30)
     if flip and names:
         up = replace(up, low=up.high, high=up.low)
-    left = max(max(map(text_width, up.labels), default=0) + 8 + (LINE_HEIGHT + 3) * len(up_lines), 16)
+    left = max(max(map(text_width, "\n".join(up.labels).split("\n"))) + 8 + (LINE_HEIGHT + 3) * len(up_lines), 16)
     right = 22
     across = _scale(panel, "y" if flip else "x", names, width - left - right, lambda label: text_width(label) + 12)
     title = wrap(panel.title, (width - 4) / _BOLD_WIDENING)
@@ -126,7 +136,7 @@ def frame_panel(panel: Panel, width: float) -> Frame:
 
 def _crowded(names: list[str], length: float) -> bool:
     """Too long to stand side by side. Numbers, such as years, can be thinned instead."""
-    fit = len(names) * (max(map(text_width, names), default=0) + 6) <= length
+    fit = len(names) * (max(map(text_width, names), default=0) + 6) <= length and "\n" not in "".join(names)
     return not fit and not all(name.rstrip("+").isdecimal() for name in names)
 
 

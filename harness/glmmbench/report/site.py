@@ -86,5 +86,3 @@ class _Report:
         yield from ((block, RUN_ANCHOR, False) for block in (*self._overview, self._methods))
         for page in self.pages:
             yield from ((block, part.anchor, page.info.simulated) for part in page.parts for block in part.blocks())
-            if page.variants:
-                yield page.variants, page.slug, page.info.simulated

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from statistics import median
+from typing import Any, Literal
 
 from glmmbench.judge.exhibit import Layer, Panel
 from glmmbench.judge.verdicts.record import ESTIMATE_LIMIT
 from glmmbench.report.blocks import Block, Cell, Grid, Row, decimal_cell, method_cell, number_cell, time_cell
 from glmmbench.report.plots import Plot, Series
 from glmmbench.report.results import ModelResults, Result
+from glmmbench.report.text import duration, rate
 
 _SMALLEST_ERROR = 1e-4
 ERROR_FOOTNOTE = (
@@ -20,15 +22,15 @@ ERROR_FOOTNOTE = (
 def timing_plot(model: ModelResults) -> Block:
     results = model.by_speed()
     panels = [
-        _dot_plot("Warm fit", results, lambda result: result.record.timings.warm or [result.seconds]),
-        _dot_plot("Set-up: import and compilation", results, lambda result: [result.record.timings.setup]),
+        _dot_plot(results, lambda result: result.record.timings.warm or [result.seconds], title="Warm fit"),
+        _dot_plot(results, lambda result: [result.record.timings.setup], title="Set-up: import and compilation"),
     ]
     return Block(
         "timing",
         "Time by method",
         panels=[panel for panel in panels if panel.layers],
-        footnote="The median and range of the warm fits, standard errors included; a fit too slow to repeat shows its "
-        "first. Only fits that agree or approximate are ranked: the others come last, with open markers.",
+        footnote="Log axes. The median and range of the warm fits, standard errors included; a fit too slow to repeat "
+        "shows its first. Only fits that agree or approximate are ranked: the others come last, with open markers.",
     )
 
 
@@ -60,10 +62,14 @@ def timing_table(model: ModelResults) -> Block:
 
 
 def error_plot(model: ModelResults) -> Block:
-    panels = [
-        error_panel(title, [result for result in model.answered if result.sampled == sampled])
+    """Samplers get a panel of their own where there are enough of both kinds."""
+    kinds = {
+        title: [result for result in model.answered if result.record.sampled == sampled]
         for title, sampled in (("Optimisers", False), ("Samplers", True))
-    ]
+    }
+    if len(model.answered) < 7 or min(map(len, kinds.values())) < 2:
+        kinds = {"": model.answered}
+    panels = [error_panel(title, results) for title, results in kinds.items()]
     return Block("error", "Error against time", panels=[*filter(None, panels)], footnote=ERROR_FOOTNOTE)
 
 
@@ -73,48 +79,64 @@ def error_panel(title: str, results: list[Result]) -> Panel | None:
         for result in results
         if result.verdict and result.verdict.error is not None and result.seconds
     ]
-    if not scored:
+    if len(scored) < 2:
         return None
     layers: list[Layer] = [
-        Series(kind="points", x=[result.seconds], y=[error], label=result.name, hollow=not result.ranked, named=True)
-        for result, error in scored
+        _method_series(result, "points", x=[result.seconds], y=[error], caption=result.name) for result, error in scored
     ]
-    if not all(result.sampled for result, _ in scored):
+    if not all(result.record.sampled for result, _ in scored):
         layers.append(Layer(kind="hline", y=[ESTIMATE_LIMIT]))
+    errors = [error for _, error in scored]
     return Plot(
         layers=layers,
         title=title,
-        x_label="Warm fit",
-        y_label="Largest error",
+        x_label="Time of a warm fit",
+        y_label="Largest error, in SEs",
         x_log=True,
         y_log=True,
         x_seconds=True,
         tall=True,
-        window=(_SMALLEST_ERROR, max(1.0, *(error for _, error in scored))),
+        window=(min(0.01, *errors), max(1.0, *errors)),
     )
 
 
 def efficiency_plot(model: ModelResults) -> Block:
     samplers = [result for result in model.answered if result.record.timings.ess_per_second]
     samplers.sort(key=lambda result: (not result.ranked, -(result.record.timings.ess_per_second or 0)))
-    panel = _dot_plot("", samplers, lambda result: [result.record.timings.ess_per_second])
-    panel.y_seconds, panel.y_label = False, "Effective draws per second (log scale)"
+    panel = _dot_plot(samplers, lambda result: [result.record.timings.ess_per_second], rate)
     return Block(
         "ess-per-second",
         "Effective draws per second",
         panels=[panel] if len(samplers) > 1 else [],
-        footnote="The smallest bulk ESS of any parameter, over the whole time of the fit, warm-up included.",
+        footnote="Log axis. The smallest bulk ESS of any parameter, over the whole time of the fit, warm-up included.",
     )
 
 
-def _dot_plot(title: str, results: list[Result], measure: Callable[[Result], Sequence[float | None]]) -> Plot:
+def _dot_plot(
+    results: list[Result],
+    measure: Callable[[Result], Sequence[float | None]],
+    written: Callable[[float], str] = duration,
+    **fields: Any,
+) -> Plot:
+    """Each method's median and range on a log axis, with the median written out."""
     layers: list[Layer] = []
+    ends: list[float] = []
     for place, result in enumerate(results):
         if values := [value for value in measure(result) if value]:
-            ends = {"y": [median(values)], "lower": [min(values)], "upper": [max(values)]}
-            look = {"label": result.name, "hollow": not result.ranked, "in_legend": False}
-            layers.append(Series.model_validate({"kind": "intervals", "x": [place], **ends, **look}))
-    names = [result.label for result in results]
+            middle, span = median(values), {"lower": [min(values)], "upper": [max(values)]}
+            layers.append(_method_series(result, "intervals", x=[place], y=[middle], caption=written(middle), **span))
+            ends += values
+    low, high = min(ends, default=1), max(ends, default=1)
     return Plot(
-        layers=layers, title=title, categories=names, flip=True, y_log=True, y_seconds=True, y_label="Time (log scale)"
+        layers=layers,
+        categories=[result.label for result in results],
+        flip=True,
+        y_log=True,
+        y_seconds=written is duration,
+        window=(low, high * max(high / low, 10) ** 0.15),  # room for the last caption
+        **fields,
     )
+
+
+def _method_series(result: Result, kind: Literal["points", "intervals"], **fields: Any) -> Series:
+    return Series(kind=kind, label=result.name, hollow=not result.ranked, in_legend=False, **fields)

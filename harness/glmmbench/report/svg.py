@@ -18,7 +18,19 @@ from markupsafe import Markup
 from glmmbench.judge.exhibit import Panel
 from glmmbench.report.layers import panel_marks
 from glmmbench.report.legend import KEY_HEIGHT, KEY_SAMPLE, Encoding, Key
-from glmmbench.report.marks import AXIS_PEN, DASH, GRID_PEN, HOLLOW_EDGE, Area, Label, Markers, Pen, Stamp, Stroke
+from glmmbench.report.marks import (
+    AXIS_PEN,
+    DASH,
+    GRID_PEN,
+    HOLLOW_EDGE,
+    LINE_WIDTH,
+    Area,
+    Label,
+    Markers,
+    Pen,
+    Stamp,
+    Stroke,
+)
 from glmmbench.report.palette import Palette
 from glmmbench.report.scales import Frame, frame_panels, panel_columns
 from glmmbench.report.text import LINE_HEIGHT, printable, text_width
@@ -28,6 +40,7 @@ _UNITS = 2
 _HALF_HEIGHT = 4
 """From the middle of a line of text to its baseline."""
 _START, _MIDDLE, _END, _TITLE = "", ' class="m"', ' class="e"', ' font-weight="bold"'
+_CAPTION = _MIDDLE + ' stroke="#fff" stroke-width="6" paint-order="stroke"'
 
 # Matplotlib's markers, as corners on the complex plane, for a size of 1. Up is negative, as on the screen.
 _TRIANGLE = np.array([-1j, 1 + 1j, -1 + 1j]) / 2
@@ -93,7 +106,7 @@ def _panel_svg(panel: Panel, frame: Frame, encoding: Encoding, title: str) -> Ma
                 paths.append(_Piece(f' fill="{colour}" opacity="{opacity}"', rings))
             case Label(across, up, text, right, down, leader):
                 point = frame.pixels([across], [up])
-                texts.append(_text(point[0, 0] + right, point[0, 1] + down, text, _MIDDLE))
+                texts.append(_text(point[0, 0] + right, point[0, 1] + down, text, _CAPTION))
                 if leader:
                     paths.insert(1, _stroke(point + [(0, 0), leader], AXIS_PEN))  # noqa: RUF005 - arrays
     return _svg(frame.width, frame.height, paths, texts, ": ".join(filter(None, (title, panel.title))))
@@ -106,7 +119,7 @@ def _svg(width: float, height: float, paths: list[_Piece], texts: list[_Piece], 
     body = _merged(paths, '<path{} d="{}"/>').replace(" -", "-") + _merged(
         sorted(texts, key=itemgetter(0)), "<g{}>{}</g>"
     )
-    return Markup(f"<svg {box} {role}>{body}</svg>")
+    return Markup(f'<svg {box} stroke-width="{LINE_WIDTH * _UNITS}" {role}>{body}</svg>')
 
 
 def _merged(pieces: Iterable[_Piece], element: str) -> str:
@@ -128,7 +141,9 @@ def _axis_texts(frame: Frame) -> Iterator[_Piece]:
     for share, label in zip(frame.across.share(frame.across.ticks), frame.across.labels, strict=True):
         yield _text(frame.left + share * frame.inner_width, floor + 11, label, _MIDDLE)
     for share, label in zip(frame.up.share(frame.up.ticks), frame.up.labels, strict=True):
-        yield _text(frame.left - 5, floor - share * frame.inner_height, label, _END)
+        first = floor - share * frame.inner_height - (LINE_HEIGHT - 1) / 2 * label.count("\n")
+        for number, line in enumerate(label.split("\n")):
+            yield _text(frame.left - 5, first + (LINE_HEIGHT - 1) * number, line, _END)
     for number, line in enumerate(frame.across_label):
         yield _text(frame.across_label_middle, floor + 28 + LINE_HEIGHT * number, line, _MIDDLE)
     for number, line in enumerate(frame.up_label):
@@ -149,7 +164,7 @@ def _stroke(points: np.ndarray, pen: Pen) -> _Piece:
 
 
 def _ink(pen: Pen) -> str:
-    return f' stroke="{pen.colour}" stroke-width="{pen.width * _UNITS:.2g}"'
+    return f' stroke="{pen.colour}"' + f' stroke-width="{pen.width * _UNITS:.2g}"' * (pen.width != LINE_WIDTH)
 
 
 def _markers(points: np.ndarray, stamp: Stamp) -> _Piece:

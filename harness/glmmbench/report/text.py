@@ -37,8 +37,10 @@ def number(value: float | None, digits: int = 4) -> str:
 
 def stored_number(value: float) -> str:
     """A number that may have been rounded already: its digits are kept, unless there are more than can be read."""
-    if float(f"{value:.9g}") != value or 0 < abs(value) < 1e-4 or abs(value) >= 1e9:
+    if float(f"{value:.9g}") != value:
         return number(value)
+    if 0 < abs(value) < 1e-4 or abs(value) >= 1e9:
+        return f"{value:.4g}".replace("-", "−")
     return f"{value + 0:{',' if abs(value) >= 10_000 else ''}.9g}".replace("-", "−")
 
 
@@ -49,6 +51,11 @@ def duration(seconds: float | None) -> str:
         ((unit, length) for unit, length in (("s", 1.0), ("ms", 1e-3)) if seconds >= 0.9995 * length), ("µs", 1e-6)
     )
     return f"{float(f'{seconds / length:.3g}'):,g} {unit}"
+
+
+def rate(per_second: float) -> str:
+    """To three figures, since timings are no better than that."""
+    return f"{float(f'{per_second:.3g}'):,.10g}"
 
 
 def tick(value: float) -> str:
@@ -68,6 +75,11 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def sentence(text: str) -> str:
+    """With a full stop, which another program's message may lack."""
+    return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
 def text_width(text: str) -> float:

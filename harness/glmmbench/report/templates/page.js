@@ -72,18 +72,30 @@ const savers = {
 };
 
 for (const figure of document.querySelectorAll("figure")) {
-  const bar = Object.assign(document.createElement("p"), { className: "save" });
-  for (const [format, save] of Object.entries(savers)) {
-    bar.append(Object.assign(document.createElement("button"), { textContent: format, onclick: () => save(figure) }));
-  }
-  figure.append(bar);
+  const buttons = Object.entries(savers).map(([format, save]) =>
+    Object.assign(document.createElement("button"), { textContent: format, title: `Save the figure as ${format}`, onclick: () => save(figure) }));
+  figure.closest(".block").querySelector(".save").prepend(...buttons);
 }
 
-// Paper has no folds.
+// Marks the section that is being read in the table of contents.
+function follow() {
+  for (const contents of document.querySelectorAll("nav.sections")) {
+    const entries = [...contents.querySelectorAll("div")];
+    const top = (entry) => document.getElementById(entry.firstChild.hash.slice(1)).getBoundingClientRect().top;
+    const current = entries.findLast((entry) => top(entry) < innerHeight / 4) ?? entries[0];
+    if (current.ariaCurrent) continue;
+    for (const entry of entries) entry.ariaCurrent = entry === current ? "location" : null;
+    contents.scrollLeft = current.offsetLeft - 40;
+  }
+}
+
+// Paper has no folds. Only the small print of the other models stays as the reader left it.
 addEventListener("beforeprint", () => {
-  const closed = document.querySelectorAll("details:not([open])");
+  const closed = document.querySelectorAll("details:not([open], .variant details)");
   closed.forEach((fold) => (fold.open = true));
   addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
 });
+addEventListener("scroll", follow, { passive: true });
+follow();
 addEventListener("hashchange", reveal);
 reveal();

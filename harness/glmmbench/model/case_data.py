@@ -1,6 +1,8 @@
 """A case file -> its table and its Models."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,7 +70,7 @@ class CaseData:
 
     def _model(self, name: str, table: pd.DataFrame, dropped: list[int], used: list[str] | None = None) -> Model:
         entry, headline = self.file.entries[name], self.file.model
-        try:
+        with self._naming(name):
             return Model(
                 entry.formula or headline.formula,
                 table,
@@ -78,8 +80,14 @@ class CaseData:
                 drop_rows=dropped,
                 complete=used or (),
             )
+
+    @contextmanager
+    def _naming(self, name: str) -> Iterator[None]:
+        """Say which variant an error is about."""
+        try:
+            yield
         except InputError as error:
-            if entry is headline:
+            if name == self.file.model.name:
                 raise
             raise InputError(f"In the model {name}: {error}") from None
 
@@ -93,7 +101,8 @@ class CaseData:
                 if stated is None or entry is self.file.model:
                     stated = applicable(shared, models[name])
                     unused = {key: text for key, text in unused.items() if key not in stated}
-                models[name] = models[name].replace(**{kind: stated})
+                with self._naming(name):
+                    models[name] = models[name].replace(**{kind: stated})
             bind_priors(unused, models[self.file.model.name])
         return models
 

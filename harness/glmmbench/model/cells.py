@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from glmmbench.model.factors import is_number
 from glmmbench.model.syntax import NUMBER
 
 MISSING = (
@@ -89,6 +90,8 @@ class CellReader:
                 bare = pc.replace_substring_regex(cells, f"[{_OTHER_MARK[mark]}{_GROUPING}]|^[+]", "")
                 bare = pc.replace_substring(bare, mark, ".")
                 numbers = _cast(bare) or bare.cast(pa.float64())
+            if codes := [float(code) for code in self.missing if is_number(code)]:  # -999 stands for -999.0 too
+                numbers = pc.if_else(pc.is_in(numbers.cast(pa.float64(), safe=False), pa.array(codes)), None, numbers)
             self._inspect(name, cells, numbers)
             typed.append(numbers)
         return typed

@@ -89,7 +89,7 @@ class Design:
 
     def _finite(self, node: Node, values: Floats) -> Floats:
         values = values[self.kept]
-        if not self.evaluator.holds_integers(node):
+        if node.kind != "name" or node.value not in self.evaluator.finite_columns:
             self._require(node, np.isfinite(values))
         return values
 

@@ -1,4 +1,4 @@
-"""Data files that may not be redistributed: found in a local folder or the cache, else downloaded; always hash-checked."""
+"""Data files that may not be redistributed: found locally or else downloaded, and always checked by their hash."""
 
 import hashlib
 import os
@@ -45,7 +45,8 @@ def fetch(name: str, url: str, sha256: str) -> Path:
         raise
     except (OSError, ValueError) as error:
         raise DataUnavailable(
-            f"{name} could not be fetched ({_cause(error)}). Get it from {url} and set {DATA_VARIABLE} to the folder that holds it."
+            f"{name} could not be fetched ({_cause(error)}). "
+            f"Get it from {url} and set {DATA_VARIABLE} to the folder that holds it."
         ) from error
 
 

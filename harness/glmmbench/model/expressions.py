@@ -58,17 +58,19 @@ class Evaluator:
 
     def __init__(self, frame: pd.DataFrame, levels: Mapping[str, Sequence[Any]], learnt: dict[Any, Any]) -> None:
         self.frame, self.rows, self.levels, self.learnt = frame, row_numbers(frame), levels, learnt
+        self.finite_columns: set[str] = set()
         self._series: dict[str, pd.Series] = {}
         self._columns: dict[str, Value] = {}
         self._values: dict[Node, Value] = {}
         self._factors: dict[str, Factor] = {}
 
-    def columns_used(self, expressions: Sequence[Node]) -> tuple[str, ...]:
-        found = column_nodes(expressions)
-        for name, node in found.items():
+    def check_names(self, expressions: Sequence[Node]) -> None:
+        for name, node in column_nodes(expressions).items():
             if name not in self.frame.columns and name != "obs" and name not in _CONSTANTS:
                 raise node.error(self._unknown_column(node))
-        return tuple(name for name in found if name in self.frame.columns)
+
+    def columns_used(self, expressions: Sequence[Node]) -> tuple[str, ...]:
+        return tuple(name for name in column_nodes(expressions) if name in self.frame.columns)
 
     def _unknown_column(self, node: Node) -> str:
         """A name such as leaf-area parses as arithmetic, and the first sheet may not be the one that was meant."""
@@ -94,13 +96,17 @@ class Evaluator:
         """R would give it polynomial contrasts."""
         return node.kind == "name" and getattr(self.series(node.value).dtype, "ordered", False)
 
-    def missing(self, name: str) -> NDArray[np.bool_]:
-        value = None if _is_plain_integer(self.series(name)) else self.column(name)
-        if isinstance(value, Factor):
-            return value.codes < 0
-        if value is None:
-            return np.zeros(len(self.rows), dtype=bool)
-        return np.isnan(value.numbers if isinstance(value, Logical) else value)
+    def missing(self, name: str) -> NDArray[np.bool_] | None:
+        """None where the column is found to be finite throughout."""
+        if not _is_plain_integer(self.series(name)):
+            value = self.column(name)
+            if isinstance(value, Factor):
+                return value.codes < 0
+            numbers = value.numbers if isinstance(value, Logical) else value
+            if not np.isfinite(numbers).all():
+                return np.isnan(numbers)
+        self.finite_columns.add(name)
+        return None
 
     def column(self, name: str) -> Value:
         if name not in self._columns:

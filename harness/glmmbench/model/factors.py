@@ -9,6 +9,8 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError, unknown_name
@@ -64,12 +66,15 @@ def as_factor(values: Any) -> Factor:
     except TypeError as error:
         raise InputError(f"A column holds values that are neither numbers nor text ({error}).") from None
     labels = distinct.to_numpy(object).tolist() if hasattr(distinct, "to_numpy") else distinct.tolist()
-    if not all(type(label) is str and label.isascii() for label in labels):
+    factor = Factor(codes, tuple(labels))
+    if (
+        pd.api.types.infer_dtype(distinct) != "string"
+        or not "".join(labels).isascii()
+        or not all(map(str.strip, labels))
+    ):
         labels = list(map(level_label, labels))
-    levels = list(filter(str.strip, dict.fromkeys(labels)))
-    if declared and len(levels) == len(labels):
-        return Factor(codes.astype(np.int32), tuple(levels))
-    return Factor(codes, tuple(labels)).recoded(levels if declared else _in_order(levels))
+        factor = Factor(codes, tuple(labels)).recoded(list(filter(str.strip, dict.fromkeys(labels))))
+    return Factor(factor.codes.astype(np.int32), factor.levels) if declared else _in_order(factor)
 
 
 def _as_integers(values: Any) -> NDArray[np.int64] | None:
@@ -81,14 +86,18 @@ def _as_integers(values: Any) -> NDArray[np.int64] | None:
     return numbers.astype(np.int64, copy=False) if numbers.dtype.kind == "i" else None
 
 
-def _in_order(levels: list[str]) -> list[str]:
+def _in_order(factor: Factor) -> Factor:
+    levels = np.array(factor.levels, object)
     if all(map(is_number, levels)):
-        return sorted(levels, key=float)
-    text = "".join(levels)
-    if text.isascii() and (text.islower() or text.isupper()) and text.isalnum():
-        return sorted(levels)
-    # As in a dictionary: an accented letter stands by its plain one, and "a" before "A".
-    return sorted(levels, key=lambda level: normalize("NFD", level).casefold() + "\0" + level.swapcase())
+        order = np.argsort(levels.astype(float), kind="stable")
+    else:
+        # As in a dictionary: an accented letter stands by its plain one, and "a" before "A".
+        text = pa.array(levels, pa.string())
+        keys = pa.table({"folded": pc.utf8_lower(pc.utf8_normalize(text, "NFD")), "text": text})
+        order = pc.sort_indices(keys, [("folded", "ascending"), ("text", "descending")]).to_numpy()
+    lookup = np.full(len(levels) + 1, -1, np.int32)
+    lookup[order] = np.arange(len(levels))
+    return Factor(lookup.take(factor.codes), tuple(levels[order].tolist()))
 
 
 def _renumbered(codes: NDArray[Any], size: int) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:

@@ -19,7 +19,8 @@ from glmmbench.model.cells import MISSING
 from glmmbench.model.columns import looks_numeric, name_rows, name_some
 from glmmbench.model.factors import level_label
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+MAX_SHEET_CELLS = 50_000_000
 _DELIMITERS = "\t;,| "
 _HEAD = 200
 """The header and the delimiter are looked for in this many lines."""
@@ -38,12 +39,24 @@ def read_delimited(path: Path, encoding: str | None) -> Grid:
     from charset_normalizer import from_bytes
     from pyarrow import csv as arrow_csv
 
-    decoded = from_bytes(path.read_bytes(), cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1).best()
+    # A table has too few words to judge a language by, and the library would take UTF-8 with one minus sign for
+    # Windows-1252. With a sample of one character, a byte-order mark or valid UTF-8 decides.
+    decoded = from_bytes(
+        path.read_bytes(),
+        steps=1,
+        chunk_size=1,
+        threshold=9,
+        cp_isolation=[encoding] if encoding else _ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
     if decoded is None:
         raise InputError(f"{path.name} is not text in {encoding or 'a usual encoding'}. Give its own with --encoding.")
     if "\0" in (text := str(decoded)):
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path.name} is not plain text: line {line} holds a NUL character. Save it as CSV in UTF-8.")
+        raise InputError(
+            f"In {path.name}, line {line} holds a NUL character. If the file is UTF-16 with no byte-order mark, give "
+            "--encoding utf-16-le. Otherwise save it as CSV in UTF-8."
+        )
     guessed = not encoding and not text.isascii() and not decoded.encoding.startswith("utf")
     notes = [f"Read {path.name} as Windows-1252. If its letters look wrong, give --encoding."] * guessed
     head = list(islice(io.StringIO(text[:2_000_000], newline=""), _HEAD))
@@ -131,10 +144,17 @@ def read_sheet(path: Path, sheet: str | None) -> Grid:
             for found in book.sheets_metadata
             if found.typ == SheetTypeEnum.WorkSheet and found.visible == SheetVisibleEnum.Visible
         ]
-        pages = {name: book.get_sheet_by_name(name) for name in (shown if sheet is None else [sheet])}
+        merges = path.suffix.lower() != ".ods"  # the library refuses to load an .ods file's
+        candidates = shown if sheet is None else [sheet]
+        pages = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in candidates}
         # Notes and lists of variables are smaller than the data that they describe.
         name = max(pages, key=lambda name: pages[name].height * pages[name].width)
         page = pages[name]
+        if (page.total_height + 1) * (page.total_width + 1) > MAX_SHEET_CELLS:
+            raise InputError(
+                f"The sheet '{name}' spans more than the limit of {MAX_SHEET_CELLS:,} cells. Clear any stray cell far "
+                "from the table, or save it as CSV."
+            )
         records = [list(map(_cell_text, record)) for record in page.to_python(skip_empty_area=False)]
         merged = page.merged_cell_ranges or []
     header = _find_header(records[:_HEAD], path)

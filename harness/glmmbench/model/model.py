@@ -56,10 +56,10 @@ class _Recipe(NamedTuple):
 class Model:
     """A regression model on fixed data.
 
-    `frame` is a pandas or polars frame, or a file. `priors` hold for every method, and `sampling_priors` fill in the rest for
-    samplers; both map a class such as "fixef" or "fixef[x]" to text such as "normal(0, 3)". `levels` gives a column's
-    baseline or the order of its levels. `drop_rows` count from 1. A row that lacks a value in a column named by
-    `complete` is left out too, so that several models can share their rows.
+    `frame` is a pandas or polars frame, or the path of a file. `priors` hold for every method, and `sampling_priors`
+    fill in the rest for samplers; both map a class such as "fixef" or "fixef[x]" to text such as "normal(0, 3)".
+    `levels` gives a column's baseline or the order of its levels. `drop_rows` count from 1. A row that lacks a value in
+    a column named by `complete` is left out too, so that several models can share their rows.
     """
 
     formula: str
@@ -107,7 +107,9 @@ class Model:
         orders = {name: [order] if np.isscalar(order) else list(order) for name, order in (levels or {}).items()}
         evaluator = Evaluator(table, orders, {})
         sides = [terms for terms in (cond_terms, zi_terms) if terms]
-        check_workload([response, *(node for terms in sides for node in terms.expressions)], len(table))
+        expressions = [response, *(node for terms in sides for node in terms.expressions)]
+        evaluator.check_names(expressions)
+        check_workload(expressions, len(table))
         variables = Variables(
             evaluator.columns_used([response]),
             evaluator.columns_used(cond_terms.covariates),
@@ -118,8 +120,7 @@ class Model:
         if not variables.response:
             raise response.error("The response must use a column of the table.")
         unusable = {f"with no {name}": evaluator.missing(name) for name in (*variables.all, *complete)}
-        if (empty := without_trials(response, evaluator)) is not None:
-            unusable["with no trials"] = empty
+        unusable["with no trials"] = without_trials(response, evaluator)
         positions, row_notes = kept_rows(len(table), len(whole) - len(table), unusable)
         design = Design(evaluator, positions, {})
         y, trials = read_response(response, design, family)
@@ -243,6 +244,10 @@ class Model:
             raise InputError(f"The response must have {self.nobs:,} values, not the shape {response.shape}.")
         return self.replace(y=response)
 
+    def without_unused_columns(self) -> Model:
+        """The same model, lighter to send to another process: `frame` has only the columns of its formulas."""
+        return self.replace(_table=self._table.filter(items=self.variables.all))
+
     def subset(self, row_indices: ArrayLike) -> Model:
         """The model on these of its rows (from 0, or a mask). Groups and columns that they leave redundant go."""
         chosen = np.arange(self.nobs)[np.asarray(row_indices)]
@@ -267,7 +272,7 @@ class Model:
         for name in (*roles.cond, *(roles.zi if self.zi else ()), *roles.offset):
             if name not in table.columns:
                 raise InputError(f"The new rows need the column '{name}'.")
-            if (missing := evaluator.missing(name)).any():
+            if (missing := evaluator.missing(name)) is not None and missing.any():
                 raise InputError(f"The new rows have no {name} in {name_rows(evaluator.rows[missing])}.")
         design = Design(evaluator, None, dict(self.factors))
         return design.like(self.cond, recipe.cond), self.zi and recipe.zi and design.like(self.zi, recipe.zi)

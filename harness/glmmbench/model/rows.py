@@ -83,16 +83,16 @@ def without_rows(frame: pd.DataFrame, numbers: Iterable[int]) -> pd.DataFrame:
 
 
 def kept_rows(
-    present: int, dropped: int, unusable: Mapping[str, NDArray[np.bool_]]
+    present: int, dropped: int, unusable: Mapping[str, NDArray[np.bool_] | None]
 ) -> tuple[NDArray[np.intp] | None, list[str]]:
     """The positions left by one mask over all the reasons (None for all of them), and a note on those that go.
 
     `dropped` rows went on purpose before the `present` ones were looked at.
     """
-    counts = {reason: int(np.count_nonzero(mask)) for reason, mask in unusable.items()}
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in [("on purpose", dropped), *counts.items()] if count)
-    masks = [mask for reason, mask in unusable.items() if counts[reason]]
-    kept = np.flatnonzero(~np.logical_or.reduce(masks)) if masks else None
+    masks = {reason: mask for reason, mask in unusable.items() if mask is not None and mask.any()}
+    counts = {"on purpose": dropped} | {reason: np.count_nonzero(mask) for reason, mask in masks.items()}
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
+    kept = np.flatnonzero(~np.logical_or.reduce(list(masks.values()))) if masks else None
     left, total = present if kept is None else len(kept), present + dropped
     if not left:
         raise InputError(f"No row is left to fit: {reasons}." if total else "The table has no rows.")

@@ -1,10 +1,8 @@
 """A user's file -> a frame whose index holds each row's number, counted from 1 below the header."""
 
-import warnings
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -12,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from glmmbench.errors import InputError, unknown_name
+from glmmbench.errors import InputError
 from glmmbench.model.cells import CellReader
-from glmmbench.model.columns import name_some
 from glmmbench.model.factors import level_label
 from glmmbench.model.grids import Grid, read_delimited, read_sheet
+from glmmbench.model.r_files import read_r_tables
 from glmmbench.model.rows import ROW, as_frame
 
 MAX_BYTES = 2 * 10**9
@@ -52,7 +50,7 @@ def read_table(
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} is larger than the limit of {MAX_BYTES / 1e9:g} GB.")
         if suffix in _R_FILES:
-            return as_frame(_read_r(path, sheets))
+            return as_frame(read_r_tables(path, sheets))
         if suffix in (".parquet", ".pq"):
             return as_frame(pd.read_parquet(path))
         grid = read_sheet(path, next(iter(sheets), None)) if suffix in _SPREADSHEETS else read_delimited(path, encoding)
@@ -103,27 +101,3 @@ def _ends_with_sums(frame: pd.DataFrame) -> bool:
             above = series.to_numpy(float)[:-1]
             sums += np.count_nonzero(above > 0) >= 5 and np.isclose(np.nansum(above), last, rtol=1e-6, atol=0)
     return sums > (0 if gaps else 1)
-
-
-def _read_r(path: Path, names: list[str]) -> pd.DataFrame:
-    import rdata
-
-    with warnings.catch_warnings(action="ignore"):  # about classes, such as a tibble's, that make no difference here
-        content = rdata.read_rds(path) if path.suffix.lower() == ".rds" else rdata.read_rda(path)
-    objects: dict[str, Any] = content if isinstance(content, dict) else {path.stem: content}
-    tables = {
-        str(name): found if isinstance(found, pd.DataFrame) else found.to_pandas()
-        for name, found in objects.items()
-        if isinstance(found, pd.DataFrame) or (hasattr(found, "to_pandas") and found.ndim == 2)
-    }
-    if not tables:
-        raise InputError(f"{path.name} holds no data frame.")
-    if not names and len(tables) > 1:
-        raise InputError(f"{path.name} holds several tables: {name_some(list(tables))}. Choose one with --sheet.")
-    for name in names:
-        if name not in tables:
-            raise unknown_name("object", name, tables)
-    chosen = [tables[name].reset_index(drop=True).rename(columns=str) for name in names or tables]
-    if len({len(table) for table in chosen}) > 1:
-        raise InputError(f"{name_some(names)} differ in their number of rows, so they cannot be joined.")
-    return pd.concat(chosen, axis=1)

@@ -1,7 +1,7 @@
 """The algebra of model formulas: a tree -> fixed terms, offsets and random terms, in R's order."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from glmmbench.errors import InputError
@@ -36,6 +36,8 @@ class Terms:
     fixed: tuple[Term, ...]
     offsets: tuple[Node, ...] = ()
     bars: tuple[Bar, ...] = ()
+    named: tuple[Node, ...] = field(default=(), compare=False)
+    """The variables of the fixed terms, with those that a minus removed."""
 
     @property
     def covariates(self) -> list[Node]:
@@ -45,7 +47,7 @@ class Terms:
 
     @property
     def expressions(self) -> list[Node]:
-        return [*self.covariates, *self.offsets, *self.groups]
+        return [*self.named, *self.covariates, *self.offsets, *self.groups]
 
     @property
     def groups(self) -> list[Node]:
@@ -98,7 +100,7 @@ class _Expansion:
         sets = sorted(self.expand(right, added=True), key=len)
         variables = list(self.variables)
         fixed = tuple(tuple(variables[index] for index in sorted(term)) for term in sets)
-        return Terms(self.intercept, fixed, tuple(dict.fromkeys(self.offsets)), tuple(self.bars))
+        return Terms(self.intercept, fixed, tuple(dict.fromkeys(self.offsets)), tuple(self.bars), tuple(variables))
 
     def expand(self, node: Node, added: bool = False, removed: bool = False) -> _Sets:
         """`added` holds where the node is a summand of the whole formula, and `removed` behind a minus."""
@@ -225,7 +227,8 @@ def _groups(node: Node) -> list[Term]:
         elif node.value == ":":
             groups = [first + second for first in groups for second in right]
         else:
-            groups = [tuple(sorted(inner + groups[0], key=lambda part: -part.start)) for inner in right] + groups
+            nested = [inner + groups[0] for inner in right] + groups
+            groups = [tuple(sorted(group, key=lambda variable: -variable.start)) for group in nested]
         if len(groups) > MAX_RANDOM_TERMS:
             raise _too_many_bars(node)
     return groups

@@ -1,0 +1,74 @@
+"""The tables in an .rds or .RData file, with their factors' order."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.columns import name_some
+
+
+def read_r_tables(path: Path, names: list[str]) -> pd.DataFrame:
+    """The only table in the file, or the named ones side by side."""
+    with warnings.catch_warnings(action="ignore"):  # about classes, such as a tibble's, that make no difference here
+        tables = {name: table for name, found in _objects(path) if (table := _as_table(found)) is not None}
+    if not tables:
+        raise InputError(f"{path.name} holds no data frame that can be read.")
+    if not names and len(tables) > 1:
+        raise InputError(f"{path.name} holds several tables: {name_some(list(tables))}. Choose one with --sheet.")
+    for name in names:
+        if name not in tables:
+            raise unknown_name("object", name, tables)
+    chosen = [tables[name].reset_index(drop=True).rename(columns=str) for name in names or tables]
+    if len({len(table) for table in chosen}) > 1:
+        raise InputError(f"{name_some(names)} differ in their number of rows, so they cannot be joined.")
+    return pd.concat(chosen, axis=1)
+
+
+def _objects(path: Path) -> Iterator[tuple[str, Any]]:
+    """Converted one by one, since a workspace holds fitted models and functions that the library cannot convert."""
+    from rdata.conversion import DEFAULT_CLASS_MAP, convert
+    from rdata.parser import RObjectType, parse_file
+
+    try:
+        parsed = parse_file(path)
+    except (ValueError, NotImplementedError) as error:
+        raise InputError(f"Cannot read {path} ({error}). In R, save the table alone with saveRDS().") from None
+    constructors = {**DEFAULT_CLASS_MAP, "data.frame": _data_frame}
+    entry = parsed.object
+    if entry.info.type != RObjectType.LIST:
+        found = convert(parsed, constructors)
+        yield from (
+            ((str(name), item) for name, item in found.items()) if isinstance(found, dict) else [(path.stem, found)]
+        )
+    while entry.info.type == RObjectType.LIST:
+        name, (content, entry) = entry.tag, entry.value
+        if content.info.type in (RObjectType.VEC, RObjectType.INT, RObjectType.REAL):
+            with suppress(AssertionError, AttributeError, NotImplementedError, TypeError, ValueError):
+                yield str(convert(replace(parsed, object=name))), convert(replace(parsed, object=content), constructors)
+
+
+def _data_frame(columns: Mapping[str, Any], attributes: Mapping[str, Any]) -> pd.DataFrame:
+    """`d$z <- scale(d$x)` stores a matrix of one column. Wider matrices and lists are no use to a formula."""
+    from rdata.conversion import dataframe_constructor
+
+    plain = {}
+    for name, column in columns.items():
+        if getattr(column, "shape", ())[1:] == (1,):
+            column = np.ravel(getattr(column, "values", column))
+        if getattr(column, "ndim", 0) == 1:
+            plain[name] = column
+    return dataframe_constructor(plain, attributes)
+
+
+def _as_table(found: Any) -> pd.DataFrame | None:
+    """A data frame, or a matrix with names."""
+    if isinstance(found, pd.DataFrame):
+        return found
+    return found.to_pandas() if hasattr(found, "to_pandas") and found.ndim == 2 else None

@@ -22,10 +22,10 @@ class Average(Method):
 
     def fit(self, model, settings):
         time.sleep(600 if model.nobs > self.most_rows else self.pause)
-        if model.y[0] > 1.5 and self.fault == "raise":
+        if model.y[0] > 1 and self.fault == "raise":
             raise ArithmeticError("no luck")
-        if model.y[0] > 1.5 and self.fault == "die":
+        if model.y[0] > 1 and self.fault == "die":
             os._exit(3)
-        if model.y[0] > 1.5 and self.fault == "hang":
+        if model.y[0] > 1 and self.fault == "hang":
             time.sleep(600)
         return Fit(model, np.array([model.y.mean(), model.y.std()]), np.array([model.nobs**-0.5, np.nan]))

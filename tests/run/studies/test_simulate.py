@@ -67,7 +67,11 @@ def test_results_depend_neither_on_the_workers_nor_on_resuming(desk):
 
 @pytest.mark.parametrize(
     ("fault", "status"),
-    [("raise", "failed"), ("die", "failed"), pytest.param("hang", "timeout", marks=pytest.mark.slow)],
+    [
+        ("raise", "failed"),
+        pytest.param("die", "failed", marks=pytest.mark.slow),
+        pytest.param("hang", "timeout", marks=pytest.mark.slow),
+    ],
 )
 def test_failed_replicates_are_counted_and_cost_no_others(desk, fault, status):
     found = study("a", 20, "average.py", f"average.py:fault={fault}", timeout=3.0 if fault == "hang" else 300.0)
@@ -80,6 +84,7 @@ def test_failed_replicates_are_counted_and_cost_no_others(desk, fault, status):
     assert row.coverage <= 1 - row.failure_rate
 
 
+@pytest.mark.slow
 def test_a_set_up_that_dies_fails_every_replicate(desk):
     assert study("a", 300, "average.py:fault=setup").broken == 300
     assert "set-up failed" in desk.lines("a")[-1]["note"]

@@ -13,7 +13,8 @@ from glmmbench.model.parts import Floats, Prior
 
 # Within this squared distance in standard errors, an expansion gives the value to about 1e-5.
 _NEAR = 0.05**2
-_SHORT_STEP = 0.01
+# How far, in the coordinates, an expansion holds for the value and for the curvature.
+_SHORT_STEP, _TINY_STEP = 0.01, 0.001
 _NO_GAIN = 1e-6
 
 
@@ -55,7 +56,7 @@ class Objective:
         if not np.isfinite(point).all():
             return -np.inf
         for expansion in reversed(self._expansions):
-            if _is_near(step := point - expansion.point, expansion):
+            if _is_near(step := point - expansion.point, expansion, _SHORT_STEP):
                 return expansion.predict(step)
         if (key := point.tobytes()) not in self._known:
             value = self._likelihood.value(point)
@@ -68,7 +69,7 @@ class Objective:
 
     def expand_likelihood(self, point: Floats, guide: Floats | None = None) -> Expansion:
         for known in reversed(self._expansions):
-            if _is_near(step := point - known.point, known):
+            if _is_near(step := point - known.point, known, _TINY_STEP):
                 gradient = known.gradient - known.information @ step
                 return known._replace(point=point, value=known.predict(step), gradient=gradient)
         expansion = self._likelihood.expand(point, guide)
@@ -103,9 +104,9 @@ class Objective:
         return None
 
 
-def _is_near(step: Floats, expansion: Expansion) -> bool:
+def _is_near(step: Floats, expansion: Expansion, longest: float) -> bool:
     return bool(
         not expansion.held.any()
-        and np.abs(step).max(initial=0) < _SHORT_STEP
+        and np.abs(step).max(initial=0) < longest
         and abs(step @ expansion.information @ step) < _NEAR
     )

@@ -28,7 +28,7 @@ def slowdowns(
         outside = [
             ratio for (*_, name), ratio in ratios.items() if name != after.method and not new.methods[name].native
         ]
-        drift = max(median(outside), 1.0) if len(outside) >= _FEWEST_REPEATS else 1.0
+        drift = max(median(outside), 1.0) if len(outside) > 1 else 1.0
         ratio = ratios[after.pair] / drift
         if ratio < _REPORTED or min(new_times) < max(median(old_times) + _JITTER_SECONDS, _upper(old_times)):
             continue

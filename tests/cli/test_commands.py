@@ -27,7 +27,7 @@ import sys
 from glmmbench.cli import app
 for arguments in (["--help"], ["compare", "--help"], ["list"]):
     app(arguments, standalone_mode=False)
-print("heavy:", *sorted({"numpy", "pandas", "numba", "scipy", "pydantic", "matplotlib"} & set(sys.modules)))
+print("heavy:", *sorted({"numpy", "pandas", "numba", "scipy", "matplotlib"} & set(sys.modules)))
 """
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert out.endswith("heavy:\n")

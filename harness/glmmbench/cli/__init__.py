@@ -9,6 +9,7 @@ from typer import Exit, Option, Typer
 
 from glmmbench.cli import fitting, methods, running, studies
 from glmmbench.errors import InputError
+from glmmbench.run.machine import rare_collections
 
 app = Typer(
     help="One count model, every fitting method: do they agree, who is right, and what does each cost?",
@@ -56,7 +57,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="glmmbench")
+        with rare_collections():
+            app(prog_name="glmmbench")
     except InputError as error:
         _fail(str(error), error, 2)
     except OSError as error:

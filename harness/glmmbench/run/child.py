@@ -50,7 +50,7 @@ class Child:
         self._log = Path(self._scratch.name, "output.log")
         variables = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"TMPDIR": self._scratch.name}
         with self._log.open("wb") as log:
-            self._popen = _python("-c", _START, *filter(None, sys.path), stderr=log, env=os.environ | variables)
+            self._popen = _python("-c", _START, *map(os.path.abspath, sys.path), stderr=log, env=os.environ | variables)
         self._process = psutil.Process(self._popen.pid)
         self._guardian = _python(guardian.__file__, str(self._popen.pid), self._scratch.name, stderr=subprocess.DEVNULL)
         self._descendants: set[psutil.Process] = set()

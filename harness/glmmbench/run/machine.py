@@ -1,8 +1,9 @@
-"""What a run records of the machine and its software."""
+"""The machine, the interpreter and the software that a run uses."""
 
+import gc
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,17 @@ CORE_PACKAGES = ("glmmbench", "numpy", "scipy", "numba", "pandas", "arviz-stats"
 def available_cores() -> int:
     """The cores that this process may use, which under a batch scheduler are fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Importing and compiling make many lasting objects, which Python's collector would walk over and over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def describe_machine() -> dict[str, str | int | float]:

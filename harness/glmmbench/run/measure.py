@@ -20,8 +20,11 @@ from glmmbench.contract import Fit, Method, Settings
 from glmmbench.run.answers import checked, declined
 from glmmbench.run.child import MEGABYTE
 from glmmbench.run.discovery import MethodSpec, load_method
+from glmmbench.run.machine import rare_collections
 
 _MAX_WARNINGS = 5
+# After such a set-up, the one before it has probably left enough garbage to be worth a full collection.
+_LONG_SET_UP_SECONDS = 2.0
 _PROGRAMMER_WARNINGS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning, ImportWarning, ResourceWarning)
 
 
@@ -49,11 +52,12 @@ class _Session:
 
 def set_up(spec: MethodSpec, pickled_model: bytes, threads: int) -> Iterator[SetUp | Fit | None]:
     """Yields None once the worker has started, and then the cost of setting up, or a Fit that declines."""
-    model = pickle.loads(pickled_model)
+    with rare_collections():
+        model = pickle.loads(pickled_model)
     _Session.pickled_model = pickled_model
     yield None
     earlier_imports, started = list(_Session.import_spans), time.monotonic()
-    with _timing_imports():
+    with rare_collections(), _timing_imports():
         method = _Session.method = load_method(spec)
         if refusal := declined(method, model):
             yield replace(refusal, model=None)  # type: ignore[arg-type]
@@ -62,7 +66,8 @@ def set_up(spec: MethodSpec, pickled_model: bytes, threads: int) -> Iterator[Set
     spans = [*earlier_imports, (started, time.monotonic())]
     threadpool_limits(threads)
     # Frozen objects are not walked again, so no fit pays for a collection over the libraries' own.
-    gc.unfreeze()
+    if time.monotonic() - started > _LONG_SET_UP_SECONDS:
+        gc.unfreeze()
     gc.collect()
     gc.freeze()
     _reset_peak()

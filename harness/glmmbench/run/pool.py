@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from glmmbench.run.child import Child, ChildError
+from glmmbench.run.machine import rare_collections
 
 _WAIT_SECONDS = 0.02
 
@@ -47,4 +48,5 @@ def in_children(
 
 
 def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
-    yield function(*arguments)
+    with rare_collections():
+        yield function(*arguments)

@@ -1,6 +1,8 @@
 """What of an earlier attempt still holds."""
 
+import errno
 import hashlib
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,48 +46,58 @@ def carry_over(folder: Path, info: RunInfo, keys: dict[Pair, str]) -> Earlier:
         before = read_info(folder)
     except DamagedRunError:
         before = RunInfo()
-    if others := sorted({record.case for record in stored} - set(info.cases)):
-        raise InputError(
-            f"{folder} holds fits of {', '.join(others)}, which this command does not run. "
-            f"Leave out --resume, or repeat the run's own command: {before.command}"
-        )
-    same_settings = before.settings == info.settings
-    for name, case in before.cases.items():
-        if name in info.cases and info.cases[name].unavailable and not case.unavailable:
-            raise InputError(
-                f"{folder} holds fits of {name}, whose data are now missing. {info.cases[name].unavailable}"
-            )
-
-    def holds(record: Record) -> bool:
-        if record.pair in keys:
-            has_draws = not record.sampled or array_paths(folder, record)[0].exists()
-            # A refusal is quick to repeat, and what was missing may have been installed.
-            return record.key == keys[record.pair] and record.status not in DECLINED and has_draws
-        old, new = (run.cases.get(record.case) for run in (before, info))
-        if not (old and new and record.model in old.models and record.model in new.models):
-            return False
-        same_model = old.models[record.model].fingerprint == new.models[record.model].fingerprint
-        return same_settings and same_model and record.method in before.methods
-
-    kept = [record for record in stored if holds(record)]
-    methods = {record.method: before.methods[record.method] for record in kept if record.method in before.methods}
-    info.methods = {name: method for name, method in before.methods.items() if name in methods} | info.methods
-    kept = in_run_order(info, kept)
+    _refuse_to_lose(folder, stored, before, info)
+    kept, stale = [], []
+    for record in stored:
+        if _is_final(folder, record, keys[record.pair]) if record.pair in keys else _still_holds(record, before, info):
+            kept.append(record)
+        elif record.status not in DECLINED:
+            stale.append(record)
+    entered = {record.method for record in kept}
+    info.methods = {name: method for name, method in before.methods.items() if name in entered} | info.methods
     info.started, info.packages = before.started or info.started, before.packages | info.packages
-    stale = sum(record.status not in DECLINED and not holds(record) for record in stored)
     finished = sum(record.status not in DECLINED for record in kept)
-    say(f"Continuing {folder}: {finished} fits are kept" + (f", and {stale} are stale." if stale else "."))
+    say(f"Continuing {folder}. Fits kept: {finished}." + f" Stale: {len(stale)}." * bool(stale))
+    return Earlier(in_run_order(info, kept), *_judgements(folder, before, info, {record.case for record in stale}))
 
+
+def _refuse_to_lose(folder: Path, stored: list[Record], before: RunInfo, info: RunInfo) -> None:
+    for name in dict.fromkeys(record.case for record in stored if record.status not in DECLINED):
+        if name not in info.cases:
+            raise InputError(
+                f"{folder} holds fits of {name}, which this command does not run. "
+                f"Leave out --resume, or repeat the run's own command: {before.command}"
+            )
+        if reason := info.cases[name].unavailable:
+            raise InputError(f"{folder} holds fits of {name}, whose data are now missing. {reason}")
+
+
+def _is_final(folder: Path, record: Record, key: str) -> bool:
+    """A refusal is quick to repeat, and what was missing may have been installed. A full disk is no method's fault."""
+    has_draws = not record.sampled or array_paths(folder, record)[0].exists()
+    disk_was_full = os.strerror(errno.ENOSPC) in record.reason
+    return record.key == key and record.status not in DECLINED and has_draws and not disk_was_full
+
+
+def _still_holds(record: Record, before: RunInfo, info: RunInfo) -> bool:
+    """For a fit that this command does not ask for, and whose method it may not know."""
+    old, new = (
+        run.cases[record.case].models.get(record.model) if record.case in run.cases else None for run in (before, info)
+    )
+    same_model = old is not None and new is not None and old.fingerprint == new.fingerprint
+    return same_model and before.settings == info.settings and record.method in before.methods
+
+
+def _judgements(
+    folder: Path, before: RunInfo, info: RunInfo, changed: set[str]
+) -> tuple[list[StoredVerdict], list[StoredExhibit]]:
+    """Those of the cases that were judged without a fault, and have not changed."""
     damage: list[str] = []
     verdicts = read_lines(folder / "verdicts.jsonl", StoredVerdict, damage)
     exhibits = read_lines(folder / "exhibits.jsonl", StoredExhibit, damage)
-    changed = {record.case for record in stored if record.status not in DECLINED and not holds(record)}
-    for name, case in info.cases.items():
-        if name in before.cases and name not in changed and not damage and not before.cases[name].problems:
-            has_lines = all(any(line.case == name for line in lines) for lines in (verdicts, exhibits))
-            case.judged = before.cases[name].judged if has_lines else ""
-    return Earlier(
-        kept,
-        [line for line in verdicts if line.case in info.cases and info.cases[line.case].judged],
-        [line for line in exhibits if line.case in info.cases and info.cases[line.case].judged],
-    )
+    whole = set() if damage else {line.case for line in verdicts} & {line.case for line in exhibits}
+    sound = {name for name in whole - changed if name in info.cases and name in before.cases}
+    sound -= {name for name, case in before.cases.items() if case.problems or not case.judged}
+    for name in sound:
+        info.cases[name].judged = before.cases[name].judged
+    return [line for line in verdicts if line.case in sound], [line for line in exhibits if line.case in sound]

@@ -71,7 +71,8 @@ class Worker:
         if self._ready is None:
             self._limit = _START_SECONDS
             self._child = self._child or Child(self._settings.threads, self._settings.memory_mb)
-            self._child.start(set_up, self._spec, cloudpickle.dumps(model), self._settings.threads)
+            pickled = cloudpickle.dumps(model.without_unused_columns())
+            self._child.start(set_up, self._spec, pickled, self._settings.threads)
 
     def is_ready(self, wait: float = 0.02) -> bool:
         """Whether the set-up has ended, well or badly."""

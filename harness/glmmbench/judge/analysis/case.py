@@ -118,12 +118,15 @@ def _fill(
             continue
         estimate, checks = estimates[name], []
         if name in summarised and (residuals := page.attempt(name, simulate_residuals, estimate, case.restricted)):
-            if len(models) > 1 and (summary := page.attempt(name, summarise, residuals)):
+            if summary := page.attempt(name, summarise, residuals):
                 summaries[name] = summary
             if name in in_full:
                 for step, *arguments in model_checks(residuals, columns[name]):
                     checks += page.add(name, step, *arguments)
-        _interpret(page, name, estimate, columns[name], checks if name in in_full else None, case.restricted)
+        readings = _interpret(page, name, estimate, columns[name], checks if name in in_full else None, case.restricted)
+        if name in summaries and summaries[name].is_overdispersed:
+            for exhibit in readings:
+                exhibit.reading += " The model is overdispersed, so its intervals are too narrow."
         if name in featured:
             page.add(name, variance_intervals, estimate, samples[name])
             page.add(name, coefficient_intervals, estimate, samples[name])
@@ -142,16 +145,17 @@ def _fill(
 
 def _interpret(
     page: _Page, name: str, estimate: Estimate, columns: Columns, checks: list[Exhibit] | None, private: bool
-) -> None:
-    """A model without checks gets only what costs no figure."""
-    page.add(name, ratio_table, estimate, checks is not None)
+) -> list[Exhibit]:
+    """A model without checks gets only what costs no figure. Gives the exhibits that state intervals."""
+    stated = page.add(name, ratio_table, estimate, checks is not None)
     if checks is not None:
         grid = Grid(columns)
-        page.add(name, contrasts, estimate, grid)
-        page.add(name, effect_plots, estimate, grid, private)
+        stated += page.add(name, contrasts, estimate, grid)
+        stated += page.add(name, effect_plots, estimate, grid, private)
     page.add(name, equations, estimate)
     if checks is not None:
         page.add(name, methods_paragraph, estimate, checks)
+    return stated
 
 
 def _unfitted() -> Exhibit:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glmmbench.model.case import Case
-from glmmbench.model.columns import as_factor
+from glmmbench.model.factors import as_factor
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 

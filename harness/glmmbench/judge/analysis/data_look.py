@@ -96,7 +96,7 @@ def over_time(columns: Columns, private: bool) -> Exhibit | None:
     if time is None or len(times := np.unique(time.values[~np.isnan(time.values)])) < 2:
         return None
     known = ~np.isnan(time.values if site is None else time.values + site.values)
-    if len(times) > MOST_TIMES:  # equal steps, since bins of equally many rows would hide the effort
+    if (distinct := len(times)) > MOST_TIMES:  # equal steps, since bins of equally many rows would hide the effort
         edges = np.linspace(times[0], times[-1], MOST_TIMES // 2 + 1)
         times, codes = (edges[:-1] + edges[1:]) / 2, np.searchsorted(edges[1:-1], time.values[known])
     else:
@@ -113,9 +113,12 @@ def over_time(columns: Columns, private: bool) -> Exhibit | None:
     )
     response = _response(columns)
     trend = _by_time(time, response, private)
-    reading = f"{counted} at one time run from {effort.min():,} to {effort.max():,}"
+    span = f"from {effort.min():,} to {effort.max():,}" if np.ptp(effort) else f"{effort.max():,}"
+    reading = f"Each {time.name if len(times) == distinct else 'period'} has {span} {counted[0].lower()}{counted[1:]}"
     if means := [mean for mean in trend.layers[1].y if mean is not None]:
-        reading += f"; the mean {response.name} goes from {number(means[0])} at first to {number(means[-1])} at last"
+        reading += (
+            f"; the mean of {response.name} is {number(means[0])} in the first and {number(means[-1])} in the last"
+        )
     title = f"Effort and {response.name} by {time.name}"
     return Exhibit(key="over-time", section="data", title=title, reading=f"{reading}.", panels=[bars, trend])
 
@@ -168,6 +171,8 @@ def rows_per_level(columns: Columns) -> Exhibit | None:
             panels.append(Panel(layers=[sized], title=name, x_label="Levels, largest first", y_label="Rows"))
     name, levels, sizes = min(factors, key=lambda factor: factor[2].min())
     reading = f"The thinnest level is {levels[sizes.argmin()]} of {name}, with {sizes.min():,} of {sizes.sum():,} rows."
+    if np.ptp(sizes) == 0:
+        reading = f"Each level of {name} has {sizes[0]:,} rows, and no level of another factor has fewer."
     if all(np.ptp(factor[2]) == 0 for factor in factors):
         reading = "Within each factor, all levels have the same number of rows."
     return Exhibit(key="levels", section="data", title="Rows per level", reading=reading, panels=panels)

@@ -37,6 +37,12 @@ class Estimate:
         """Rows less parameters. As in R, a dispersion is not counted."""
         return self.model.nobs - len(self.values) + (self.model.layout.dispersion is not None)
 
+    @property
+    def cost(self) -> int:
+        """A measure of the work in a refit. Budgets count this and not time, so that a page is the same on any day."""
+        model = self.model
+        return model.nobs * len(model.parameters) * max(1, len(model.layout.blocks)) ** 2
+
     @cached_property
     def finite_values(self) -> Floats:
         """NaN for an estimate that runs off to infinity, whose value is only where the optimiser stopped."""

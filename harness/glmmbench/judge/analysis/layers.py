@@ -12,7 +12,7 @@ from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
 DIGITS = 4
-MAX_POINTS = 300
+MAX_POINTS = 200
 MAX_CATEGORIES = 60
 DENSITY_POINTS = 36
 MOST_SINGLE_PANELS = 9
@@ -71,6 +71,11 @@ def thinned(*axes: Floats, limit: int = MAX_POINTS) -> NDArray[np.intp]:
 def scatter(x: Floats, y: Floats, limit: int = MAX_POINTS, **fields: Any) -> Layer:
     kept = thinned(x, y, limit=limit)
     return layer("points", x=x[kept], y=y[kept], muted=True, digits=3, **fields)
+
+
+def jittered(positions: Floats) -> Floats:
+    """Category positions, spread out so that their points don't hide each other."""
+    return (positions + np.random.default_rng(0).uniform(-0.25, 0.25, len(positions))).round(2)
 
 
 def quantile_bins(x: Floats, most: int, least_rows: int = 10) -> NDArray[np.intp]:

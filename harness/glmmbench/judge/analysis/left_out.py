@@ -14,12 +14,17 @@ from glmmbench.model.model import Model
 
 def left_out_rows(case: Case, estimate: Estimate | None) -> Exhibit | None:
     sentences = [
-        f"Left out: {f'{len(rows):,} rows' if case.restricted else name_rows(np.array(rows))}. {reason}"
+        f"Left out: {f'{len(rows):,} of the rows' if case.restricted or len(rows) > 5 else name_rows(np.array(rows))}. "
+        + reason
         for rows, reason in case.left_out
         if rows
     ]
     if not sentences:
         return None
+    if estimate is not None:
+        total, used = len(case.whole_table), estimate.model.nobs
+        lacking = f"After {len(case.table) - used:,} more with a missing value, " * (len(case.table) > used)
+        sentences.append(f"{lacking}{used:,} of the {total:,} rows are fitted.")
     exhibit = Exhibit(key="left-out", section="data", title="Rows left out", reading=" ".join(sentences))
     chosen = {row for entry in case.file.leave_out for row in entry.rows}
     whole = None if estimate is None or case.restricted or not chosen else _with_rows(case, estimate.model, chosen)

@@ -23,6 +23,10 @@ class Summary(NamedTuple):
     negative_share: float
     rootogram: Panel | None
 
+    @property
+    def is_overdispersed(self) -> bool:
+        return "dispersion" in self.failed and self.estimate.dispersion_statistic > 1
+
 
 def summarise(residuals: Residuals) -> Summary | None:
     if not residuals.can_check:
@@ -69,7 +73,7 @@ def side_by_side(summaries: dict[str, Summary]) -> Exhibit | None:
         key="checks-by-model",
         section="choice",
         title="Checks, model by model",
-        reading=f"Of {len(rows)} models, {subject} all the checks of the response's distribution.",
+        reading=f"Of the {len(rows)} models checked, {subject} all the checks of the response's distribution.",
         table=table(columns, rows),
         panels=list(rootograms.values())[:MOST_ROOTOGRAMS] if len(rootograms) > 1 else [],
     )

@@ -1,9 +1,9 @@
 """One draw of the random effects given the data.
 
-Residuals at the conditional modes are too small, because the modes have been fitted to them. Residuals that average over
-the effects are the right size but depend on each other within groups. At one draw of the effects given the data, the
-pair (effects, response) is a draw from the model itself, so that the effects are independent normals and the residuals
-are independent of them and of each other (Waagepetersen 2006). Ordinary tests then hold.
+Residuals at the conditional modes are too small, because the modes have been fitted to them. Residuals that average
+over the effects are the right size but depend on each other within groups. At one draw of the effects given the data,
+the pair (effects, response) is a draw from the model itself, so that the effects are independent normals and the
+residuals are independent of them and of each other. Ordinary tests then hold.
 """
 
 from typing import NamedTuple

@@ -12,7 +12,7 @@ from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.families import Family
-from glmmbench.model.parts import Floats
+from glmmbench.model.parts import INTERCEPT, Floats
 
 _REACH = 30.0
 """On the link scale, as good as infinite."""
@@ -57,6 +57,8 @@ def _saturated(family: Family, y: Floats, trials: Floats, dispersion: float) -> 
 
 
 def deviance_check(estimate: Estimate) -> Exhibit | None:
+    if all(term == INTERCEPT or component == "disp" for component, term in estimate.model.parameters):
+        return None
     residual, null = deviances(estimate)
     if not null > 1e-9:
         return None
@@ -68,7 +70,8 @@ def deviance_check(estimate: Estimate) -> Exhibit | None:
         "deviance",
         "Explained deviance",
         None,
-        f"The {terms} {share:.1%} of the null model's deviance; a low share means noisy data, not a wrong model.",
+        f"The {terms} {share:.1%} of the null model's deviance."
+        + " A low share alone does not make a model wrong." * bool(share < 0.3),
         table=table(
             ["Null deviance", "Residual deviance", "Residual df", "Explained, %", "Log-likelihood", "AIC"],
             [[null, residual, estimate.residual_df, 100 * share, fit.loglik, None if fit.model.priors else fit.aic]],

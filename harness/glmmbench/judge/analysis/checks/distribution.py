@@ -47,8 +47,9 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
         observed /= 1 - model.cond.matrix.shape[1] / model.nobs
     simulated = np.mean(pearson_residuals(residuals.simulated, residuals.mean, residuals.variance) ** 2, axis=1)
     ratio = observed / max(simulated.mean(), 1e-300)
-    passed = simulated_p(observed, simulated) > LEVEL or 1 / SPREAD_TOLERANCE < ratio < SPREAD_TOLERANCE
-    finding = "in line with" if passed else "well above" if ratio > 1 else "well below"
+    by_chance = simulated_p(observed, simulated) > LEVEL
+    passed = by_chance or 1 / SPREAD_TOLERANCE < ratio < SPREAD_TOLERANCE
+    finding = "in line with" if by_chance else "close to" if passed else "well above" if ratio > 1 else "well below"
     advice = (
         "Standard errors are too small until this is mended. Look, in this order, for outliers, missing covariates or "
         "interactions, excess zeros, dependence between rows, and curvature or the wrong link; then try "
@@ -66,6 +67,8 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
         f"{stated}: the scatter is {finding} that of data simulated from the fit.",
         advice,
         table=table(["Statistic", "Data", "99% of simulations from", "to"], rows),
+        paragraph="Fitted random effects take up some of the scatter, so the statistic is below 1 even where the model "
+        "is right. The test uses a draw of the effects, which does not." * bool(estimate.modes),
     )
 
 
@@ -80,6 +83,11 @@ def zeros_check(residuals: Residuals) -> Exhibit | None:
     observed, simulated = zero_counts(residuals)
     expected = simulated.mean()
     passed = simulated_p(observed, simulated) > LEVEL or abs(observed - expected) < max(1, 0.05 * expected)
+    finding = (
+        "about as many as the model gives"
+        if passed
+        else f"{'more' if observed > expected else 'fewer'} than the model gives"
+    )
     if observed < expected:
         advice = "There are too few zeros. If none could be recorded, use a truncated family; else try a hurdle model."
     elif model.zi is None:
@@ -95,8 +103,8 @@ def zeros_check(residuals: Residuals) -> Exhibit | None:
         "zeros",
         "Zeros",
         None if model.family.quasi else passed,
-        f"The data have {observed:,} zeros; 95% of simulations have "
-        f"{interval(*np.quantile(simulated, [0.025, 0.975], method='nearest'))}.{_basis(residuals)}",
+        f"The data have {observed:,} zeros, {finding}; 99% of simulations have "
+        f"{interval(*np.quantile(simulated, [LEVEL / 2, 1 - LEVEL / 2], method='nearest'))}.{_basis(residuals)}",
         advice,
         panels=[Panel(layers=layers, x_label="Number of zeros", y_label="Simulations")],
     )
@@ -177,15 +185,16 @@ def quantile_check(residuals: Residuals) -> Exhibit:
     distance = np.abs(ordered - expected).max() + 0.5 / count
     p = float(kolmogorov(distance * (count**0.5 + 0.12 + 0.11 / count**0.5)))
     passed = p > LEVEL or distance < SHARE_TOLERANCE
+    spread = "spread" if p > LEVEL else "spread nearly" if passed else "not spread"
     shown = np.unique(np.searchsorted(ndtri(expected), np.linspace(-3, 3, 90)).clip(0, count - 1))
     points = layer("points", x=ndtri(expected[shown]), y=np.sort(residuals.normal)[shown])
     return check(
         "quantile-residuals",
         "Quantile residuals",
         None if model.family.quasi else passed,
-        f"Each row's rank among its own simulations is {'' if passed else 'not '}spread as the model says "
+        f"The rows' ranks among their own simulations are {spread} evenly "
         f"(Kolmogorov–Smirnov distance {distance:.2g}, {p_value(p)}).{_basis(residuals)}",
-        f"The distribution has the wrong shape. See the dispersion and the zeros first; then try {wider_family(model)}.",
+        f"The distribution's shape is wrong. See the dispersion and the zeros first; then try {wider_family(model)}.",
         panels=[Panel(layers=[layer("diagonal", muted=True), points], x_label="Normal quantile", y_label="Residual")],
     )
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import stdtr
 
 from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.checks.findings import check
@@ -28,9 +28,9 @@ def offset_check(estimate: Estimate) -> Exhibit | None:
     gap, se = free.values[len(part.terms)], free.se[len(part.terms)]
     if not model.family.quasi:
         se *= max(1.0, free.dispersion_statistic) ** 0.5
-    # With few groups a normal reference is too short in the tails for an exposure that belongs to the groups.
-    groups = min((len(term.levels) for term in part.random), default=np.inf)
-    passed = 2 * ndtr(-abs(gap / se) / (1 + 4 / groups)) > LEVEL or abs(gap) < TOLERANCE
+    # An exposure often belongs to the groups, and then has only as many independent values as they have.
+    groups = min((len(term.levels) for term in part.random), default=model.nobs)
+    passed = 2 * stdtr(max(1, groups - 2), -abs(gap / se)) > LEVEL or abs(gap) < TOLERANCE
     return check(
         "offset",
         "The offset's slope",

@@ -19,8 +19,12 @@ PERMUTATIONS = 999
 
 class Pattern(NamedTuple):
     p: float = 1.0
-    share: float = 0.0
-    """Of the variance, adjusted for the degrees of freedom."""
+    share: float = np.nan
+    """Of the variance, adjusted for the degrees of freedom. NaN where the data allow no test."""
+
+    @property
+    def tested(self) -> bool:
+        return not np.isnan(self.share)
 
     def found(self, comparisons: int = 1) -> bool:
         return self.p * comparisons < LEVEL and self.share > SMALLEST_SHARE

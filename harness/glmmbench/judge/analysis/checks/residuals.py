@@ -22,7 +22,7 @@ FEWEST_RESIDUAL_DF = 3
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """`y`, `mean`, `variance`, `simulated` and `uniform` cover `rows`, at one conditional draw of the random effects."""
+    """`y`, `mean`, `variance`, `simulated` and `uniform` cover `rows`, at one conditional draw of the effects."""
 
     estimate: Estimate
     private: bool

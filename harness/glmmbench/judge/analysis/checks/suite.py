@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from glmmbench.judge.analysis.checks import distribution, patterns
+from glmmbench.judge.analysis.checks import dependence, distribution, patterns
 from glmmbench.judge.analysis.checks.deviance import deviance_check
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.influence import influence_check
@@ -31,8 +31,8 @@ def model_checks(residuals: Residuals, columns: Columns) -> list[tuple[Any, ...]
         (patterns.fitted_check, residuals),
         (patterns.covariate_checks, residuals, columns),
         (offset_check, residuals.estimate),
-        (patterns.time_check, residuals, columns),
-        (patterns.place_check, residuals, columns),
+        (dependence.time_check, residuals, columns),
+        (dependence.place_check, residuals, columns),
         (random_effects_check, residuals),
         (outlier_check, residuals),
         (influence_check, residuals, columns),

@@ -40,6 +40,7 @@ def variance_check(residuals: Residuals) -> Exhibit | None:
     passed = simulated_p(distances[0], distances[1:], False) > LEVEL or np.all(
         (ratios[0] < TOLERANCE) & (ratios[0] > 1 / TOLERANCE)
     )
+    finding = "and nowhere is it clearly off" if passed else "and its course is beyond what chance allows"
     x, variance = group_means(bins, residuals.mean), group_means(bins, residuals.variance)
     lower, upper = np.quantile(ratios[1:], [0.025, 0.975], axis=0) * variance
     layers = [
@@ -52,7 +53,7 @@ def variance_check(residuals: Residuals) -> Exhibit | None:
         "Variance against the fitted mean",
         None if model.family.quasi else bool(passed),
         f"The variance is {ratios[0, 0]:.2g} times the model's at the lowest fitted values and {ratios[0, -1]:.2g} "
-        f"times at the highest, which is {'within' if passed else 'beyond'} what chance allows.{residuals.sample_note}",
+        f"times at the highest, {finding}.{residuals.sample_note}",
         f"Try {wider_family(model)}. A steady multiple of the Poisson's variance is nbinom1; a rising one is nbinom2."
         if model.family.link == "log"
         else f"Try {wider_family(model)}.",

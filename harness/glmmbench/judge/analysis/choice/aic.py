@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from glmmbench.judge.analysis.choice.nesting import nesting, same_data
+from glmmbench.judge.analysis.choice.nesting import equivalent, nesting, same_data
 from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.analysis.prose import listed, number, p_value
@@ -106,9 +106,15 @@ def family_label(model: Model) -> str:
 
 def likelihood_ratio_tests(estimates: dict[str, Estimate]) -> Exhibit | None:
     """Each model against those just above it: a pair with a third model between them is left out."""
+    models = [estimate.model for estimate in estimates.values()]
+    distinct = {
+        name: estimate
+        for place, (name, estimate) in enumerate(estimates.items())
+        if not any(equivalent(estimate.model, earlier) and not earlier.priors for earlier in models[:place])
+    }
     nested = {
         (small, large): found
-        for members in comparable_sets(estimates)
+        for members in comparable_sets(distinct)
         for small, large in permutations(members, 2)
         if (found := nesting(members[small].model, members[large].model))
     }

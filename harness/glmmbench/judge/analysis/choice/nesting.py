@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from glmmbench.model.model import Model
@@ -87,17 +88,22 @@ def _boundaries(small: Predictor, large: Predictor) -> int | None:
 
 
 def _covers(outer: RandomTerm, inner: RandomTerm) -> bool:
-    if len(outer.levels) != len(inner.levels):
-        return False
-    renamed = np.empty(len(inner.levels), dtype=outer.codes.dtype)
-    renamed[inner.codes] = outer.codes
-    return np.array_equal(renamed[inner.codes], outer.codes) and spans(outer.matrix, inner.matrix)
+    return (
+        len(outer.levels) == len(inner.levels) and is_within(inner, outer.codes) and spans(outer.matrix, inner.matrix)
+    )
+
+
+def is_within(term: RandomTerm, codes: NDArray[np.integer]) -> bool:
+    """Whether each level of the term lies within one of these groups."""
+    owners = np.empty(len(term.levels), codes.dtype)
+    owners[term.codes] = codes
+    return np.array_equal(owners[term.codes], codes)
 
 
 def spans(basis: Floats, columns: Floats) -> bool:
     """Whether each column is a combination of the basis.
 
-    Rows are first summed, with random weights, into a few buckets: that keeps every exact relation and makes no new one.
+    Rows are first summed, with random weights, into a few buckets. That keeps each exact relation and makes no new one.
     """
     rng, buckets = np.random.default_rng(0), 4 * basis.shape[1] + 50
     weights, bucket = rng.standard_normal(len(basis)), rng.permutation(len(basis)) % buckets

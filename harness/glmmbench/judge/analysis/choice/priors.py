@@ -31,17 +31,17 @@ def prior_effect(name: str, estimate: Estimate, columns: Columns, samples: Sampl
     if np.isnan(plain.finite_values).any():
         notes.append("An empty cell has no finite estimate.")
     return Exhibit(
-        key=f"prior-{name}",
+        key=f"priors-of-{name}",
         section="choice",
         title=f"With and without the prior of {name}" if name != "prior" else "With and without the prior",
-        reading=" ".join(_run_off(plain, columns) + _changes(plain, estimate, labels)),
+        reading=" ".join(_run_off(plain, estimate, columns) or [_largest_change(plain, estimate)]),
         panels=parameter_panels(model, labels, series),
         table=table(names, list(zip(*cells, strict=True))[:MAX_CATEGORIES]),
         paragraph=" ".join(notes),
     )
 
 
-def _run_off(plain: Estimate, columns: Columns) -> list[str]:
+def _run_off(plain: Estimate, estimate: Estimate, columns: Columns) -> list[str]:
     """Names levels and not coefficients: when a baseline runs off, it takes every coefficient of its factor along."""
     model, sentences = plain.model, []
     parts = zip(
@@ -62,22 +62,25 @@ def _run_off(plain: Estimate, columns: Columns) -> list[str]:
                         f"Without the prior, the {what} runs off to {word} infinity for {column.name} "
                         f"{listed(levels, 25)}."
                     )
+    lost, left = (
+        np.array(parameter_labels(model))[np.isnan(each.finite_values)].tolist() for each in (plain, estimate)
+    )
+    if lost:
+        sentences = sentences or [f"Without the prior, there is no finite estimate of {listed(lost)}."]
+        sentences.append(
+            f"With it, there is still none of {listed(left)}." if left else "With it, every estimate is finite."
+        )
     return sentences
 
 
-def _changes(plain: Estimate, estimate: Estimate, labels: list[str]) -> list[str]:
-    if lost := np.flatnonzero(np.isnan(plain.finite_values)).tolist():
-        left = [labels[index] for index in lost if np.isnan(estimate.finite_values[index])]
-        mended = f"{listed(left)} still {'have' if left[1:] else 'has'} none" if left else "all have one"
-        return [
-            f"Without it, {listed([labels[index] for index in lost], 3)} {'have' if lost[1:] else 'has'} no finite estimate; with it, {mended}."
-        ]
+def _largest_change(plain: Estimate, estimate: Estimate) -> str:
+    labels = parameter_labels(plain.model)
     shifts = np.nan_to_num(np.abs(estimate.values - plain.values) / estimate.se)
     index = next((index for index in plain.fit.at_boundary if estimate.se[index] > 0), int(np.argmax(shifts)))
     move = f"{labels[index]} from {number(plain.values[index])}"
     if index in plain.fit.at_boundary:
-        return [f"The prior moves {move}, the limit of its range, to {number(estimate.values[index])}."]
-    return [
+        return f"The prior moves {move}, the limit of its range, to {number(estimate.values[index])}."
+    return (
         f"The prior's largest effect is to move {move} (SE {number(plain.se[index])}) to "
         f"{number(estimate.values[index])} (SE {number(estimate.se[index])})."
-    ]
+    )

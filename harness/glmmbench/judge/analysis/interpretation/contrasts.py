@@ -21,55 +21,60 @@ MOST_CELLS = 5000
 
 
 def contrasts(estimate: Estimate, grid: Grid) -> Exhibit | None:
-    """Between a factor's levels, averaged with equal weights on the link scale over the factors that it interacts with."""
+    """Levels are averaged with equal weights, on the link scale, over the factors that they interact with."""
     model = estimate.model
-    measure, cond = MEASURES[model.family.link], model.layout.cond
     rows: list[list[Any]] = []
-    notes = []
-    for name, partners in grid.partners.items():
-        levels, label = grid.covariates[name].levels, grid.columns.factor_label(name)
-        if levels is None or label is None or not any(label in term for term in model.cond.terms):
-            continue
-        crossed = [other for other in partners if grid.covariates[other].levels is not None]
-        means, usable = _level_means(grid, name, crossed)
-        all_pairs = len(levels) <= MOST_PAIRED_LEVELS
-        pairs = list(combinations(usable, 2)) if all_pairs else [(usable[0], level) for level in usable[1:]]
-        if len(usable) < len(levels):
-            notes.append(f"Levels of {name} that lack some combination with {listed(crossed)} are left out.")
-        if not pairs:
-            continue
-        weights = np.array([means[second] - means[first] for first, second in pairs])
-        differences = weights @ estimate.values[cond]
-        se = np.sqrt(np.maximum(np.sum(weights @ estimate.covariance[cond, cond] * weights, axis=1), 1e-300))
-        unknown = np.abs(weights[:, np.isnan(estimate.se[cond])]).sum(axis=1) > 1e-9
-        differences[unknown] = np.nan
-        reach, p = _adjusted(np.abs(differences) / se, len(usable) if all_pairs else None)
-        for (first, second), difference, error, chance in list(zip(pairs, differences, se, p, strict=True))[
-            :MAX_CATEGORIES
-        ]:
-            scaled = reported(model, difference + np.array([0, -reach, reach]) * error)
-            rows.append([name, f"{levels[second]} against {levels[first]}", *scaled, float(f"{chance:.3g}")])
-        held = [grid.describe(other, grid.typical[other]) for other in partners if other not in crossed]
-        basis = [f"averaged over {listed(crossed)}"] * bool(crossed) + [f"at {listed(held)}"] * bool(held)
-        notes += [f"{name} is {', '.join(basis)}."] * bool(basis)
-        if not all_pairs:
-            cut = f", the first {MAX_CATEGORIES} of them shown" * (len(pairs) > MAX_CATEGORIES)
-            notes.append(
-                f"The {len(levels):,} levels of {name} are set against one, with Bonferroni's correction{cut}."
-            )
+    notes = ["Intervals and p allow for all of a factor's pairs, by Tukey's method."]
+    for name in grid.partners:
+        label = grid.columns.factor_label(name)
+        if label is not None and any(label in term for term in model.cond.terms):
+            rows += _factor_rows(estimate, grid, name, notes)
     if not rows:
         return None
-    differing = [f"{row[1]} ({row[0]})" for row in sorted(rows, key=lambda row: row[-1]) if row[-1] < 0.05]
+    notes += ["They compare the count part alone."] * (model.zi is not None)
+    notes += ["An empty row involves a level with no finite estimate."] * any(np.isnan(row[-1]) for row in rows)
+    clear = sorted((row for row in rows if row[-1] < 0.05), key=lambda row: row[-1])
+    named = listed([f"{row[0]} {row[1]}" for row in clear], 3)
     return Exhibit(
         key="contrasts",
         section="interpretation",
         title="Contrasts between levels",
-        reading=f"Clear differences, in {len(differing)} of {len(rows)}: {listed(differing, 3)}."
-        if differing
+        reading=f"Clear differences, in {len(clear)} of {len(rows)}: {named}."
+        if clear
         else "No two levels differ clearly.",
-        table=table(["Factor", "Levels", measure, "95% from", "to", "p"], rows),
-        paragraph=" ".join(["Intervals and p allow for all of a factor's pairs, by Tukey's method.", *notes]),
+        table=table(["Factor", "Levels", MEASURES[model.family.link], "95% from", "to", "p"], rows),
+        paragraph=" ".join(notes),
     )
+
+
+def _factor_rows(estimate: Estimate, grid: Grid, name: str, notes: list[str]) -> list[list[Any]]:
+    """One factor's contrasts. What a reader must know of them is added to `notes`."""
+    cond, levels, partners = estimate.model.layout.cond, grid.covariates[name].levels or (), grid.partners[name]
+    crossed = [other for other in partners if grid.covariates[other].levels is not None]
+    means, usable = _level_means(grid, name, crossed)
+    all_pairs = len(levels) <= MOST_PAIRED_LEVELS
+    pairs = list(combinations(usable, 2)) if all_pairs else [(usable[0], level) for level in usable[1:]]
+    if len(usable) < len(levels):
+        notes.append(f"Levels of {name} that lack some combination with {listed(crossed)} are left out.")
+    if not pairs:
+        return []
+    held = [grid.describe(other, grid.typical[other]) for other in partners if other not in crossed]
+    basis = [f"averaged over {listed(crossed)}"] * bool(crossed) + [f"at {listed(held)}"] * bool(held)
+    notes += [f"{name} is {', '.join(basis)}."] * bool(basis)
+    if not all_pairs:
+        cut = f", the first {MAX_CATEGORIES} of them shown" * (len(pairs) > MAX_CATEGORIES)
+        notes.append(f"The {len(levels):,} levels of {name} are set against one, with Bonferroni's correction{cut}.")
+
+    weights = np.array([means[second] - means[first] for first, second in pairs])
+    differences = weights @ estimate.values[cond]
+    differences[np.abs(weights[:, np.isnan(estimate.se[cond])]).sum(axis=1) > 1e-9] = np.nan
+    se = np.sqrt(np.maximum(np.sum(weights @ estimate.covariance[cond, cond] * weights, axis=1), 1e-300))
+    reach, p = _adjusted(np.abs(differences) / se, len(usable) if all_pairs else None)
+    scaled = reported(estimate.model, differences[:, None] + np.outer(se, [0, -reach, reach]))
+    return [
+        [name, f"{levels[second]} against {levels[first]}", *scaled[place], float(f"{p[place]:.3g}")]
+        for place, (first, second) in enumerate(pairs[:MAX_CATEGORIES])
+    ]
 
 
 def _level_means(grid: Grid, name: str, crossed: list[str]) -> tuple[Floats, list[int]]:
@@ -79,7 +84,7 @@ def _level_means(grid: Grid, name: str, crossed: list[str]) -> tuple[Floats, lis
     if prod(sizes) > MOST_CELLS:
         return np.empty(0), []
     cells = np.array(list(product(*map(range, sizes))))
-    matrix = grid.matrices({factor.name: values for factor, values in zip(factors, cells.T, strict=True)})[0]
+    matrix = grid.predictors({factor.name: values for factor, values in zip(factors, cells.T, strict=True)})[0].matrix
     seen = np.bincount(np.ravel_multi_index([f.values.astype(np.intp) for f in factors], sizes), minlength=len(cells))
     complete = np.flatnonzero(seen.reshape(sizes[0], -1).all(axis=1)).tolist()
     return matrix.reshape(sizes[0], -1, matrix.shape[1]).mean(axis=1), complete

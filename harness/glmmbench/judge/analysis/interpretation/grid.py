@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from glmmbench.judge.analysis.columns import Column, Columns
-from glmmbench.model.parts import Floats
+from glmmbench.model.parts import Floats, Predictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +48,8 @@ class Grid:
         levels = self.covariates[name].levels
         return f"{name} = {f'{value:.4g}' if levels is None else levels[int(value)]}"
 
-    def matrices(self, chosen: Mapping[str, ArrayLike]) -> tuple[Floats, Floats | None]:
-        """The fixed-effect rows of the count part and the zero part."""
+    def predictors(self, chosen: Mapping[str, ArrayLike]) -> tuple[Predictor, Predictor | None]:
+        """The count part and the zero part. Their offsets and groups mean nothing."""
         model = self.columns.model
         count = max((np.size(values) for values in chosen.values()), default=1)
         needed = [name for name in (*model.variables.offset, *self.covariates) if name in model.frame.columns]
@@ -61,8 +61,7 @@ class Grid:
                 frame[name] = model.frame[column.name].iloc[rows[np.searchsorted(known, values)]].array
             else:
                 frame[name] = values
-        cond, zi = model.predictors_for(frame if len(frame.columns) else pd.DataFrame({"": np.zeros(count)}))
-        return cond.matrix, None if zi is None else zi.matrix
+        return model.predictors_for(frame if len(frame.columns) else pd.DataFrame({"": np.zeros(count)}))
 
     @cached_property
     def _first_rows(self) -> dict[str, tuple[Floats, np.ndarray]]:
@@ -80,7 +79,7 @@ class Grid:
             low, high, typical = column.values.min(), column.values.max(), self.typical[name]
             other = high if high - typical > typical - low else low
             chosen[name] = [other if name in changed else typical for changed in moved]
-        rows = dict(zip(moved, self.matrices(chosen)[0], strict=True))
+        rows = dict(zip(moved, self.predictors(chosen)[0].matrix, strict=True))
         partners: dict[str, list[str]] = {name: [] for name in names if np.any(rows[name,] != rows[()])}
         for first, second in combinations(names, 2):
             if not np.allclose(rows[first, second] - rows[first,], rows[second,] - rows[()], rtol=1e-9, atol=1e-12):

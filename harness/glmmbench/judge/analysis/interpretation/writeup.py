@@ -52,7 +52,7 @@ def equations(estimate: Estimate) -> Exhibit:
             values = [f"{value:.4g}" for value in estimate.values[place]]
             fitted.append(f"{side} = {_predictor(model, part, values, effect)}")
             for term, names in zip(part.random, _effect_names(part, effect), strict=True):
-                spread = "σ²" if len(names) == 1 else "Σ"
+                spread = f"sd({term.columns[0]}|{term.group})²" if len(names) == 1 else f"Σ[{term.group}]"
                 vector = names[0] if len(names) == 1 else f"({', '.join(names)})"
                 lines.append(
                     f"{vector} ~ Normal(0, {spread}), for each of the {len(term.levels):,} levels of {term.group}"
@@ -125,8 +125,8 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
         how = f"their posterior mode (priors: {listed(model.describe_priors(), 4)})"
     approximation = ", with the Laplace approximation," * bool(effects)
     sentences.append(
-        f"Parameters were estimated by {how}{approximation} in glmmbench {version('glmmbench')}; intervals are 95% Wald "
-        "intervals."
+        f"Parameters were estimated by {how}{approximation} in glmmbench {version('glmmbench')}; intervals are "
+        "95% Wald intervals."
     )
     if limits := [model.parameters[index].term for index in estimate.fit.at_boundary]:
         sentences.append(f"The estimate of {listed(limits)} lay at the limit of its range.")

@@ -7,13 +7,13 @@ import numpy as np
 from glmmbench.engine.intervals import profile_intervals
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, forest, parameter_panels, table
-from glmmbench.judge.analysis.prose import interval, listed, number
+from glmmbench.judge.analysis.prose import capitalised, interval, listed, number
 from glmmbench.judge.analysis.samples import Samples, posterior_intervals
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.parts import Floats
 
 PROFILED_CELLS = 300_000
-"""Rows times parameters, summed over the parameters that are profiled. Each takes about a dozen refits."""
+"""`Estimate.cost`, summed over the parameters that are profiled. Each takes about a dozen refits."""
 MOST_DRAWN = 3
 MOST_SAMPLERS = 3
 
@@ -21,8 +21,7 @@ MOST_SAMPLERS = 3
 def _profiles(estimate: Estimate, wanted: list[int], budget: float) -> Floats:
     """Parameters by (estimate, lower, upper); NaN for those not profiled."""
     model = estimate.model
-    crossing = max(1, len(model.layout.blocks)) ** 2
-    chosen = [] if model.family.quasi else wanted[: int(budget // (model.nobs * len(model.parameters) * crossing))]
+    chosen = wanted[: int(budget // estimate.cost)]
     found = np.full((len(model.parameters), 3), np.nan)
     if chosen:
         found[chosen] = np.column_stack([estimate.finite_values[chosen], profile_intervals(estimate.fit, chosen)])
@@ -64,8 +63,8 @@ def variance_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
     )
     reading = f"{labels[first]} {where or f'is {number(estimate.values[first])}'}"
     notes = [
-        "Wald's interval is symmetric on the log scale, or atanh for a correlation. The profile holds the values that a "
-        "likelihood-ratio test would not reject, and is the better of the two with few groups or near a limit."
+        "Wald's interval is symmetric on the log scale, or atanh for a correlation. The profile holds the values "
+        "that a likelihood-ratio test would not reject, and is the better of the two with few groups or near a limit."
     ]
     notes += ["A posterior is shown as its median and central 95%, under the sampling priors."] * bool(
         samples.converged
@@ -114,7 +113,7 @@ def coefficient_intervals(estimate: Estimate, samples: Samples) -> Exhibit | Non
         reading = (
             f"Report the profile intervals: for {labels[worst]} it is {interval(*profile[worst, 1:])}, where {wald}."
         )
-    ends = [f"{name[0].upper()}{name[1:]} {end}" for name in routes for end in ("from", "to")]
+    ends = [f"{capitalised(name)} {end}" for name in routes for end in ("from", "to")]
     rows = [
         [labels[k], estimate.finite_values[k], *(end for each in routes.values() for end in each[k, 1:])] for k in shown
     ]

@@ -21,16 +21,15 @@ def overlay(samples: Samples, estimate: Estimate | None) -> Exhibit | None:
     sentences, gaps = [], np.zeros(len(labels))
     if len(samples.converged) > 1:
         means = np.array([posterior_column(fit, "estimate") for fit in samples.converged.values()])
-        sentences.append(
-            f"The samplers' means lie within {np.nanmax(np.ptp(means, axis=0) / spread):.2f} posterior SDs of each other."
-        )
+        widest = np.nanmax(np.ptp(means, axis=0) / spread)
+        sentences.append(f"The samplers' means lie within {widest:.2f} posterior SDs of each other.")
     if estimate:
         ends = np.column_stack([posterior_column(best, "lower"), posterior_column(best, "upper")])
         gaps = np.nan_to_num(np.abs(ends - estimate.wald[:, 1:]).max(axis=1) / spread, nan=np.inf)
         if far := [labels[index] for index in np.argsort(-gaps, kind="stable") if gaps[index] > 0.5]:
             rest = "; for the rest it is close" * (len(far) < len(labels))
             sentences.append(
-                f"The Laplace approximation misses the posterior's 95% interval for {listed(far, 3)}{rest}."
+                f"The Laplace approximation is too narrow, too wide or off centre for {listed(far, 3)}{rest}."
             )
         else:
             sentences.append("The Laplace approximation is close for every parameter.")
@@ -44,7 +43,8 @@ def overlay(samples: Samples, estimate: Estimate | None) -> Exhibit | None:
         guide = [_approximation(estimate, index, layers[0])] if estimate else []
         panels.append(Panel(layers=[*layers, *guide], title=labels[index], y_label="Density"))
     notes = [
-        "The approximation is the normal curve behind Wald's interval; close means within half a posterior SD at both ends."
+        "The approximation is the normal curve behind Wald's interval. It is close if both ends of that interval lie "
+        "within half a posterior SD of the posterior's."
     ] * bool(estimate)
     notes += [f"{MOST_PANELS} of the {len(labels):,} parameters are drawn."] * (len(labels) > MOST_PANELS)
     if absent := [method for method in samples.all if method not in samples.converged]:

@@ -34,7 +34,7 @@ class _Rates(NamedTuple):
 
 
 def pooling(case: Case, samples: dict[str, Samples]) -> list[Exhibit]:
-    """For a beta-binomial with a prior on its shapes, beside any binomial models of its rows with one rate, or one each."""
+    """For a beta-binomial with a prior on its shapes, beside any binomials of its rows with one rate, or one each."""
     fits = {name: drawn.best[1] for name, drawn in samples.items() if drawn.best}
     name = next((name for name, fit in fits.items() if MEAN_RATE in _derived(fit)), None)
     if name is None or fits[name].draws is None:
@@ -141,7 +141,8 @@ def _mean_rate(fit: Fit, draws: Mapping[str, Floats], truth: Mapping[Parameter, 
     reading = f"The mean rate, a/(a+b), is {number(mean['estimate'])} ({interval(mean['lower'], mean['upper'])})"
     if true is not None:
         layers.append(layer("vline", x=true, label="truth", muted=True))
-        reading += f"; the truth, {number(true)}, lies {'inside' if mean['lower'] <= true <= mean['upper'] else 'outside'} that interval"
+        side = "inside" if mean["lower"] <= true <= mean["upper"] else "outside"
+        reading += f"; the truth, {number(true)}, lies {side} that interval"
     cells = [
         [name, *(row[column] for column in ("estimate", "se", "lower", "upper")), truth.get(Parameter("derived", name))]
         for name, row in rows.items()

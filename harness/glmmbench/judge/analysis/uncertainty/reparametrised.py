@@ -53,9 +53,10 @@ def reparametrised(found: list[Cure], samples: dict[str, Samples]) -> Exhibit | 
         key="reparametrised",
         section="choice",
         title="One model written two ways",
-        reading=f"The models {first.failing} and {first.working} are the same, with other columns. {listed(methods)} "
-        f"{'fail' if methods[1:] else 'fails'} on the first and {'converge' if methods[1:] else 'converges'} on the "
-        f"second, where {first.method} needs {number(rows[1][-1])} draws for each effective one in place of {number(rows[0][-1])}.",
+        reading=f"The models {first.failing} and {first.working} are the same, with other columns. The chains of "
+        f"{listed(methods)} fail on the first and converge on the "
+        f"second, where {first.method} needs {number(rows[1][-1])} draws for each effective one, "
+        f"against {number(rows[0][-1])}.",
         table=table(
             [
                 "Sampler",

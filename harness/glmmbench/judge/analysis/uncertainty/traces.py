@@ -45,9 +45,15 @@ def _chains(method: str, fit: Fit, estimate: Estimate | None, count: int, folded
         panels.append(Panel(layers=trace, title=labels[index], x_label="Draw"))
         panels.append(Panel(layers=densities, title=labels[index], y_label="Density"))
     worst = slowest[0]
-    reading = f"The chains agree: the slowest parameter, {labels[worst]}, has R-hat {rhat[worst]:.3f} and an ESS of {number(ess[worst])}."
+    reading = (
+        f"The chains agree: the slowest parameter, {labels[worst]}, has R-hat {rhat[worst]:.3f} and an ESS of "
+        f"{number(ess[worst])}."
+    )
     if failed:
         reading = fit.notes[0] if fit.notes else "The chains have not converged."
+        if estimate and estimate.se[worst] > 0:
+            mean, mode = posterior_column(fit, "estimate")[worst], estimate.values[worst]
+            reading += f" These chains put {labels[worst]} at {number(mean)}; the Laplace fit has {number(mode)}."
         panels += _ridge(fit, int(worst), labels)
     shown = "The parameter that mixes" if len(slowest) == 1 else f"The {len(slowest)} parameters that mix"
     notes = [f"{shown} slowest, of {len(labels):,}."] * (len(slowest) < len(labels))

@@ -1,0 +1,123 @@
+"""Are the residuals alike at nearby times or places?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.pattern_tests import Pattern, morans_i, pattern, serial_correlation
+from glmmbench.judge.analysis.checks.patterns import PEARSON, QUANTILE, residual_panel
+from glmmbench.judge.analysis.checks.residuals import Residuals
+from glmmbench.judge.analysis.columns import Column, Columns
+from glmmbench.judge.analysis.layers import MAX_POINTS, group_means, layer, thinned
+from glmmbench.judge.analysis.prose import capitalised, number, p_value
+from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS
+from glmmbench.judge.exhibit import Exhibit, Panel
+
+MOST_PLACES = 2000
+
+
+def time_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
+    if columns.time is None:
+        return None
+    time = columns.time.at(residuals.rows)
+    known = ~np.isnan(time.values)
+    if not known.any():
+        return None
+    sites = np.zeros(len(known)) if columns.site is None else np.nan_to_num(columns.site.values[residuals.rows], nan=-1)
+    few = len(np.unique(time.values[known])) <= min(60, known.sum() / 5)
+    trend = pattern(residuals.normal, replace(time, levels=[]) if few else time)
+    correlation, memory = serial_correlation(residuals.normal[known], time.values[known], sites[known].astype(np.intp))
+    if not trend.tested:
+        return None
+    reading = f"The residuals' level {'changes' if trend.found(2) else 'does not change'} with {time.name}"
+    if not np.isnan(correlation):
+        within = "" if columns.site is None else f" within each {columns.site.name}"
+        verdict = "more than" if memory.found(2) else "no more than"
+        reading += (
+            f"; from one time to the next{within} they correlate by {number(round(correlation, 2))}, {verdict} chance"
+        )
+    own_trends = (
+        "" if columns.site is None else f", or a level and trend for each site, ({time.name}|{columns.site.name})"
+    )
+    return check(
+        "residuals-time",
+        "Residuals over time",
+        not (trend.found(2) or memory.found(2)),
+        f"{reading}.{residuals.sample_note}",
+        f"Try a trend or curve in {time.name}, or (1|{time.name}) for good and bad times{own_trends}. Until then the "
+        "standard errors are too small.",
+        panels=[residual_panel(residuals, time, kind, most=40 if few else 15) for kind in (QUANTILE, PEARSON)],
+    )
+
+
+def place_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
+    if columns.site is None:
+        return None
+    site, model = columns.site.at(residuals.rows), residuals.estimate.model
+    term = next((k for k, term in enumerate(model.cond.random) if term.group == site.name), None)
+    between = pattern(residuals.normal, site) if term is None else Pattern()
+    findings = []
+    if term is not None:
+        findings.append(f"each {site.name} has its own effect, which takes up the differences between them")
+    elif between.tested:
+        findings.append(f"the residuals {'differ' if between.found(2) else 'do not differ'} by {site.name}")
+    if columns.coordinates is None:
+        index, clustering = np.nan, Pattern()
+        panels = [residual_panel(residuals, site, kind) for kind in (QUANTILE, PEARSON)] if findings else []
+    else:
+        index, clustering, panels = _on_the_map(residuals, site, columns.coordinates, term)
+    if clustering.tested:
+        alike = "more alike" if clustering.found(2) else "no more alike"
+        evidence = f"Moran's I {number(round(index, 2))}, {p_value(clustering.p)}"
+        findings.append(f"neighbours are {alike} than chance ({evidence})")
+    if not panels:
+        return None
+    advice = [f"Add (1|{site.name})."] * between.found(2)
+    if clustering.found(2):
+        advice.append(
+            "Add what neighbours share: a habitat covariate, a region's effect, or poly() of the coordinates."
+        )
+    reading = "; ".join(findings) or "there are too few places for a test"
+    return check(
+        "residuals-place",
+        "Residuals by place",
+        not advice if between.tested or clustering.tested else None,
+        f"{capitalised(reading)}.{residuals.sample_note}",
+        " ".join(advice),
+        panels=panels,
+    )
+
+
+def _on_the_map(
+    residuals: Residuals, site: Column, axes: Sequence[Column], term: int | None
+) -> tuple[float, Pattern, list[Panel]]:
+    """Moran's I, its test, and maps. The sites' own effects, if they have them, have taken up any pattern in space."""
+    across, up = (axis.values[residuals.rows] for axis in axes)
+    known = ~np.isnan(site.values + across + up)
+    if not known.any():
+        return np.nan, Pattern(), []
+    _, first, codes, sizes = np.unique(site.values[known], return_index=True, return_inverse=True, return_counts=True)
+    places = np.column_stack([group_means(codes, axis[known]) for axis in (across, up)])
+    if term is None:
+        quantile, pearson = (group_means(codes, values[known]) for values in (residuals.normal, residuals.pearson))
+        tested, maps = quantile * np.sqrt(sizes), {"Mean quantile residual": quantile, "Mean Pearson residual": pearson}
+    else:
+        levels = residuals.estimate.model.cond.random[term].codes[residuals.rows][known][first]
+        tested = residuals.estimate.modes[term][levels, 0]
+        maps = {f"Effect of {site.name}": tested}
+    sample = thinned(*places.T, limit=MOST_PLACES)
+    shown = np.flatnonzero(sizes >= (FEWEST_PRIVATE_ROWS if residuals.private else 1))
+    shown = shown[thinned(*places[shown].T, limit=MAX_POINTS)]
+    x, y = places[shown].T
+    panels = [
+        Panel(
+            layers=[layer("points", x=x, y=y, shade=values[shown].round(2), shade_label=name)],
+            title=name,
+            x_label=axes[0].name,
+            y_label=axes[1].name,
+        )
+        for name, values in maps.items()
+    ]
+    return *morans_i(tested[sample], places[sample]), panels

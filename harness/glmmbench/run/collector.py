@@ -55,9 +55,9 @@ def _fit_the_rest(plan: Plan, info: RunInfo, folder: Path, keys: dict[Pair, str]
     pending = [pair for pair in plan.pairs if pair not in done]
     fittable = [pair for pair in pending if not info.cases[pair[0]].unavailable]
     with writer.tables_at_end(), progress_bar(len(fittable)) as bar:
-        for case, model, method in pending:
-            if reason := info.cases[case].unavailable:
-                writer.add(Record(case=case, model=model, method=method, status="unavailable", notes=[reason]))
+        for name, model, method in pending:
+            if reason := info.cases[name].unavailable:
+                writer.add(Record(case=name, model=model, method=method, status="unavailable", notes=[reason]))
         with closing(measure_pairs(plan, fittable, info.settings, bar.show)) as outcomes:
             for pair, (fit, timings) in outcomes:
                 fit, criteria = _with_criteria(fit)

@@ -185,8 +185,9 @@ def option_names(method_class: type[Method]) -> list[str]:
 
 
 def _option_fields(method_class: type[Method]) -> list["dataclasses.Field[Any]"]:
-    fields = dataclasses.fields(method_class) if dataclasses.is_dataclass(method_class) else ()
-    return [field for field in fields if field.init]
+    if not dataclasses.is_dataclass(method_class):
+        return []
+    return [field for field in dataclasses.fields(method_class) if field.init]
 
 
 def _typed_options(source: str, method_class: type[Method], options: dict[str, str]) -> dict[str, Any]:

@@ -110,7 +110,7 @@ def entrants_of(specs: Iterable[MethodSpec]) -> dict[str, Entrant]:
 
 
 def _installed() -> dict[str, Entrant]:
-    entrants = {}
+    entrants: dict[str, Entrant] = {}
     for name in method_names():
         try:
             entrants |= entrants_of([name])

@@ -73,7 +73,7 @@ def test_case_page_gives_every_method_its_status_and_reason(site, visit, reefs_r
     page = visit(site / "reefs.html")
     verdicts = block(page, "reefs/verdicts")
     shown = {row[0]: row for row in rows(verdicts)}
-    assert shown["hasty"][2:8] == ["ok", "differs", "−250.125", "−254.625", "4.500", "100 µs"]
+    assert shown["hasty"][1:8] == ["differs", "ok", "Laplace", "−250.125", "−254.625", "4.500", "100 µs"]
     for record in reefs_run.select("reefs", "zip"):
         assert record.status.replace("_", " ") in shown[record.method]
         assert all(note in verdicts.inner_text() for note in record.notes)

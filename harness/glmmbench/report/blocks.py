@@ -11,7 +11,7 @@ from glmmbench.report.text import duration, number, stored_number
 
 Value: TypeAlias = str | int | float | None
 
-_DECIMAL = re.compile(r"(?:−|< )?[\d,]+((?:\.\d+)?(?: \(.*\))?)")
+_DECIMAL = re.compile(r"(?:−|< )?[\d,]+((?:\.\d+)?%?(?: \(.*\)| ± [\d.]+)?)")
 _SHORT_NOTE = 60
 _NARROW_TABLE = 76
 """Characters that fit in half of a page's width."""
@@ -24,8 +24,7 @@ class Cell(NamedTuple):
     style: str = ""
     """A class of the style sheet: "n" for a number, "method" for a method's name, or a status or verdict."""
     aside: str = ""
-    """Smaller, under the text."""
-    link: str = ""
+    """Smaller, after the text."""
 
 
 class Row(NamedTuple):
@@ -58,7 +57,11 @@ class Grid(NamedTuple):
         offsets = []
         for column in range(len(self.columns)):
             found = (_DECIMAL.fullmatch(cell.text) for cell in self._column(column) if cell.style == "n")
-            tails = {match[0]: sum(1 if sign.isdigit() else 0.5 for sign in match[1]) for match in found if match}
+            tails = {
+                match[0]: sum(1 if sign.isdigit() or sign in "±%" else 0.5 for sign in match[1])
+                for match in found
+                if match
+            }
             longest = max(tails.values(), default=0)
             offsets.append({text: longest - tail for text, tail in tails.items() if tail < longest})
         return offsets
@@ -137,7 +140,7 @@ def in_rows(blocks: Iterable[Block]) -> list[list[Block]]:
 
 
 def text_cell(text: str, style: str = "") -> Cell:
-    return Cell(text, text, style)
+    return Cell(text, text, style or "long" * (len(text) > 36))
 
 
 def method_cell(method: str, aside: str = "") -> Cell:
@@ -185,7 +188,8 @@ def exhibit_block(exhibit: Exhibit, methods: Iterable[str] = ()) -> Block:
 
 def _stored_cell(value: Value, column: str, methods: set[str]) -> Cell:
     if isinstance(value, str):
-        return method_cell(value) if value in methods else text_cell(value)
+        numeric = value in ("∞", "−∞") or (" ± " in value and _DECIMAL.fullmatch(value))
+        return method_cell(value) if value in methods else text_cell(value, "n" if numeric else "")
     if column == "p":
         return probability_cell(value)
     return Cell("") if value is None else Cell(stored_number(value), value, "n")

@@ -74,12 +74,13 @@ class CasePage:
         return next((block for block in blocks if block.reading), None)
 
 
-def case_page(run: StoredRun, case: CaseInfo) -> CasePage:
+def case_page(run: StoredRun, case: CaseInfo, brief: bool = False) -> CasePage:
+    """`brief` gives the variants fewer figures, to keep a report of many cases small."""
     slug, models = safe_name(case.name), case_results(run, case)
     parts = []
     for model in models:
         headline = model is models[0]
-        blocks = {} if case.unavailable else _method_blocks(model, headline)
+        blocks = {} if case.unavailable else _method_blocks(model, headline, in_full=headline or not brief)
         for exhibit in run.case_exhibits(case.name):
             about_case = exhibit.model not in case.models or exhibit.section == "choice"
             if headline if about_case else exhibit.model == model.info.name:
@@ -92,21 +93,21 @@ def case_page(run: StoredRun, case: CaseInfo) -> CasePage:
     return CasePage(case, slug, parts)
 
 
-def _method_blocks(model: ModelResults, headline: bool) -> dict[str, list[Block]]:
-    """A variant gets fewer figures, and none if only one method fitted it."""
+def _method_blocks(model: ModelResults, headline: bool, in_full: bool) -> dict[str, list[Block]]:
+    """A variant that one method fitted has nothing to compare, and gets tables alone."""
     blocks = {
         "estimates": [reference_table(model.reference)] if model.reference else [],
         "verdicts": [
             verdict_table(model, with_limits=headline),
             declined_table(model, folded=not headline and bool(model.answered)),
         ],
-        "posterior": chain_blocks(model, headline),
+        "posterior": chain_blocks(model, in_full),
     }
     several = len(model.answered) > 1
     if several or (model.answered and headline):
         blocks["estimates"].insert(0, coefficient_plot(model))
     if model.by_speed() and (several or headline):
-        plots = [timing_plot(model), error_plot(model)] if headline else []
+        plots = [timing_plot(model), error_plot(model)] if in_full else []
         blocks["speed"] = [*plots, timing_table(model)]
     if several or (model.answered and not model.reference):
         blocks["estimates"].append(estimates_table(model, folded=not headline or len(model.parameters) > 18))

@@ -27,12 +27,12 @@ _CRITERIA = {
 }
 
 
-def chain_blocks(model: ModelResults, headline: bool) -> list[Block]:
-    """A variant has every sampler's diagnostics, and one sampler's summary: a right one's, if any is right."""
+def chain_blocks(model: ModelResults, in_full: bool) -> list[Block]:
+    """Unless `in_full`, only one sampler's posterior is summarised: a right one's, if any is right."""
     samplers = [result for result in model.answered if result.record.sampled]
     if not samplers:
         return []
-    if headline:
+    if in_full:
         return [_diagnostics(samplers), efficiency_plot(model), _criteria(samplers), *map(_posterior, samplers)]
     return [_diagnostics(samplers), _criteria(samplers), _posterior(min(samplers, key=lambda result: not result.right))]
 

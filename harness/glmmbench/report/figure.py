@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
@@ -18,13 +19,15 @@ from glmmbench.report.layers import panel_marks
 from glmmbench.report.legend import KEY_HEIGHT, Encoding
 from glmmbench.report.marks import AXIS_PEN, DASH, GRID_PEN, HOLLOW_EDGE, Area, Label, Mark, Markers, Pen, Stamp, Stroke
 from glmmbench.report.palette import INK, Palette
-from glmmbench.report.scales import Frame, frame_panels, panel_columns
+from glmmbench.report.scales import Frame, fixed_grid
 from glmmbench.report.text import FONT_SIZE, LINE_HEIGHT, text_width
 
 _DPI = 72
 """So that a point is a pixel."""
 _FONT_SIZE = 0.86 * FONT_SIZE
 """Matplotlib's own font is wider than the one that the margins were worked out for."""
+_WIDER_ALPHABETS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
+"""For the characters that it lacks."""
 _STYLE: dict[Any, Any] = {
     "font.size": _FONT_SIZE,
     "text.color": INK,
@@ -59,34 +62,34 @@ class ShownFigure(Figure):
 
 def house_style() -> AbstractContextManager[None]:
     """Ours on top of matplotlib's defaults, whatever the user has set."""
-    return style.context(_STYLE, after_reset=True)
+    installed = set(fontManager.get_font_names())
+    families = ["sans-serif", *(name for name in _WIDER_ALPHABETS if name in installed)]
+    return style.context(_STYLE | {"font.family": families}, after_reset=True)
 
 
 def whole_figure(panels: list[Panel], palette: Palette, heading: str = "") -> Figure:
     """The panels in a grid under their legend."""
-    encoding, frames, columns = Encoding(panels, palette), frame_panels(panels), panel_columns(panels)
-    rows = [range(start, min(start + columns, len(panels))) for start in range(0, len(panels), columns)]
-    heights = [max(frames[index].height for index in row) + 6 for row in rows]
-    keys, width = encoding.legend(), columns * frames[0].width
+    encoding, rows, waiting = Encoding(panels, palette), fixed_grid(panels), iter(panels)
+    heights = [max(frame.height for frame in row) + 6 for row in rows]
+    keys, width = encoding.legend(), max(sum(frame.width for frame in row) for row in rows)
     per_line = max(int(width // (max((text_width(key.label) for key in keys), default=0) + 45)), 1)
     height = sum(heights) + (math.ceil(len(keys) / per_line) + bool(heading)) * KEY_HEIGHT + 6
     with house_style():
         figure = ShownFigure(figsize=(width / _DPI, height / _DPI), dpi=200)
         for number, row in enumerate(rows):
-            for column, index in enumerate(row):
-                frame = frames[index]
-                left = column * frame.width + frame.left
+            for column, frame in enumerate(row):
+                left = sum(before.width for before in row[:column]) + frame.left
                 bottom = sum(heights[number:]) - frame.top - frame.inner_height
                 box = (left / width, bottom / height, frame.inner_width / width, frame.inner_height / height)
                 axes = figure.add_axes(box)
                 _draw_frame(axes, frame)
-                for mark in panel_marks(panels[index], frame, encoding):
+                for mark in panel_marks(next(waiting), frame, encoding):
                     _draw_mark(axes, mark)
         if heading:
             figure.text(4 / width, 1 - 4 / height, heading, va="top", style="italic")
         if keys:
             samples = [_line([], [], key.pen, key.stamp) for key in keys]
-            place = {"loc": "lower left", "bbox_to_anchor": (0, sum(heights) / height), "borderaxespad": 0}
+            place = {"loc": "lower left", "bbox_to_anchor": (6 / width, sum(heights) / height), "borderaxespad": 0}
             spacing: dict[str, Any] = {"columnspacing": 1.2, "handletextpad": 0.4, "borderpad": 0.2, **place}
             figure.legend(samples, [key.label for key in keys], ncols=per_line, frameon=False, **spacing)
     return figure
@@ -98,7 +101,7 @@ def _draw_frame(axes: Axes, frame: Frame) -> None:
     for axis, scale, label in ((axes.xaxis, across, frame.across_label), (axes.yaxis, up, frame.up_label)):
         axis.set_ticks(scale.ticks, scale.labels)
         axis.set_label_text("\n".join(label))
-        axis.grid(not scale.named)
+        axis.grid(scale.ruled)
     axes.minorticks_off()
     axes.set(xlim=(across.low, across.high), ylim=(up.low, up.high))
     axes.xaxis.set_label_coords((frame.across_label_middle - frame.left) / frame.inner_width, -21 / frame.inner_height)

@@ -43,9 +43,9 @@ def render_page(template: str, palette: Palette, **content: Any) -> str:
     return page.render(draw=partial(draw, palette=palette), swatches=swatches, swatch_ids=ids, **content)
 
 
-def _breakable(text: str) -> Markup:
+def _breakable(text: str) -> str:
     """An interaction's name may be broken after its colons."""
-    return Markup(":<wbr>").join(text.split(":"))
+    return Markup(":<wbr>").join(text.split(":")) if ":" in text else text
 
 
 def _csv_address(block: Block) -> str:

@@ -64,7 +64,7 @@ def _prior_lines(priors: list[PriorInfo]) -> list[str]:
 
 def verdict_table(model: ModelResults, with_limits: bool) -> Block:
     tried = [result for result in model.results if result.record.status not in DECLINED]
-    columns = ["Method", "Aims at", "Status", "Verdict", "Claimed log-lik.", "Referee's log-lik.", "Gap to best"]
+    columns = ["Method", "Verdict", "Status", "Aims at", "Claimed log-lik.", "Referee's log-lik.", "Gap to best"]
     scoring = dict.fromkeys(result.verdict.scored_by for result in tried if result.verdict and result.verdict.scored_by)
     footnote = [LIMITS] * with_limits
     if scoring:
@@ -100,11 +100,15 @@ def declined_table(model: ModelResults, folded: bool) -> Block:
 
 def _verdict_row(result: Result) -> Row:
     record, verdict = result.record, result.verdict
-    cells = [method_cell(result.name), text_cell(AIMS[result.method.aim], "short"), label_cell(record.status)]
+    cells = [
+        method_cell(result.name),
+        label_cell(verdict.verdict if verdict and record.answered else ""),
+        label_cell(record.status),
+        text_cell(AIMS[result.method.aim], "short"),
+    ]
     if record.answered:
         gap = verdict.gap if verdict else None
         cells += [
-            label_cell(verdict.verdict if verdict else ""),
             decimal_cell(record.loglik, 3),
             decimal_cell(verdict.referee_loglik if verdict else None, 3),
             decimal_cell(gap, 4) if gap is None or abs(gap) < 1 else number_cell(gap),

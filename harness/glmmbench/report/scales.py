@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from glmmbench.judge.exhibit import Panel, Values
 from glmmbench.report.plots import Plot
-from glmmbench.report.text import LINE_HEIGHT, duration, text_width, tick, wrap
+from glmmbench.report.text import LINE_HEIGHT, duration, shorten, text_width, tick, wrap
 
 _ROW_HEIGHT = 16
+_LEAST_MARGIN = 16
 _MOST_NAMED_ROWS = 80
 _BOLD_WIDENING = 1.1
 
@@ -25,6 +26,11 @@ class Scale:
     log: bool = False
     named: bool = False
     """Its ticks are categories."""
+
+    @property
+    def ruled(self) -> bool:
+        """It has grid lines. Names need them only where there are too many for the eye to follow."""
+        return not self.named or (self.low > self.high and len(self.ticks) > 24)
 
     def share(self, values: ArrayLike) -> np.ndarray:
         """How far along the axis each value lies, from 0 to 1."""
@@ -102,19 +108,37 @@ def _paired(panels: list[Panel]) -> bool:
 
 
 def frame_panels(panels: list[Panel]) -> list[Frame]:
-    """Titles get equal room, so that the panels of a row line up."""
     width, aspect = (440, 0.26 if _paired(panels) else 0.4) if panel_columns(panels) < 3 else (340, 0.44)
-    frames = [frame_panel(panel, width, aspect) for panel in panels]
-    top = max((frame.top for frame in frames), default=0)
+    return _level([frame_panel(panel, width, aspect) for panel in panels])
+
+
+def fixed_grid(panels: list[Panel]) -> list[list[Frame]]:
+    """Rows of frames, for a figure that will not be reflowed. Names that all panels share stand once in each row."""
+    frames, columns = frame_panels(panels), panel_columns(panels)
+    if frames[0].up.named and all(frame.up == frames[0].up for frame in frames):
+        columns = 4 if columns == 3 and len(panels) > 6 and len(panels) != 9 else columns
+        frames = _level([_without_names(frame) if index % columns else frame for index, frame in enumerate(frames)])
+    return [frames[start : start + columns] for start in range(0, len(frames), columns)]
+
+
+def _without_names(frame: Frame) -> Frame:
+    width = frame.width - frame.left + _LEAST_MARGIN
+    title = [line for old in frame.title for line in wrap(old, (width - 4) / _BOLD_WIDENING)]
+    unnamed = replace(frame.up, ticks=[], labels=[])
+    return replace(frame, up=unnamed, up_label=[], title=title, width=width, left=_LEAST_MARGIN)
+
+
+def _level(frames: list[Frame]) -> list[Frame]:
+    """Titles get equal room, so that the panels of a row line up."""
+    top = 10 + LINE_HEIGHT * max(len(frame.title) for frame in frames)
     return [replace(frame, top=top) for frame in frames]
 
 
 def frame_panel(panel: Panel, width: float, aspect: float = 0.44) -> Frame:
-    """A name that is too long for one line has a newline in it."""
-    names = ["\n".join(wrap(name, 0.45 * width)) for name in panel.categories]
+    names = _fitted_names(panel.categories, width)
     flip = panel.flip or _crowded(names, width - 70)
     inner_height = round((0.6 if isinstance(panel, Plot) and panel.tall else aspect) * width)
-    row_height = _ROW_HEIGHT + LINE_HEIGHT * any("\n" in name for name in names)
+    row_height = _ROW_HEIGHT + (LINE_HEIGHT + 3) * any("\n" in name for name in names)
     if flip and names:
         rows = len(names) if len(names) <= _MOST_NAMED_ROWS else 20
         per_row = sum(layer.kind == "intervals" and len(layer.x) == len(names) for layer in panel.layers)
@@ -125,13 +149,22 @@ def frame_panel(panel: Panel, width: float, aspect: float = 0.44) -> Frame:
     up = _scale(panel, "x" if flip else "y", names, inner_height, lambda _: row_height if flip and names else 30)
     if flip and names:
         up = replace(up, low=up.high, high=up.low)
-    left = max(max(map(text_width, "\n".join(up.labels).split("\n"))) + 8 + (LINE_HEIGHT + 3) * len(up_lines), 16)
+    widest = max(map(text_width, "\n".join(up.labels).split("\n")))
+    left = max(widest + 8 + (LINE_HEIGHT + 3) * len(up_lines), _LEAST_MARGIN)
     right = 22
     across = _scale(panel, "y" if flip else "x", names, width - left - right, lambda label: text_width(label) + 12)
     title = wrap(panel.title, (width - 4) / _BOLD_WIDENING)
     across_lines = wrap(across_label, width - 8)
     top, bottom = 10 + LINE_HEIGHT * len(title), 24 + LINE_HEIGHT * len(across_lines)
     return Frame(across, up, flip, title, across_lines, up_lines, width, left, right, top, bottom, inner_height)
+
+
+def _fitted_names(names: list[str], width: float) -> list[str]:
+    """Long names take two lines. Where there are many they are cut instead, if they can still be told apart."""
+    cut = [shorten(name, 0.52 * width) for name in names]
+    if len(names) > 20 and len(set(cut)) == len(set(names)):
+        return cut
+    return ["\n".join(wrap(name, 0.45 * width)) for name in names]
 
 
 def _crowded(names: list[str], length: float) -> bool:

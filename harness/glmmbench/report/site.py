@@ -15,6 +15,8 @@ from glmmbench.report.results import run_palette
 from glmmbench.run.files import write_whole
 from glmmbench.run.store import StoredRun
 
+_FEW_CASES = 3
+
 
 def write_report(run: StoredRun, folder: str | Path, formats: Iterable[str] | None = ()) -> Path:
     """Write a page for each case and an index, and return the index. With one case, the index is that case's page.
@@ -61,7 +63,7 @@ def write_study(
 class _Report:
     def __init__(self, run: StoredRun, formats: Iterable[str] | None) -> None:
         self._run, self._formats, self._palette = run, check_formats(formats), run_palette(run)
-        self.pages = [case_page(run, case) for case in run.cases.values()]
+        self.pages = [case_page(run, case, brief=len(run.cases) > _FEW_CASES) for case in run.cases.values()]
         self._overview = overview_blocks(self.pages, list(run.methods)) if len(self.pages) > 1 else []
         self._methods = methods_table(run.methods)
 

@@ -129,8 +129,8 @@ def _merged(pieces: Iterable[_Piece], element: str) -> str:
 
 def _grid(frame: Frame) -> Iterator[_Piece]:
     across, up = frame.across, frame.up
-    lines = [([x, x], [up.low, up.high]) for x in across.ticks if not across.named]
-    lines += [([across.low, across.high], [y, y]) for y in up.ticks if not up.named]
+    lines = [([x, x], [up.low, up.high]) for x in across.ticks if across.ruled]
+    lines += [([across.low, across.high], [y, y]) for y in up.ticks if up.ruled]
     ends = np.array([[[*line, np.nan] for line in both] for both in lines]).reshape(-1, 2, 3)
     yield _stroke(frame.pixels(ends[:, 0].ravel(), ends[:, 1].ravel()), GRID_PEN)
     yield _stroke(frame.pixels([across.low, across.high], [up.low, up.low]), AXIS_PEN)

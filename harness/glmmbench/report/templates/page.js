@@ -11,6 +11,7 @@ function reveal() {
 
 // A figure's legend and panels as one SVG, laid out as they are on the screen.
 function joined(figure) {
+  figure.querySelector("details")?.setAttribute("open", "");
   const pieces = [...figure.querySelectorAll("svg")];
   const origin = figure.getBoundingClientRect();
   const label = figure.dataset.label ?? "";
@@ -91,7 +92,7 @@ function follow() {
 
 // Paper has no folds. Only the small print of the other models stays as the reader left it.
 addEventListener("beforeprint", () => {
-  const closed = document.querySelectorAll("details:not([open], .variant details)");
+  const closed = document.querySelectorAll("details:not([open], .variant details.block)");
   closed.forEach((fold) => (fold.open = true));
   addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
 });

@@ -1,16 +1,17 @@
 """DIC, WAIC and LOO from a sampler's draws."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.special import logit, logsumexp
+from scipy.special import logit
 
 from glmmbench.contract import Draws, Fit
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
-from glmmbench.engine.rows import log_density
+from glmmbench.engine.rows import INFLATED_LINES, PLAIN_LINES, L, row_derivatives
 from glmmbench.engine.sampling.derived import rate_names
-from glmmbench.model.families import get_family
+from glmmbench.engine.structure import is_mixture
+from glmmbench.model.families import Family, get_family
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
@@ -20,24 +21,28 @@ MOST_CELLS = 10_000_000
 """Draws times rows that are held at once. Larger data get fewer draws, and past that no criteria."""
 MOST_LOO_ROWS = 10_000
 UNRELIABLE_K = 0.7
+HARMLESS_WEIGHT = 0.005
+"""If no draw has more than this share of a row's importance weight, there is no tail to smooth."""
 
 
 def information_criteria(fit: Fit) -> dict[str, Any]:
     """DIC, WAIC and LOO on the deviance scale, with `likelihood` saying in words which likelihood all three use.
 
-    Empty if the fit has no draws, lacks those of its random effects, or has too many rows. `p_dic` is half the variance
+    Empty if the fit has no draws, lacks those of its random effects, or has too few draws or too many rows. `p_dic` is half the variance
     of the deviance. `loo_unreliable` counts the rows whose Pareto k is above 0.7.
     """
     draws, model = fit.draws, fit.model
     most_draws = min(MOST_DRAWS, MOST_CELLS // model.nobs)
-    if draws is None or len(draws.effects) != len(model.layout.blocks) or most_draws < FEWEST_DRAWS:
+    if draws is None or len(draws.effects) != len(model.layout.blocks):
         return {}
-    likelihood, row_densities = _likelihood(model, draws)
-    pointwise = np.array([row_densities(chain, draw) for chain, draw in _spread(draws, most_draws)])
+    if len(chosen := _spread(draws, most_draws)) < FEWEST_DRAWS:
+        return {}
+    likelihood, pointwise = _likelihood(model, draws, chosen)
     deviance = -2 * pointwise.sum(axis=1)
     p_dic = deviance.var(ddof=1) / 2
     p_waic = pointwise.var(axis=0, ddof=1)
-    waic = -2 * (logsumexp(pointwise, axis=0, b=1 / len(pointwise)) - p_waic)
+    fitted = _log_mean_exp(pointwise)
+    waic = -2 * (fitted - p_waic)
     criteria = {
         "likelihood": likelihood,
         "draws": len(pointwise),
@@ -47,55 +52,69 @@ def information_criteria(fit: Fit) -> dict[str, Any]:
         "waic_se": float(waic.std() * np.sqrt(model.nobs)),
         "p_waic": float(p_waic.sum()),
     }
-    return criteria | (_loo(pointwise) if model.nobs <= MOST_LOO_ROWS else {})
+    return criteria | (_loo(pointwise, fitted) if model.nobs <= MOST_LOO_ROWS else {})
 
 
-def _spread(draws: Draws, most: int) -> Iterator[tuple[int, int]]:
+def _spread(draws: Draws, most: int) -> list[tuple[int, int]]:
     """(chain, draw), evenly spaced over the draws whose random effects were kept."""
     chains, length = (draws.effects[0] if draws.effects else draws.parameters).shape[:2]
-    for position in np.linspace(0, chains * length - 1, min(most, chains * length)).astype(int):
-        yield divmod(int(position), length)
+    positions = np.linspace(0, chains * length - 1, min(most, chains * length)).astype(int)
+    return [divmod(position, length) for position in positions.tolist()]
 
 
-def _likelihood(model: Model, draws: Draws) -> tuple[str, Callable[[int, int], Floats]]:
-    """What the likelihood is conditional on, and each row's log density under it at one (chain, draw)."""
+def _likelihood(model: Model, draws: Draws, chosen: list[tuple[int, int]]) -> tuple[str, Floats]:
+    """What the likelihood is conditional on, and each row's log density under it, as (draw, row)."""
     if "a/(a+b)" in draws.derived and rate_names(model.nobs)[-1] in draws.derived:
         rates = np.stack([draws.derived[name] for name in rate_names(model.nobs)], axis=-1)
-        logits, binomial = logit(np.clip(rates, 1e-300, 1 - 1e-16)), get_family("binomial")
-        return "binomial, conditional on each row's rate", lambda chain, draw: log_density(
-            binomial, model.y, model.trials, logits[chain, draw], None, np.nan
-        )
+        logits = logit(np.clip(rates, 1e-300, 1 - 1e-16))
+        densities = _densities(model, get_family("binomial"), ((logits[at], None, np.nan) for at in chosen))
+        return "binomial, conditional on each row's rate", densities
 
-    def row_densities(chain: int, draw: int) -> Floats:
+    def state(chain: int, draw: int) -> tuple[Floats, Floats | None, float]:
         values = draws.parameters[chain, draw * (draws.effects_thinning if draws.effects else 1)]
         eta, zeta = linear_predictors(model, values, [effects[chain, draw] for effects in draws.effects])
-        return log_density(model.family, model.y, model.trials, eta, zeta, dispersion_of(model, values))
+        return eta, zeta, dispersion_of(model, values)
 
     given = "the random effects" if draws.effects else "the parameters alone"
-    summed = ", with structural zeros summed out" if model.zi is not None and not model.family.truncated else ""
-    return f"{model.family.name}, conditional on {given}{summed}", row_densities
+    summed = ", with structural zeros summed out" * is_mixture(model)
+    densities = _densities(model, model.family, (state(*at) for at in chosen))
+    return f"{model.family.name}, conditional on {given}{summed}", densities
 
 
-def _loo(pointwise: Floats) -> dict[str, Any]:
-    """Pareto-smoothed importance sampling, once for each distinct row."""
+def _densities(model: Model, family: Family, states: Iterable[tuple[Floats, Floats | None, float]]) -> Floats:
+    """One line for each state: the two predictors and the dispersion."""
+    y, trials, kernel, lines = np.array(model.y), np.array(model.trials), family.kernel(), []
+    out = np.zeros((PLAIN_LINES if model.zi is None else INFLATED_LINES, model.nobs))
+    for eta, zeta, dispersion in states:
+        row_derivatives(kernel, y, trials, eta, eta if zeta is None else zeta, np.log(dispersion), out)
+        lines.append(out[L].copy())
+    return np.array(lines) + family.constant(y, trials)
+
+
+def _log_mean_exp(values: Floats) -> Floats:
+    peak = values.max(axis=0)
+    return peak + np.log(np.exp(values - peak).mean(axis=0))
+
+
+def _loo(pointwise: Floats, fitted: Floats) -> dict[str, Any]:
+    """Importance sampling, with ArviZ's Pareto smoothing once for each distinct row whose weights have a tail."""
     from arviz_stats.base import array_stats
 
-    fingerprint = pointwise.mean(axis=0) + 1j * pointwise[0]
-    _, first, copies = np.unique(fingerprint, return_index=True, return_inverse=True)
-    distinct = pointwise.T[first]
-    elpd, k, effective = distinct[:, 0].copy(), np.zeros(len(first)), np.zeros(len(first))
+    elpd = -_log_mean_exp(-pointwise)
+    tailed = np.flatnonzero(np.exp(elpd - pointwise.min(axis=0)) > HARMLESS_WEIGHT * len(pointwise))
+    _, first, copies = np.unique(elpd[tailed] + 1j * fitted[tailed], return_index=True, return_inverse=True)
+    distinct, smoothed = pointwise.T[tailed[first]], elpd[tailed[first]]
     # ArviZ refuses a row whose largest weights are all equal, as they are for a certain outcome or a stuck chain.
     ordered = np.sort(distinct, axis=1)
-    smooth = ordered[:, 0] < ordered[:, 19] - 1e-12
-    k[~smooth & (ordered[:, -1] - ordered[:, 0] > 1e-6)] = np.inf
-    elpd[~smooth] = -logsumexp(-distinct[~smooth], axis=1, b=1 / len(pointwise))
-    if smooth.any():
+    usable = ordered[:, 0] < ordered[:, 19] - 1e-12
+    k = np.where(np.ptp(distinct, axis=1) > 1e-6, np.inf, 0.0)
+    if usable.any():
         with np.errstate(all="ignore"):
-            elpd[smooth], k[smooth], effective[smooth] = array_stats.loo(distinct[smooth, None, :])
-    loo = -2 * elpd[copies]
+            smoothed[usable], k[usable], _ = array_stats.loo(distinct[usable, None, :])
+    elpd[tailed] = smoothed[copies]
     return {
-        "loo": float(loo.sum()),
-        "loo_se": float(loo.std() * np.sqrt(len(loo))),
-        "p_loo": float(effective[copies].sum()),
+        "loo": float(-2 * elpd.sum()),
+        "loo_se": float(2 * elpd.std() * np.sqrt(len(elpd))),
+        "p_loo": float(np.sum(fitted - elpd)),
         "loo_unreliable": int(np.sum(~(k[copies] <= UNRELIABLE_K))),
     }

@@ -7,11 +7,12 @@ from scipy import stats
 
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows import log_density
-from glmmbench.engine.sampling.adaptation import refit
-from glmmbench.engine.sampling.density import GRADIENT, POSITION, VALUES, Geometry, evaluate
+from glmmbench.engine.sampling.adaptation import refit, refit_bends
+from glmmbench.engine.sampling.bends import bent, fit_bends, straight, unbent
+from glmmbench.engine.sampling.density import GRADIENT, POSITION, VALUES, Geometry, evaluate, scratch_for
 from glmmbench.engine.sampling.layout import effect_slots
 from glmmbench.engine.sampling.scales import with_correlations, with_partial_correlations
-from glmmbench.engine.sampling.target import approximate_posterior, scratch_for
+from glmmbench.engine.sampling.target import approximate_posterior, posterior_mode
 from glmmbench.model.model import Model
 
 from catalogue import reference_model
@@ -20,13 +21,21 @@ PRIORS = {"fixef": "normal(0, 2)", "fixef_zi": "uniform(-4, 3)", "ranef": "gamma
 
 
 def tangled_model():
-    """Three correlated columns, a crossed factor, a zero part with its own effect, and a dispersion."""
+    """Three correlated columns, three nested factors crossed with them, a mixed zero part and a dispersion."""
     rng = np.random.default_rng(3)
     frame = pd.DataFrame({"x": rng.normal(size=800), "w": rng.normal(size=800)})
     frame["g"], frame["h"] = rng.integers(5, size=800), rng.integers(3, size=800)
+    frame["m"] = 2 * frame.h + rng.integers(2, size=800)
+    frame["k"] = 2 * frame.m + rng.integers(2, size=800)
     frame["y"] = rng.poisson(rng.gamma(3, np.exp(0.3 * frame.x + 0.2 * frame.g) / 3)) * (rng.random(800) < 0.7)
     priors = PRIORS | {"disp": "halfnormal(5)"}
-    return Model("y ~ x + (x + w|g) + (1|h)", frame, "nbinom2", "~ 1 + (1|h)", sampling_priors=priors)
+    return Model("y ~ x + (x + w|g) + (1|h) + (1|k) + (1|m)", frame, "nbinom2", "~ 1 + (1|h)", sampling_priors=priors)
+
+
+def bent_posterior(model):
+    target, geometry = approximate_posterior(posterior_mode(model))
+    spread = np.random.default_rng(0).uniform(-0.3, 0.3, geometry.bends.shape)
+    return target, geometry._replace(bends=geometry.bends + spread)
 
 
 def evaluated(target, geometry, position):
@@ -41,7 +50,7 @@ def slopes(function, at):
 
 @pytest.mark.parametrize("name", ["tangled", "owls-zip", "epilepsy", "gopher", "quine-gaussian"])
 def test_gradient_matches_differences(name):
-    target, geometry = approximate_posterior(tangled_model() if name == "tangled" else reference_model(name))
+    target, geometry = bent_posterior(tangled_model() if name == "tangled" else reference_model(name))
     position = np.random.default_rng(1).standard_normal(len(geometry.centre))
     expected = slopes(lambda at: evaluated(target, geometry, at)[0], position)
     assert evaluated(target, geometry, position)[1][GRADIENT] == pytest.approx(expected, rel=1e-5, abs=1e-5)
@@ -49,14 +58,17 @@ def test_gradient_matches_differences(name):
 
 def test_density_is_the_posterior_times_the_jacobian():
     model = tangled_model()
-    target, geometry = approximate_posterior(model)
+    target, geometry = bent_posterior(model)
 
     def reported(position):
-        return with_correlations(model, evaluated(target, geometry, position)[1][VALUES])
+        values, parents = evaluated(target, geometry, position)[1][VALUES], target.effects.parents
+        return with_correlations(model, values - (parents > 0) * values[parents])
 
     def by_definition(position):
         values = reported(position)
-        total = stats.norm(0, 2).logpdf(values[model.layout.cond]).sum() + stats.halfnorm(0, 5).logpdf(values[11])
+        total = stats.norm(0, 2).logpdf(values[model.layout.cond]).sum() + stats.halfnorm(0, 5).logpdf(
+            dispersion_of(model, values)
+        )
         effects = []
         for (term, _, own), slots in zip(model.layout.blocks, effect_slots(model), strict=True):
             effects.append(values[slots].reshape(len(term.columns), -1).T)
@@ -84,9 +96,45 @@ def test_refit_whitens_a_normal_and_keeps_each_point_in_place():
     axes = np.array([[2.0, 1.0, 0.5, -1.0], [0.0, 0.5, 1.0, 0.3], [0, 0, 0.4, 0], [0, 0, 0, 3.0]])
     mean, normals = np.array([1.0, -2.0, 0.5, 3.0]), rng.standard_normal((20_000, 4))
     positions, gradients = mean + normals @ axes, -normals @ np.linalg.inv(axes).T
-    geometry, carry, widest = refit(Geometry(np.zeros(4), np.eye(2, 4), np.array([0.0, 0, 1, 1])), positions, gradients)
-    moved = np.array([carry(position) for position in positions])
+    start = Geometry(np.zeros(4), np.eye(2, 4), np.array([0.0, 0, 1, 1]), straight(2))
+    geometry, moved = refit(start, positions, gradients)
     assert geometry.centre + moved[:, :2] @ geometry.axes + geometry.scales * moved == pytest.approx(positions)
     assert moved.mean(axis=0) == pytest.approx(0, abs=0.03)
     assert np.cov(moved.T) == pytest.approx(np.eye(4), abs=0.05)
-    assert widest == pytest.approx(1, abs=0.03)
+
+
+def test_a_bend_straightens_a_skewed_parameter_and_leaves_a_normal_one_alone():
+    rng = np.random.default_rng(5)
+    y = np.column_stack([np.log(np.abs(rng.standard_normal(4000))), rng.normal(3, 2, 4000)])
+    bends = fit_bends(y, np.zeros(2), np.ones(2))
+    x = unbent(y, bends)
+    assert bent(x, bends)[0] == pytest.approx(y)
+    assert stats.skew(y[:, 0]) < -1.3
+    assert stats.skew(x[:, 0]) == pytest.approx(0, abs=0.3)
+    assert x.std(axis=0) == pytest.approx(1, abs=0.1)
+    assert x[:, 1] == pytest.approx((y[:, 1] - 3) / 2, abs=0.15)
+
+
+def test_new_bends_keep_each_point_and_its_gradient():
+    target, geometry = bent_posterior(reference_model("gopher"))
+    positions = np.random.default_rng(6).gumbel(size=(300, len(geometry.centre)))
+    before = np.array([evaluated(target, geometry, position)[1] for position in positions])
+    geometry, moved, gradients = refit_bends(geometry, positions, before[:, GRADIENT])
+    after = np.array([evaluated(target, geometry, position)[1] for position in moved])
+    assert np.abs(moved - positions).max() > 0.5
+    assert after[:, VALUES] == pytest.approx(before[:, VALUES])
+    assert after[:, GRADIENT] == pytest.approx(gradients, rel=1e-5, abs=1e-6)
+
+
+def test_a_normal_model_has_exactly_standard_normal_scores():
+    """At the guide for any structure, and at any SDs for a single term or a nested chain of them."""
+    rng = np.random.default_rng(7)
+    frame = pd.DataFrame({"x": rng.normal(5, 1, 200), "k": rng.integers(24, size=200), "h": rng.integers(4, size=200)})
+    frame = frame.assign(g=frame.k // 3, y=rng.normal(size=200) + rng.normal(size=24)[frame.k])
+    for terms, anywhere in [("(x|g)", True), ("(1|g) + (1|k)", True), ("(x|h) + (1|g) + (1|k)", False)]:
+        model = Model(f"y ~ x + {terms}", frame, "gaussian")
+        target, geometry = approximate_posterior(posterior_mode(model))
+        count, size = geometry.axes.shape
+        geometry.centre[2 : count - 1] += anywhere
+        gradients = [evaluated(target, geometry, at)[1][GRADIENT, count:] for at in np.eye(size + 1, size)[count:]]
+        assert gradients[-1] - np.array(gradients[:-1]) == pytest.approx(np.eye(size - count), abs=1e-5)

@@ -4,10 +4,9 @@ For a normal posterior the gradients make every estimate here exact, so the nois
 posterior's departure from normality. That is what lets a few hundred draws tune thousands of coordinates.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
+from glmmbench.engine.sampling.bends import bent, fit_bends, unbent
 from glmmbench.engine.sampling.density import Geometry
 from glmmbench.model.parts import Floats
 
@@ -15,10 +14,26 @@ _PRIOR_DRAWS = 3.0  # the weight of the old geometry, which decides directions t
 _NOISE_MARGIN = 2.0
 
 
-def refit(
-    geometry: Geometry, positions: Floats, gradients: Floats
-) -> tuple[Geometry, Callable[[Floats], Floats], float]:
-    """A better geometry; the map from old positions to new; and the parameters' largest SD in the new coordinates."""
+def refit_bends(geometry: Geometry, positions: Floats, gradients: Floats) -> tuple[Geometry, Floats, Floats]:
+    """The geometry with better bends, and the same points and their gradients in its coordinates."""
+    count = len(geometry.axes)
+    top, following = geometry.axes[:, :count], geometry.axes[:, count:] / geometry.scales[count:]
+    inverse, x = np.linalg.inv(top), geometry.centre[:count] + positions[:, :count] @ top
+    y, slope, change = bent(x, geometry.bends)
+    bends = fit_bends(y, x.mean(axis=0), x.std(axis=0) + 1e-100)
+    new_x = unbent(y, bends)
+    _, new_slope, new_change = bent(new_x, bends)
+    moved, through_scores = (new_x - x) @ inverse, gradients[:, count:] @ following.T
+    by_x = ((gradients[:, :count] - through_scores) @ inverse.T - change) * new_slope / slope + new_change
+    return (
+        geometry._replace(bends=bends),
+        positions + np.hstack([moved, -moved @ following]),
+        np.hstack([by_x @ top.T + through_scores, gradients[:, count:]]),
+    )
+
+
+def refit(geometry: Geometry, positions: Floats, gradients: Floats) -> tuple[Geometry, Floats]:
+    """The geometry with a better linear map, and the same points in its coordinates."""
     draws, count = len(positions), len(geometry.axes)
     ridge, identity = _PRIOR_DRAWS / draws, np.eye(count)
     mean, mean_gradient = positions.mean(axis=0), gradients.mean(axis=0)
@@ -46,13 +61,10 @@ def refit(
     axes, scales = geometry.axes.copy(), geometry.scales.copy()
     axes[:, count:] += slopes * scales[count:]
     scales[count:] *= stretch
-    better = Geometry(geometry.centre + origin[:count] @ geometry.axes + geometry.scales * origin, root @ axes, scales)
-
-    def carry(position: Floats) -> Floats:
-        moved = position - origin
-        return np.concatenate([moved[:count] @ inverse_root, (moved[count:] - moved[:count] @ slopes) / stretch])
-
-    return better, carry, float(np.sqrt(np.max(np.diag(inverse_root @ covariance @ inverse_root))))
+    centre = geometry.centre + origin[:count] @ geometry.axes + geometry.scales * origin
+    top, scores = top + (mean - origin)[:count], scores + (mean - origin)[count:]
+    carried = np.hstack([top @ inverse_root, (scores - top @ slopes) / stretch])
+    return Geometry(centre, root @ axes, scales, geometry.bends), carried
 
 
 def _power(symmetric: Floats, exponent: float) -> Floats:

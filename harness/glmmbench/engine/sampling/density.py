@@ -1,70 +1,69 @@
 """The exact log posterior and its gradient, in coordinates where it is close to a standard normal.
 
-A position holds one number per parameter and then one per random effect. Two changes of variable lead from it to the
-model, and the density includes their Jacobians, so a poor choice of either costs time and never accuracy.
+A position holds one number per parameter and then one per random effect. These changes of variable lead from it to the
+model, and the density includes their Jacobians, so a poor choice of any costs time and never accuracy:
 
-The first is linear: a `Geometry`, and a sparse triangular solve that undoes the correlations among effects. It gives the
-free parameters and one score z for each effect. The second removes the funnel. If an effect has the prior
-normal(m, s²), and its rows' log-likelihood is about r u - w u² / 2, then its posterior is about that of u = m + s b with
-
-    b = s (r - w m) q + z sqrt(q),    q = 1 / (1 + w s²),    z standard normal,
-
-whatever s is: the non-centred form where the data are weak, and the centred form where they are strong. In a term with
-several columns, m and s are those of one column given the columns before it.
+1. a `Geometry`, which the warm-up learns: a linear map, and then a bend in each parameter;
+2. a linear map from the Laplace fit, and a triangular solve, which give the free parameters and the effects' scores;
+3. from free parameters to their own ranges (`scales`), and from scores to effects (`effects`, `correlated`).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from glmmbench.engine.priors import log_prior
-from glmmbench.engine.rows import D, E, L, Z, row_derivatives
+from glmmbench.engine.rows import INFLATED_LINES, PLAIN_LINES
+from glmmbench.engine.sampling.addresses import address_of, call
+from glmmbench.engine.sampling.bends import KNOT, LEVEL, SLOPE, TILT, WIDTH, bend
+from glmmbench.engine.sampling.correlated import SQUARES, place_correlated, pull_back_correlated
+from glmmbench.engine.sampling.effects import LEVELS, LINES, SLOPES, Effects, X, place_effects, pull_back_effects
+from glmmbench.engine.sampling.likelihood import Rows, log_likelihood
 from glmmbench.engine.sampling.scales import HIGH, LOW, POWER, constrain
+from glmmbench.engine.vectors import Indices, add_scaled, dot, fill, set_product, set_scaled
 from glmmbench.jit import kernel, routine
 from glmmbench.model.parts import Floats
-from glmmbench.vector_math import log
 
 VALUES, POSITION, GRADIENT = range(3)
-"""The lines of a point. VALUES holds the parameters (with partial correlations) and the effects."""
+"""The lines of a point. VALUES holds parameters (with partial correlations) and effects (with their parents')."""
+
+_BATCH = 712  # rows; not a power of two, whose lines would compete for the same cache sets
+_LENT, _BENT, _BEND_SLOPE, _BEND_CHANGE, _RANGE_SLOPE, _RANGE_CHANGE = range(6)  # the lines of `Scratch.small`
 
 
-class Rows(NamedTuple):
-    family: int
-    y: Floats
-    trials: Floats
-    offsets: Floats
-    """One line for each part of the model."""
-    columns: Floats
-    """One line for each fixed effect, and then for each column of a random term."""
-    parts: NDArray[np.int64]
-    """For each column: 0 in the count part, 1 in the zero part."""
-    slots: NDArray[np.uint32]
-    """For each random column and row: where in a point its effect is."""
-    dispersion: int
-    """Its index, or -1."""
+class Triangle(NamedTuple):
+    """The columns of a unit lower triangle over the slots, without its diagonal."""
+
+    starts: Indices
+    below: Indices
+    entries: Floats
 
 
 class Target(NamedTuple):
     rows: Rows
+    effects: Effects
+    triangle: Triangle
     limits: Floats
     priors: Floats
-    terms: NDArray[np.int64]
-    """For each random term: its first parameter, its first effect's slot, its levels and its width."""
-    evidence: Floats
-    """w and r, by slot."""
-    starts: NDArray[np.uint32]
-    """With `below` and `entries`: the columns of a unit lower triangle over the slots, without its diagonal."""
-    below: NDArray[np.uint32]
-    entries: Floats
+    origin: Floats
+    mixing: Floats
+    """The bent parameters y give the free ones, and move the scores, by origin + y @ mixing."""
+    evaluate: int = 0
+    """With the next two: the addresses of `evaluate` and of the kernels in `correlated`, which `linked` fills in."""
+    place: int = 0
+    pull_back: int = 0
 
 
 class Geometry(NamedTuple):
-    """x = centre + position[:parameters] @ axes + scales * position, where `scales` is 0 for the parameters."""
+    """x = centre + position[:parameters] @ axes + scales * position, where `scales` is 0 for the parameters.
+
+    Every array is C-ordered, as `Target.evaluate` takes for granted.
+    """
 
     centre: Floats
     axes: Floats
     scales: Floats
+    bends: Floats
 
 
 class Scratch(NamedTuple):
@@ -72,185 +71,93 @@ class Scratch(NamedTuple):
     """Two lines, as long as a batch of rows."""
     derivatives: Floats
     lines: Floats
-    """Five lines as long as a point: x, the slopes, b, sqrt(q) and the slopes in b."""
+    squares: Floats
+    """By correlated term, matrix, row, column and level."""
     small: Floats
-    """Two lines with room for two numbers per parameter."""
+    """Lines with room for two numbers per parameter."""
+
+
+def scratch_for(target: Target) -> Scratch:
+    batch, lines = min(len(target.rows.y), _BATCH), INFLATED_LINES if len(target.rows.offsets) > 1 else PLAIN_LINES
+    count, size = target.mixing.shape
+    terms, width = target.effects.correlated, len(target.effects.w)
+    squares = len(terms), SQUARES, width, width, terms[:, LEVELS].max(initial=0)
+    return Scratch(*map(np.zeros, [(2, batch), (lines, batch), (LINES, size), squares, (_RANGE_CHANGE + 1, 2 * count)]))
 
 
 @routine
-def _log_likelihood(rows: Rows, values: Floats, slopes: Floats, predictors: Floats, derivatives: Floats) -> float:
-    """Adds its gradient to `slopes`. Rows go in batches that stay in the processor's cache."""
-    fixed, batch, total = len(rows.columns) - len(rows.slots), predictors.shape[1], 0.0
-    log_dispersion = np.log(values[rows.dispersion]) if rows.dispersion >= 0 else np.nan
-    for start in range(0, len(rows.y), batch):
-        stop = min(start + batch, len(rows.y))
-        count = stop - start
-        for part in range(len(rows.offsets)):
-            linear, offset = predictors[part], rows.offsets[part][start:stop]
-            for i in range(count):
-                linear[i] = offset[i]
-        for k in range(len(rows.columns)):
-            linear, column = predictors[rows.parts[k]], rows.columns[k][start:stop]
-            if k < fixed:
-                coefficient = values[k]
-                for i in range(count):
-                    linear[i] += coefficient * column[i]
-            else:
-                slots = rows.slots[k - fixed][start:stop]
-                for i in range(count):
-                    linear[i] += values[slots[i]] * column[i]
-        y, trials = rows.y[start:stop], rows.trials[start:stop]
-        row_derivatives(rows.family, y, trials, predictors[0], predictors[1], log_dispersion, derivatives)
-        for i in range(count):
-            total += derivatives[L, i]
-        if rows.dispersion >= 0:
-            slope = 0.0
-            for i in range(count):
-                slope += derivatives[D, i]
-            slopes[rows.dispersion] += slope / values[rows.dispersion]
-        for k in range(len(rows.columns)):
-            score, column = derivatives[Z if rows.parts[k] else E], rows.columns[k][start:stop]
-            if k < fixed:
-                slope = 0.0
-                for i in range(count):
-                    slope += score[i] * column[i]
-                slopes[k] += slope
-            else:
-                slots = rows.slots[k - fixed][start:stop]
-                for i in range(count):
-                    slopes[slots[i]] += score[i] * column[i]
-    return total
-
-
-@routine
-def _pair(width: int, column: int, row: int) -> int:
-    """Where the correlation of two columns is among a term's parameters."""
-    return width + column * (2 * width - column - 3) // 2 + row - 1
-
-
-@routine
-def _root_row(own: Floats, width: int, row: int, root: Floats, reach: Floats) -> float:
-    """One row of a term's Cholesky factor, with its diagonal returned. `reach` gets each entry's slope in its partial."""
-    left = own[row]
-    for column in range(row):
-        partial = own[_pair(width, column, row)]
-        root[column], reach[column] = left * partial, left
-        left *= np.sqrt(1.0 - partial * partial)
-    return left
-
-
-@routine
-def _place_effects(term: Any, evidence: Floats, values: Floats, lines: Floats, small: Floats) -> float:
-    """From a term's scores to its effects. Returns their log prior density with the Jacobian."""
-    first, levels, width, total = term[1], term[2], term[3], 0.0
-    for row in range(width):
-        at = first + row * levels
-        s = _root_row(values[term[0] :], width, row, small[0], small[1])
-        w, r, u, z, b, spread = (
-            evidence[0][at:],
-            evidence[1][at:],
-            values[at:],
-            lines[0][at:],
-            lines[2][at:],
-            lines[3][at:],
+def _forward(target: Target, geometry: Geometry, position: Floats, x: Floats, small: Floats) -> float:
+    """From a position to the free parameters and the scores. Gives the log Jacobian, less a constant."""
+    count, bends, triangle, result = len(geometry.axes), geometry.bends, target.triangle, 0.0
+    set_product(x, geometry.scales, position)
+    add_scaled(x, geometry.centre, 1.0)
+    for k in range(count):
+        add_scaled(x, geometry.axes[k], position[k])
+    for k in range(count):
+        small[_BENT, k], small[_BEND_SLOPE, k], jacobian, small[_BEND_CHANGE, k] = bend(
+            x[k], bends[LEVEL, k], bends[SLOPE, k], bends[TILT, k], bends[KNOT, k], bends[WIDTH, k]
         )
-        for j in range(levels):
-            u[j] = 0.0
-        for column in range(row):
-            earlier, loading = lines[2][first + column * levels :], small[0, column]
-            for j in range(levels):
-                u[j] += loading * earlier[j]
-        for j in range(levels):
-            spread[j] = 1.0 / np.sqrt(1.0 + w[j] * s * s)
-        for j in range(levels):
-            b[j] = (s * (r[j] - w[j] * u[j]) * spread[j] + z[j]) * spread[j]
-        for j in range(levels):
-            u[j] += s * b[j]
-            total += log(spread[j]) - 0.5 * b[j] * b[j]
-    return total
+        x[k] = target.origin[k]
+        result += jacobian
+    for k in range(count):
+        add_scaled(x, target.mixing[k], small[_BENT, k])
+    for i in range(len(triangle.starts) - 2, -1, -1):
+        known = 0.0
+        for entry in range(triangle.starts[i], triangle.starts[i + 1]):
+            known += triangle.entries[entry] * x[triangle.below[entry]]
+        x[i] -= known
+    return result
 
 
 @routine
-def _pull_back_effects(term: Any, evidence: Floats, values: Floats, lines: Floats, small: Floats) -> None:
-    """The reverse of `_place_effects`: from slopes in the effects to slopes in the scores and the term's parameters."""
-    first, levels, width = term[1], term[2], term[3]
-    own, own_slopes = values[term[0] :], lines[1][term[0] :]
-    for row in range(width - 1, -1, -1):
-        at = first + row * levels
-        s = _root_row(own, width, row, small[0], small[1])
-        w, r, u, z, b, spread = (
-            evidence[0][at:],
-            evidence[1][at:],
-            values[at:],
-            lines[0][at:],
-            lines[2][at:],
-            lines[3][at:],
-        )
-        by_u, by_b, by_s = lines[1][at:], lines[4][at:], 0.0
-        for j in range(levels):
-            by_b[j] += s * by_u[j] - b[j]
-        for j in range(levels):
-            q = spread[j] * spread[j]
-            pull, shrink = (r[j] - w[j] * (u[j] - s * b[j])) * q, w[j] * s * q
-            by_s += by_u[j] * b[j] + by_b[j] * (pull - shrink * (2.0 * s * pull + z[j] * spread[j])) - shrink
-        by_log_tail = by_s * s  # the slope in the log of a factor common to the rest of this row of the root
-        for column in range(row - 1, -1, -1):
-            earlier, by_earlier = lines[2][first + column * levels :], lines[4][first + column * levels :]
-            by_loading, loading = 0.0, small[0, column]
-            for j in range(levels):
-                by_mean = by_u[j] - by_b[j] * s * w[j] * spread[j] * spread[j]
-                by_loading += by_mean * earlier[j]
-                by_earlier[j] += by_mean * loading
-            pair = _pair(width, column, row)
-            own_slopes[pair] += by_loading * small[1, column] - by_log_tail * own[pair] / (1.0 - own[pair] * own[pair])
-            by_log_tail += by_loading * loading
-        own_slopes[row] += by_log_tail / own[row]
-        for j in range(levels):
-            by_u[j] = by_b[j] * spread[j]
+def _backward(target: Target, geometry: Geometry, gradient: Floats, slopes: Floats, small: Floats) -> None:
+    """The reverse of `_forward`."""
+    count, triangle = len(geometry.axes), target.triangle
+    for i in range(len(triangle.starts) - 1):
+        slope = slopes[i]
+        for entry in range(triangle.starts[i], triangle.starts[i + 1]):
+            slopes[triangle.below[entry]] -= triangle.entries[entry] * slope
+    for k in range(count):
+        gradient[k] = dot(target.mixing[k], slopes) * small[_BEND_SLOPE, k] + small[_BEND_CHANGE, k]
+    set_scaled(slopes[:count], gradient, 1.0)
+    set_product(gradient, geometry.scales, slopes)
+    for k in range(count):
+        gradient[k] = dot(geometry.axes[k], slopes)
 
 
 @kernel
 def evaluate(target: Target, geometry: Geometry, scratch: Scratch, point: Floats) -> float:
     """The log posterior, less a constant, at `point[POSITION]`. Fills in the point's other lines."""
-    values, position, gradient, lines = point[VALUES], point[POSITION], point[GRADIENT], scratch.lines
-    x, slopes = lines[0], lines[1]
-    size, parameters = len(position), len(geometry.axes)
-    for i in range(size):
-        x[i] = geometry.centre[i] + geometry.scales[i] * position[i]
-    for i in range(size):
-        slopes[i] = lines[4, i] = 0.0
-    for k in range(parameters):
-        axis, distance = geometry.axes[k], position[k]
-        for i in range(size):
-            x[i] += distance * axis[i]
-    for i in range(len(target.starts) - 2, -1, -1):
-        known = 0.0
-        for entry in range(target.starts[i], target.starts[i + 1]):
-            known += target.entries[entry] * x[target.below[entry]]
-        x[i] -= known
+    values, lines, small, limits = point[VALUES], scratch.lines, scratch.small, target.limits
+    x, slopes = lines[X], lines[SLOPES]
+    for line in range(SLOPES, LINES):
+        fill(lines[line], 0.0)
+    result = _forward(target, geometry, point[POSITION], x, small)
+    for k in range(len(limits)):
+        values[k], small[_RANGE_SLOPE, k], jacobian, small[_RANGE_CHANGE, k] = constrain(
+            x[k], limits[k, LOW], limits[k, HIGH]
+        )
+        result += limits[k, POWER] * jacobian
+    result += place_effects(target.effects, values, lines)
+    for term in range(len(scratch.squares)):
+        result += call(target.place, (target.effects, term, values, lines, scratch.squares[term], small[_LENT]))
+    result += log_likelihood(target.rows, values, slopes, scratch.predictors, scratch.derivatives)
+    result += log_prior(target.priors, values, slopes, small[_LENT])
 
-    total = 0.0
-    for k in range(parameters):
-        values[k], lines[2, k], jacobian, lines[3, k] = constrain(x[k], target.limits[k, LOW], target.limits[k, HIGH])
-        total += target.limits[k, POWER] * jacobian
-    for term in range(len(target.terms)):
-        total += _place_effects(target.terms[term], target.evidence, values, lines, scratch.small)
-    total += _log_likelihood(target.rows, values, slopes, scratch.predictors, scratch.derivatives)
-    total += log_prior(target.priors, values, slopes, scratch.small[0])
+    pull_back_effects(target.effects, values, lines)
+    for term in range(len(scratch.squares)):
+        call(target.pull_back, (target.effects, term, values, lines, scratch.squares[term], small[_LENT]))
+    for k in range(len(limits)):
+        slopes[k] = slopes[k] * small[_RANGE_SLOPE, k] + limits[k, POWER] * small[_RANGE_CHANGE, k]
+    _backward(target, geometry, point[GRADIENT], slopes, small)
+    return result
 
-    for term in range(len(target.terms)):
-        _pull_back_effects(target.terms[term], target.evidence, values, lines, scratch.small)
-    for k in range(parameters):
-        slopes[k] = slopes[k] * lines[2, k] + target.limits[k, POWER] * lines[3, k]
-    for i in range(len(target.starts) - 1):
-        slope = slopes[i]
-        for entry in range(target.starts[i], target.starts[i + 1]):
-            slopes[target.below[entry]] -= target.entries[entry] * slope
-    for i in range(size):
-        gradient[i] = geometry.scales[i] * slopes[i]
-    for k in range(parameters):
-        axis, slope = geometry.axes[k], 0.0
-        for i in range(size):
-            slope += axis[i] * slopes[i]
-        gradient[k] = slope
-    return total
+
+def linked(target: Target, geometry: Geometry) -> Target:
+    """The target with its addresses. Compiles or loads only the kernels that it needs."""
+    scratch = scratch_for(target)
+    if len(scratch.squares):
+        like = target.effects, 0, target.origin, scratch.lines, scratch.squares[0], target.origin
+        place, pull_back = address_of(place_correlated, *like), address_of(pull_back_correlated, *like)
+        target = target._replace(place=place, pull_back=pull_back)
+    return target._replace(evaluate=address_of(evaluate, target, geometry, scratch, scratch.lines))

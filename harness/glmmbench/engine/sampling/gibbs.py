@@ -12,6 +12,7 @@ from glmmbench.engine.sampling.runner import Chain, running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import POWER, moved_inside, scales_of
 from glmmbench.engine.sampling.slices import Conditionals, State, sweeps
+from glmmbench.engine.structure import is_mixture
 from glmmbench.model.families import get_family
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Floats
@@ -19,7 +20,6 @@ from glmmbench.model.parts import INTERCEPT, Floats
 _THINNING = 5
 _WARM_UP_DRAWS = 200
 _BUDGET = 20_000_000_000  # in units of `layout.row_work`, for an ESS of 1,000
-_MOST_DRAWS_PER_ESS = 50
 
 
 class _GibbsChain(Chain):
@@ -44,7 +44,7 @@ class _GibbsChain(Chain):
 
     def advance(self, draws: int) -> Floats:
         trace = np.empty((draws, len(self.state.values)))
-        sweeps(self.conditionals, self.state, self.gain, _THINNING, self.next_seed(), trace)
+        sweeps(self.conditionals, self.state, self.gain, _THINNING, int(self.rng.integers(2**32)), trace)
         return trace
 
 
@@ -54,13 +54,11 @@ def gibbs_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
         chains = [_GibbsChain(rng, model, conditionals) for rng in runner.generators]
         per_entry = 60 if model.family.dispersion else 15
         work = _THINNING * (per_entry * len(conditionals.rows) + 400 * len(conditionals.parts))
-        for _ in runner.pieces(chains, _WARM_UP_DRAWS, work):
-            pass
+        warm_up = _THINNING * runner.discard(chains, _WARM_UP_DRAWS, work)
         for chain in chains:
             chain.gain = 0.0
-        most = max(plan.ess, 1000) * min(_MOST_DRAWS_PER_ESS, _BUDGET / 1000 / work / plan.chains)
-        draws = runner.sample(chains, work, 500, max(int(most), 100))
-    details = {"warmup": _WARM_UP_DRAWS, "thinning": _THINNING, "sweeps": _THINNING * draws.parameters.shape[1]}
+        draws = runner.sample(chains, work, 500, runner.budget(work, _BUDGET))
+    details = {"warmup": warm_up, "thinning": _THINNING * runner.thinning}
     return Fit(model, draws=draws, notes=runner.notes, details=details)
 
 
@@ -94,7 +92,7 @@ def _conditionals(model: Model) -> Conditionals:
         np.concatenate(tables),
         np.column_stack([ends[:-1], ends[1:]]),
         -1 if layout.dispersion is None else layout.dispersion,
-        model.zi is not None and not model.family.truncated,
+        is_mixture(model),
     )
 
 

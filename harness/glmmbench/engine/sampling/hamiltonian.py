@@ -4,13 +4,15 @@ The motion under the standard normal is a rotation, which is followed exactly; o
 integrated, by half kicks on either side. Where that is small, one gradient gives an independent draw.
 
 A trajectory whose energy wanders is run again with half the step, until it is smooth. The move stays reversible because
-it is refused unless every longer step is rough from the far end too. So a funnel's neck gets short steps without slowing
-the rest of the posterior, and a divergence means that even the shortest step failed.
+it is refused unless every longer step is rough from the far end too. So a funnel's neck gets short steps without
+slowing the rest of the posterior, and a divergence means that even the shortest step failed.
 """
 
 import numpy as np
 
-from glmmbench.engine.sampling.density import GRADIENT, POSITION, Geometry, Scratch, Target, evaluate
+from glmmbench.engine.sampling.addresses import call
+from glmmbench.engine.sampling.density import GRADIENT, POSITION, Geometry, Scratch, Target
+from glmmbench.engine.vectors import dot, set_scaled
 from glmmbench.jit import kernel, routine
 from glmmbench.model.parts import Floats
 
@@ -18,17 +20,18 @@ STEP, ACCEPTED, DIVERGENCES, EVALUATIONS = range(4)
 """A chain's tally: its step size, and running totals."""
 
 _ROUGH_ENERGY = 5.0
+_MOMENTUM = 3
+_LONGEST_STEP = 2.5
 _HALVINGS = 7
 _MOST_STEPS = 128
-_AIMED_ACCEPTANCE = 0.8
+_AIMED_ACCEPTANCE = 0.83
 _SMOOTH, _ROUGH, _OUTSIDE = range(3)
 
 
 @routine
-def copy_lines(source: Floats, destination: Floats) -> None:
+def _copy_lines(source: Floats, destination: Floats) -> None:
     for line in range(min(len(source), len(destination))):
-        for i in range(source.shape[1]):
-            destination[line, i] = source[line, i]
+        set_scaled(destination[line], source[line], 1.0)
 
 
 @routine
@@ -36,7 +39,7 @@ def _follow(
     target: Target, geometry: Geometry, scratch: Scratch, point: Floats, energy: float, step: float, steps: int
 ) -> tuple[int, float, float, int]:
     """Move a point, whose last line is its momentum. Gives the outcome, log density, energy and steps taken."""
-    position, gradient, momentum = point[POSITION], point[GRADIENT], point[3]
+    position, gradient, momentum = point[POSITION], point[GRADIENT], point[_MOMENTUM]
     cosine, sine, kick = np.cos(step), np.sin(step), 0.5 * step
     lowest, highest, density = energy, energy, 0.0
     for taken in range(1, steps + 1):
@@ -44,7 +47,7 @@ def _follow(
             here = position[i]
             pushed = momentum[i] + kick * (gradient[i] + here)
             position[i], momentum[i] = cosine * here + sine * pushed, cosine * pushed - sine * here
-        density = evaluate(target, geometry, scratch, point)
+        density = call(target.evaluate, (target, geometry, scratch, point))
         if density == -np.inf:
             return _OUTSIDE, density, energy, taken
         energy = -density
@@ -64,30 +67,27 @@ def transitions(
     scratch: Scratch,
     points: Floats,
     density: float,
-    duration: float,
+    momenta: Floats,
+    dice: Floats,
     gain: float,
-    seed: int,
     tally: Floats,
     trace: Floats,
 ) -> float:
     """Make `len(trace)` transitions from `points[0]`, whose log density is given, and return the last one's.
 
-    `points` has room for three points of four lines. A `gain` above 0 tunes the step size, as only a warm-up may.
+    `points` has room for three points of four lines. Each line of `dice` has a trajectory's duration and two uniform
+    numbers. A `gain` above 0 tunes the step size, as only a warm-up may.
     """
-    np.random.seed(seed)
     current, proposal, probe = points[0], points[1], points[2]
     for draw in range(len(trace)):
-        energy = -density
-        for i in range(current.shape[1]):
-            current[3, i] = np.random.standard_normal()
-            energy += 0.5 * current[3, i] * current[3, i]
-        time = duration * (0.7 + 0.6 * np.random.random())
-        steps = min(max(1, int(time / tally[STEP] + np.random.random())), _MOST_STEPS)
+        set_scaled(current[_MOMENTUM], momenta[draw], 1.0)
+        energy, time = 0.5 * dot(momenta[draw], momenta[draw]) - density, dice[draw, 0]
+        steps = min(max(1, int(time / tally[STEP] + dice[draw, 1])), _MOST_STEPS)
         step = min(time / steps, 2.0 * tally[STEP])
         outcome, halvings, new_density, new_energy = _ROUGH, -1, density, energy
         while outcome == _ROUGH and halvings < _HALVINGS:
             halvings += 1
-            copy_lines(current, proposal)
+            _copy_lines(current, proposal)
             finer = 1 << halvings
             outcome, new_density, new_energy, taken = _follow(
                 target, geometry, scratch, proposal, energy, step / finer, steps * finer
@@ -95,20 +95,20 @@ def transitions(
             tally[EVALUATIONS] += taken
         tally[DIVERGENCES] += outcome == _ROUGH
         chance = min(1.0, np.exp(energy - new_energy)) if outcome == _SMOOTH else 0.0
-        accepted = np.random.random() < chance
+        accepted = dice[draw, 2] < chance
         for fewer in range(halvings):
             if accepted:
-                copy_lines(proposal, probe)
+                _copy_lines(proposal, probe)
                 finer = 1 << fewer
                 back, _, _, taken = _follow(target, geometry, scratch, probe, new_energy, -step / finer, steps * finer)
                 tally[EVALUATIONS] += taken
                 accepted = back == _ROUGH
         if accepted:
-            copy_lines(proposal, current)
+            _copy_lines(proposal, current)
             density = new_density
             tally[ACCEPTED] += 1.0
         if gain > 0.0 and outcome != _OUTSIDE:
             change = gain * ((0.0 if halvings else chance) - _AIMED_ACCEPTANCE)
-            tally[STEP] = min(max(tally[STEP] * np.exp(change), 1e-4), 1.5 * duration)
-        copy_lines(current, trace[draw])
+            tally[STEP] = min(max(tally[STEP] * np.exp(change), 1e-4), _LONGEST_STEP)
+        _copy_lines(current, trace[draw])
     return density

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def effect_slots(model: Model) -> list[slice]:
-    """Each block's effects, column by column. The longest blocks come first, which keeps their Hessian's factor sparse."""
+    """Each block's effects, column by column. The longest come first, which keeps their Hessian's factor sparse."""
     terms = [block.term for block in model.layout.blocks]
     slots, start = {}, len(model.parameters)
     for index in sorted(range(len(terms)), key=lambda index: -len(terms[index].levels)):

@@ -1,121 +1,152 @@
 """Our fast sampler: Hamiltonian chains that start from the Laplace fit and refit its geometry as they warm up."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from glmmbench.contract import Fit, Settings
-from glmmbench.engine.sampling.adaptation import refit
-from glmmbench.engine.sampling.density import GRADIENT, POSITION, VALUES, Geometry, Target, evaluate
+from glmmbench.contract import Draws, Fit, Settings
+from glmmbench.engine.sampling.adaptation import refit, refit_bends
+from glmmbench.engine.sampling.density import POSITION, VALUES, Geometry, Target
 from glmmbench.engine.sampling.hamiltonian import ACCEPTED, DIVERGENCES, EVALUATIONS, STEP, transitions
 from glmmbench.engine.sampling.layout import row_work
-from glmmbench.engine.sampling.runner import Chain, Runner, running
+from glmmbench.engine.sampling.placed import PlacedChain
+from glmmbench.engine.sampling.runner import MixingPoorly, Runner, running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import with_correlations
-from glmmbench.engine.sampling.target import approximate_posterior, scratch_for
+from glmmbench.engine.sampling.target import approximate_posterior, posterior_mode
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
 _DURATION = 1.7  # a little over a quarter turn, which takes a standard normal to an independent point
-_SETTLING, _WINDOWS, _FINAL_TUNING = 10, (25, 75), 25
-_LONGER_WINDOWS = (150, 300, 600)
-_MOST_WINDOW_VALUES = 4_000_000
+_LONG, _LONG_SHARE = 4.0, 0.15
+_SETTLING, _WINDOWS, _FINAL_TUNING = 10, (25, 75, 150, 300, 600), 25
+_NEARLY_NORMAL_STEP = 0.85
+_RETUNINGS, _PATIENCE = 2, 12.0
+_MOST_HISTORY_VALUES = 1_000_000  # for each chain
 _QUICK_WORK = 15_000_000  # a chain that can be this long at once has its fixed costs repaid
-_MOST_DRAWS_PER_ESS = 25
-
-
-class PlacedChain(Chain):
-    """A chain at a point of a Target. It starts further out than the geometry expects, so that R-hat means something."""
-
-    def __init__(self, rng: np.random.Generator, target: Target, geometry: Geometry) -> None:
-        super().__init__(rng)
-        self.target, self.scratch = target, scratch_for(target)
-        self.points = np.zeros((3, 4, len(geometry.centre)))
-        start = rng.standard_normal(len(geometry.centre))
-        start[: len(geometry.axes)] *= 1.5
-        self.place(geometry, 0 * start)
-        lowest = self.density - 2 * start @ start - 10
-        for _ in range(30):
-            self.place(geometry, start)
-            if self.density > lowest:
-                break
-            start /= 2
-
-    def place(self, geometry: Geometry, position: Floats) -> None:
-        self.geometry, self.points[0, POSITION] = geometry, position
-        self.density: float = evaluate(self.target, geometry, self.scratch, self.points[0])
+_MOST_DRAWS_PER_ESS = 100
 
 
 class _HamiltonianChain(PlacedChain):
     def __init__(self, rng: np.random.Generator, target: Target, geometry: Geometry) -> None:
         super().__init__(rng, target, geometry)
-        self.tally, self.duration, self.gain = np.array([0.6, 0, 0, 0]), _DURATION, 0.0
+        self.tally, self.duration, self.long_share, self.gain = np.array([0.6, 0, 0, 0]), _DURATION, 0.0, 0.0
+        self.made = 0
+        self.history: list[Floats] = []
+        """Positions and their gradients since the last refit; only the latest, where they would take too much room."""
 
     def advance(self, draws: int) -> Floats:
-        trace = np.empty((draws, 3 if self.gain else 1, self.points.shape[2]))
+        size = self.points.shape[2]
+        trace, momenta, dice = (
+            np.empty((draws, 3, size)),
+            self.rng.standard_normal((draws, size)),
+            self.rng.random((draws, 3)),
+        )
+        dice[:, 0] = self.duration * (0.7 + 0.6 * dice[:, 0])
+        if self.long_share:
+            dice[self.rng.random(draws) < self.long_share, 0] *= _LONG
         state = self.target, self.geometry, self.scratch, self.points, self.density
-        self.density = transitions(*state, self.duration, self.gain, self.next_seed(), self.tally, trace)
-        return trace if self.gain else trace[:, VALUES]
+        self.density = transitions(*state, momenta, dice, self.gain, self.tally, trace)
+        self.made += draws
+        self.history.append(trace[:, POSITION:])
+        while len(self.history) > 10 and sum(part.size for part in self.history) > _MOST_HISTORY_VALUES:
+            del self.history[0]
+        return self.own_effects(trace[:, VALUES])
+
+
+class _Ensemble:
+    """Chains that share one geometry, one length of trajectory and one step size."""
+
+    def __init__(self, runner: Runner, target: Target, geometry: Geometry) -> None:
+        self.runner, self.warm_up_draws = runner, 0
+        self.chains = [_HamiltonianChain(rng, target, geometry) for rng in runner.generators]
+        self._gradient_work = row_work(runner.model) + 2 * len(target.triangle.entries)
+
+    @property
+    def step(self) -> float:
+        return float(self.chains[0].tally[STEP])
+
+    @property
+    def work(self) -> float:
+        """For one draw."""
+        return self._gradient_work * min(max(self.chains[0].duration / self.step, 1.0), 128)
+
+    def tune_step(self, draws: int, gain: float) -> None:
+        for chain in self.chains:
+            chain.gain = gain
+        self.runner.discard(self.chains, draws, self.work)
+        self.warm_up_draws = self.chains[0].made
+        step = math.exp(sum(math.log(chain.tally[STEP]) for chain in self.chains) / len(self.chains))
+        for chain in self.chains:
+            chain.tally[:], chain.gain = (step, 0, 0, 0), 0.0
+
+    def forget(self) -> None:
+        for chain in self.chains:
+            chain.history.clear()
+
+    def refit(self, with_bends: bool) -> bool:
+        """Refit the geometry to the chains' histories. True if they lay about where, and as widely as, it expected."""
+        history = np.concatenate([part for chain in self.chains for part in chain.history])
+        self.forget()
+        if self.runner.out_of_time or not np.isfinite(history).all():
+            return True
+        geometry, positions, gradients = self.chains[0].geometry, history[:, 0], history[:, 1]
+        before = positions[:, : len(geometry.axes)]
+        if with_bends:
+            geometry, positions, gradients = refit_bends(geometry, positions, gradients)
+        geometry, positions = refit(geometry, positions, gradients)
+        widest = float(positions[:, : len(geometry.axes)].std(axis=0).max())
+        for chain, own in zip(self.chains, np.split(positions, len(self.chains)), strict=True):
+            chain.place(geometry, own[-1])
+            chain.duration = _DURATION * min(max(widest, 1.0), 8.0)
+        spread = before.std(axis=0)
+        return bool(np.abs(before.mean(axis=0)).max() < widest and spread.min() > 0.6 and spread.max() < 1.5 * widest)
+
+    def warm_up(self) -> None:
+        self.tune_step(_SETTLING, 0.7)
+        self.forget()
+        for window in _WINDOWS:
+            self.tune_step(window, 0.3)
+            nearly_normal = self.step > _NEARLY_NORMAL_STEP
+            for chain in self.chains:
+                chain.long_share = 0.0 if nearly_normal else _LONG_SHARE
+            settled = self.refit(with_bends=not nearly_normal and window > _WINDOWS[0])
+            if self.runner.out_of_time or (settled and window >= _WINDOWS[1 if nearly_normal else 2]):
+                break
+        self.tune_step(_FINAL_TUNING, 0.2)
+
+    def sample(self) -> Draws:
+        """Draws that mix poorly are not kept: they show the posterior better than the warm-up did, and so retune it."""
+        plan, retunings = self.runner.plan, 0
+        most = _MOST_DRAWS_PER_ESS * max(plan.ess, 1000) // plan.chains
+        while True:
+            first = max(int(max(plan.ess / 2.5, min(plan.ess, _QUICK_WORK / self.work)) * 4 / plan.chains), 50)
+            try:
+                patience = _PATIENCE * 2**retunings if retunings < _RETUNINGS else math.inf
+                return self.runner.sample(self.chains, self.work, first, most, patience)
+            except MixingPoorly:
+                retunings += 1
+                for chain in self.chains:
+                    chain.long_share = _LONG_SHARE * retunings
+                for window in (200 * retunings, 200 * retunings):
+                    self.refit(with_bends=True)
+                    self.tune_step(window, 0.1)
 
 
 def sample_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
     with running(model, plan, settings) as runner:
-        target, geometry = approximate_posterior(model)
-        chains = [_HamiltonianChain(rng, target, geometry) for rng in runner.generators]
-        gradient_work = row_work(model) + 2 * len(target.entries)
-        warm_up = _warm_up(runner, chains, gradient_work)
-        work = _draw_work(chains, gradient_work)
-        first = max(plan.ess / 2.5, min(plan.ess, _QUICK_WORK / work)) * 4 / plan.chains
-        draws = runner.sample(chains, work, max(int(first), 50), max(_MOST_DRAWS_PER_ESS * plan.ess, 5000))
-    tally, total = np.sum([chain.tally for chain in chains], axis=0), draws.parameters[..., 0].size
+        if (guide := posterior_mode(model)).estimates is None:
+            return guide
+        ensemble = _Ensemble(runner, *approximate_posterior(guide))
+        ensemble.warm_up()
+        draws = ensemble.sample()
+    tally, total = np.sum([chain.tally for chain in ensemble.chains], axis=0), draws.parameters[..., 0].size
     with_correlations(model, draws.parameters)
     details = {
-        "warmup": warm_up,
-        "step_size": float(chains[0].tally[STEP]),
+        "warmup": ensemble.warm_up_draws,
+        "step_size": ensemble.step,
         "acceptance_rate": float(tally[ACCEPTED] / total),
         "gradients_per_draw": float(tally[EVALUATIONS] / total),
     }
     return Fit(model, draws=replace(draws, divergences=int(tally[DIVERGENCES])), notes=runner.notes, details=details)
-
-
-def _draw_work(chains: list[_HamiltonianChain], gradient_work: int) -> float:
-    return gradient_work * min(max(chains[0].duration / chains[0].tally[STEP], 1.0), 128)
-
-
-def _warm_up(runner: Runner, chains: list[_HamiltonianChain], gradient_work: int) -> int:
-    """Tune the geometry, the trajectories' length and the step size, alike for all chains. Gives the draws spent."""
-
-    def tune(draws: int, gain: float) -> Floats:
-        for chain in chains:
-            chain.gain = gain
-        every = max(1, min(draws * chains[0].points[0, 0].size * len(chains) // _MOST_WINDOW_VALUES, draws // 5))
-        kept, seen = [], 0
-        for piece in runner.pieces(chains, draws, _draw_work(chains, gradient_work)):
-            kept.append(piece[:, -seen % every :: every].copy())
-            seen += piece.shape[1]
-        step = np.exp(np.mean([np.log(chain.tally[STEP]) for chain in chains]))
-        for chain in chains:
-            chain.tally[:], chain.gain = (step, 0, 0, 0), 0.0
-        return np.concatenate(kept, axis=1).reshape(-1, *kept[0].shape[2:])
-
-    tune(_SETTLING, 0.7)
-    spent = _SETTLING + _FINAL_TUNING
-    for window in (*_WINDOWS, *_LONGER_WINDOWS):
-        trace, spent = tune(window, 0.3), spent + window
-        if runner.out_of_time or not np.isfinite(trace).all():
-            break
-        before = chains[0].geometry
-        geometry, carry, widest = refit(before, trace[:, POSITION], trace[:, GRADIENT])
-        for chain in chains:
-            chain.place(geometry, carry(chain.points[0, POSITION]))
-            chain.duration = _DURATION * min(max(widest, 1.0), 8.0)
-        if window >= _WINDOWS[-1] and _settled(trace[:, POSITION, : len(geometry.axes)], widest):
-            break
-    tune(_FINAL_TUNING, 0.2)
-    return spent
-
-
-def _settled(positions: Floats, widest: float) -> bool:
-    """Whether the last window's parameters lay about where, and as widely as, the geometry before it expected."""
-    spread = positions.std(axis=0)
-    return bool(np.abs(positions.mean(axis=0)).max() < widest and spread.min() > 0.6 and spread.max() < 1.5 * widest)

@@ -24,8 +24,14 @@ _TIME_SHARE = 0.75  # of the time limit; the rest is for diagnostics
 _PIECE_WORK, _PIECE_VALUES = 100_000_000, 250_000  # one compiled call is short enough for the clock and for Ctrl-C
 _WORK_WORTH_A_THREAD = 500_000
 _MOST_EFFECT_VALUES = 4_000_000
+_MOST_DRAWS = 400_000  # over all chains, for an ESS of 1,000
 _FEWEST_TO_CHECK = 20
-_HOPELESS = 10  # times the budget: a run that would need this much is given up early
+_MOST_KEPT_PER_ESS = 16
+_HOPELESS = 3  # times the budget: a run that would need this much is given up early
+
+
+class MixingPoorly(Exception):
+    """The chains would do better to be tuned again than to go on."""
 
 
 class Chain(ABC):
@@ -33,9 +39,6 @@ class Chain(ABC):
 
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
-
-    def next_seed(self) -> int:
-        return int(self.rng.integers(2**32))
 
     @abstractmethod
     def advance(self, draws: int) -> Floats:
@@ -64,13 +67,15 @@ class Runner:
     threaded_map: Callable[..., Iterator[Any]]
     deadline: float
     notes: tuple[str, ...] = ()
+    thinning: int = 1
+    """One draw in this many was kept."""
 
     @property
     def out_of_time(self) -> bool:
         return time.monotonic() > self.deadline
 
     def pieces(self, chains: Sequence[Chain], draws: int, work: float) -> Iterator[Floats]:
-        """`draws` more from every chain, as (chain, draw, ...) in pieces; fewer if time runs out. `work` is per draw."""
+        """`draws` more from each chain, in pieces (chain, draw, ...); fewer if time runs out. `work` is per draw."""
         size = len(self.model.parameters) + effect_count(self.model)
         longest = 1 if self.out_of_time else max(1, int(min(_PIECE_WORK / work, _PIECE_VALUES / size)))
         for start in range(0, draws, longest):
@@ -80,51 +85,77 @@ class Runner:
             if self.out_of_time:
                 return
 
-    def sample(self, chains: Sequence[Chain], work: float, first: int, most: int) -> Draws:
-        """Take `first` draws per chain, and then as many more as seem needed, up to `most`."""
-        kept, wanted = _Kept(self.model), self.plan.draws or min(first, most)
+    def discard(self, chains: Sequence[Chain], draws: int, work: float) -> int:
+        """Run every chain on without keeping anything. Gives the draws made."""
+        return sum(piece.shape[1] for piece in self.pieces(chains, draws, work))
+
+    def budget(self, work: float, total_work: float) -> int:
+        """The most draws per chain, for a sampler that may spend `total_work` on an ESS of 1,000."""
+        draws = min(total_work / work, _MOST_DRAWS) * max(self.plan.ess / 1000, 1)
+        return max(int(draws / self.plan.chains), _FEWEST_TO_CHECK)
+
+    def sample(self, chains: Sequence[Chain], work: float, first: int, most: int, patience: float = math.inf) -> Draws:
+        """Take `first` draws per chain, and then as many more as seem needed, up to `most`.
+
+        Raises MixingPoorly if an effective draw turns out to take more than `patience` draws.
+        """
+        plan, usual_ess = self.plan, max(self.plan.ess, 1000)
+        kept = _Kept(self.model, len(chains), plan.draws or _MOST_KEPT_PER_ESS * usual_ess // len(chains))
+        wanted = plan.draws or min(first, most)
         while True:
-            for piece in self.pieces(chains, wanted - kept.length, work):
+            for piece in self.pieces(chains, wanted - kept.taken, work):
                 kept.add(piece)
-            if kept.length == self.plan.draws:
+            self.thinning = kept.parameters.step
+            if kept.taken == plan.draws:
                 break
-            lacking = shortfall(kept.parameters, self.plan.ess) if kept.length >= _FEWEST_TO_CHECK else math.inf
-            if lacking <= 1 and not self.plan.draws:
+            lacking = shortfall(kept.parameters.array, plan.ess) if kept.taken >= _FEWEST_TO_CHECK else math.inf
+            if lacking <= 1 and not plan.draws:
                 break
-            hopeless = kept.length >= most / 5 and lacking * kept.length > _HOPELESS * most
-            if self.out_of_time or kept.length >= most or hopeless:
-                why = f"its budget of {most:,} is too small for an ESS of {self.plan.ess:,} with a good R-hat"
+            needed = lacking * kept.taken
+            if not self.out_of_time and lacking > 2 and needed * len(chains) > patience * usual_ess:
+                raise MixingPoorly
+            if self.out_of_time or kept.taken >= most or (kept.taken >= most / 10 and needed > _HOPELESS * most):
+                why = f"an ESS of {plan.ess:,} with a good R-hat would take more than its budget of {most:,}"
                 why = "its time was up" if self.out_of_time else why
-                self.notes = (f"Sampling stopped after {kept.length:,} draws per chain: {why}.",)
+                self.notes = (f"Sampling stopped after {kept.taken:,} draws per chain: {why}.",)
                 break
-            wanted = min(most, math.ceil(kept.length * min(max(1.1 * lacking, 1.25), 4)))
+            wanted = min(most, math.ceil(kept.taken * min(max(1.1 * lacking, 1.25), 4)))
         return kept.draws()
 
 
-class _Kept:
-    """Every draw of the parameters, and draws of the effects that are thinned whenever they take too much room."""
+class _Thinned:
+    """Every `step`-th draw of some quantities, where the step doubles whenever more than `most` are held."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.length, self.thinning = model, 0, 1
-        self._parameters: list[Floats] = []
-        self._effects: list[Floats] = []
+    def __init__(self, most: int) -> None:
+        self.most, self.step = most, 1
+        self._pieces: list[Floats] = []
 
     @property
-    def parameters(self) -> Floats:
-        return np.concatenate(self._parameters, axis=1)
+    def array(self) -> Floats:
+        return np.concatenate(self._pieces, axis=1)
+
+    def add(self, piece: Floats, earlier: int) -> None:
+        self._pieces.append(piece[:, -earlier % self.step :: self.step].copy())
+        while earlier + piece.shape[1] > self.most * self.step:
+            self._pieces, self.step = [self.array[:, ::2].copy()], 2 * self.step
+
+
+class _Kept:
+    """Only chains that mix slowly grow long enough for their parameters to be thinned, and those lose little by it."""
+
+    def __init__(self, model: Model, chains: int, most: int) -> None:
+        self.model, self.taken, self.parameters = model, 0, _Thinned(most)
+        self._effects = _Thinned(min(most, max(1, _MOST_EFFECT_VALUES // (chains * effect_count(model) + 1))))
 
     def add(self, piece: Floats) -> None:
         count = len(self.model.parameters)
-        self._parameters.append(piece[:, :, :count].copy())
-        self._effects.append(piece[:, -self.length % self.thinning :: self.thinning, count:].copy())
-        self.length += piece.shape[1]
-        while self.thinning < self.length and sum(part.size for part in self._effects) > _MOST_EFFECT_VALUES:
-            self._effects = [np.concatenate(self._effects, axis=1)[:, ::2].copy()]
-            self.thinning *= 2
+        self.parameters.add(piece[:, :, :count], self.taken)
+        self._effects.add(piece[:, :, count:], self.taken)
+        self.taken += piece.shape[1]
 
     def draws(self) -> Draws:
-        count, flat, effects = len(self.model.parameters), np.concatenate(self._effects, axis=1), []
+        count, flat, effects = len(self.model.parameters), self._effects.array, []
         for block, slots in zip(self.model.layout.blocks, effect_slots(self.model), strict=True):
             own = flat[:, :, slots.start - count : slots.stop - count]
             effects.append(own.reshape(*own.shape[:2], len(block.term.columns), -1).swapaxes(2, 3))
-        return Draws(self.parameters, tuple(effects), self.thinning)
+        return Draws(self.parameters.array, tuple(effects), self._effects.step // self.parameters.step)

@@ -123,7 +123,7 @@ def with_partial_correlations(model: Model, values: Floats) -> Floats:
     for term, _, parameters in model.layout.blocks:
         if (width := len(term.columns)) > 2:
             correlations = values[parameters.start + width : parameters.stop]
-            matrix = term.covariance(np.concatenate([np.ones(width), (1 - 1e-6) * correlations]))
+            matrix = term.covariance(np.concatenate([np.ones(width), (1 - 1e-12) * correlations]))
             root = np.linalg.cholesky(matrix)
             correlations[:] = [root[row, column] / np.linalg.norm(root[row, column:]) for column, row in term.pairs]
     return values

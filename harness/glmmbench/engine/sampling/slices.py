@@ -15,7 +15,7 @@ _MOST_SHRINKS = 200
 
 
 class Conditionals(NamedTuple):
-    """Part 0 is the count part, over the rows that are not structural zeros. Part 1 is a logistic model of which are."""
+    """Part 0 is the count part, over the rows that are not structural zeros. Part 1 models which rows are."""
 
     families: tuple[int, int]
     trials: Floats
@@ -44,7 +44,7 @@ class State(NamedTuple):
     responses: Floats
     """By part and row: the counts, and 1 for a structural zero."""
     gathered: Floats
-    """Five lines as long as the data: response, trials, predictor, multiplier and moved predictor of the rows in use."""
+    """Five lines: the response, trials, predictor, multiplier and moved predictor of the rows in use."""
     derivatives: Floats
     small: Floats
 
@@ -126,7 +126,7 @@ def _update(model: Conditionals, state: State, unknown: int, gain: float) -> Non
 
 @kernel
 def sweeps(model: Conditionals, state: State, gain: float, thinning: int, seed: int, trace: Floats) -> None:
-    """Keep the values after one sweep in `thinning`. A `gain` above 0 tunes the slices' widths, as only a warm-up may."""
+    """Keep the values after one sweep in `thinning`. A `gain` above 0 tunes the widths, as only a warm-up may."""
     np.random.seed(seed)
     for draw in range(len(trace)):
         for _ in range(thinning):

@@ -1,0 +1,31 @@
+"""Calls from one kernel to another by address.
+
+numba optimises a callee's code again inside each of its callers. By address, a large callee is compiled once, and only
+if a model needs it. Nothing checks the call: its arguments must have the types that the address was taken for.
+"""
+
+from typing import Any
+
+from numba import typeof, types
+from numba.extending import intrinsic
+
+
+def address_of(kernel: Any, *arguments: Any) -> int:
+    """Compile or load, for arguments like these, a kernel that returns a float and raises nothing."""
+    kinds = tuple(map(typeof, arguments))
+    kernel.compile(kinds)
+    compiled = kernel.overloads[kinds]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@intrinsic
+def call(_context: Any, address: Any, arguments: Any) -> Any:
+    """The kernel at `address`, on a tuple of arguments."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention, kinds = context.call_conv, arguments.types
+        function = builder.inttoptr(values[0], convention.get_function_type(types.float64, kinds).as_pointer())
+        unpacked = [builder.extract_value(values[1], index) for index in range(len(kinds))]
+        return convention.call_function(builder, function, types.float64, kinds, unpacked)[1]
+
+    return types.float64(types.intp, arguments), generate

@@ -39,12 +39,22 @@ def _case_lines(run: StoredRun, case: CaseInfo) -> list[str]:
         lines += _wrapped(f"boundary: {reference.record.reason}")
     lines += [line for result in found.dissent for line in _wrapped(f"{result.name}: {result.reason}")]
     if others:
-        rows = [["model", "log-lik", "AIC", ""], *map(_model_row, (headline, *others))]
-        lines += ["", *in_columns(rows, "<>><")]
+        lines += ["", *in_columns([["model", "status", "log-lik", ""], *map(_model_row, (headline, *others))], "<<><")]
     for model in others:
         for result in answer(model).dissent:
             lines += _wrapped(f"{result.name} on {model.info.name}: {result.reason}")
-    return lines + [line for problem in case.problems for line in _wrapped(problem)]
+    return lines + [line for text in (*_findings(run, case), *case.problems) for line in _wrapped(text)]
+
+
+def _findings(run: StoredRun, case: CaseInfo) -> list[str]:
+    """Methods that agree can still be fitting a poor model."""
+    exhibits = run.case_exhibits(case.name)
+    found = [exhibit.reading for exhibit in exhibits if exhibit.key == "aic"]
+    for model in case.models:
+        checks = [exhibit.passed for exhibit in exhibits if exhibit.model == model and exhibit.passed is not None]
+        if not all(checks):
+            found.append(f"{model} fails {checks.count(False)} of {len(checks)} model checks: see the report.")
+    return found
 
 
 def _method_row(result: Result) -> list[str]:
@@ -62,8 +72,8 @@ def _method_row(result: Result) -> list[str]:
 
 def _model_row(model: ModelResults) -> list[str]:
     record = model.reference.record if model.reference else None
-    numbers = [_decimals(record.loglik, 3), _decimals(record.aic, 1)] if record else ["", ""]
-    return [model.info.name, *numbers, answer(model).headline]
+    cells = [record.status, _decimals(record.loglik, 3)] if record else ["", ""]
+    return [model.info.name, *cells, answer(model).headline]
 
 
 def _decimals(value: float | None, places: int) -> str:

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-
 from glmmbench.methods._priors import by_parameter, is_on_probability, partial_correlation_shapes, start_within, support
+
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Block, Floats, Predictor, Prior
 
@@ -38,7 +38,7 @@ class Program:
         self._parameters()
         self._predictor("eta", model.cond, layout.cond, in_zero_part=False)
         if model.zi is not None:
-            self._predictor("zeta", model.zi, layout.zi, in_zero_part=True)
+            self._zero_part(model.zi)
         self._response()
 
     @property
@@ -74,6 +74,16 @@ class Program:
             elif index not in values:
                 values[index] = self._node(f"b{index}", prior, 0, 0.5 / float(np.abs(column).max()))
         self.lines += [f"par[{index + 1}] <- {value}" for index, value in values.items() if index is not None]
+
+    def _zero_part(self, zi: Predictor) -> None:
+        """`counted` is whether a row comes from the count part: latent at a zero, unless the model is a hurdle."""
+        model, chance = self.model, "ilogit(-zeta[i])"
+        if zi.terms == (INTERCEPT,) and not zi.random and not zi.offset.any():
+            chance = f"ilogit(-par[{model.layout.zi.stop}])"  # one node for all rows
+        else:
+            self._predictor("zeta", zi, model.layout.zi, in_zero_part=True)
+        self.data["counted"] = np.where(model.y > 0, 1.0, 0.0 if model.family.truncated else np.nan)
+        self.lines.append(f"for (i in 1:{model.nobs}) {{ counted[i] ~ dbern({chance}) }}")
 
     def _predictor(self, name: str, predictor: Predictor, coefficients: slice, in_zero_part: bool) -> None:
         self.data[f"{name}_offset"] = predictor.offset
@@ -142,16 +152,9 @@ class Program:
             self.data["trials"] = model.trials
         if family.link == "identity":
             self.lines.append("precision <- pow(dispersion, -2)")
-        if model.zi is not None:
-            # Whether a row comes from the count part: latent at a zero, unless the model is a hurdle.
-            self.data["counted"] = np.where(model.y > 0, 1.0, 0.0 if family.truncated else np.nan)
-            self.lines.append(f"for (i in 1:{model.nobs}) {{ counted[i] ~ dbern(ilogit(-zeta[i])) }}")
-            if not family.truncated:
-                mean = (
-                    f"{mean} * counted[i] * (1 - {TINY}) + {TINY}"
-                    if family.link == "logit"
-                    else f"{mean} * counted[i] + {TINY}"
-                )
+        if model.zi is not None and not family.truncated:
+            below_one = f" * (1 - 2 * {TINY})" if family.link == "logit" else ""
+            mean = f"{mean} * counted[i]{below_one} + {TINY}"
         self.data["rows"] = np.flatnonzero(model.y > 0 if family.truncated else np.ones(model.nobs)) + 1.0
         density = RESPONSES[family.name.removeprefix("truncated_")]
         density = density.format(mean=mean, dispersion=f"par[{len(model.parameters)}]")

@@ -2,16 +2,17 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-
 from glmmbench.methods._priors import by_parameter, is_on_probability, partial_correlation_shapes, start_within, support
 from glmmbench.methods._scaling import standardise
+
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Block, Predictor, Prior
+from glmmbench.model.parts import INTERCEPT, Block, Floats, Predictor, Prior
 
 Tensor: TypeAlias = Any
 
@@ -20,12 +21,16 @@ OUT_OF_REACH = 20.0
 
 
 def build(model: Model, centred: bool) -> pm.Model:
+    """Every node of the graph costs compilation time, so terms that are zero or constant over the rows are left out."""
     priors, layout = by_parameter(model), model.layout
-    with pm.Model() as built:
+    if model.zi is not None:
+        model = model.subset(np.argsort(model.y != 0, kind="stable"))  # the zeros become one slice
+    # The transforms already keep every parameter in range.
+    with pm.Model(check_bounds=False) as built:
         if priors[0].applies_to == "shapes":
             a, b = (_variable(name, priors[0]) for name in "ab")
             reported, dispersion = [pt.log(a / b)], a + b
-            predictors = {False: reported[0] + model.cond.offset}
+            predictors = {False: reported[0] + _column(model.cond.offset)}
         else:
             coefficients, eta = _fixed_part("cond", model.cond, [priors[i] for i in range(layout.cond.stop)])
             reported, predictors, dispersion = [coefficients], {False: eta}, None
@@ -62,13 +67,14 @@ def _distribution(name: str, arguments: Any) -> tuple[Any, dict[str, Any]]:
     return {"cauchy": pm.Cauchy, "beta": pm.Beta}[name], {"alpha": first, "beta": second}
 
 
-def _variable(name: str, prior: Prior, start: float = 1.0) -> Tensor:
-    """A scalar with this prior, cut off at the ends of its range."""
+def _variable(name: str, prior: Prior, start: float = 1.0, shape: tuple[int, ...] = ()) -> Tensor:
+    """A variable with this prior, cut off at the ends of its range."""
     lower, upper = support(prior)
     family, arguments = _distribution(prior.distribution, prior.arguments)
     transforms = pm.distributions.transforms
     transform = transforms.log if (lower, upper) == (0, math.inf) else transforms.Interval(lower, upper)
-    return family(name, **arguments, default_transform=transform, initval=start_within(prior, start))
+    initial = np.full(shape, start_within(prior, start))
+    return family(name, **arguments, shape=shape, default_transform=transform, initval=initial)
 
 
 def _fixed_part(name: str, predictor: Predictor, priors: list[Prior]) -> tuple[Tensor, Tensor]:
@@ -78,7 +84,7 @@ def _fixed_part(name: str, predictor: Predictor, priors: list[Prior]) -> tuple[T
     is linear, so its Jacobian is a constant. A coefficient whose prior has a bound in reach is moved by itself.
     """
     if not priors:
-        return pt.zeros(0), pt.as_tensor(predictor.offset)
+        return pt.zeros(0), pt.as_tensor(_column(predictor.offset))
     scaled = standardise(predictor)
     steps = np.diag(scaled.to_user)
     is_free = [
@@ -86,28 +92,52 @@ def _fixed_part(name: str, predictor: Predictor, priors: list[Prior]) -> tuple[T
         for prior, step in zip(priors, steps, strict=True)
     ]
     free = np.flatnonzero(is_free)
-    moved = pm.Flat(f"{name}_scaled", shape=len(free)) if len(free) else pt.zeros(0)
-    coefficients = pt.zeros(len(priors))[free].set(pt.dot(scaled.to_user[np.ix_(free, free)], moved))
-    eta = predictor.offset
+    eta: Tensor = _column(predictor.offset)
+    values: dict[int, Tensor] = {}
     if len(free):
+        moved = pm.Flat(f"{name}_scaled", shape=len(free))
         # Columns can stay centred only if the intercept is free to take up the shift.
         centred = is_free[0] or predictor.terms[0] != INTERCEPT
-        eta = eta + pt.dot(scaled.matrix[:, free] if centred else predictor.matrix[:, free] * steps[free], moved)
+        eta = eta + _product(scaled.matrix[:, free] if centred else predictor.matrix[:, free] * steps[free], moved)
+        coefficients = _product(scaled.to_user[np.ix_(free, free)], moved)
+        _add_priors(name, coefficients, [priors[index] for index in free])
+        if all(is_free):
+            return coefficients, eta
+        values = dict(zip(free.tolist(), pt.atleast_1d(coefficients), strict=True))
+    bounded = defaultdict(list)
+    for index, prior in enumerate(priors):
+        if not is_free[index]:
+            bounded[replace(prior, parameters=())].append(index)
+    for prior, indices in bounded.items():
+        shape = () if len(indices) == 1 else (len(indices),)
+        start = 0.5 if is_on_probability(prior) else 0.1 * steps[indices].min()
+        value = _variable(f"{name}_{indices[0]}", prior, start, shape)
+        if is_on_probability(prior):
+            value = pm.math.logit(value)
+        eta = eta + _product(predictor.matrix[:, indices], value)
+        if len(indices) == len(priors):
+            return value, eta
+        values |= dict(zip(indices, pt.atleast_1d(value), strict=True))
+    return pt.stack([values[index] for index in range(len(priors))]), eta
+
+
+def _add_priors(name: str, coefficients: Tensor, priors: list[Prior]) -> None:
     alike = defaultdict(list)
     for index, prior in enumerate(priors):
-        if is_free[index]:
-            alike[prior.distribution].append(index)
-            continue
-        if is_on_probability(prior):
-            value = pm.math.logit(_variable(f"{name}_{index}", prior, 0.5))
-        else:
-            value = _variable(f"{name}_{index}", prior, 0.1 * steps[index])
-        coefficients = coefficients[index].set(value)
-        eta = eta + value * predictor.matrix[:, index]
+        alike[prior.distribution].append(index)
     for distribution, indices in alike.items():
         family, arguments = _distribution(distribution, np.array([priors[index].arguments for index in indices]).T)
-        pm.Potential(f"{name}_{distribution}", pm.logp(family.dist(**arguments), coefficients[indices]))
-    return coefficients, eta
+        chosen = coefficients if len(alike) == 1 else coefficients[indices]
+        pm.Potential(f"{name}_{distribution}", pm.logp(family.dist(**arguments), chosen))
+
+
+def _column(values: Floats) -> Floats | float:
+    return float(values[0]) if (values == values[0]).all() else values
+
+
+def _product(matrix: Floats, vector: Tensor) -> Tensor:
+    """A lone constant column gives a scalar, so that a constant zero part is worked out once and not for each row."""
+    return vector.sum() * _column(matrix[:, 0]) if matrix.shape[1] == 1 else pt.dot(matrix, vector)
 
 
 def _random_part(number: int, block: Block, priors: dict[int, Prior], centred: bool) -> tuple[list[Tensor], Tensor]:
@@ -140,7 +170,7 @@ def _random_part(number: int, block: Block, priors: dict[int, Prior], centred: b
             effects.append(mean + spread * standard[k])
     pm.Deterministic(f"effects_{number}", pt.stack(effects, axis=1))
     correlations = [sum(x * y for x, y in zip(factor[i], factor[j], strict=False)) for i, j in term.pairs]
-    return [*sds, *correlations], sum(effects[k][term.codes] * term.matrix[:, k] for k in range(width))
+    return [*sds, *correlations], sum(effects[k][term.codes] * _column(term.matrix[:, k]) for k in range(width))
 
 
 def _observe(model: Model, eta: Tensor, zeta: Tensor | None, dispersion: Tensor | None) -> None:
@@ -156,9 +186,10 @@ def _observe(model: Model, eta: Tensor, zeta: Tensor | None, dispersion: Tensor 
     if truncated:
         density -= pt.log1mexp(pm.logp(counts, np.zeros_like(y)))
     if zeta is not None:
-        zeros, others = np.flatnonzero(y == 0), np.flatnonzero(y != 0)
-        at_zero = zeta[zeros] if truncated else pt.logaddexp(zeta[zeros], density[zeros])
-        density = at_zero.sum() + density[others].sum() - pt.softplus(zeta).sum()
+        zeros, varies = int((y == 0).sum()), zeta.ndim > 0
+        at_zero = zeta[:zeros] if varies else zeta
+        at_zero = at_zero * np.ones(zeros) if truncated else pt.logaddexp(at_zero, density[:zeros])
+        density = at_zero.sum() + density[zeros:].sum() - pt.softplus(zeta).sum() * (1 if varies else len(y))
     pm.Potential("y", density)
 
 

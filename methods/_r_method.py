@@ -59,7 +59,7 @@ class RMethod(Method):
         answer = Answer(
             coefficients=coefficients,
             errors=errors,
-            loglik=reply["loglik"].item(),
+            loglik=reply["loglik"].item() if len(reply["loglik"]) else None,
             converged=reply["converged"],
             covariances=reply["random"],
             dispersion=reply["dispersion"].item(),

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 from glmmbench.contract import Draws, Fit, Method, Settings
 
@@ -15,13 +15,28 @@ if TYPE_CHECKING:
 
 CHAINS = 4
 WANTED_ESS = 1000
+USABLE_ESS = 500
+"""It goes on only if the time left can give this much. Below it, even good chains often fail on R-hat."""
+SHORTEST_KEPT = 300
+"""A shorter round had too little warm-up, and serves only to size the next."""
 LENGTH_STEP = 100
 """Every round's length is a multiple of this, so that thinned effects stay in step across rounds."""
 KEPT_DRAWS, KEPT_EFFECTS = 10_000, 1000
 """Per chain. Longer chains are thinned, which costs little: only those that mix slowly get so long."""
 
-Round: TypeAlias = Callable[[int, list[int]], Fit]
-"""(draws per chain, a seed per chain) -> fresh chains, each after a warm-up of its own."""
+
+class Round(NamedTuple):
+    """A request for fresh chains, each after a warm-up of its own."""
+
+    draws: int
+    seeds: list[int]
+    """One for each chain."""
+    seconds: float
+    """Past this, return shorter chains or none."""
+
+    def warmup(self, usual: int) -> int:
+        """For samplers that have no rule of their own."""
+        return max(min(self.draws, usual), self.draws // 10)
 
 
 @dataclass
@@ -30,14 +45,14 @@ class OutsideSampler(Method):
 
     draws: int = 0
     """Per chain. With 0, as many as it takes."""
-    seconds: float = 60.0
-    """No further round starts that would end later than this."""
+    seconds: float = 150.0
+    """It plans to end within this time, or within the run's time limit if that is less."""
 
     def __post_init__(self) -> None:
         if self.draws < 0 or not self.seconds > 0:
             raise ValueError("draws must not be negative, and seconds must be positive")
 
-    def in_rounds(self, run_round: Round, first_length: float, settings: Settings) -> Fit:
+    def in_rounds(self, run_round: Callable[[Round], Fit], first_length: float, settings: Settings) -> Fit:
         import numpy as np
 
         rng = np.random.default_rng(settings.seed)
@@ -45,38 +60,54 @@ class OutsideSampler(Method):
         started = time.perf_counter()
         length = self.draws or _whole_steps(first_length)
         rounds: list[Fit] = []
+        kept: list[Draws] = []
         notes = []
         while True:
-            rounds.append(run_round(length, rng.integers(1, 2**31 - 1, CHAINS).tolist()))
-            draws = _joined([fit.draws for fit in rounds if fit.draws is not None])
+            spent = time.perf_counter() - started
+            seeds = rng.integers(1, 2**31 - 1, CHAINS).tolist()
+            rounds.append(run_round(Round(length, seeds, 0.9 * settings.timeout - spent)))
+            if (newest := rounds[-1].draws) is not None:
+                kept = [draws for draws in kept if _length(draws) >= SHORTEST_KEPT] + [newest]
+            if newest is None or _length(newest) < length:
+                notes.append(f"Its chains were cut short by the time limit of {settings.timeout:g} s.")
+                break
+            draws = _joined(kept)
             if self.draws or (ess := _smallest_ess(_thinned(draws).parameters)) >= WANTED_ESS:
                 break
-            spent, so_far = time.perf_counter() - started, draws.parameters.shape[1]
-            # Aim a little beyond, since a round too short costs another warm-up. Short chains misjudge their ESS
-            # badly, so never grow more than tenfold at once.
-            growth = min(1.15 * WANTED_ESS / ess, 10, budget / spent)
-            if growth < 1.1 or ess * budget / spent < WANTED_ESS / 3:
+
+            so_far, now = _length(draws), time.perf_counter() - started
+            credit = so_far if so_far >= SHORTEST_KEPT else 0
+            pace = (now - spent) / length
+            affordable = (budget - now) / pace
+            if affordable < max(LENGTH_STEP, so_far / 10) or ess * (credit + affordable) / so_far < USABLE_ESS:
                 notes.append(
                     f"Stopped after {so_far} draws per chain: an ESS of {WANTED_ESS} would take about "
-                    f"{spent * WANTED_ESS / ess:.0f} s or more, and it may use {budget:.0f} s (option seconds=)."
+                    f"{pace * so_far * WANTED_ESS / ess:.0f} s, and it may use {budget:.0f} s."
                 )
                 break
-            length = _whole_steps(so_far * (growth - 1))
+            # Aim a little beyond, since a round too short costs another warm-up. Short chains misjudge their ESS
+            # badly, so never grow more than tenfold at once.
+            length = _whole_steps(min(so_far * min(1.15 * WANTED_ESS / ess, 10) - credit, affordable))
 
-        details = dict(rounds[-1].details) | {"rounds": len(rounds), "iterations": draws.parameters.shape[1]}
+        details = dict(rounds[-1].details) | {"rounds": len(rounds), "iterations": sum(map(_length, kept))}
         if "cpu_seconds" in details:
             details["cpu_seconds"] = sum(fit.details["cpu_seconds"] for fit in rounds)
         return replace(
             rounds[-1],
-            draws=_thinned(draws),
+            status="ok" if kept else "not_converged",  # the diagnosis of the draws has the last word
+            draws=_thinned(_joined(kept)) if kept else None,
             notes=(*notes, *dict.fromkeys(note for fit in rounds for note in fit.notes)),
             details=details,
             seconds=sum(fit.seconds or 0 for fit in rounds) or None,
         )
 
 
+def _length(draws: Draws) -> int:
+    return draws.parameters.shape[1]
+
+
 def _whole_steps(length: float) -> int:
-    return LENGTH_STEP * math.ceil(length / LENGTH_STEP)
+    return LENGTH_STEP * max(round(length / LENGTH_STEP), 1)
 
 
 def _smallest_ess(parameters: Floats) -> float:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
-from glmmbench.contract import Fit, Method, Settings
 from glmmbench.methods._scope import not_installed, out_of_scope
+
+from glmmbench.contract import Fit, Method, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -56,9 +57,8 @@ class GPBoost(Method):
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
-        from gpboost import GPModel
-
         from glmmbench.methods._optimum import Answer, warnings_as_notes
+        from gpboost import GPModel
 
         name, cond = model.family.name, model.cond
         constant_zeros = model.zi is not None and model.zi.terms == ("(Intercept)",)
@@ -69,6 +69,7 @@ class GPBoost(Method):
             likelihood = "bernoulli_logit"
         elif model.family.link == "logit":
             weights, y = model.trials, model.y / model.trials
+        offset = cond.offset if model.zi is None or constant_zeros else np.r_[cond.offset, model.zi.offset]
         grouping, order = _grouping(model)
 
         # Its library prints its warnings.
@@ -80,7 +81,7 @@ class GPBoost(Method):
                 matrix_inversion_method=self.inversion if len(order) > 1 else "cholesky",
                 **grouping,
             )
-            gp.fit(y, cond.matrix, {"delta_rel_conv": self.tolerance}, cond.offset if cond.offset.any() else None)
+            gp.fit(y, cond.matrix, {"delta_rel_conv": self.tolerance}, offset if offset.any() else None)
             coefficients, errors = _with_errors(gp.get_coef(std_err=True, format_pandas=False))
             variances = gp.get_cov_pars(format_pandas=False)
             if model.family.dispersion or constant_zeros:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.methods._r_method import RMethod
-from glmmbench.methods._sampler import OutsideSampler
+from glmmbench.methods._sampler import OutsideSampler, Round
 from glmmbench.methods._scope import WITH_LIKELIHOOD, out_of_scope
+
+from glmmbench.contract import Draws, Fit, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
 EFFECTS_THINNING = 10
-FIRST_WORK = 4e6
-"""Rows times parameters times draws in the first round, which then takes a few seconds."""
+FIRST_WORK = 5e5
+"""Rows times parameters times draws in the first round, which then takes a second or two."""
 
 
 @dataclass
@@ -29,25 +31,28 @@ class Jags(OutsideSampler, RMethod):
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
-
         from glmmbench.methods._jags_model import Program
 
         program = Program(model)
         blocks = [f"u{number}" for number in range(1, len(model.layout.blocks) + 1)]
 
-        def run_round(length: int, seeds: list[int]) -> Fit:
+        def run_round(asked: Round) -> Fit:
             request = {
                 "program": program.text,
                 "data": program.data,
-                "chains": [{"seed": seed, "starts": program.starting_values(seed)} for seed in seeds],
-                "draws": length,
-                "warmup": max(min(length, 300), length // 10),
+                "chains": [{"seed": seed, "starts": program.starting_values(seed)} for seed in asked.seeds],
+                "draws": asked.draws,
+                "warmup": asked.warmup(300),
+                "seconds": asked.seconds,
                 "blocks": blocks,
                 "thinning": EFFECTS_THINNING,
             }
             reply, fit = self.call(model, settings, request)
             chains = reply["chains"]
-            effects = tuple(np.stack([chain[block] for chain in chains]) for block in blocks)
-            return replace(fit, draws=Draws(np.stack([chain["par"] for chain in chains]), effects, EFFECTS_THINNING))
+            length = min(len(chain["par"]) for chain in chains)
+            thinned = math.ceil(length / EFFECTS_THINNING)
+            effects = tuple(np.stack([chain[block][:thinned] for chain in chains]) for block in blocks)
+            parameters = np.stack([chain["par"][:length] for chain in chains])
+            return replace(fit, draws=Draws(parameters, effects, EFFECTS_THINNING))
 
         return self.in_rounds(run_round, min(FIRST_WORK / (model.nobs * len(model.parameters)), 3000), settings)

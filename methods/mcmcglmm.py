@@ -6,10 +6,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.methods._r_method import RMethod
-from glmmbench.methods._sampler import OutsideSampler
+from glmmbench.methods._sampler import OutsideSampler, Round
 from glmmbench.methods._scope import out_of_scope
+
+from glmmbench.contract import Draws, Fit, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -19,7 +20,7 @@ FAMILIES = {"poisson": "poisson", "truncated_poisson": "ztpoisson", "binomial": 
 WITH_ZERO_PART = {"poisson": "zipoisson", "truncated_poisson": "hupoisson"}
 STRETCH = math.sqrt(1 + (16 * math.sqrt(3) / (15 * math.pi)) ** 2)
 """A logit with a normal residual of variance 1 is about this many times the plain logit (Diggle et al. 2002)."""
-FIRST_WORK = 2e6
+FIRST_WORK = 3e5
 """Rows times draws in the first round."""
 
 
@@ -37,7 +38,6 @@ class MCMCglmm(OutsideSampler, RMethod):
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
-
         from glmmbench.methods._r_session import describe_model
 
         binary = model.family.name == "binomial" and bool((model.trials == 1).all())
@@ -58,9 +58,9 @@ class MCMCglmm(OutsideSampler, RMethod):
         if zi is not None:
             request["zi"] |= _normal_priors(model, zi, model.layout.zi, STRETCH)
 
-        def run_round(length: int, seeds: list[int]) -> Fit:
-            chains = [{"seed": seed} for seed in seeds]
-            schedule = {"chains": chains, "draws": length, "warmup": max(min(length, 1000), length // 10)}
+        def run_round(asked: Round) -> Fit:
+            chains = [{"seed": seed} for seed in asked.seeds]
+            schedule = {"chains": chains, "draws": asked.draws, "warmup": asked.warmup(1000)}
             reply, fit = self.call(model, settings, request | schedule)
             fixed, variances = (np.stack([chain[key] for chain in reply["chains"]]) for key in ("fixed", "variances"))
             fixed[..., model.layout.cond] /= stretches[False]
@@ -89,7 +89,6 @@ class MCMCglmm(OutsideSampler, RMethod):
 def _normal_priors(model: Model, predictor: Predictor, coefficients: slice, stretch: float) -> dict[str, Any]:
     """For each coefficient, and last for the offset, which MCMCglmm knows only as a coefficient that cannot move."""
     import numpy as np
-
     from glmmbench.methods._priors import by_parameter, is_on_probability
 
     moments = []

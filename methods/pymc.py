@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from glmmbench.contract import Draws, Fit, Settings
-from glmmbench.methods._sampler import OutsideSampler
+from glmmbench.methods._sampler import SHORTEST_KEPT, OutsideSampler, Round
 from glmmbench.methods._scope import WITH_LIKELIHOOD, not_installed, out_of_scope
+
+from glmmbench.contract import Draws, Fit, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
-FIRST_LENGTH = 1000
+FIRST_WORK = 2e6
+"""Rows times draws in the first round."""
 TOLERATED_DIVERGENCES = 0.002
 """With a larger share, it starts again with smaller steps."""
+CAREFUL = 0.95
 
 
 @dataclass
@@ -24,8 +28,14 @@ class PyMC(OutsideSampler):
     packages = ("pymc", "nutpie", "pytensor")
 
     centred: bool = False
-    """Sample the random effects themselves, not standard normals times their SD. Faster only for well-measured groups."""
+    """Sample the random effects themselves, not standard normals times their SD. Suits well-measured groups only."""
+    target_accept: float = 0.8
     _compiled: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.target_accept < 1:
+            raise ValueError("target_accept must lie between 0 and 1")
 
     def unavailable(self) -> str | None:
         return not_installed("pymc", "nutpie")
@@ -35,47 +45,51 @@ class PyMC(OutsideSampler):
 
     def prepare(self, model: Model) -> None:
         import nutpie
-
+        from glmmbench.methods._pymc_cache import unique_symbols
         from glmmbench.methods._pymc_model import build
 
+        import_module("arviz_stats.base")
         if model.fingerprint not in self._compiled:
             kept = ["parameters", *(f"effects_{number}" for number in range(len(model.layout.blocks)))]
-            self._compiled = {model.fingerprint: nutpie.compile_pymc_model(build(model, self.centred), var_names=kept)}
+            with unique_symbols():
+                compiled = nutpie.compile_pymc_model(build(model, self.centred), var_names=kept)
+            self._compiled = {model.fingerprint: compiled}
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import nutpie
 
-        deadline = time.perf_counter() + 0.95 * settings.timeout
         self.prepare(model)
-        target_accept = 0.8
+        target_accept = self.target_accept
 
-        def run_round(length: int, seeds: list[int]) -> Fit:
+        def run_round(request: Round) -> Fit:
             nonlocal target_accept
+            started = time.perf_counter()
             sampler = nutpie.sample(
                 self._compiled[model.fingerprint],
-                draws=length,
-                chains=len(seeds),
+                draws=request.draws,
+                chains=len(request.seeds),
                 cores=settings.threads,
-                seed=seeds[0],
+                seed=request.seeds[0],
                 target_accept=target_accept,
                 save_warmup=False,
                 progress_bar=False,
                 blocking=False,
             )
             try:
-                trace = sampler.wait(timeout=max(deadline - time.perf_counter(), 0))
-            except BaseException:
+                trace = sampler.wait(timeout=max(request.seconds, 0))
+            except BaseException as error:
                 sampler.cancel()
+                if isinstance(error, TimeoutError):
+                    return Fit(model)
                 raise
             diverging = trace.sample_stats["diverging"].to_numpy()
-            if diverging.mean() > TOLERATED_DIVERGENCES and target_accept == 0.8:
-                target_accept = 0.95
-                return run_round(length, seeds)
+            spent = time.perf_counter() - started
+            # Smaller steps take up to twice as long.
+            if diverging.mean() > TOLERATED_DIVERGENCES and target_accept < CAREFUL and request.seconds > 3 * spent:
+                target_accept = CAREFUL
+                return run_round(request._replace(seconds=request.seconds - spent))
             effects = tuple(trace.posterior[f"effects_{k}"].to_numpy() for k in range(len(model.layout.blocks)))
             draws = Draws(trace.posterior["parameters"].to_numpy(), effects, divergences=int(diverging.sum()))
             return Fit(model, draws=draws, details={"target_accept": target_accept})
 
-        try:
-            return self.in_rounds(run_round, FIRST_LENGTH, settings)
-        except TimeoutError:
-            return Fit(model, status="timeout", notes=(f"Its chains did not finish within {settings.timeout:g} s.",))
+        return self.in_rounds(run_round, min(max(FIRST_WORK / model.nobs, SHORTEST_KEPT), 1000), settings)

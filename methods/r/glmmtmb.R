@@ -29,7 +29,8 @@ fit <- function(request) {
     random = random,
     dispersion = sigma(model),
     other_errors = c(random_errors, errors[names(values) == "betadisp"]),
-    loglik = -model$fit$objective,
+    # With priors, what it calls the log-likelihood includes them.
+    loglik = if (length(request$priors)) numeric() else -model$fit$objective,
     converged = model$fit$convergence == 0 && model$sdr$pdHess
   )
 }

@@ -5,19 +5,37 @@ fit <- function(request) {
   if (grepl("dbetabin", request$program, fixed = TRUE)) load.module("mix", quiet = TRUE)
   data <- lapply(request$data, function(values) replace(values, is.nan(values), NA))
   blocks <- unlist(request$blocks)
+  allowance <- request$seconds / ceiling(length(request$chains) / chain_cores(request))
   run_chains(request, function(chain) {
+    started <- Sys.time()
     starts <- c(chain$starts, .RNG.name = "base::Mersenne-Twister", .RNG.seed = chain$seed)
     if (anyNA(data$counted)) starts$counted <- ifelse(is.na(data$counted), 1, NA)
     text <- textConnection(request$program)
     on.exit(close(text))
     model <- jags.model(text, data, starts, n.adapt = 0, quiet = TRUE)
-    adapt(model, request$warmup, end.adaptation = TRUE, progress.bar = "none")
-    samples <- jags.samples(model, c("par", blocks), request$draws, progress.bar = "none")
-    # Each comes as (node's dimensions, draw, chain).
-    effects <- lapply(samples[blocks], function(values) {
-      values <- aperm(array(values, dim(values)[1:3]), c(3, 1, 2))
-      values[seq(1, request$draws, by = request$thinning), , , drop = FALSE]
+    in_stretches(request$warmup, started + allowance / 2, function(n) adapt(model, n, progress.bar = "none"))
+    adapt(model, 0, end.adaptation = TRUE)
+    stretches <- in_stretches(request$draws, started + allowance, function(n) {
+      jags.samples(model, c("par", blocks), n, progress.bar = "none")
     })
-    c(list(par = t(matrix(samples$par, ncol = request$draws))), effects)
+    # Each comes as (node's dimensions, draw, chain).
+    joined <- function(name) unlist(lapply(stretches, `[[`, name))
+    par <- t(matrix(joined("par"), nrow = dim(stretches[[1]]$par)[1]))
+    effects <- lapply(setNames(nm = blocks), function(name) {
+      values <- aperm(array(joined(name), c(dim(stretches[[1]][[name]])[1:2], nrow(par))), c(3, 1, 2))
+      values[seq(1, nrow(par), by = request$thinning), , , drop = FALSE]
+    })
+    c(list(par = par), effects)
   })
+}
+
+# The results of `run(n)` over `total` iterations in a few dozen stretches, or as many as end near the deadline.
+in_stretches <- function(total, deadline, run) {
+  size <- 10 * ceiling(total / 300)
+  results <- list()
+  for (n in diff(unique(c(seq(0, total, by = size), total)))) {
+    results <- c(results, list(run(n)))
+    if (Sys.time() > deadline) break
+  }
+  results
 }

@@ -38,11 +38,17 @@ with_warnings <- function(code) {
   answer
 }
 
-# Calls `run(chain)` for each of the request's chains, side by side where R can fork.
+# Chains run side by side where R can fork.
+chain_cores <- function(request) if (.Platform$OS.type == "unix") request$threads else 1
+
+# Calls `run(chain)` for each of the request's chains.
 run_chains <- function(request, run) {
-  cores <- if (.Platform$OS.type == "unix") request$threads else 1
+  cores <- chain_cores(request)
   chains <- parallel::mclapply(request$chains, function(chain) with_warnings(run(chain)), mc.cores = cores)
-  for (one in chains) if (!is.null(one$error)) stop(one$error, call. = FALSE)
+  for (one in chains) {
+    if (!is.list(one)) stop("a chain's process ended without an answer", call. = FALSE)
+    if (!is.null(one$error)) stop(one$error, call. = FALSE)
+  }
   list(chains = chains, warnings = do.call(c, lapply(chains, `[[`, "warnings")))
 }
 

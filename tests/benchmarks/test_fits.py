@@ -1,0 +1,78 @@
+"""Likelihood fits, ours beside every peer that fits the model. Standard errors are included on both sides."""
+
+from statistics import median
+
+import pytest
+from benchmarks.timing import OURS, OURS_WITH_PARSING
+
+GLM_PEERS = ("glmm", "gpboost", "glum", "statsmodels")
+MIXED_PEERS = ("glmm", "gpboost")
+
+
+def race(table, name, target, peers, full_peers=(), full=False, ours=OURS):
+    """One test for each contender, ours first. glmmTMB is never the fastest, and on large data it waits for --full."""
+    return [
+        pytest.param(
+            table, name, target, ours, contender,
+            id=f"{table}-{name}-{'ours' if contender == ours else contender}",
+            marks=[pytest.mark.full] * (full or contender in full_peers),
+        )
+        for contender in (ours, *peers, *full_peers)
+    ]  # fmt: skip
+
+
+RACES = [
+    *race("likelihood", "owls-zip", 10, ["gpboost", "glmmtmb"]),
+    *race("likelihood", "owls-zinb1", 5, ["gpboost", "glmmtmb"]),
+    *race("likelihood", "gopher", 2, [*MIXED_PEERS, "glmmtmb"]),
+    *race("likelihood", "bbs", 2, GLM_PEERS),
+    *race("likelihood", "grouseticks", 3, [*MIXED_PEERS, "glmmtmb"]),
+    *race("likelihood", "verbagg", 2, [*MIXED_PEERS, "glmmtmb"]),
+    *race("likelihood", "sim-100k-poisson", 10, MIXED_PEERS, ["glmmtmb"]),
+    *race("likelihood", "sim-100k-zip", 10, ["gpboost"], ["glmmtmb"]),
+    *race("likelihood", "sim-100k-nb", 3, MIXED_PEERS),
+    *race("likelihood", "sim-100k-binary", 3, MIXED_PEERS),
+    *race("likelihood", "sim-100k-slope", 10, ["glmm"]),
+    *race("likelihood", "sim-100k-crossed", 10, ["glmm"], ["gpboost"]),
+    *race("likelihood", "sim-1m-poisson", 10, MIXED_PEERS, full=True),
+    *race("likelihood", "sim-1m-fixed", 2, GLM_PEERS, full=True),
+    *race("shapes", "unbalanced-groups", 10, MIXED_PEERS),
+    *race("shapes", "100-fixed-effects", 2, ["gpboost"], ["glmm"]),
+    *race("shapes", "1000-level-factor", 2, ["glum"], ["glmm"]),
+    *race("shapes", "three-crossed-effects", 2, MIXED_PEERS),
+    *race("shapes", "zinb2-with-slopes", 2, ["glmmtmb"]),
+    *race("shapes", "large-counts-poisson", 2, MIXED_PEERS),
+    *race("shapes", "large-counts-nbinom2", 2, MIXED_PEERS),
+    # Here we start from the formula and the frame, while the peers still get matrices and group codes.
+    *race("waiting", "owls-zip", 10, ["glmmtmb"], ours=OURS_WITH_PARSING),
+    *race("waiting", "sim-100k-poisson", 2, MIXED_PEERS, ours=OURS_WITH_PARSING),
+    *race("waiting", "sim-100k-binary", 2, MIXED_PEERS, ours=OURS_WITH_PARSING),
+    *race("waiting", "sim-1m-poisson", 2, MIXED_PEERS, full=True, ours=OURS_WITH_PARSING),
+    *race("waiting", "sim-1m-fixed", 2, GLM_PEERS, full=True, ours=OURS_WITH_PARSING),
+]
+
+
+@pytest.mark.parametrize(("table", "name", "target", "ours", "contender"), RACES)
+def test_fit(table, name, target, ours, contender, fits, board, record):
+    own, result = fits[name, ours], fits[name, contender]
+    figure = board(table, name if ours == OURS else f"fit(Model(...)) on {name}", "s", target)
+    assert own.status in ("ok", "boundary"), own
+    figure.ours = median(own.seconds)
+    if result.loglik is None:
+        figure.left_out[contender] = "not installed" if result.status == "unavailable" else _why_not(result)
+        pytest.skip(f"{contender}: {result.note or result.status}")
+    record(figure, result.seconds)
+    if contender == ours:
+        return
+
+    shortfall = own.loglik - result.loglik
+    # Peers stop at a relative change, so on large data they end a little below the optimum and still count.
+    if shortfall > 0.05 + 1e-5 * abs(own.loglik):
+        figure.left_out[contender] = f"ended {shortfall:,.1f} below the optimum"
+    else:
+        figure.peers[contender] = median(result.seconds)
+    assert shortfall >= -1e-3, f"{contender} found a higher log-likelihood: {result.loglik} against {own.loglik}"
+
+
+def _why_not(result):
+    return result.note.rstrip(".").replace("It passed", "passed") or "no answer"

@@ -1,0 +1,127 @@
+"""What the benchmarks fit: the reference models, the built-in simulated cases, and awkward shapes."""
+
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glmmbench.model.case import load_case
+from glmmbench.model.model import Model
+
+from catalogue import REFERENCES, read_data
+
+FIVE = "x1 + x2 + x3 + x4 + x5"
+_case = lru_cache(maxsize=1)(load_case)
+
+
+class Workload(NamedTuple):
+    formula: str
+    frame: pd.DataFrame
+    arguments: dict[str, Any]
+
+    def model(self):
+        return Model(self.formula, self.frame, **self.arguments)
+
+
+def workload(name):
+    """A reference model's id, a key of SHAPES, or a simulated case and its model, as in "sim-100k-zip"."""
+    if name in SHAPES:
+        return SHAPES[name]()
+    if name in REFERENCES:
+        entry = REFERENCES[name]
+        arguments = {key: entry[key] for key in ("family", "zi") if key in entry}
+        return Workload(entry["formula"], read_data(entry["data"]), arguments)
+    case, _, variant = name.rpartition("-")
+    model = _case(case).models[variant]
+    frame = model.frame[list(model.variables.all)]
+    # Groups are text, as they are when read from a file.
+    frame = frame.astype(dict.fromkeys(model.variables.groups, "str"))
+    return Workload(model.formula, frame, {"family": model.family.name, "zi": model.zi_formula})
+
+
+class _Simulation:
+    """Normal covariates and a linear predictor, to which a shape adds its own effects."""
+
+    def __init__(self, rows, covariates=5, intercept=0.7):
+        self.rng, self.rows = np.random.default_rng(2), rows
+        x = self.rng.normal(size=(rows, covariates))
+        self.columns = {f"x{number}": column for number, column in enumerate(x.T, start=1)}
+        self.eta = intercept + x @ self.rng.normal(0, 0.4 / np.sqrt(covariates), covariates)
+
+    def factor(self, name, levels, sd, codes=None, slope_sd=0.0):
+        codes = self.rng.integers(levels, size=self.rows) if codes is None else codes
+        self.columns[name] = np.char.add(name, codes.astype(str))
+        slopes = self.rng.normal(0, slope_sd, levels)[codes] * self.columns["x1"]
+        self.eta = self.eta + self.rng.normal(0, sd, levels)[codes] + slopes
+        return codes
+
+    def counts(self, formula, multiplier=1.0, **arguments):
+        y = self.rng.poisson(np.exp(self.eta) * multiplier)
+        return Workload(f"y ~ {formula}", pd.DataFrame(self.columns | {"y": y}), arguments)
+
+
+def _unbalanced():
+    """Group sizes follow Zipf's law, from about 11,000 rows down to 1."""
+    data, weights = _Simulation(100_000), 1 / np.arange(1, 5001)
+    data.factor("g", 5000, 0.5, data.rng.choice(5000, data.rows, p=weights / weights.sum()))
+    return data.counts(f"{FIVE} + (1|g)")
+
+
+def _hundred_fixed_effects():
+    data = _Simulation(20_000, covariates=100)
+    data.factor("g", 500, 0.5)
+    return data.counts(" + ".join(f"x{number}" for number in range(1, 101)) + " + (1|g)")
+
+
+def _thousand_levels():
+    data = _Simulation(20_000, intercept=1.2)
+    data.factor("f", 1000, 0.3)
+    return data.counts(f"{FIVE} + f")
+
+
+def _three_crossed():
+    data = _Simulation(20_000)
+    for name, levels, sd in (("g", 1000, 0.5), ("h", 100, 0.3), ("k", 30, 0.2)):
+        data.factor(name, levels, sd)
+    return data.counts(f"{FIVE} + (1|g) + (1|h) + (1|k)")
+
+
+def _zinb_slopes():
+    data = _Simulation(5000, intercept=1.5)
+    data.factor("g", 200, 0.5, slope_sd=0.3)
+    multiplier = data.rng.gamma(2, 1 / 2, data.rows) * (data.rng.random(data.rows) > 0.25)
+    return data.counts(f"{FIVE} + (x1|g)", multiplier, family="nbinom2", zi="~1")
+
+
+def _large_counts(family):
+    """Counts of about a million."""
+    data = _Simulation(20_000, intercept=14.0)
+    data.factor("g", 1000, 0.5)
+    multiplier = data.rng.gamma(5, 1 / 5, data.rows) if family == "nbinom2" else 1.0
+    return data.counts(f"{FIVE} + (1|g)", multiplier, family=family)
+
+
+def _hierarchy(rows, nested):
+    """Twenty rows to a group, and if nested, ten groups to a parent."""
+    data = _Simulation(rows)
+    groups = data.factor("g", rows // 20, 0.5)
+    if nested:
+        data.factor("parent", rows // 200, 0.3, groups // 10)
+    return data.counts(f"{FIVE} + (1|{'parent/' * nested}g)")
+
+
+SIZES = {"10k": 10_000, "100k": 100_000, "1m": 1_000_000}
+SHAPES = {
+    "unbalanced-groups": _unbalanced,
+    "100-fixed-effects": _hundred_fixed_effects,
+    "1000-level-factor": _thousand_levels,
+    "three-crossed-effects": _three_crossed,
+    "zinb2-with-slopes": _zinb_slopes,
+    "large-counts-poisson": partial(_large_counts, "poisson"),
+    "large-counts-nbinom2": partial(_large_counts, "nbinom2"),
+} | {
+    f"{kind}-{size}": partial(_hierarchy, rows, kind == "nested")
+    for kind in ("single", "nested")
+    for size, rows in SIZES.items()
+}

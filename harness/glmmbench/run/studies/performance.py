@@ -65,12 +65,13 @@ class Performance(NamedTuple):
         cls, scenario: str, name: str, method: str, model: Model, truth: Floats, lines: Sequence[Replicate]
     ) -> "Performance":
         failed = [line for line in lines if line.status not in _CONVERGED]
+        # At a boundary these have run off to infinity, and their number is only where the method gave up.
+        endless = {*range(model.layout.zi.stop), *[model.layout.dispersion] * (model.family.plain_limit == math.inf)}
         numbers = np.full((len(lines), 3, len(truth)), np.nan)
         for own, line in zip(numbers, lines, strict=True):
             if line.status in _CONVERGED and line.estimate:
                 own[:] = np.array([line.estimate, line.lower, line.upper], dtype=float)
-                # A coefficient at a boundary has run off to infinity, and its number is where the method gave up.
-                own[0, [index for index in line.at_boundary if index < model.layout.zi.stop]] = np.nan
+                own[0, [index for index in line.at_boundary if index in endless]] = np.nan
         times = [line.seconds for line in lines if line.seconds is not None]
         return cls(
             scenario,

@@ -180,7 +180,8 @@ def _power_reading(rows: Sequence[_Row], true_nulls: Sequence[_Row]) -> str:
 
     sentences = []
     if powers := [row.own.power.value for row in rows if row.own.truth != 0]:
-        sentences.append(f"Power runs from {min(powers):.0%} to {max(powers):.0%}.")
+        least, most = f"{min(powers):.0%}", f"{max(powers):.0%}"
+        sentences.append(f"Power is {least}." if least == most else f"Power runs from {least} to {most}.")
     if true_nulls:
         sentences.append(
             _by_fitter(

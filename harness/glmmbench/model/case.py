@@ -7,10 +7,10 @@ import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import glmmbench.cases
 from glmmbench.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from glmmbench.model.model import Model
     from glmmbench.model.parts import Parameter
 
-BUILT_IN = Path(glmmbench.cases.__file__).parent
+BUILT_IN = Path(str(import_module("glmmbench.cases").__file__)).parent
 CASE_FILE = "case.toml"
 CREDIT_FILE = "CREDIT.txt"
 

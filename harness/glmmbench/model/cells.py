@@ -72,8 +72,7 @@ class CellReader:
         return {"reader": options, "doubts": self.doubts, "respelt": self.respelt}
 
     def typed(self, names: Sequence[str], columns: Sequence[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
-        cleaned = [_blanked(pc.utf8_trim_whitespace(cells), [*MISSING, *self.missing]) for cells in columns]
-        plain = [None if self.decimal == "," else _cast(cells) for cells in cleaned]
+        cleaned, plain = zip(*map(self._cleaned, columns), strict=True) if columns else ((), ())
         numeric = [
             cells if cast is not None else _as_numeric(cells) for cells, cast in zip(cleaned, plain, strict=True)
         ]
@@ -95,6 +94,13 @@ class CellReader:
             self._inspect(name, cells, numbers)
             typed.append(numbers)
         return typed
+
+    def _cleaned(self, cells: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
+        """The cells without padding and missing values, and their numbers if they are plainly written."""
+        if self.decimal != "," and (numbers := _cast(cells)) is not None:
+            return cells, numbers
+        cells = _blanked(pc.utf8_trim_whitespace(cells), [*MISSING, *self.missing])
+        return cells, None if self.decimal == "," else _cast(cells)
 
     @staticmethod
     def _are_long_labels(cells: pa.ChunkedArray, numbers: pa.ChunkedArray | None) -> bool:

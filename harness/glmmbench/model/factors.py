@@ -51,7 +51,8 @@ def level_label(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
     if isinstance(value, float | np.floating):
-        return str(int(value)) if float(value).is_integer() and abs(value) < 2**63 else f"{value:.15g}"
+        number = float(value)
+        return str(int(number)) if number.is_integer() and abs(number) < 2**63 else f"{number:.15g}"
     return str(value).removesuffix(" 00:00:00")
 
 

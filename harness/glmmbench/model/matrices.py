@@ -70,7 +70,7 @@ class ModelMatrix:
     def _fill(self, matrix: Floats, parts: list["_Part"], start: int) -> None:
         """The first variable's columns vary fastest."""
         nrows = len(matrix)
-        shifts, choice, present, stride = np.zeros(1, np.intp), np.zeros((), np.intp), np.True_, 1
+        shifts, choice, present, stride = np.zeros(1, np.intp), np.zeros((), np.intp), np.ones((), bool), 1
         products: list[tuple[int, Floats | float]] = [(start, 1.0)]
         for names, value in parts:
             if isinstance(value, Factor):
@@ -88,7 +88,7 @@ class ModelMatrix:
             if len(shifts) == 1:
                 matrix[:, first] = values * present if choice.ndim else values
                 continue
-            strip = _Strip(first + shifts, choice * present, values * present)  # type: ignore[arg-type]
+            strip = _Strip(first + shifts, choice * present, values * present)
             matrix.T.ravel()[(strip.columns * nrows).take(strip.choice) + np.arange(nrows)] = strip.values
             if len(shifts) >= _WIDE:
                 self._strips.append(strip)

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -275,11 +275,12 @@ class Model:
             if (missing := evaluator.missing(name)) is not None and missing.any():
                 raise InputError(f"The new rows have no {name} in {name_rows(evaluator.rows[missing])}.")
         design = Design(evaluator, None, dict(self.factors))
-        return design.like(self.cond, recipe.cond), self.zi and recipe.zi and design.like(self.zi, recipe.zi)
+        zi = design.like(self.zi, recipe.zi) if self.zi and recipe.zi else None
+        return design.like(self.cond, recipe.cond), zi
 
 
 def _frame(table: Any) -> pd.DataFrame:
-    return read_table(table) if isinstance(table, str | PathLike) else as_frame(table)
+    return read_table(table) if isinstance(table, str | Path) else as_frame(table)
 
 
 def _family(family: str | Family) -> Family:

@@ -53,6 +53,12 @@ class RandomTerm:
             correlation[first, second] = correlation[second, first] = value
         return correlation * np.outer(values[:width], values[:width])
 
+    def draw(self, values: Floats, rng: np.random.Generator) -> Floats:
+        """New effects, levels by columns."""
+        variances, axes = np.linalg.eigh(self.covariance(values))  # unlike Cholesky, allows an SD of 0
+        root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
+        return rng.standard_normal((len(self.levels), len(self.columns))) @ root
+
 
 @dataclass(frozen=True, eq=False)
 class Predictor:

@@ -49,7 +49,7 @@ def _objects(path: Path) -> Iterator[tuple[str, Any]]:
         )
     while entry.info.type == RObjectType.LIST:
         name, (content, entry) = entry.tag, entry.value
-        if content.info.type in (RObjectType.VEC, RObjectType.INT, RObjectType.REAL):
+        if name and content.info.type in (RObjectType.VEC, RObjectType.INT, RObjectType.REAL):
             with suppress(AssertionError, AttributeError, NotImplementedError, TypeError, ValueError):
                 yield str(convert(replace(parsed, object=name))), convert(replace(parsed, object=content), constructors)
 

@@ -44,7 +44,8 @@ def _draw(name: str, column: SimulatedColumn, rows: int, parent: Any, rng: np.ra
         for level in range(parent.max() + 1) if column.distinct_in else ():
             values[parent == level] = rng.choice(choices, np.sum(parent == level), replace=False, p=chances)
     else:
-        values = rng.normal(*column.normal, size) if column.normal else rng.uniform(*column.uniform or (), size=size)
+        first, second = column.normal or column.uniform or (0, 1)
+        values = (rng.normal if column.normal else rng.uniform)(first, second, size)
         values = values if column.digits is None else values.round(column.digits)
     return values[parent] if column.per else values
 
@@ -60,10 +61,7 @@ def draw_response(model: Model, truth: Mapping[Parameter, float], rng: np.random
     def linear(predictor: Predictor, coefficients: slice) -> Floats:
         total = predictor.matrix @ values[coefficients] + predictor.offset
         for term, _, own in (block for block in layout.blocks if block.term in predictor.random):
-            effects = rng.multivariate_normal(
-                np.zeros(len(term.columns)), term.covariance(values[own]), len(term.levels), method="cholesky"
-            )
-            total += (term.matrix * effects[term.codes]).sum(axis=1)
+            total += (term.matrix * term.draw(values[own], rng)[term.codes]).sum(axis=1)
         return total
 
     dispersion = 1.0 if layout.dispersion is None else values[layout.dispersion]

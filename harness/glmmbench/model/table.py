@@ -1,7 +1,6 @@
 """A user's file -> a frame whose index holds each row's number, counted from 1 below the header."""
 
 from collections.abc import Sequence
-from functools import reduce
 from pathlib import Path
 from unicodedata import normalize
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from glmmbench.errors import InputError
 from glmmbench.model.cells import CellReader
@@ -66,11 +66,13 @@ def read_table(
 
 def _frame(grid: Grid, reader: CellReader) -> pd.DataFrame:
     names = [" ".join(normalize("NFC", name).split()) for name in grid.names]
-    filled = [pc.not_equal(pc.utf8_trim_whitespace(cells), "") for cells in grid.columns]
-    places = [place for place, name in enumerate(names) if name or pc.any(filled[place]).as_py()]
+    places = [place for place, name in enumerate(names) if name or _filled(grid.columns[place]).any()]
     names = [names[place] or f"column{place + 1}" for place in places]
     columns = [grid.columns[place] for place in places]
-    kept, notes = reduce(pc.or_, filled).to_numpy().copy(), list(grid.notes)
+    kept, notes = np.zeros(len(grid.rows), dtype=bool), list(grid.notes)
+    for cells in columns:
+        if not kept.all():
+            kept |= _filled(cells)
     for position in kept.nonzero()[0][:-4:-1].tolist():
         row = [cells[position].as_py().strip() for cells in columns]
         label, cells = next(((label, cells) for label, cells in zip(row, columns, strict=True) if label), ("", None))
@@ -90,6 +92,10 @@ def _frame(grid: Grid, reader: CellReader) -> pd.DataFrame:
     return frame
 
 
+def _filled(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
+    return pc.not_equal(pc.utf8_trim_whitespace(cells), "").to_numpy()
+
+
 def _ends_with_sums(frame: pd.DataFrame) -> bool:
     """A row of totals, whatever its label: it has gaps, or is the sum in several columns."""
     if len(frame) < 6:
@@ -99,5 +105,5 @@ def _ends_with_sums(frame: pd.DataFrame) -> bool:
         gaps += pd.isna(last := series.iloc[-1])
         if series.dtype.kind in "if" and last > 0:
             above = series.to_numpy(float)[:-1]
-            sums += np.count_nonzero(above > 0) >= 5 and np.isclose(np.nansum(above), last, rtol=1e-6, atol=0)
+            sums += bool(np.count_nonzero(above > 0) >= 5 and np.isclose(np.nansum(above), last, rtol=1e-6, atol=0))
     return sums > (0 if gaps else 1)

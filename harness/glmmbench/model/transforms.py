@@ -46,7 +46,7 @@ def _learn_poly(values: Floats, degree: float = 1, raw: float | bool = False) ->
         following = (values - middle) * current - back * previous
         length = np.linalg.norm(following)
         steps.append((float(middle), float(back), float(length)))
-        previous, current, back = current, following / length, length / (current @ current)
+        previous, current, back = current, following / length, float(length / (current @ current))
     return steps
 
 

@@ -25,8 +25,12 @@ def test_a_run_of_format_1_is_read_and_reported(tmp_path):
     laplace, mcmc, irls = run.select("cbpp", "binomial")
     assert not run.problems
     assert laplace.loglik == pytest.approx(REFERENCES["cbpp"]["loglik"], abs=1e-3)
-    assert (mcmc.sampled, irls.status, run.verdict(mcmc).verdict) == (True, "unsupported", "agrees")
+    assert (mcmc.sampled, irls.status, run.verdict(laplace).verdict) == (True, "unsupported", "agrees")
     assert mcmc.timings.ess_per_second > 0 and mcmc.criteria["loo"] > 0
+    model = reference_model("cbpp")
+    assert run.fit(laplace, model).effects[0].modes.shape == (15, 1)
+    sampled = run.fit(mcmc, model)
+    assert sampled.draws.parameters.mean(axis=(0, 1)) == pytest.approx(sampled.estimates, rel=1e-5)
     assert glmmbench("report", FORMAT_1, "--out", tmp_path).status == 0
     assert "Pleuropneumonia" in (tmp_path / "reports" / "format-1" / "index.html").read_text("utf-8")
 

@@ -54,7 +54,7 @@ class Child:
         self._process = psutil.Process(self._popen.pid)
         self._guardian = _python(guardian.__file__, str(self._popen.pid), self._scratch.name, stderr=subprocess.DEVNULL)
         self._descendants: set[psutil.Process] = set()
-        self._next_family_poll = 0.0
+        self._next_poll = self._next_family_poll = 0.0
         self._replies: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         self._items: deque[Any] = deque()
         self._pauses: list[tuple[float, float]] = []
@@ -143,6 +143,9 @@ class Child:
 
     def _check_limits(self, since: float, seconds: float) -> None:
         now = time.monotonic()
+        if now < self._next_poll:
+            return
+        self._next_poll = now + _MEMORY_POLL_SECONDS
         if now >= self._next_family_poll:
             self._next_family_poll = now + _FAMILY_POLL_SECONDS
             self._descendants = {process for process in self._descendants if process.is_running()}

@@ -4,10 +4,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from glmmbench.contract import Fit
-from glmmbench.run.child import describe
 from glmmbench.run.describe import describe_case, describe_method, without_folders
 from glmmbench.run.judging import judge_cases
 from glmmbench.run.lanes import measure_pairs, pair_name
@@ -60,24 +57,12 @@ def _fit_the_rest(plan: Plan, info: RunInfo, folder: Path, keys: dict[Pair, str]
                 writer.add(Record(case=name, model=model, method=method, status="unavailable", notes=[reason]))
         with closing(measure_pairs(plan, fittable, info.settings, bar.show)) as outcomes:
             for pair, (fit, timings) in outcomes:
-                fit, criteria = _with_criteria(fit)
                 fit = replace(fit, notes=tuple(map(without_folders, fit.notes)))
                 if isinstance(versions := fit.details.get("versions"), dict):
                     info.packages |= {name: str(version) for name, version in versions.items()}
-                writer.add(record_of(fit, *pair, criteria=criteria, timings=timings, key=keys[pair]), fit)
+                writer.add(record_of(fit, *pair, timings=timings, key=keys[pair]), fit)
                 bar.advance(summary="" if fit.status in DECLINED else f"{pair_name(pair)}: {fit.status}")
     return writer
-
-
-def _with_criteria(fit: Fit) -> tuple[Fit, dict[str, Any]]:
-    if fit.draws is None or fit.status != "ok":
-        return fit, {}
-    try:
-        from glmmbench.judge.criteria import information_criteria
-
-        return fit, information_criteria(fit)
-    except Exception as error:
-        return replace(fit, notes=(*fit.notes, f"DIC, WAIC and LOO could not be computed. {describe(error)}")), {}
 
 
 def _now() -> str:

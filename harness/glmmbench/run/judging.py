@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from glmmbench.contract import Fit
+from glmmbench.contract.fit import plain_json
 from glmmbench.model.case import Case
 from glmmbench.model.model import Model
-from glmmbench.run.child import ChildError
+from glmmbench.run.child import ChildError, describe
 from glmmbench.run.describe import without_folders
 from glmmbench.run.pool import Task, in_children
 from glmmbench.run.progress import progress_bar, say
@@ -22,7 +24,7 @@ _LEAST_SECONDS = 300.0
 _LEAST_MEMORY_MB = 4096.0
 
 _Methods: TypeAlias = Mapping[str, MethodInfo]
-_Found: TypeAlias = tuple[Sequence[StoredVerdict | StoredExhibit], list[str]]
+_Found: TypeAlias = tuple[Sequence[StoredVerdict | StoredExhibit | Record], list[str]]
 """The lines to store, and what could not be done."""
 
 
@@ -83,14 +85,24 @@ def _verdicts(folder: Path, model: Model | None, records: Sequence[Record], meth
 
 
 def _exhibits(folder: Path, case: Case, records: Sequence[Record], methods: _Methods, check_best: bool) -> _Found:
+    """Also gives the samplers' records again, now with the information criteria that the exhibits compare."""
     from glmmbench.judge.analysis.case import case_exhibits
+    from glmmbench.judge.criteria import information_criteria
 
     models = {record.model: case.models[record.model] for record in records}
     fits: dict[str, dict[str, Fit]] = {name: {} for name in models}
-    for record in records:
-        if record.answered:
-            fits[record.model][record.method] = stored_fit(folder, record, models[record.model])
+    completed, problems = [], []
+    for record in filter(lambda record: record.answered, records):
+        fit = stored_fit(folder, record, models[record.model])
+        if record.sampled and record.status == "ok" and not record.criteria:
+            try:
+                criteria = plain_json(information_criteria(fit))
+            except Exception as error:
+                problems.append(f"DIC, WAIC and LOO of {record.model} by {record.method} failed. {describe(error)}")
+            else:
+                completed.append(record.model_copy(update={"criteria": criteria}))
+                fit = replace(fit, details={**fit.details, "criteria": criteria}) if criteria else fit
+        fits[record.model][record.method] = fit
     neighbours = [name for name, method in methods.items() if method.aim == "neighbour"]
-    problems: list[str] = []
     exhibits = case_exhibits(case, models, fits, check_best=check_best, problems=problems, neighbours=neighbours)
-    return [StoredExhibit(case=case.name, **dict(exhibit)) for exhibit in exhibits], problems
+    return [*completed, *(StoredExhibit(case=case.name, **dict(exhibit)) for exhibit in exhibits)], problems

@@ -4,12 +4,15 @@ Importing and compiling use one core, and on a fresh install take longer than al
 front of the plan and another from its back, where the methods share no code to compile. A timed fit pauses the other.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 
 from glmmbench.run.plan import Plan
 from glmmbench.run.records import Pair, RunSettings
 from glmmbench.run.worker import Outcome, Worker, with_diagnosis
+
+_WAIT_SECONDS = 0.01
 
 
 def pair_name(pair: Pair) -> str:
@@ -38,15 +41,16 @@ def measure_pairs(
         for lane in range(len(ends)):
             take_next(lane)
         while lanes:
-            for lane in list(lanes):
-                # A lane goes on for as long as it is ready: a row of refusals need not wait for the other each time.
-                while lane in lanes and (worker := lanes[lane][1]).is_ready():
-                    pair = lanes[lane][0]
-                    show(f"fitting {pair_name(pair)}")
-                    outcome = worker.finish(other for _, other in lanes.values() if other is not worker)
-                    yield pair, with_diagnosis(outcome)
-                    take_next(lane)
-            show(f"setting up {' and '.join(pair_name(pair) for pair, _ in lanes.values())}")
+            # The back lane's set-ups are the long ones, so it is never kept waiting.
+            lane = next((lane for lane in sorted(lanes, reverse=True) if lanes[lane][1].is_ready(wait=0)), None)
+            if lane is None:
+                show(f"setting up {' and '.join(pair_name(pair) for pair, _ in lanes.values())}")
+                time.sleep(_WAIT_SECONDS)
+                continue
+            pair, worker = lanes[lane]
+            show(f"fitting {pair_name(pair)}")
+            yield pair, with_diagnosis(worker.finish(other for _, other in lanes.values() if other is not worker))
+            take_next(lane)
     finally:
         for _, worker in lanes.values():
             worker.close()

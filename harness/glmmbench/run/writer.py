@@ -30,8 +30,6 @@ class RunWriter:
         """The lines given are those of an earlier attempt that still hold; any others in the folder are dropped."""
         self.folder, self.info, self.records = folder, info, list(records)
         self._verdicts, self._exhibits = list(verdicts), list(exhibits)
-        # The stale records go first: they must never be read under the new description.
-        _write_lines(folder / "fits.jsonl", self.records)
         self.save_judgements()
         wanted = {path for record in self.records for path in array_paths(folder, record)}
         for path in {*folder.glob("draws/*/*/*.nc"), *folder.glob("modes/*/*/*.npz")} - wanted:
@@ -55,12 +53,16 @@ class RunWriter:
         self._verdicts = [line for line in self._verdicts if line.case != case]
         self._exhibits = [line for line in self._exhibits if line.case != case]
 
-    def add_judgements(self, lines: Sequence[StoredVerdict | StoredExhibit]) -> None:
+    def add_judgements(self, lines: Sequence[StoredVerdict | StoredExhibit | Record]) -> None:
+        """A record among them takes the place of the earlier one of its model and method."""
+        newer = {line.pair: line for line in lines if isinstance(line, Record)}
+        self.records = [newer.get(record.pair, record) for record in self.records]
         self._verdicts += [line for line in lines if isinstance(line, StoredVerdict)]
         self._exhibits += [line for line in lines if isinstance(line, StoredExhibit)]
 
     def save_judgements(self) -> None:
-        """In the run's order, whichever came first."""
+        """In the run's order, whichever came first. run.json goes last, so it never vouches for older lines."""
+        _write_lines(self.folder / "fits.jsonl", in_run_order(self.info, self.records))
         cases = list(self.info.cases)
         exhibits = sorted(self._exhibits, key=lambda line: cases.index(line.case))
         _write_lines(self.folder / "verdicts.jsonl", in_run_order(self.info, self._verdicts))

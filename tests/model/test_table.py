@@ -133,6 +133,14 @@ def test_a_row_of_sums_is_known_without_its_label(saved):
     assert (model.nobs, model.notes) == (30, ("Skipped row 31: it holds the sums of the rows above.",))
 
 
+def test_ordinary_values_raise_no_doubt(saved):
+    model = Model(
+        "y ~ lon + area + dose",
+        saved("y,lon,area,dose\n1,-99,999,5 mg\n2,-97,400,10 mg\n3,-80,12,5 mg\n4,-85,7,5 mg\n"),
+    )
+    assert model.cond.terms == ("(Intercept)", "lon", "area", "dose5 mg")
+
+
 def test_a_level_called_average_is_data(saved):
     assert len(read_table(saved("state,y,note\nPoor,1,\nAverage,2,wet\nGood,3,mean\n"))) == 3
 
@@ -192,6 +200,10 @@ def test_labels_that_would_merge_as_numbers_do_not(saved):
         ('y,x,note\n1,2,\n3,4,"big\n5,6,\n', "row 2 of counts.csv, a quotation mark"),
         ('note,y,x\n,1,2\n"big,3,4\n,5,6\n', "row 2 of counts.csv, a quotation mark"),
         ("y,x\nn,cm\n1,2\n3,4\n5,6\n", "text in row 1 ('n')"),
+        ("y,x\n1,2\n3,4\n5\n7,9\n", "Row 3 of counts.csv has 1 cell "),
+        ("y,x\n1,9999\n2,1.5\n3,5\n", "--missing=9999"),
+        ("y,x\n1,ND\n2,ND\n3,2.5\n4,ND\n5,3.5\n", "text in rows 1 ('ND')"),
+        ("y,x\n" + "".join(f"1,{depth} m\n" for depth in range(40)), "text in rows 1 ('0 m')"),
         ("y,x\n1,2\0\n", "line 2 holds a NUL"),
     ],
 )

@@ -21,7 +21,7 @@ MISSING = (
 _DASHES = ("-", "--", "–", "—")
 # Among numbers these are missing too. Among words they may be levels: Na is sodium.
 _MISSING_AMONG_NUMBERS = ("Na", "NAN", "Null", "missing", "Missing", "MISSING", "#DIV/0!", "#VALUE!", "#NUM!", *_DASHES)
-_CODES_FOR_MISSING = (-99, -999, -9999, -99999, -99.9, -999.9)
+_CODES_FOR_MISSING = (-99, -999, -9999, -99999, -99.9, -999.9, 999, 9999, 99999, 999.9)
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " '’\u00a0\u202f"
 _SAMPLE = 2_000
@@ -125,13 +125,15 @@ class CellReader:
         return "."
 
     def _inspect(self, name: str, cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
-        lowest = pc.min(numbers).as_py()
-        if lowest in _CODES_FOR_MISSING and not self.missing:
-            next_lowest = pc.min(numbers.filter(pc.greater(numbers, lowest))).as_py()
-            if next_lowest is not None and next_lowest > lowest / 4:
+        for extreme in () if self.missing else pc.min_max(numbers).as_py().values():
+            if extreme not in _CODES_FOR_MISSING:
+                continue
+            others = pc.min_max(numbers.filter(pc.not_equal(numbers, extreme))).as_py()
+            nearest = others["min" if extreme < 0 else "max"]
+            if nearest is not None and nearest / extreme < (0.25 if extreme < 0 else 0.1):
                 self.doubts[name] = (
-                    f"{name} holds {lowest}, far below its other values, which looks like a code for a missing value. "
-                    f"If it is one, give --missing={lowest:g}; if it is a true value, give --missing=NA."
+                    f"{name} holds {extreme:g}, far from its other values, which looks like a code for a missing "
+                    f"value. If it is one, give --missing={extreme:g}; if it is a true value, give --missing=NA."
                 )
         is_measurement = numbers.type != pa.int64() and len(pc.unique(numbers[:_SAMPLE])) > 0.8 * _SAMPLE
         if not is_measurement and len(spellings := pc.unique(cells)) > len(pc.unique(numbers)):

@@ -17,6 +17,7 @@ _LOOKS_LIKE_DATE = re.compile(
     r"\d{1,4}([-/.])(?:\d{1,2}|[^\W\d]{3})\1\d{1,4}(?:[ T].*)?|(?:-?\d+ days?,? ?)?\d{1,2}:\d\d(?::[\d.]+)?|-?\d+ days"
 ).fullmatch
 _HAS_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+").fullmatch
+_HAS_UNIT = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+|\s)").match
 _MOST_NUMERIC_LEVELS = 30
 
 
@@ -63,9 +64,10 @@ def check_text_predictor(name: str, factor: Factor, rows: NDArray[np.int64], dec
     remedy = f"or write factor({name}) if its values are categories"
     if not declared and 2 * counts[[bool(_LOOKS_LIKE_DATE(level)) for level in levels]].sum() > counts.sum():
         raise InputError(f"{name} holds dates or times. Give them as a number, such as the day of the year, {remedy}.")
-    numeric = [bool(looks_numeric(level)) for level in levels]
-    # Where a word stands for "none" or "not measured", it may fill most of the rows.
-    if 2 * counts[numeric].sum() <= counts.sum() and sum(numeric) <= max(4, 0.8 * len(levels)):
+    # Among many levels, "6.5 m" and "12 May" count as numbers too. Among few, "10 mg" is a likely name for a treatment.
+    numeric = [bool(looks_numeric(level) or (many and _HAS_UNIT(level))) for level in levels]
+    # A word for "not detected" may fill most of the rows.
+    if 2 * counts[numeric].sum() <= counts.sum() and 2 * sum(numeric) <= len(levels):
         return
     if words := _name_words(factor, rows):
         raise InputError(

@@ -123,10 +123,10 @@ def _remarks(irregular: dict[int, str], delimiter: str, width: int, path: Path) 
         cells = next(csv.reader(io.StringIO(line[:100_000], newline=""), delimiter=delimiter), [])
         if "\n" in line.strip():
             raise _open_quote(row, path)
-        if any(cell.strip() for cell in cells[1:]) and not line.startswith("#"):
+        if looks_numeric(line.strip()) or (any(cell.strip() for cell in cells[1:]) and not line.startswith("#")):
             raise InputError(
-                f"Row {row} of {path.name} has {len(cells)} cells where the others have {width}: {line[:80]!r}. "
-                "Keep the separator for an empty cell, and put quotes around a cell that holds one."
+                f"Row {row} of {path.name} has {len(cells)} cell{'s' * (len(cells) > 1)} where the others have "
+                f"{width}: {line[:80]!r}. Keep the separator for an empty cell, and quote a cell that holds one."
             )
         if line.replace(delimiter, "").strip():
             remarks.append(row)

@@ -58,10 +58,8 @@ def read_table(
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
         raise InputError(f"Cannot read {path}: {str(error) or type(error).__name__}") from error
-    return _frame(
-        grid,
-        CellReader(decimal, list(map(level_label, [missing] if isinstance(missing, str) else missing)), grid.delimiter),
-    )
+    codes = list(map(level_label, [missing] if isinstance(missing, str) else missing))
+    return _frame(grid, CellReader(decimal, codes, grid.delimiter))
 
 
 def _frame(grid: Grid, reader: CellReader) -> pd.DataFrame:

@@ -29,7 +29,7 @@ class Coordinates:
         for place, part, unit in parts:
             if part is not None:
                 self.whitening[place, place] = _whitening(part.matrix) / unit
-        self.colouring = np.linalg.inv(self.whitening)
+        self.colouring: Floats = np.linalg.inv(self.whitening)
         self.designs = [(place, part.matrix @ self.colouring[place, place]) for place, part, _ in parts if part]
         """For the count part and any zero part: its coordinates, and the matrix that they multiply."""
         self._term_whitening = {
@@ -123,7 +123,7 @@ def factor_entries(block: Block) -> tuple[list[int], list[int]]:
 
 def _triangular_factor(matrix: Floats) -> Floats:
     """The upper triangular R with R'R = matrix' matrix and no negative number on its diagonal."""
-    factor = np.linalg.qr(matrix, mode="r")
+    factor = np.asarray(np.linalg.qr(matrix, mode="r"))
     return factor * np.where(np.diag(factor) < 0, -1.0, 1.0)[:, None]
 
 

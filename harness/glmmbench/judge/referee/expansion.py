@@ -31,7 +31,8 @@ class Expansion(NamedTuple):
     """Parameters at the edge of the objective's domain, such as a limit of a uniform prior."""
 
     def plus(self, other: "Expansion") -> "Expansion":
-        return Expansion(self.point, *(own + theirs for own, theirs in zip(self[1:], other[1:], strict=True)))
+        gradient, information = self.gradient + other.gradient, self.information + other.information
+        return Expansion(self.point, self.value + other.value, gradient, information, self.held | other.held)
 
     def predict(self, step: Floats) -> float:
         return self.value + float(self.gradient @ step - 0.5 * step @ self.information @ step)

@@ -148,13 +148,13 @@ def _coverage_reading(rows: Sequence[_Row]) -> str:
         replicates = row.result.replicates
         return bool(bdtr(round(row.own.coverage.value * replicates), replicates, LEVEL) < _FALSE_ALARM_RATE / len(rows))
 
+    def fault(row: _Row) -> str:
+        missing = 1 - row.own.intervals / row.result.replicates
+        cause = f" ({missing:.0%} of its fits gave no interval)" * (missing >= 0.01)
+        return f"under-covers, at worst {row.place} with {_percent(row.own.coverage)}{cause}"
+
     low = sorted(filter(is_low, rows), key=lambda row: row.own.coverage.value)
-    return _by_fitter(
-        rows,
-        low,
-        lambda row: f"under-covers, at worst {row.place} with {_percent(row.own.coverage)}",
-        "No coverage is below 95% beyond Monte Carlo error",
-    )
+    return _by_fitter(rows, low, fault, "No coverage is below 95% beyond Monte Carlo error")
 
 
 def _bias_reading(rows: Sequence[_Row]) -> str:

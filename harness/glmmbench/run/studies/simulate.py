@@ -99,7 +99,8 @@ def simulate(
             f"{replicates:,} data sets of {source.nobs:,} rows were drawn from the model {source_name} "
             f"({source.family.name}: {source.formula}) at {origin}"
             f"{f', at each of {len(grid)} points of a grid' * (len(grid) > 1)}, and each was fitted by every method. "
-            "Intervals are the method's own 95% intervals. ± is one Monte Carlo standard error."
+            "Coverage and power are those of the method's own 95% intervals. ± is one Monte Carlo standard error, and "
+            "a bar in a plot reaches 1.96 of them each way."
         )
         broken = sum(line.status in BROKEN for line in writer.lines)
         return writer.finish(

@@ -83,8 +83,8 @@ def test_case_page_gives_every_method_its_status_and_reason(site, visit, reefs_r
 def test_priors_diagnostics_and_criteria_are_printed(site, visit):
     page = visit(site / "reefs.html")
     model = block(page, "reefs/model").inner_text()
-    assert "ranef ~ gamma(100, 2.5), on sd((Intercept)|reef)" in model
-    assert "normal(0, 2.5) by default" in model
+    assert "ranef: gamma(100, 2.5) on sd((Intercept)|reef)" in model
+    assert "fixef, by default: normal(0, 2.5) on cover" in model
     assert rows(block(page, "reefs:chains"))[0] == ["chain", "ok", "4", "1000", "1.002", "1500", "0.27", "750", ""]
     assert rows(block(page, "reefs:criteria")) == [["chain", "512.3", "515.7", "516.9"]]
     assert "poisson, given the effects" in block(page, "reefs:criteria").inner_text()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from glmmbench.report.results import ModelResults, Result
-from glmmbench.report.text import counted, duration, listed, number, rate
+from glmmbench.report.text import counted, duration, listed, rate
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,10 @@ class Answer:
     """The methods that differ, did not converge, failed or ran out of time."""
     remarks: list[str]
     fastest: Result | None
+    rival: Result | None
+    """The next right method of the same kind, optimiser or sampler, that is not another of this project's engines."""
     speed: str
+    """Follows the fastest method's name."""
     sampler_speed: str
 
 
@@ -23,11 +26,15 @@ def answer(model: ModelResults) -> Answer:
     right = [result for result in model.results if result.right]
     dissent = [result for result in model.results if result.wrong]
     ranked = [result for result in model.by_speed() if result.ranked]
+    fastest, rival = next(iter(ranked), None), _rival(ranked)
+    speed = f"in {duration(fastest.seconds)}." if fastest else ""
+    if fastest and rival and fastest.seconds and rival.seconds:
+        place = "The next" if rival is ranked[1] else "The fastest right outside method"
+        times = rate(rival.seconds / fastest.seconds, 2)
+        speed += f" {place}, {rival.name}, takes {duration(rival.seconds)}: {times} times as long."
     mood = "differs" if dissent else "agrees" if right else "unchecked"
     headline = _headline(model, right, dissent)
-    return Answer(
-        mood, headline, dissent, _remarks(model), ranked[0] if ranked else None, _speed(ranked), _sampler_speed(ranked)
-    )
+    return Answer(mood, headline, dissent, _remarks(model), fastest, rival, speed, _sampler_speed(ranked))
 
 
 def _headline(model: ModelResults, right: list[Result], dissent: list[Result]) -> str:
@@ -67,23 +74,17 @@ def _remarks(model: ModelResults) -> list[str]:
     return remarks
 
 
-def _speed(ranked: list[Result]) -> str:
-    """Follows the fastest method's name. Its rival is the next one that is not another of this project's engines."""
-    if not ranked:
-        return ""
-    fastest, *others = ranked
-    rival = next((result for result in others if not (result.method.native and fastest.method.native)), None)
-    sentence = f"in {duration(fastest.seconds)}."
-    if rival and rival.seconds and fastest.seconds:
-        place = "The next" if rival is others[0] else "The fastest right outside method"
-        ratio = number(rival.seconds / fastest.seconds, 2)
-        sentence += f" {place}, {rival.name}, takes {duration(rival.seconds)}: {ratio} times as long."
-    return sentence
+def _rival(ranked: list[Result]) -> Result | None:
+    alike = (result for result in ranked[1:] if result.record.sampled == ranked[0].record.sampled)
+    return next((result for result in alike if not (result.method.native and ranked[0].method.native)), None)
 
 
 def _sampler_speed(ranked: list[Result]) -> str:
     rates = {result.name: draws for result in ranked if (draws := result.record.timings.ess_per_second)}
     if len(rates) < 2:
         return ""
-    best = max(rates, key=rates.__getitem__)
-    return f"Of the right samplers, {best} gives the most effective draws per second: {rate(rates[best])}."
+    best, second, *_ = sorted(rates, key=rates.__getitem__, reverse=True)
+    return (
+        f"Of the right samplers, {best} gives the most effective draws per second: {rate(rates[best])}, "
+        f"against {rate(rates[second])} for {second}."
+    )

@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, get_args
 
+from glmmbench.contract import Status
 from glmmbench.judge.exhibit import Exhibit, Panel, Table
-from glmmbench.report.text import duration, number, stored_number
+from glmmbench.report.text import duration, number, stored_number, text_width
 
 Value: TypeAlias = str | int | float | None
 
 _DECIMAL = re.compile(r"(?:−|< )?[\d,]+((?:\.\d+)?%?(?: \(.*\)| ± [\d.]+)?)")
 _SHORT_NOTE = 60
-_NARROW_TABLE = 76
-"""Characters that fit in half of a page's width."""
+_HALF_PAGE = 480
+"""In pixels."""
 
 
 class Cell(NamedTuple):
@@ -44,9 +45,14 @@ class Grid(NamedTuple):
     rows: Sequence[Row]
     style: str = ""
 
-    def without_blank_columns(self) -> "Grid":
+    def as_shown(self) -> "Grid":
+        """Without its blank columns, and with each long note only once."""
         filled = sorted({index for row in self.rows for index, cell in enumerate(row.cells) if cell.text})
-        rows = [Row([row.cells[index] for index in filled if index < len(row.cells)], row.note) for row in self.rows]
+        rows, first_with = [], dict[str, Row]()
+        for row in self.rows:
+            first = first_with.setdefault(row.note, row)
+            note = f"As for {first.cells[0].text}." if row.long_note and first is not row else row.note
+            rows.append(Row([row.cells[index] for index in filled if index < len(row.cells)], note))
         return Grid([self.columns[index] for index in filled], rows, self.style)
 
     def numeric(self, column: int) -> bool:
@@ -76,10 +82,10 @@ class Grid(NamedTuple):
             start += count
         return spans
 
-    def characters(self) -> int:
-        """About how wide it is, with its headings broken between words."""
+    def fits_half_page(self) -> bool:
+        """With its headings broken between words."""
         words = ([*name.split(), *(cell.text for cell in self._column(k))] for k, name in enumerate(self.columns))
-        return sum(max(map(len, column), default=0) + 3 for column in words)
+        return sum(1.1 * max(map(text_width, column), default=0) + 30 for column in words) <= _HALF_PAGE
 
     def _column(self, column: int) -> Iterator[Cell]:
         return (row.cells[column] for row in self.rows if column < len(row.cells))
@@ -103,9 +109,9 @@ class Block:
 
     @property
     def narrow(self) -> bool:
-        """It fits in half of a page's width."""
-        slim = all(grid.characters() <= _NARROW_TABLE for grid in self.grids)
-        return slim and len(self.panels) <= 1 and not (self.equations or self.paragraph or self.folded)
+        """It is one panel or one small table, and so fits in half of a page's width."""
+        content = [*(grid.fits_half_page() for grid in self.grids), *(True for _ in self.panels)]
+        return content == [True] and not (self.equations or self.paragraph or self.folded)
 
     def table(self) -> Table | None:
         """At full precision, for export."""
@@ -187,6 +193,8 @@ def exhibit_block(exhibit: Exhibit, methods: Iterable[str] = ()) -> Block:
 
 
 def _stored_cell(value: Value, column: str, methods: set[str]) -> Cell:
+    if column == "Status" and isinstance(value, str) and value in get_args(Status):
+        return label_cell(value)
     if isinstance(value, str):
         numeric = value in ("∞", "−∞") or (" ± " in value and _DECIMAL.fullmatch(value))
         return method_cell(value) if value in methods else text_cell(value, "n" if numeric else "")

@@ -43,11 +43,6 @@ class ModelPart:
         return (block for section in self.sections for block in section.blocks)
 
     @property
-    def explained(self) -> bool:
-        """It had the full set of checks and an interpretation."""
-        return any(section.key == "interpretation" for section in self.sections)
-
-    @property
     def checks(self) -> list[Block]:
         return [block for block in self.blocks() if block.passed is not None]
 
@@ -62,6 +57,10 @@ class CasePage:
     @property
     def title(self) -> str:
         return self.info.title or self.info.name
+
+    @property
+    def ran(self) -> bool:
+        return bool(self.parts) and not self.info.unavailable
 
     @property
     def file_name(self) -> str:

@@ -1,7 +1,7 @@
 """Panels as a matplotlib figure, to save or to edit."""
 
 import io
-import math
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -16,7 +16,7 @@ from matplotlib.path import Path
 
 from glmmbench.judge.exhibit import Panel
 from glmmbench.report.layers import panel_marks
-from glmmbench.report.legend import KEY_HEIGHT, Encoding
+from glmmbench.report.legend import KEY_HEIGHT, Encoding, Key
 from glmmbench.report.marks import AXIS_PEN, DASH, GRID_PEN, HOLLOW_EDGE, Area, Label, Mark, Markers, Pen, Stamp, Stroke
 from glmmbench.report.palette import INK, Palette
 from glmmbench.report.scales import Frame, fixed_grid
@@ -41,6 +41,11 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "grid.color": GRID_PEN.colour,
     "grid.linewidth": 1,
+    "legend.frameon": False,
+    "legend.borderaxespad": 0,
+    "legend.borderpad": 0.2,
+    "legend.columnspacing": 1.0,
+    "legend.handletextpad": 0.4,
     "svg.fonttype": "none",
     "svg.hashsalt": "glmmbench",
     "pdf.fonttype": 42,
@@ -71,9 +76,9 @@ def whole_figure(panels: list[Panel], palette: Palette, heading: str = "") -> Fi
     """The panels in a grid under their legend."""
     encoding, rows, waiting = Encoding(panels, palette), fixed_grid(panels), iter(panels)
     heights = [max(frame.height for frame in row) + 6 for row in rows]
-    keys, width = encoding.legend(), max(sum(frame.width for frame in row) for row in rows)
-    per_line = max(int(width // (max((text_width(key.label) for key in keys), default=0) + 45)), 1)
-    height = sum(heights) + (math.ceil(len(keys) / per_line) + bool(heading)) * KEY_HEIGHT + 6
+    width = max(sum(frame.width for frame in row) for row in rows)
+    legend = [line for keys in encoding.legend() for line in _legend_lines(keys, width)]
+    height = sum(heights) + (len(legend) + bool(heading)) * KEY_HEIGHT + 6
     with house_style():
         figure = ShownFigure(figsize=(width / _DPI, height / _DPI), dpi=200)
         for number, row in enumerate(rows):
@@ -87,12 +92,23 @@ def whole_figure(panels: list[Panel], palette: Palette, heading: str = "") -> Fi
                     _draw_mark(axes, mark)
         if heading:
             figure.text(4 / width, 1 - 4 / height, heading, va="top", style="italic")
-        if keys:
+        for number, keys in enumerate(reversed(legend)):
             samples = [_line([], [], key.pen, key.stamp) for key in keys]
-            place = {"loc": "lower left", "bbox_to_anchor": (6 / width, sum(heights) / height), "borderaxespad": 0}
-            spacing: dict[str, Any] = {"columnspacing": 1.2, "handletextpad": 0.4, "borderpad": 0.2, **place}
-            figure.legend(samples, [key.label for key in keys], ncols=per_line, frameon=False, **spacing)
+            corner = (6 / width, (sum(heights) + number * KEY_HEIGHT) / height)
+            figure.legend(
+                samples, [key.label for key in keys], ncols=len(keys), loc="lower left", bbox_to_anchor=corner
+            )
     return figure
+
+
+def _legend_lines(keys: list[Key], width: float) -> Iterator[list[Key]]:
+    line: list[Key] = []
+    for key in keys:
+        if line and sum(text_width(each.label) + 40 for each in (*line, key)) > width:
+            yield line
+            line = []
+        line.append(key)
+    yield line
 
 
 def _draw_frame(axes: Axes, frame: Frame) -> None:

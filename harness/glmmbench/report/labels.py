@@ -10,6 +10,7 @@ from glmmbench.report.plots import Series
 from glmmbench.report.scales import Frame, floats
 from glmmbench.report.text import LINE_HEIGHT, shorten, text_width
 
+_CROWDED = 16
 _CLEARANCE = 6
 """From the middle of a marker to the edge of a name."""
 
@@ -24,8 +25,9 @@ def point_labels(panel: Panel, frame: Frame) -> Iterator[Label]:
     # A box is its middle and half its size.
     middles, halves = list(points), [np.full(2, _CLEARANCE - 1.0)] * len(points)
     low, high = np.array([frame.left, frame.top - 6]), np.array([frame.width, frame.top + frame.inner_height])
-    for index in np.argsort(points[:, 0]):
-        text = shorten(named[index].caption, 0.4 * frame.width)
+    for cluster in _clusters(points, 0 if frame.flip else _CROWDED):
+        index = cluster[len(cluster) // 2]
+        text = _caption([named[member].caption for member in cluster], 0.45 * frame.width)
         half = np.array([text_width(text) / 2 + 1, LINE_HEIGHT / 2 - 0.5])
         offsets = _offsets(half)
         places = points[index] + offsets
@@ -41,6 +43,24 @@ def point_labels(panel: Panel, frame: Frame) -> Iterator[Label]:
             middles.append(points[index] + edge / 2)
             halves.append(np.abs(edge) / 2 + 1)
         yield Label(across[index], up[index], text, offset[0], offset[1], leader)
+
+
+def _clusters(points: np.ndarray, reach: float) -> list[list[int]]:
+    """Points too close together to be named one by one, from left to right."""
+    clusters: list[list[int]] = []
+    for index in np.argsort(points[:, 0]).tolist():
+        near = next((each for each in clusters if np.hypot(*(points[each[-1]] - points[index])) < reach), None)
+        if near:
+            near.append(index)
+        else:
+            clusters.append([index])
+    return clusters
+
+
+def _caption(names: list[str], width: float) -> str:
+    if len(names) == 1 or text_width(", ".join(names)) <= width:
+        return shorten(", ".join(names), width)
+    return f"{shorten(min(names, key=len), width - 60)} and {len(names) - 1} more"
 
 
 def _offsets(half: np.ndarray) -> np.ndarray:

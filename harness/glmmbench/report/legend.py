@@ -10,10 +10,10 @@ from glmmbench.report.marks import LINE_WIDTH, Pen, Stamp
 from glmmbench.report.palette import GUIDE, MUTED, PLAIN, SHADES, Palette, Style
 from glmmbench.report.plots import Series
 from glmmbench.report.scales import floats
-from glmmbench.report.text import number, shorten
+from glmmbench.report.text import number, shorten, tick
 
 GUIDES = ("hline", "vline", "diagonal")
-KEY_SAMPLE, KEY_HEIGHT = 28, 18
+KEY_HEIGHT = 18
 OPACITY = {"band": 0.22, "bars": 0.8}
 _DIAMETERS = np.arange(2.5, 13.5, 1.5)
 
@@ -25,6 +25,11 @@ class Key(NamedTuple):
     stamp: Stamp | None = None
     pen: Pen | None = None
 
+    @property
+    def indent(self) -> int:
+        """The room that its sample takes."""
+        return 28 if self.pen else 18 if self.stamp else 0
+
 
 class Encoding:
     """The styles, colour classes and sizes that all the panels of one figure share."""
@@ -35,6 +40,7 @@ class Encoding:
             layer.label for layer in self._layers if layer.label and not layer.muted and layer.kind not in GUIDES
         )
         self._methods = palette.methods
+        self._on_axis = set.intersection(*(set(panel.categories) for panel in panels))
 
     def style(self, layer: Layer) -> Style:
         if layer.kind in GUIDES:
@@ -60,16 +66,22 @@ class Encoding:
         exact = _DIAMETERS[-1] * np.sqrt(np.nan_to_num(values).clip(min=0) / (largest if largest > 0 else 1))
         return _DIAMETERS[np.abs(exact[:, None] - _DIAMETERS).argmin(axis=1)]
 
-    def legend(self) -> list[Key]:
-        """Layers that share a label share a key: a line in its band, say."""
+    def legend(self) -> list[list[Key]]:
+        """A row for the series that no axis names, and one for each scale of colour or size."""
         keys: dict[str, Key] = {}
+        scales: dict[tuple[str, str], list[Key]] = {}
         for layer in self._layers:
-            if layer.label and (not isinstance(layer, Series) or layer.in_legend):
+            if layer.label and layer.label not in self._on_axis and (not isinstance(layer, Series) or layer.in_legend):
+                # Layers that share a label share a key: a line in its band, say.
                 old, new = keys.get(layer.label, Key("")), self._key(layer)
                 stamp = old.stamp or new.stamp if layer.kind == "band" else new.stamp or old.stamp
                 keys[layer.label] = Key(layer.label, stamp, new.pen or old.pen)
-            keys |= {key.label: key for key in self._scale_keys(layer)}
-        return [key._replace(label=shorten(key.label, 300)) for key in keys.values()]
+            if layer.shade:
+                scales["Colour", layer.shade_label] = [*self._shade_keys(layer)]
+            if layer.size:
+                scales["Size", layer.size_label] = [*self._size_keys(layer)]
+        rows = [[*keys.values()], *([Key(f"{label or kind}:"), *row] for (kind, label), row in scales.items())]
+        return [[key._replace(label=shorten(key.label, 300)) for key in row] for row in rows if row]
 
     def pen(self, layer: Layer, width: float) -> Pen:
         dashed = layer.kind in GUIDES or (isinstance(layer, Series) and layer.dashed)
@@ -80,24 +92,25 @@ class Encoding:
         if layer.kind in OPACITY:
             return Key(layer.label, Stamp(Style(style.colour, "s"), 13, opacity=OPACITY[layer.kind]))
         marked = layer.kind == "points" or (layer.kind == "intervals" and layer.y) or self.marks_line(layer)
-        stamp = Stamp(style, 7, isinstance(layer, Series) and layer.hollow) if marked else None
+        stamp = Stamp(style, 7, isinstance(layer, Series) and layer.hollow and layer.muted) if marked else None
         return Key(layer.label, stamp, None if layer.kind == "points" else self.pen(layer, LINE_WIDTH))
 
     def marks_line(self, layer: Layer) -> bool:
         """A method's line carries its marker, so that colour is never the only clue."""
         return layer.kind == "line" and layer.label in self._methods and not layer.muted
 
-    def _scale_keys(self, layer: Layer) -> Iterator[Key]:
-        if layer.shade:
-            edges = self.shade_edges(layer)
-            digits = next((n for n in range(2, 9) if len({number(edge, n) for edge in edges}) == len(edges)), 9)
-            for index, colour in enumerate(_spread_shades(edges)):
-                span = " to ".join(number(float(edge), digits) for edge in edges[index : index + 2])
-                yield Key(f"{layer.shade_label} {span}".strip(), Stamp(Style(colour), 8))
-        if layer.size:
-            values = self._pooled("size", layer.size_label).max() * np.array([1 / 9, 4 / 9, 1])
-            for value, diameter in zip(values, self.diameters(layer, values), strict=True):
-                yield Key(f"{layer.size_label} {number(float(value), 2)}".strip(), Stamp(MUTED, float(diameter)))
+    def _shade_keys(self, layer: Layer) -> Iterator[Key]:
+        edges = self.shade_edges(layer)
+        digits = next((n for n in range(2, 9) if len({number(edge, n) for edge in edges}) == len(edges)), 9)
+        for index, colour in enumerate(_spread_shades(edges)):
+            span = " to ".join(number(float(edge), digits) for edge in edges[index : index + 2])
+            yield Key(span, Stamp(Style(colour), 8))
+
+    def _size_keys(self, layer: Layer) -> Iterator[Key]:
+        largest = self._pooled("size", layer.size_label).max()
+        values = np.unique([float(f"{share * largest:.1g}") for share in (0.1, 0.4, 0.85)])
+        for value, diameter in zip(values, self.diameters(layer, values), strict=True):
+            yield Key(tick(value), Stamp(MUTED, float(diameter)))
 
     def _pooled(self, field: str, label: str) -> np.ndarray:
         alike = (layer for layer in self._layers if getattr(layer, f"{field}_label") == label)

@@ -33,7 +33,7 @@ _WORDING = {
 
 
 def overview_blocks(pages: list[CasePage], methods: list[str]) -> list[Block]:
-    fitted = [page for page in pages if page.parts and not page.info.unavailable]
+    fitted = [page for page in pages if page.ran]
     if not fitted:
         return []
     panels = [error_panel(_case_label(page), page.parts[0].model.answered) for page in fitted]

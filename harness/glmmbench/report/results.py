@@ -53,6 +53,12 @@ class Result:
         return self.record.reason
 
     @property
+    def cause(self) -> str:
+        """Why its chains failed, where their diagnosis says so and `reason` does not."""
+        _, opening, rest = self.record.reason.partition("Likely cause:")
+        return "" if opening in self.reason else opening + rest
+
+    @property
     def doubted(self) -> bool:
         """Its numbers are not an answer to this model."""
         return self.wrong or self.outcome == "other_model"

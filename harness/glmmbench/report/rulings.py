@@ -48,27 +48,30 @@ def formula_lines(info: ModelInfo) -> list[str]:
 
 def _prior_lines(priors: list[PriorInfo]) -> list[str]:
     """A line for each class. Parameters are named unless a class has many, all with one prior."""
-    classes: dict[str, dict[str, list[str]]] = {}
+    classes: dict[tuple[str, bool], dict[str, list[str]]] = {}
     for prior in priors:
-        stated = prior.prior + " by default" * prior.is_default
-        classes.setdefault(prior.applies_to, {}).setdefault(stated, []).extend(prior.parameters)
-    return [
-        f"{applies_to} ~ "
-        + "; ".join(
-            f"{stated}, on {f'all {len(names)}' if len(alike) == 1 and len(names) > 3 else listed(names)}"
-            for stated, names in alike.items()
+        classes.setdefault((prior.applies_to, prior.is_default), {}).setdefault(prior.prior, []).extend(
+            prior.parameters
         )
-        for applies_to, alike in classes.items()
-    ]
+    lines = []
+    for (applies_to, is_default), alike in classes.items():
+        uniform = len(alike) == 1 and (applies_to, not is_default) not in classes
+        parts = (
+            f"{prior} on {f'all {len(names)}' if uniform and len(names) > 3 else listed(names)}"
+            for prior, names in alike.items()
+        )
+        lines.append(f"{applies_to}{', by default' * is_default}: {'; '.join(parts)}")
+    return lines
 
 
 def verdict_table(model: ModelResults, with_limits: bool) -> Block:
     tried = [result for result in model.results if result.record.status not in DECLINED]
-    columns = ["Method", "Verdict", "Status", "Aims at", "Claimed log-lik.", "Referee's log-lik.", "Gap to best"]
+    columns = ["Method", "Verdict", "Status", "Aims at", "Claimed logLik", "Referee's logLik", "Gap to best"]
     scoring = dict.fromkeys(result.verdict.scored_by for result in tried if result.verdict and result.verdict.scored_by)
     footnote = [LIMITS] * with_limits
     if scoring:
-        footnote.insert(0, f"The referee rescored each optimiser's estimates by {listed(list(scoring))}.")
+        how = listed([f"{'in' if way == 'closed form' else 'by'} {way}" for way in scoring])
+        footnote.insert(0, f"The referee rescored each optimiser's estimates {how}.")
         footnote.insert(1, "The gap is to the best value of the referee's objective, with any priors.")
     return Block(
         "verdicts",

@@ -104,7 +104,7 @@ def panel_columns(panels: list[Panel]) -> int:
 def _paired(panels: list[Panel]) -> bool:
     """Two views of each thing, such as a trace and a density."""
     titles = [panel.title for panel in panels]
-    return all(titles) and titles[::2] == titles[1::2]
+    return len(titles) > 1 and all(titles) and titles[:-1:2] == titles[1::2]
 
 
 def frame_panels(panels: list[Panel]) -> list[Frame]:
@@ -146,7 +146,7 @@ def frame_panel(panel: Panel, width: float, aspect: float = 0.44) -> Frame:
         inner_height = max(rows * max(row_height, roomy), 36)
     across_label, up_label = (panel.y_label, panel.x_label) if flip else (panel.x_label, panel.y_label)
     up_lines = wrap(up_label, inner_height + 30)
-    up = _scale(panel, "x" if flip else "y", names, inner_height, lambda _: row_height if flip and names else 30)
+    up = _scale(panel, "x" if flip else "y", names, inner_height, lambda _: row_height if flip and names else 22)
     if flip and names:
         up = replace(up, low=up.high, high=up.low)
     widest = max(map(text_width, "\n".join(up.labels).split("\n")))
@@ -185,7 +185,8 @@ def _scale(panel: Panel, axis: str, names: list[str], length: float, room: Calla
     if seconds and high - low < 1:
         # A few per cent between two times is noise, and should look small.
         low, high = (low + high - 1) / 2, (low + high + 1) / 2
-    whole = bool((values == np.rint(values)).all())
+    stated = floats([x for layer in panel.layers for x in layer.x]) if axis == "x" else values
+    whole = len(stated) > 0 and not (stated % 1 > 0).any()
     for most in (8, 6, 5, 4, 3, 2, 1):
         ticks = _log_ticks(low, high, most) if log else _linear_ticks(low, high, most, whole)
         labels = [duration(value) if seconds else tick(value) for value in ticks]

@@ -139,4 +139,4 @@ def _dot_plot(
 
 
 def _method_series(result: Result, kind: Literal["points", "intervals"], **fields: Any) -> Series:
-    return Series(kind=kind, label=result.name, hollow=not result.ranked, in_legend=False, **fields)
+    return Series(kind=kind, label=result.name, hollow=not result.ranked, in_legend=kind == "points", **fields)

@@ -17,7 +17,7 @@ from markupsafe import Markup
 
 from glmmbench.judge.exhibit import Panel
 from glmmbench.report.layers import panel_marks
-from glmmbench.report.legend import KEY_HEIGHT, KEY_SAMPLE, Encoding, Key
+from glmmbench.report.legend import KEY_HEIGHT, Encoding, Key
 from glmmbench.report.marks import (
     AXIS_PEN,
     DASH,
@@ -64,7 +64,7 @@ _CORNERS = {
 class Drawing(NamedTuple):
     """A figure on a page: pieces that flow to the reader's width."""
 
-    keys: list[Markup]
+    legend: list[list[Markup]]
     panels: list[Markup]
     columns: int
 
@@ -79,18 +79,18 @@ class _Piece(NamedTuple):
 def draw(panels: list[Panel], title: str, palette: Palette) -> Drawing:
     encoding, frames = Encoding(panels, palette), frame_panels(panels)
     drawn = [_panel_svg(panel, frame, encoding, title) for panel, frame in zip(panels, frames, strict=True)]
-    return Drawing([*map(key_svg, encoding.legend())], drawn, panel_columns(panels))
+    return Drawing([[*map(key_svg, row)] for row in encoding.legend()], drawn, panel_columns(panels))
 
 
 @cache
 def key_svg(key: Key) -> Markup:
     """One entry of a legend. Without a label, its marker alone."""
     middle = KEY_HEIGHT / 2
-    paths = [_markers(np.array([[12 if key.label else 7, middle]]), key.stamp)] if key.stamp else []
+    paths = [_markers(np.array([[12 if key.pen else 7, middle]]), key.stamp)] if key.stamp else []
     if key.pen:
         paths.insert(0, _stroke(np.array([[2, middle], [22, middle]]), key.pen))
-    texts = [_text(KEY_SAMPLE, middle, key.label, _START)] if key.label else []
-    return _svg(KEY_SAMPLE + text_width(key.label) + 2 if key.label else 14, KEY_HEIGHT, paths, texts, key.label)
+    texts = [_text(key.indent, middle, key.label, _START)] if key.label else []
+    return _svg(key.indent + text_width(key.label) + 2 if key.label else 14, KEY_HEIGHT, paths, texts, key.label)
 
 
 def _panel_svg(panel: Panel, frame: Frame, encoding: Encoding, title: str) -> Markup:

@@ -53,9 +53,9 @@ def duration(seconds: float | None) -> str:
     return f"{float(f'{seconds / length:.3g}'):,g} {unit}"
 
 
-def rate(per_second: float) -> str:
-    """To three figures, since timings are no better than that."""
-    return f"{float(f'{per_second:.3g}'):,.10g}"
+def rate(value: float, digits: int = 3) -> str:
+    """A speed or a ratio of times, to no more figures than timings can bear."""
+    return f"{float(f'{value:.{digits}g}'):,.10g}"
 
 
 def tick(value: float) -> str:

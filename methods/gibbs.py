@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
-from glmmbench.engine.sampling.sampler import Sampler
+from glmmbench.engine.sampling.layout import sweep_work
+from glmmbench.engine.sampling.sampler import Sampler, too_slow
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
-MOST_CELLS = 50_000
-"""Rows times parameters, which a sweep visits several times over."""
+MOST_SWEEP_WORK = 150_000
+"""Past this, the budget holds too few sweeps for a mixed model to converge."""
 
 
 @dataclass
@@ -20,10 +21,8 @@ class Gibbs(Sampler):
     def supports(self, model: Model) -> str | None:
         if any(len(block.term.columns) > 1 for block in model.layout.blocks):
             return "it has no update for correlated random effects; use 'mcmc', or (x||g)"
-        if model.nobs * len(model.parameters) > MOST_CELLS:
-            return (
-                f"one at a time is too slow for {len(model.parameters)} parameters on {model.nobs:,} rows; use 'mcmc'"
-            )
+        if sweep_work(model) > MOST_SWEEP_WORK and not self.draws:
+            return too_slow("updating one unknown at a time", model, "gibbs")
         return super().supports(model)
 
     def fit(self, model: Model, settings: Settings) -> Fit:

@@ -1,4 +1,4 @@
-"""Random-walk Metropolis, with a proposal shaped by the curvature at the mode."""
+"""Random-walk Metropolis, with a proposal shaped by the posterior's curvature."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
 from glmmbench.engine.sampling.layout import effect_count, row_work
-from glmmbench.engine.sampling.sampler import Sampler
+from glmmbench.engine.sampling.sampler import Sampler, too_slow
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
-MOST_UNKNOWNS = 200
-MOST_WORK = 2_000_000
+MOST_WORK = 500_000
 """Unknowns times `row_work`: an independent draw takes a few proposals for each unknown."""
 
 
@@ -21,8 +20,8 @@ MOST_WORK = 2_000_000
 class Metropolis(Sampler):
     def supports(self, model: Model) -> str | None:
         unknowns = len(model.parameters) + effect_count(model)
-        if unknowns > MOST_UNKNOWNS or unknowns * row_work(model) > MOST_WORK:
-            return f"a random walk is too slow for {unknowns:,} unknowns on {model.nobs:,} rows; use 'mcmc'"
+        if unknowns * row_work(model) > MOST_WORK and not self.draws:
+            return too_slow("a random walk", model, "metropolis")
         return super().supports(model)
 
     def fit(self, model: Model, settings: Settings) -> Fit:

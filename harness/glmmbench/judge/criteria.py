@@ -28,8 +28,8 @@ HARMLESS_WEIGHT = 0.005
 def information_criteria(fit: Fit) -> dict[str, Any]:
     """DIC, WAIC and LOO on the deviance scale, with `likelihood` saying in words which likelihood all three use.
 
-    Empty if the fit has no draws, lacks those of its random effects, or has too few draws or too many rows. `p_dic` is half the variance
-    of the deviance. `loo_unreliable` counts the rows whose Pareto k is above 0.7.
+    Empty if the fit has no draws, lacks those of its random effects, or has too few draws or too many rows.
+    `p_dic` is half the variance of the deviance. `loo_unreliable` counts the rows whose Pareto k is above 0.7.
     """
     draws, model = fit.draws, fit.model
     most_draws = min(MOST_DRAWS, MOST_CELLS // model.nobs)

@@ -15,7 +15,7 @@ PRIORS = {"fixef": "normal(0.5, 0.8)", "ranef": "halfnormal(0.8)"}
 
 
 def ranks_of_the_truth(zero_inflated, seed):
-    """For the parameters, one random effect, and the log-likelihood of the positive counts, which ties them together."""
+    """For the parameters, one random effect, and the log-likelihood of the positive counts, which ties them up."""
     rng = np.random.default_rng([seed, zero_inflated])
     coefficients, sd, zero_share = rng.normal(0.5, 0.8, 2), abs(rng.normal(0, 0.8)), rng.beta(2, 5)
     effects = rng.normal(0, sd, GROUPS)

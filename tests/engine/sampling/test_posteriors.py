@@ -1,6 +1,7 @@
 """Our samplers against posteriors that are known by other means."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -14,7 +15,7 @@ from catalogue import POSTERIORS, REFERENCES, read_data, reference_model
 
 OWLS_PRIORS = {"fixef": "normal(0, 10)", "ranef": "uniform(0, 5)", "zi_prob": "uniform(0, 1)"}
 DEATHS = "cbind(deaths, sampled - deaths)"
-QUICK_REFERENCES = ["culcita", "epilepsy", "grouseticks", "owls-zi-nest", "salamanders-hurdle", "sleepstudy"]
+QUICK_REFERENCES = ["culcita", "epilepsy", "owls-zi-nest", "salamanders-hurdle", "sleepstudy"]
 
 
 def sample(spec, model, seed=1):
@@ -35,7 +36,15 @@ def assert_moments(fit, expected, slack=0.0):
         assert row["se"] == pytest.approx(known["sd"], abs=4 * error[1] + extra), known
 
 
-@pytest.mark.parametrize("spec", ["mcmc:ess=10000", "gibbs", "metropolis"])
+def grid_moments(parameters, grids, weights):
+    return [
+        parameter._asdict()
+        | {"mean": (mean := np.sum(weights * grid)), "sd": np.sum(weights * (grid - mean) ** 2) ** 0.5}
+        for parameter, grid in zip(parameters, grids, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("spec", ["mcmc:ess=10000", "gibbs", pytest.param("metropolis", marks=pytest.mark.slow)])
 def test_owls(spec):
     assert_moments(
         sample(spec, reference_model("owls-zip", sampling_priors=OWLS_PRIORS)), POSTERIORS["owls-zip"]["posterior"]
@@ -81,13 +90,8 @@ def test_the_funnel_against_integration_on_a_grid(spec):
         exposure = np.sum(site.Area * np.exp(0.02 * site.prev))
         log_posterior += special.logsumexp(site.shells.sum() * eta - exposure * np.exp(eta) - nodes**2 / 2, axis=-1)
     weights = special.softmax(log_posterior)
-    expected = [
-        parameter._asdict()
-        | {"mean": (mean := np.sum(weights * grid)), "sd": np.sum(weights * (grid - mean) ** 2) ** 0.5}
-        for parameter, grid in zip(model.parameters, (intercept, sd), strict=True)
-    ]
     fit = sample(spec, model)
-    assert_moments(fit, expected)
+    assert_moments(fit, grid_moments(model.parameters, (intercept, sd), weights))
     in_the_neck = np.mean(fit.draws.parameters[..., 1] < 0.04)
     assert in_the_neck == pytest.approx(
         weights[:, :2].sum(), abs=4 * np.sqrt(in_the_neck / fit.details["min_ess_tail"])
@@ -133,3 +137,37 @@ def test_mcmc_converges_near_the_likelihood_fit(name):
     assert fit.details["divergences"] == 0
     for row, known in zip(fit.posterior, REFERENCES[name]["coefficients"], strict=True):
         assert abs(row["estimate"] - known["estimate"]) < 2.5 * row["se"], known
+
+
+def test_nested_effects_against_the_normal_model_in_closed_form():
+    """With the residual SD pinned by its prior, the marginal likelihood of the two SDs is a multivariate normal's."""
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"plot": np.arange(36) // 2, "site": np.arange(36) // 6})
+    frame["y"] = rng.normal(size=36) + rng.normal(size=18)[frame["plot"]] + rng.normal(size=6)[frame.site]
+    priors = {"fixef": "normal(0, 2)", "ranef": "halfnormal(1)", "disp": "uniform(0.999, 1.001)"}
+    model = Model("y ~ (1|plot) + (1|site)", frame, "gaussian", sampling_priors=priors)
+    grids = np.meshgrid(*[np.arange(0.04, 4, 0.08)] * 2, indexing="ij")
+    shared = {name: np.equal.outer(*[frame[name].to_numpy()] * 2) for name in ("plot", "site")}
+    groups = [block.term.group for block in model.layout.blocks]
+    parts = [sd[..., None, None] ** 2 * shared[group] for sd, group in zip(grids, groups, strict=True)]
+    covariance = np.eye(36) + 4 + sum(parts)
+    solved = np.linalg.solve(covariance, frame.y.to_numpy())
+    weights = special.softmax(
+        -(solved @ frame.y.to_numpy() + np.linalg.slogdet(covariance)[1] + sum(np.square(grids))) / 2
+    )
+    fit = sample("mcmc:ess=10000", model)
+    assert_moments(fit, grid_moments(model.parameters[1:3], grids, weights))
+    for block, part, drawn in zip(model.layout.blocks, parts, fit.draws.effects, strict=True):
+        by_row = np.einsum("ab,abij,abj->i", weights, part, solved)
+        assert drawn.mean(axis=(0, 1))[block.term.codes, 0] == pytest.approx(by_row, abs=0.03)
+
+
+def test_correlated_slopes_on_a_raw_year():
+    rng = np.random.default_rng(2)
+    frame = pd.DataFrame({"g": np.repeat(np.arange(20), 12), "year": np.tile(np.arange(1995, 2007), 20)})
+    slopes = rng.normal(0, 0.15, 20)
+    frame["y"] = rng.poisson(np.exp(2 + rng.normal(0, 0.5, 20)[frame.g] + slopes[frame.g] * (frame.year - 2000)))
+    fit = sample("mcmc", Model("y ~ year + (year|g)", frame))
+    assert fit.status == "ok", fit.notes
+    assert fit.estimates[3] == pytest.approx(slopes.std(), abs=3 * fit.se[3])
+    assert np.corrcoef(fit.draws.effects[0].mean(axis=(0, 1))[:, 1], slopes)[0, 1] > 0.9

@@ -7,6 +7,7 @@ from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
 from glmmbench.contract import Settings
+from glmmbench.engine.sampling.runner import Chain, running
 from glmmbench.engine.sampling.stopping import mixing
 from glmmbench.errors import InputError
 from glmmbench.judge.chains import diagnose
@@ -83,6 +84,28 @@ def test_draws_keep_to_a_prior_that_the_data_push_against():
 )
 def test_refusals(spec, name, reason):
     assert reason in load_method(spec).supports(reference_model(name))
+
+
+def test_a_set_number_of_draws_overrides_a_refusal_for_speed():
+    model = reference_model("salamanders-zinb2")
+    assert "too slow" in load_method("gibbs").supports(model)
+    assert load_method("gibbs:draws=100").supports(model) is None
+
+
+def test_long_chains_are_thinned_in_step_with_their_effects():
+    class Counting(Chain):
+        made = 0
+
+        def advance(self, draws):
+            self.made += draws
+            return np.tile(np.arange(self.made - draws, self.made, dtype=float)[:, None], 20)
+
+    with running(reference_model("cbpp"), load_method("gibbs:chains=16"), Settings()) as runner:
+        draws = runner.sample([Counting(rng) for rng in runner.generators], 1e5, 5001, 5001)
+    assert runner.thinning == 8
+    assert draws.parameters[0, :, 0].tolist() == list(range(0, 5001, 8))
+    assert np.array_equal(draws.effects[0][:, :, 0, 0], draws.parameters[:, :: draws.effects_thinning, 0])
+    assert "budget" in runner.notes[0]
 
 
 def test_options_are_checked():

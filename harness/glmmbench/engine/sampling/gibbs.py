@@ -7,19 +7,19 @@ from glmmbench.contract import Fit, Settings
 from glmmbench.engine.predictors import linear_predictors
 from glmmbench.engine.priors import prior_table
 from glmmbench.engine.rows import PLAIN_LINES
-from glmmbench.engine.sampling.layout import effect_count, effect_slots
+from glmmbench.engine.sampling.layout import effect_count, effect_slots, sweep_work
 from glmmbench.engine.sampling.runner import Chain, running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import POWER, moved_inside, scales_of
-from glmmbench.engine.sampling.slices import Conditionals, State, sweeps
+from glmmbench.engine.sampling.slices import LANES, Conditionals, State, sweeps
 from glmmbench.engine.structure import is_mixture
 from glmmbench.model.families import get_family
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Floats
 
 _THINNING = 5
-_WARM_UP_DRAWS = 200
-_BUDGET = 20_000_000_000  # in units of `layout.row_work`, for an ESS of 1,000
+_WARM_UP_DRAWS = 100
+_BUDGET = 35_000_000_000  # in units of `layout.row_work`, for an ESS of 1,000
 
 
 class _GibbsChain(Chain):
@@ -34,8 +34,8 @@ class _GibbsChain(Chain):
             widths,
             np.array([eta, eta if zeta is None else zeta]),
             np.array([model.y, structural]),
-            np.zeros((5, model.nobs + 1)),
-            np.zeros((PLAIN_LINES, model.nobs + 1)),
+            np.zeros((5, model.nobs + LANES)),
+            np.zeros((PLAIN_LINES, model.nobs + LANES)),
             np.zeros((2, 2 * len(model.parameters))),
         )
         for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
@@ -52,13 +52,12 @@ def gibbs_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
     with running(model, plan, settings) as runner:
         conditionals = _conditionals(model)
         chains = [_GibbsChain(rng, model, conditionals) for rng in runner.generators]
-        per_entry = 60 if model.family.dispersion else 15
-        work = _THINNING * (per_entry * len(conditionals.rows) + 400 * len(conditionals.parts))
-        warm_up = _THINNING * runner.discard(chains, _WARM_UP_DRAWS, work)
+        work = _THINNING * sweep_work(model)
+        runner.discard(chains, _WARM_UP_DRAWS, work)
         for chain in chains:
             chain.gain = 0.0
-        draws = runner.sample(chains, work, 500, runner.budget(work, _BUDGET))
-    details = {"warmup": warm_up, "thinning": _THINNING * runner.thinning}
+        draws = runner.sample(chains, work, 400, runner.budget(work, _BUDGET))
+    details = {"warmup": _THINNING * _WARM_UP_DRAWS, "thinning": _THINNING * runner.thinning}
     return Fit(model, draws=draws, notes=runner.notes, details=details)
 
 

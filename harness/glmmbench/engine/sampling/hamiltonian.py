@@ -29,7 +29,7 @@ _SMOOTH, _ROUGH, _OUTSIDE = range(3)
 
 
 @routine
-def _copy_lines(source: Floats, destination: Floats) -> None:
+def copy_lines(source: Floats, destination: Floats) -> None:
     for line in range(min(len(source), len(destination))):
         set_scaled(destination[line], source[line], 1.0)
 
@@ -87,7 +87,7 @@ def transitions(
         outcome, halvings, new_density, new_energy = _ROUGH, -1, density, energy
         while outcome == _ROUGH and halvings < _HALVINGS:
             halvings += 1
-            _copy_lines(current, proposal)
+            copy_lines(current, proposal)
             finer = 1 << halvings
             outcome, new_density, new_energy, taken = _follow(
                 target, geometry, scratch, proposal, energy, step / finer, steps * finer
@@ -98,17 +98,17 @@ def transitions(
         accepted = dice[draw, 2] < chance
         for fewer in range(halvings):
             if accepted:
-                _copy_lines(proposal, probe)
+                copy_lines(proposal, probe)
                 finer = 1 << fewer
                 back, _, _, taken = _follow(target, geometry, scratch, probe, new_energy, -step / finer, steps * finer)
                 tally[EVALUATIONS] += taken
                 accepted = back == _ROUGH
         if accepted:
-            _copy_lines(proposal, current)
+            copy_lines(proposal, current)
             density = new_density
             tally[ACCEPTED] += 1.0
         if gain > 0.0 and outcome != _OUTSIDE:
             change = gain * ((0.0 if halvings else chance) - _AIMED_ACCEPTANCE)
             tally[STEP] = min(max(tally[STEP] * np.exp(change), 1e-4), _LONGEST_STEP)
-        _copy_lines(current, trace[draw])
+        copy_lines(current, trace[draw])
     return density

@@ -31,3 +31,12 @@ def row_work(model: Model) -> int:
         4 + model.layout.zi.stop // 3 + 2 * columns + 8 * (model.zi is not None) + 12 * bool(model.family.dispersion)
     )
     return 300 + model.nobs * per_row + effect_count(model) * (10 + len(model.parameters) // 2)
+
+
+def sweep_work(model: Model) -> int:
+    """The same measure for updating every unknown once, each from the rows that depend on it."""
+    parts = [model.cond] if model.zi is None else [model.cond, model.zi]
+    entries = sum(int((part.matrix != 0).sum()) + model.nobs * len(part.random) for part in parts)
+    per_entry = 40 if model.family.dispersion else 10
+    unknowns = len(model.parameters) + effect_count(model)
+    return per_entry * (entries + model.nobs * bool(model.family.dispersion)) + 500 * unknowns

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from glmmbench.contract import Draws, Fit, Settings
-from glmmbench.engine.sampling.adaptation import refit, refit_bends
-from glmmbench.engine.sampling.density import POSITION, VALUES, Geometry, Target
+from glmmbench.engine.sampling.density import Geometry, Target
 from glmmbench.engine.sampling.hamiltonian import ACCEPTED, DIVERGENCES, EVALUATIONS, STEP, transitions
 from glmmbench.engine.sampling.layout import row_work
-from glmmbench.engine.sampling.placed import PlacedChain
+from glmmbench.engine.sampling.placed import PlacedChain, refit_to_history
 from glmmbench.engine.sampling.runner import MixingPoorly, Runner, running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import with_correlations
@@ -23,7 +22,6 @@ _LONG, _LONG_SHARE = 4.0, 0.15
 _SETTLING, _WINDOWS, _FINAL_TUNING = 10, (25, 75, 150, 300, 600), 25
 _NEARLY_NORMAL_STEP = 0.85
 _RETUNINGS, _PATIENCE = 2, 12.0
-_MOST_HISTORY_VALUES = 1_000_000  # for each chain
 _QUICK_WORK = 15_000_000  # a chain that can be this long at once has its fixed costs repaid
 _MOST_DRAWS_PER_ESS = 100
 
@@ -32,27 +30,17 @@ class _HamiltonianChain(PlacedChain):
     def __init__(self, rng: np.random.Generator, target: Target, geometry: Geometry) -> None:
         super().__init__(rng, target, geometry)
         self.tally, self.duration, self.long_share, self.gain = np.array([0.6, 0, 0, 0]), _DURATION, 0.0, 0.0
-        self.made = 0
-        self.history: list[Floats] = []
-        """Positions and their gradients since the last refit; only the latest, where they would take too much room."""
 
     def advance(self, draws: int) -> Floats:
         size = self.points.shape[2]
-        trace, momenta, dice = (
-            np.empty((draws, 3, size)),
-            self.rng.standard_normal((draws, size)),
-            self.rng.random((draws, 3)),
-        )
+        trace = np.empty((draws, 3, size))
+        momenta, dice = self.rng.standard_normal((draws, size)), self.rng.random((draws, 3))
         dice[:, 0] = self.duration * (0.7 + 0.6 * dice[:, 0])
         if self.long_share:
             dice[self.rng.random(draws) < self.long_share, 0] *= _LONG
         state = self.target, self.geometry, self.scratch, self.points, self.density
         self.density = transitions(*state, momenta, dice, self.gain, self.tally, trace)
-        self.made += draws
-        self.history.append(trace[:, POSITION:])
-        while len(self.history) > 10 and sum(part.size for part in self.history) > _MOST_HISTORY_VALUES:
-            del self.history[0]
-        return self.own_effects(trace[:, VALUES])
+        return self.record(trace)
 
 
 class _Ensemble:
@@ -81,31 +69,17 @@ class _Ensemble:
         for chain in self.chains:
             chain.tally[:], chain.gain = (step, 0, 0, 0), 0.0
 
-    def forget(self) -> None:
-        for chain in self.chains:
-            chain.history.clear()
-
     def refit(self, with_bends: bool) -> bool:
-        """Refit the geometry to the chains' histories. True if they lay about where, and as widely as, it expected."""
-        history = np.concatenate([part for chain in self.chains for part in chain.history])
-        self.forget()
-        if self.runner.out_of_time or not np.isfinite(history).all():
-            return True
-        geometry, positions, gradients = self.chains[0].geometry, history[:, 0], history[:, 1]
-        before = positions[:, : len(geometry.axes)]
-        if with_bends:
-            geometry, positions, gradients = refit_bends(geometry, positions, gradients)
-        geometry, positions = refit(geometry, positions, gradients)
-        widest = float(positions[:, : len(geometry.axes)].std(axis=0).max())
-        for chain, own in zip(self.chains, np.split(positions, len(self.chains)), strict=True):
-            chain.place(geometry, own[-1])
+        """True if the geometry has settled."""
+        widest, settled = refit_to_history(self.chains, with_bends)
+        for chain in self.chains:
             chain.duration = _DURATION * min(max(widest, 1.0), 8.0)
-        spread = before.std(axis=0)
-        return bool(np.abs(before.mean(axis=0)).max() < widest and spread.min() > 0.6 and spread.max() < 1.5 * widest)
+        return settled
 
     def warm_up(self) -> None:
         self.tune_step(_SETTLING, 0.7)
-        self.forget()
+        for chain in self.chains:
+            chain.history.clear()
         for window in _WINDOWS:
             self.tune_step(window, 0.3)
             nearly_normal = self.step > _NEARLY_NORMAL_STEP

@@ -1,4 +1,4 @@
-"""Random-walk Metropolis on all parameters and effects at once, with steps shaped by the curvature at the mode."""
+"""Random-walk Metropolis on all parameters and effects at once, with steps shaped by the curvature of the posterior."""
 
 import math
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from glmmbench.contract import Fit, Settings
 from glmmbench.engine.sampling.addresses import call
-from glmmbench.engine.sampling.density import POSITION, VALUES, Geometry, Scratch, Target
+from glmmbench.engine.sampling.density import POSITION, Geometry, Scratch, Target
+from glmmbench.engine.sampling.hamiltonian import copy_lines
 from glmmbench.engine.sampling.layout import row_work
-from glmmbench.engine.sampling.placed import PlacedChain
+from glmmbench.engine.sampling.placed import PlacedChain, refit_to_history
 from glmmbench.engine.sampling.runner import running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import with_correlations
@@ -19,7 +20,7 @@ from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
 _AIMED_ACCEPTANCE = 0.25
-_WARM_UP_DRAWS = 100
+_WINDOWS, _FINAL_TUNING = (75, 200), 50
 _MOST_NOISE = 100_000
 _BUDGET = 15_000_000_000  # in units of `row_work`, for an ESS of 1,000
 
@@ -50,10 +51,9 @@ def _walk(
             accepted = density - new_density < thresholds[draw, attempt]
             if accepted:
                 density, moves = new_density, moves + 1
-                set_scaled(current[POSITION], proposal[POSITION], 1.0)
-                set_scaled(current[VALUES], proposal[VALUES], 1.0)
+                copy_lines(proposal, current)
             step *= 1.0 + gain * (accepted - _AIMED_ACCEPTANCE)
-        set_scaled(trace[draw], current[VALUES], 1.0)
+        copy_lines(current, trace[draw])
     return density, step, moves
 
 
@@ -62,18 +62,18 @@ class _WalkingChain(PlacedChain):
         super().__init__(rng, target, geometry)
         self.thinning = 2 * len(geometry.centre)
         self.step, self.moves, self.tries = 2.38 / math.sqrt(len(geometry.centre)), 0, 0
-        self.gain = 8 / (self.thinning * _WARM_UP_DRAWS)
+        self.gain = 6 / (self.thinning * _FINAL_TUNING)
 
     def advance(self, draws: int) -> Floats:
         size = self.points.shape[2]
-        trace, batch = np.empty((draws, size)), 1 + _MOST_NOISE // (size * self.thinning)
+        trace, batch = np.empty((draws, 3, size)), 1 + _MOST_NOISE // (size * self.thinning)
         for part in np.split(trace, range(batch, draws, batch)):
             shape = len(part), self.thinning
             noise, thresholds = self.rng.standard_normal((*shape, size)), self.rng.standard_exponential(shape)
             state = self.target, self.geometry, self.scratch, self.points, self.density, self.step
             self.density, self.step, moves = _walk(*state, self.gain, noise, thresholds, part)
             self.moves, self.tries = self.moves + moves, self.tries + thresholds.size
-        return self.own_effects(trace)
+        return self.record(trace)
 
 
 def walk_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
@@ -84,15 +84,17 @@ def walk_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
         chains = [_WalkingChain(rng, target, geometry) for rng in runner.generators]
         thinning = chains[0].thinning
         work = thinning * (row_work(model) + 15 * len(geometry.centre))
-        warm_up = thinning * runner.discard(chains, _WARM_UP_DRAWS, work)
+        for window in _WINDOWS:
+            runner.discard(chains, window, work)
+            refit_to_history(chains, with_bends=window == _WINDOWS[-1])
+        runner.discard(chains, _FINAL_TUNING, work)
+        warm_up = chains[0].tries
         for chain in chains:
             chain.gain, chain.moves, chain.tries = 0.0, 0, 0
         draws = runner.sample(chains, work, 500, runner.budget(work, _BUDGET))
     with_correlations(model, draws.parameters)
-    rate, thinning = (
-        sum(chain.moves for chain in chains) / sum(chain.tries for chain in chains),
-        thinning * runner.thinning,
-    )
+    rate = sum(chain.moves for chain in chains) / sum(chain.tries for chain in chains)
+    thinning *= runner.thinning
     note = f"The random walk accepted {rate:.0%} of its proposals, and kept one point in {thinning}."
     details = {"warmup": warm_up, "thinning": thinning, "acceptance_rate": rate}
     return Fit(model, draws=draws, notes=(note, *runner.notes), details=details)

@@ -24,10 +24,9 @@ _TIME_SHARE = 0.75  # of the time limit; the rest is for diagnostics
 _PIECE_WORK, _PIECE_VALUES = 100_000_000, 250_000  # one compiled call is short enough for the clock and for Ctrl-C
 _WORK_WORTH_A_THREAD = 500_000
 _MOST_EFFECT_VALUES = 4_000_000
-_MOST_DRAWS = 400_000  # over all chains, for an ESS of 1,000
+_MOST_DRAWS = 300_000  # over all chains, for an ESS of 1,000
 _FEWEST_TO_CHECK = 20
 _MOST_KEPT_PER_ESS = 16
-_HOPELESS = 3  # times the budget: a run that would need this much is given up early
 
 
 class MixingPoorly(Exception):
@@ -85,9 +84,9 @@ class Runner:
             if self.out_of_time:
                 return
 
-    def discard(self, chains: Sequence[Chain], draws: int, work: float) -> int:
-        """Run every chain on without keeping anything. Gives the draws made."""
-        return sum(piece.shape[1] for piece in self.pieces(chains, draws, work))
+    def discard(self, chains: Sequence[Chain], draws: int, work: float) -> None:
+        for _ in self.pieces(chains, draws, work):
+            pass
 
     def budget(self, work: float, total_work: float) -> int:
         """The most draws per chain, for a sampler that may spend `total_work` on an ESS of 1,000."""
@@ -114,7 +113,9 @@ class Runner:
             needed = lacking * kept.taken
             if not self.out_of_time and lacking > 2 and needed * len(chains) > patience * usual_ess:
                 raise MixingPoorly
-            if self.out_of_time or kept.taken >= most or (kept.taken >= most / 10 and needed > _HOPELESS * most):
+            # Short chains misjudge their needs, so the earlier it is, the wider the margin for giving up.
+            hopeless = needed > most * max(1.5, most / (5 * kept.taken))
+            if self.out_of_time or kept.taken >= most or hopeless:
                 why = f"an ESS of {plan.ess:,} with a good R-hat would take more than its budget of {most:,}"
                 why = "its time was up" if self.out_of_time else why
                 self.notes = (f"Sampling stopped after {kept.taken:,} draws per chain: {why}.",)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Method, Settings
+from glmmbench.engine.sampling.layout import effect_count
 from glmmbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,3 +39,10 @@ class Sampler(Method):
     def prepare(self, model: Model) -> None:
         # With no time to spend, a fit calls each compiled routine for one draw and stops.
         self.fit(model, Settings(timeout=0.0))
+
+
+def too_slow(how: str, model: Model, name: str) -> str:
+    return (
+        f"{how} is too slow for {len(model.parameters) + effect_count(model):,} unknowns on {model.nobs:,} rows; "
+        f"use 'mcmc', or insist with '{name}:draws=1000'"
+    )

@@ -10,7 +10,11 @@ from glmmbench.engine.rows import L, row_derivatives
 from glmmbench.jit import kernel, routine
 from glmmbench.model.parts import Floats
 
+LANES = 8
+"""A few stale rows that fill the last vector cost less than the scalar loop that would finish without them."""
 _MOST_STEPS_OUT = 20
+_STEPPING_SHARE = 0.1  # a tuned slice is wide, so stepping out seldom repays its two evaluations
+_WIDTH_PER_MOVE = 8.0
 _MOST_SHRINKS = 200
 
 
@@ -73,10 +77,11 @@ def _conditional(model: Conditionals, state: State, unknown: int, used: int, ori
             squares += effects[j] * effects[j]
         return total - len(effects) * np.log(value) - 0.5 * squares / (value * value)
     lines, distance = state.gathered, value - origin
-    for i in range(used):
+    padded = (used + LANES - 1) // LANES * LANES if used > 2 else used
+    for i in range(padded):
         lines[4, i] = lines[2, i] + distance * lines[3, i]
     family, log_dispersion = model.families[model.parts[unknown]], _log_dispersion(model, values)
-    row_derivatives(family, lines[0][:used], lines[1][:used], lines[4], lines[4], log_dispersion, state.derivatives)
+    row_derivatives(family, lines[0][:padded], lines[1][:padded], lines[4], lines[4], log_dispersion, state.derivatives)
     for i in range(used):
         total += state.derivatives[L, i]
     return total
@@ -107,6 +112,8 @@ def _update(model: Conditionals, state: State, unknown: int, gain: float) -> Non
     low = origin - width * np.random.random()
     high, down = low + width, int(_MOST_STEPS_OUT * np.random.random())
     up = _MOST_STEPS_OUT - 1 - down
+    if gain == 0.0 and np.random.random() > _STEPPING_SHARE:
+        down = up = 0
     while down > 0 and _conditional(model, state, unknown, used, origin, low) > level:
         low, down = low - width, down - 1
     while up > 0 and _conditional(model, state, unknown, used, origin, high) > level:
@@ -119,7 +126,7 @@ def _update(model: Conditionals, state: State, unknown: int, gain: float) -> Non
             break
         low, high = (candidate, high) if candidate < origin else (low, candidate)
     state.values[unknown] = value
-    state.widths[unknown] += gain * (4.0 * abs(value - origin) - width)
+    state.widths[unknown] += gain * (_WIDTH_PER_MOVE * abs(value - origin) - width)
     for k in range(len(rows)):
         state.predictors[part, rows[k]] += (value - origin) * entries[k]
 

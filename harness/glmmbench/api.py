@@ -111,8 +111,8 @@ class Run:
     def __init__(self, folder: str | Path) -> None:
         from glmmbench.run.store import find_run
 
-        self.stored = find_run(Path(folder).expanduser().absolute() if Path(folder).exists() else folder)
-        self.folder = self.stored.folder
+        self.stored = find_run(folder)
+        self.folder = self.stored.folder = self.stored.folder.absolute()  # a notebook may change its folder later
         self._cases: Mapping[str, Case] = {}
         self._scratch: object = None
 

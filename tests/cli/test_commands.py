@@ -24,7 +24,7 @@ def counts(tmp_path, monkeypatch):
 def test_help_and_list_import_nothing_heavy():
     script = """
 import sys
-from glmmbench.cli import app
+from glmmbench.cli.commands import app
 for arguments in (["--help"], ["compare", "--help"], ["list"]):
     app(arguments, standalone_mode=False)
 print("heavy:", *sorted({"numpy", "pandas", "numba", "scipy", "matplotlib"} & set(sys.modules)))

@@ -41,20 +41,18 @@ def fit(
 
     from glmmbench import api
     from glmmbench.fitted import FittedModel
-    from glmmbench.jit import on_compile
     from glmmbench.model.model import Model
     from glmmbench.model.table import read_table
 
     model = Model(formula, read_table(data, **given.reading_options(sheet, decimal, missing, encoding)), **arguments)
-    with on_compile(lambda: say("Compiling for this kind of model. This is done once, and may take half a minute.")):
-        try:
-            result = api.fit(model, method, seed=seed, threads=threads, timeout=timeout)
-        except InputError:
-            raise
-        except Exception as error:
-            from glmmbench.run.child import describe
+    try:
+        result = api.fit(model, method, seed=seed, threads=threads, timeout=timeout)
+    except InputError:
+        raise
+    except Exception as error:
+        from glmmbench.run.child import describe
 
-            result = FittedModel(model, status="failed", notes=(f"The fit failed. {describe(error)}",))
+        result = FittedModel(model, status="failed", notes=(f"The fit failed. {describe(error)}",))
     if as_json:
         for note in model.notes:
             say(note)

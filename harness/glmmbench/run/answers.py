@@ -57,6 +57,11 @@ def checked(fit: object, model: "Model") -> Fit:
         raise ValueError(f"a fit with status '{status}' must have `estimates` or `draws`")
     if status == "ok" and estimates is not None and not np.isfinite(estimates).all():
         status, notes = "not_converged", ("Some estimates are not finite.", *notes)
+    for name, seconds in (("seconds", fit.seconds), ("details['cpu_seconds']", fit.details.get("cpu_seconds"))):
+        if seconds is not None and not 0 <= seconds < np.inf:
+            raise ValueError(f"`{name}` must be a time, not {seconds}")
+    if not all(0 <= index < count for index in fit.at_boundary):
+        raise ValueError("`at_boundary` must hold indices into model.parameters")
     return Fit(
         model,
         estimates=estimates,
@@ -71,7 +76,7 @@ def checked(fit: object, model: "Model") -> Fit:
             for effects, shape in zip(fit.effects, blocks, strict=len(fit.effects) > 0)
         ),
         draws=draws,
-        posterior=tuple(fit.posterior),
+        posterior=tuple(map(dict, fit.posterior)) if draws else (),
         details=json.loads(json.dumps(plain_json(fit.details), default=str)),
         seconds=None if fit.seconds is None else float(fit.seconds),
     )

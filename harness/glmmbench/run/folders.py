@@ -1,5 +1,6 @@
 """Choose a run's folder, and keep every other run out of it."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,9 +33,10 @@ def run_folder(out: Path, stem: str, name: str | None = None, resume: bool = Fal
 
 def report_folder(results_folder: Path, out: Path | None = None) -> Path:
     """reports/RUN under `out`, or else beside the results/ that holds the run."""
+    folder = Path(os.path.abspath(results_folder))  # noqa: PTH100 - results/ may be a link to another disk
     if out is None:
-        out = results_folder.parent.parent if results_folder.parent.name == "results" else Path()
-    return out / "reports" / results_folder.resolve().name
+        out = folder.parent.parent if folder.parent.name == "results" else Path()
+    return out.expanduser() / "reports" / folder.name
 
 
 def check_run_name(name: str) -> str:

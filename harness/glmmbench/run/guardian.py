@@ -27,9 +27,12 @@ def kill_family(worker: psutil.Process, seen: Iterable[psutil.Process] = ()) -> 
 
 
 def guard(worker_id: int, scratch: str) -> None:
-    with suppress(psutil.NoSuchProcess):
+    try:
         worker = psutil.Process(worker_id)
-        sys.stdin.buffer.read()  # returns when the run's end of the pipe closes, however the run ended
+    except psutil.NoSuchProcess:
+        worker = None
+    sys.stdin.buffer.read()  # returns when the run's end of the pipe closes, however the run ended
+    if worker is not None:
         kill_family(worker)
     shutil.rmtree(scratch, ignore_errors=True)
 

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 from glmmbench.contract import Fit, Method, Settings
 from glmmbench.run.answers import checked, declined, diagnosed
 from glmmbench.run.discovery import MethodSpec, is_builtin, load_method
+from glmmbench.run.progress import say
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
+
+_fitted_kinds: set[object] = set()
 
 
 def fit_here(model: "Model", spec: MethodSpec, settings: Settings) -> Fit:
@@ -18,9 +21,22 @@ def fit_here(model: "Model", spec: MethodSpec, settings: Settings) -> Fit:
     if refusal := declined(method, model):
         return refusal
     if native:  # ours compile as they go, and keep to the contract
-        return diagnosed(method.fit(model, settings))
+        return diagnosed(_fit_natively(method, model, settings))
     method.prepare(model)
     return diagnosed(checked(method.fit(model, settings), model))
+
+
+def _fit_natively(method: Method, model: "Model", settings: Settings) -> Fit:
+    """Says so if it has to compile. Listening for that has a cost, which only the first fit of its kind pays."""
+    structure = tuple(len(block.term.columns) for block in model.layout.blocks)
+    kind = method.__class__, model.family.name, model.zi is None, structure, not model.priors
+    if kind in _fitted_kinds:
+        return method.fit(model, settings)
+    from glmmbench.jit import on_compile
+
+    _fitted_kinds.add(kind)
+    with on_compile(lambda: say("Compiling for this kind of model. This is done once, and may take half a minute.")):
+        return method.fit(model, settings)
 
 
 @lru_cache(maxsize=64)

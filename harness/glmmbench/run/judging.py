@@ -22,6 +22,8 @@ from glmmbench.run.writer import RunWriter
 # A short --timeout is meant for the fits. These steps may have to compile, and refit the model many times.
 _LEAST_SECONDS = 300.0
 _LEAST_MEMORY_MB = 4096.0
+# Each holds its own libraries and a case's table, so a machine with many cores could run out of memory.
+_MOST_LANES = 8
 
 _Methods: TypeAlias = Mapping[str, MethodInfo]
 _Found: TypeAlias = tuple[Sequence[StoredVerdict | StoredExhibit | Record], list[str]]
@@ -55,7 +57,7 @@ def judge_cases(cases: Mapping[str, Case], writer: RunWriter, check_best: bool) 
     steps = [*analyses, *rulings]
     settings, left = info.settings, [step.case.name for step in steps]
     limits = max(settings.timeout, _LEAST_SECONDS), max(settings.memory_mb, _LEAST_MEMORY_MB)
-    results = in_children([step.task for step in steps], settings.threads, *limits)
+    results = in_children([step.task for step in steps], min(settings.threads, _MOST_LANES), *limits)
     with progress_bar(len(steps)) as bar, closing(results):
         bar.show("judging the fits and checking the models")
         for index, found in results:

@@ -130,10 +130,12 @@ def array_paths(folder: Path, record: Record) -> tuple[Path, Path]:
 
 def find_run(name_or_folder: str | Path, out: Path = Path()) -> StoredRun:
     """A run given by its folder, a file in it, or its name under `out`/results."""
-    given = Path(name_or_folder)
+    given = Path(name_or_folder).expanduser()
     for folder in (given.parent if given.is_file() else given, out / "results" / given):
         if (folder / "run.json").exists():
             return StoredRun(folder)
+        if (folder / "study.json").exists():
+            raise InputError(f"{folder} is a study, not a run. To report it again, repeat its command with --resume.")
     raise InputError(
         f"'{name_or_folder}' is not a stored run: neither it nor {out / 'results' / given} has a run.json."
     )

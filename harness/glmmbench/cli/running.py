@@ -43,7 +43,7 @@ def run_all(
 
 
 def run(
-    cases: Annotated[list[str], Argument(metavar="CASE...", help="A name from `glmmbench list`, or a case's folder.")],
+    cases: Annotated[list[str], Argument(metavar="CASE", help="A name from `glmmbench list`, or a case's folder.")],
     methods: options.Methods = None,
     models: Annotated[
         list[str] | None, Option("--model", metavar="NAME", help="Only this model of the case. Repeatable.")
@@ -75,7 +75,7 @@ def run(
 def compare(
     data: given.Data,
     formulas: Annotated[
-        list[str], Argument(metavar="FORMULA...", help='As in lme4: "y ~ x + offset(log(area)) + (1|site)".')
+        list[str], Argument(metavar="FORMULA", help='As in lme4: "y ~ x + offset(log(area)) + (1|site)".')
     ],
     families: Annotated[
         list[str] | None, Option("--family", metavar="FAMILY", help="Repeatable.  [default: poisson]")

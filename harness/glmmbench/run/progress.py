@@ -64,7 +64,7 @@ def progress_bar(total: int) -> Iterator[Bar]:
     messages = Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
     text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
     columns = BarColumn(bar_width=24), MofNCompleteColumn(), TimeElapsedColumn(), text
-    drawn = messages.is_interactive
+    drawn = messages.is_interactive and sys.stderr.isatty()  # a notebook asks for colour, but has no cursor to move
     # Redrawn seldom, since it shares the cores with the fits that are being timed.
     with Progress(
         *columns, console=messages, transient=True, expand=True, refresh_per_second=2, disable=not drawn

@@ -22,9 +22,9 @@ OUT_OF_REACH = 20.0
 
 def build(model: Model, centred: bool) -> pm.Model:
     """Every node of the graph costs compilation time, so terms that are zero or constant over the rows are left out."""
-    priors, layout = by_parameter(model), model.layout
     if model.zi is not None:
         model = model.subset(np.argsort(model.y != 0, kind="stable"))  # the zeros become one slice
+    priors, layout = by_parameter(model), model.layout
     # The transforms already keep every parameter in range.
     with pm.Model(check_bounds=False) as built:
         if priors[0].applies_to == "shapes":

@@ -45,14 +45,12 @@ class PyMC(OutsideSampler):
 
     def prepare(self, model: Model) -> None:
         import nutpie
-        from glmmbench.methods._pymc_cache import unique_symbols
         from glmmbench.methods._pymc_model import build
 
         import_module("arviz_stats.base")
         if model.fingerprint not in self._compiled:
             kept = ["parameters", *(f"effects_{number}" for number in range(len(model.layout.blocks)))]
-            with unique_symbols():
-                compiled = nutpie.compile_pymc_model(build(model, self.centred), var_names=kept)
+            compiled = nutpie.compile_pymc_model(build(model, self.centred), var_names=kept)
             self._compiled = {model.fingerprint: compiled}
 
     def fit(self, model: Model, settings: Settings) -> Fit:

@@ -57,7 +57,7 @@ CLOCK = _Clock()
 
 @pytest.fixture
 def record(benchmark):
-    """record(figure, seconds) enters the timed rounds in pytest-benchmark's table, beside the row's other contenders."""
+    """record(figure, seconds) enters the timed rounds in pytest-benchmark's table, grouped by the figure's row."""
 
     def enter(figure, seconds):
         benchmark.group, rounds = f"{figure.table}: {figure.name}", iter(seconds)

@@ -117,7 +117,7 @@ def time_sampling(contender, model, limit):
         fit, taken = _timed(method.fit, model, Settings(seed, 1, limit))
         wanted = fit.details.get("target_accept")
         if wanted != getattr(method, "target_accept", wanted):
-            # It started again with smaller steps. Its user would know that next time, so the false start is not counted.
+            # It started again with smaller steps. Its user would know that next time, so the false start is free.
             method.target_accept = wanted
             continue
         fit = diagnosed(fit)

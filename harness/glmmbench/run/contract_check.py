@@ -22,11 +22,14 @@ from glmmbench.run.answers import checked, diagnosed
 from glmmbench.run.child import Child, ChildError, describe
 from glmmbench.run.contract_probes import PROBES, probe_model
 from glmmbench.run.discovery import MethodSpec, absolute_spec, load_method
+from glmmbench.run.records import ANSWERED
 from glmmbench.run.settings import run_settings
 
 _OFFSET_SHIFT = 1.5
 _LOGLIK_LIMIT = 1.0
 """More than the Laplace approximation's error on these models, and less than any constant that might be left out."""
+_ENOUGH_ESS = 100
+"""Chains too short to pass as an answer can still be held to these limits."""
 _SET_UP_SECONDS = 300.0
 
 
@@ -101,9 +104,9 @@ def examine_on(probe: str, spec: MethodSpec, settings: Settings, thorough: bool 
                 raise BreachError(f"supports() must return a reason in words, or None; it returned {reason!r}.")
             return Finding(probe, "declined", reason)
         fit = _fit(method, model, settings)
-        if fit.status == "not_converged":
+        if fit.status == "not_converged" and not fit.details.get("min_ess", 0) >= _ENOUGH_ESS:
             return Finding(probe, "unjudged", " ".join(["It did not converge.", *fit.notes[:1]]))
-        if fit.status not in ("ok", "boundary"):
+        if fit.status not in ANSWERED:
             raise BreachError(" ".join([f"It accepted the model, and gave the status {fit.status}.", *fit.notes[:1]]))
         optimum = _optimum(probe)
         if thorough:
@@ -151,7 +154,7 @@ def _check_repeat(first: Fit, second: Fit, optimum: Optimum) -> None:
 def _check_offset(fit: Fit, method: Method, settings: Settings, optimum: Optimum) -> None:
     cond = fit.model.cond
     shifted = fit.model.replace(cond=replace(cond, offset=cond.offset + _OFFSET_SHIFT))
-    if method.supports(shifted):
+    if fit.model.priors or method.supports(shifted):  # a prior would hold the intercept back
         return
     moved = _estimates(_fit(method, shifted, settings))[0] - _estimates(fit)[0]
     if not abs(moved + _OFFSET_SHIFT) < optimum.se[0]:

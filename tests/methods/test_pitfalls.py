@@ -1,0 +1,213 @@
+"""The traps of the libraries that we wrap or might have. An adapter avoids each, or shows the library's own answer.
+
+A test that holds a library to its fault is skipped on any version but the one where that fault was seen.
+"""
+
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from glmmbench import InputError, Model
+from glmmbench.judge.verdicts import Entry, judge_model
+from glmmbench.model.table import read_table
+from glmmbench.run.contract_probes import probe_model
+from glmmbench.run.discovery import load_method
+
+from catalogue import REFERENCES, assert_matches_reference, read_data, reference_model
+
+
+def seen_in(package, series):
+    if not version(package).startswith(f"{series}."):
+        pytest.skip(f"Seen in {package} {series}; this is {version(package)}.")
+
+
+def verdict_on(name, fit):
+    return judge_model(fit.model, [Entry(name, load_method(name).aim, fit)])[0]
+
+
+def known(reference_id, key):
+    return np.array([row.get(key, np.nan) for row in REFERENCES[reference_id]["coefficients"]])
+
+
+class TestStatsmodels:
+    def test_its_small_zero_inflated_errors_are_shown_and_flagged(self, fit_by):
+        seen_in("statsmodels", "0.15")
+        fit = fit_by("statsmodels", reference_model("salamanders-zip-fixed"))
+        assert fit.estimates == pytest.approx(known("salamanders-zip-fixed", "estimate"), abs=1e-3)
+        assert (fit.se / known("salamanders-zip-fixed", "se")).min() == pytest.approx(0.9, abs=0.015)
+        assert verdict_on("statsmodels", fit).verdict == "differs"
+
+    @pytest.mark.parametrize("arguments", [{"family": "nbinom2"}, {"zi": "~1"}])
+    def test_a_predictor_near_2000_gives_the_centred_ones_optimum(self, arguments, fit_by):
+        frame = read_data("salamanders").eval("year = 2000 + sample")
+        raw, centred = (
+            fit_by("statsmodels", Model(f"count ~ mined + {year}", frame, **arguments))
+            for year in ("year", "center(year)")
+        )
+        assert raw.status == "ok"
+        assert raw.loglik == pytest.approx(centred.loglik, abs=1e-5)
+        assert raw.estimates[1:] == pytest.approx(centred.estimates[1:], abs=1e-4)
+
+    def test_theta_is_estimated_and_is_not_alpha(self, fit_by):
+        assert_matches_reference(fit_by("statsmodels", reference_model("quine-nbinom2")), "quine-nbinom2")
+
+    def test_bayes_mixed_glm_does_not_stand_in_for_a_mixed_model(self, fit_by):
+        fit = fit_by("statsmodels", reference_model("owls-poisson"))
+        assert fit.status == "unsupported"
+        assert "BayesMixedGLM" in fit.notes[0]
+
+
+@pytest.mark.parametrize("name", ["statsmodels", "glum", "glmm", "gpboost"])
+def test_the_binomial_constant_is_kept(name, fit_by):
+    model = Model("cbind(incidence, size - incidence) ~ factor(period)", read_data("cbpp"), "binomial")
+    fit = fit_by(name, model)
+    chance = stats.logistic.cdf(model.cond.matrix @ fit.estimates)
+    assert fit.loglik == pytest.approx(stats.binom.logpmf(model.y, model.trials, chance).sum(), abs=1e-4)
+
+
+class TestGlum:
+    @pytest.mark.parametrize("offset", ["", "+ offset(log(Area))"])
+    def test_errors_are_model_based_and_remember_the_offset(self, offset, fit_by):
+        model = Model(f"shells ~ prev + factor(year) {offset}", read_data("gopher"))
+        fit, matrix = fit_by("glum", model), model.cond.matrix
+        mean = np.exp(matrix @ fit.estimates + model.cond.offset)
+        assert fit.se == pytest.approx(np.sqrt(np.diag(np.linalg.inv(matrix.T * mean @ matrix))), rel=1e-6)
+        assert fit.aic == pytest.approx(2 * (4 - stats.poisson.logpmf(model.y, mean).sum()))
+
+    def test_a_fixed_theta_does_not_stand_in_for_nbinom2(self, fit_by):
+        fit = fit_by("glum", reference_model("quine-nbinom2"))
+        assert fit.status == "unsupported"
+        assert "theta" in fit.notes[0]
+
+
+class TestGpboost:
+    @pytest.fixture(autouse=True)
+    def _in_1_8(self, installed):
+        installed("gpboost")
+        seen_in("gpboost", "1.8")
+
+    def test_its_worse_optimum_on_owls_is_shown_and_flagged(self, fit_by):
+        fit = fit_by("gpboost", reference_model("owls-zinb2"))
+        assert fit.loglik == pytest.approx(-1731.41, abs=0.05)
+        assert verdict_on("gpboost", fit).verdict == "differs"
+
+    def test_its_default_tolerance_can_stop_at_no_overdispersion(self, fit_by):
+        usual, tight = (fit_by(spec, probe_model("nbinom1")) for spec in ("gpboost", "gpboost:tolerance=1e-9"))
+        assert usual.estimates[-1] < 0.01 < 2 < tight.estimates[-1]
+        assert verdict_on("gpboost", usual).verdict == "differs"
+
+    def test_missing_errors_are_said_and_keep_it_out_of_the_ranking(self, fit_by):
+        fit = fit_by("gpboost", reference_model("owls-zip"))
+        assert np.isnan(fit.se).all()
+        assert any("no standard error" in note for note in fit.notes)
+        assert not verdict_on("gpboost", fit).ranked
+
+    def test_crossed_effects_get_its_exact_solver_and_not_its_simulated_likelihood(self, fit_by):
+        model = probe_model("poisson, crossed effects")
+        right, exact, simulated = (
+            fit_by(spec, model).loglik for spec in ("laplace", "gpboost", "gpboost:inversion=iterative")
+        )
+        assert abs(exact - right) < 0.01 < abs(simulated - right)
+
+
+class TestJags:
+    def test_dnorm_gets_a_precision(self, fit_by):
+        model = Model("y ~ 1", pd.DataFrame({"y": [0, 1]}), "binomial", sampling_priors={"fixef": "normal(0, 0.1)"})
+        assert fit_by("jags:draws=2000", model).se[0] == pytest.approx(0.1, rel=0.05)
+
+    @pytest.mark.slow
+    def test_a_latent_zero_is_no_invalid_parent(self, fit_by):
+        fit = fit_by("jags:draws=200", reference_model("salamanders-zip-fixed"))
+        distances = (fit.estimates - known("salamanders-zip-fixed", "estimate")) / known("salamanders-zip-fixed", "se")
+        assert np.abs(distances).max() < 0.5
+
+    @pytest.mark.slow
+    def test_its_base_samplers_fail_on_a_raw_year_and_that_is_said(self, fit_by):
+        frame = read_data("prussian").eval("year = 1800 + year")
+        fit = fit_by("jags:draws=500", Model("y ~ year", frame, sampling_priors={"fixef": "normal(0, 316.23)"}))
+        assert fit.status == "not_converged"
+        assert "year is not centred" in fit.notes[0]
+
+
+@pytest.mark.slow
+class TestMcmcglmm:
+    def test_its_observation_effect_is_declared_and_reported(self, fit_by):
+        fit = fit_by("mcmcglmm:draws=300", probe_model("poisson"))
+        assert "sd((Intercept)|obs)" in fit.draws.derived
+        assert any("observation-level" in note for note in fit.notes)
+        assert verdict_on("mcmcglmm", fit).verdict == "other_model"
+
+    def test_the_offset_stays_fixed_and_the_zero_parts_logit_is_scaled_back(self, fit_by):
+        """With (1|obs) in the model, its residual is that effect, and it fits the model itself."""
+        fit = fit_by("mcmcglmm:draws=1500", reference_model("owls-lognormal"), threads=2)
+        estimates, se = known("owls-lognormal", "estimate"), known("owls-lognormal", "se")
+        assert (np.abs(fit.estimates - estimates) / se)[:7].max() < 1.5
+        assert fit.estimates[7:] == pytest.approx(estimates[7:], abs=0.15)
+
+
+@pytest.mark.slow
+class TestPriorsInR:
+    def test_glmmtmbs_prior_covers_the_intercept(self, fit_by):
+        model = reference_model("quine-poisson", priors={"fixef": "normal(0, 0.001)"})
+        assert np.abs(fit_by("glmmtmb", model).estimates).max() < 0.01
+
+    def test_glmmtmbs_penalised_objective_is_not_passed_off_as_a_log_likelihood(self, fit_by):
+        assert fit_by("glmmtmb", reference_model("culcita-prior")).loglik is None
+
+    def test_blme_adds_no_covariance_prior_of_its_own(self, fit_by):
+        fit = fit_by("blme", reference_model("gopher"))
+        assert fit.status == "boundary"
+        assert fit.estimates[-1] < 0.005
+
+
+class TestFormulas:
+    """Where formulaic and formulae depart from R."""
+
+    FRAME = pd.DataFrame(
+        {
+            "y": [1, 0, 3, 2, 5, 4, 0, 2],
+            "n": [1, 2, 3, 4, 5, 6, 7, 9],
+            "x": [0.5, 1.5, np.nan, 2.0, 3.5, 1.0, 4.0, 2.5],
+            "fruit": ["Banana", "apple"] * 4,
+            "g": pd.Categorical(list("bbccddee"), categories=list("abcde")),
+        }
+    )
+
+    def test_no_python_is_evaluated(self, tmp_path):
+        with pytest.raises(InputError):
+            Model(f"y ~ I(open({str(tmp_path / 'ran')!r}, 'w').write('x'))", self.FRAME)
+        assert not list(tmp_path.iterdir())
+
+    def test_a_caret_on_integers_is_a_power(self):
+        assert Model("y ~ I(n^2)", self.FRAME).cond.matrix[:, 1].tolist() == [1, 4, 9, 16, 25, 36, 49, 81]
+
+    def test_one_missing_value_in_scale_drops_one_row(self):
+        column = Model("y ~ scale(x)", self.FRAME).cond.matrix[:, 1]
+        assert column == pytest.approx(stats.zscore(self.FRAME.x.dropna(), ddof=1))
+
+    def test_an_unused_first_level_is_not_the_baseline(self):
+        assert Model("y ~ g", self.FRAME).cond.terms == ("(Intercept)", "gc", "gd", "ge")
+
+    def test_apple_sorts_before_banana(self):
+        assert Model("y ~ fruit", self.FRAME).cond.terms == ("(Intercept)", "fruitBanana")
+
+    def test_bars_offsets_factors_and_cbind_are_understood(self):
+        model = Model("cbind(y, n + 1 - y) ~ factor(fruit) + offset(log(n)) + (1|g)", self.FRAME, "binomial")
+        assert [term for _, term in model.parameters] == ["(Intercept)", "factor(fruit)Banana", "sd((Intercept)|g)"]
+        assert np.exp(model.cond.offset) == pytest.approx(model.trials - 1)
+
+    def test_a_slope_keeps_its_correlation(self):
+        assert Model("y ~ n + (n|g)", self.FRAME).parameters[-1].term == "cor((Intercept),n|g)"
+
+    def test_a_bar_without_brackets_does_not_lose_its_group(self):
+        with pytest.raises(InputError, match=r"\|"):
+            Model("y ~ n + 1|g", self.FRAME)
+
+
+def test_a_level_named_none_is_not_missing(tmp_path):
+    (path := tmp_path / "doses.csv").write_text("y,dose\n1,None\n2,High\n0,None\n4,High\n")
+    model = Model("y ~ dose", read_table(path))
+    assert (model.nobs, model.factors["dose"]) == (4, ("High", "None"))

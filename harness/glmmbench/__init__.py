@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from glmmbench.contract import Fit, Method
     from glmmbench.errors import InputError
     from glmmbench.model.model import Model
+    from glmmbench.model.table import read_table
 
-__all__ = ["Fit", "InputError", "Method", "Model", "Run", "compare", "fit"]
+__all__ = ["Fit", "InputError", "Method", "Model", "Run", "compare", "fit", "read_table"]
 
 # Loaded on first use, so that `glmmbench --help` imports neither pandas nor numba.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "Run": "api",
     "compare": "api",
     "fit": "api",
+    "read_table": "model.table",
 }
 
 

@@ -27,7 +27,12 @@ class FittedModel(Fit):
         return fitted
 
     def confint(
-        self, method: Interval = "wald", terms: str | Sequence[str] | None = None, *, replicates: int = 1000, seed: int = 1
+        self,
+        method: Interval = "wald",
+        terms: str | Sequence[str] | None = None,
+        *,
+        replicates: int = 1000,
+        seed: int = 1,
     ) -> pd.DataFrame:
         """95% intervals for all terms or those named. Each SD is followed by its variance.
 

@@ -51,7 +51,8 @@ class Conditional(NamedTuple):
 
 def conditional_predictors(model: Model, values: Floats, parts: Parts | None) -> Conditional:
     joined, rows = (model, slice(None)) if parts is None else (_joined(model, parts), slice(model.nobs, None))
-    objective = LaplaceObjective(joined, weights=None if parts is None else 1.0 * (np.arange(joined.nobs) < model.nobs))
+    weights = None if parts is None else (np.arange(joined.nobs) < model.nobs).astype(float)
+    objective = LaplaceObjective(joined, weights=weights)
     search = Search(objective)
     coordinates, order = search.coordinates, objective.prepared.order
     x = coordinates.from_values(values)

@@ -19,7 +19,8 @@ def _to_user(basis: Basis) -> Floats:
     if basis.scales is None:
         return inverse
     whole = np.diag(1 / basis.scales)
-    whole[np.ix_(basis.dense, basis.dense)] = inverse
+    dense = np.arange(len(whole))[basis.dense]
+    whole[np.ix_(dense, dense)] = inverse
     return whole
 
 
@@ -112,7 +113,7 @@ class Coordinates:
         for block, to_user in zip(self.layout.blocks, self.effect_maps, strict=True):
             variances, axes = np.linalg.eigh(block.term.covariance(values[block.parameters]))
             root = np.linalg.solve(to_user, axes * np.sqrt(np.maximum(variances, 0)))
-            factor = np.linalg.qr(root.T, mode="r").T  # unlike Cholesky, allows a singular covariance
+            factor = np.linalg.qr(root.T).R.T  # unlike Cholesky, allows a singular covariance
             x[block.parameters] = (factor * np.where(factor.diagonal() < 0, -1, 1))[_entries(block)]
         if self.layout.dispersion is not None:
             x[-1] = np.log(np.clip(values[-1] / self.spread, 1e-25, 1e25))

@@ -168,4 +168,8 @@ class _Profile:
         stretch = (rest - spring.target) / spring.give
         lost = optimum.point.value - stretch**2 / 2 - self.top.point.value
         root, pull = math.sqrt(2 * max(lost, 0.0) / self.dispersion), -stretch / spring.give
-        return _Rung(math.log(rest), root, pull * rest, optimum.point) if is_log else _Rung(rest, root, pull, optimum.point)
+        return (
+            _Rung(math.log(rest), root, pull * rest, optimum.point)
+            if is_log
+            else _Rung(rest, root, pull, optimum.point)
+        )

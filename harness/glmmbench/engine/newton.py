@@ -18,6 +18,7 @@ DECREMENT = 1e-8  # g' H^-1 g at convergence: twice the gain still to be had, or
 _NOISY_DECREMENT = 1e-5  # accepted only where rounding keeps every step from helping
 _DIFFERENCE = 1e-5
 _FIRST_RADIUS = 2.0
+_MOST_STEPS = 300
 
 
 class Point(NamedTuple):
@@ -51,15 +52,18 @@ def minimise(
     objective: Objective,
     start: Point,
     factor_columns: Sequence[list[int]] = (),
-    most_steps: int = 300,
+    known: Optimum | None = None,
 ) -> Optimum:
-    """`factor_columns` are the sets of parameters whose joint sign does not matter: the columns of covariance factors."""
+    """`factor_columns` are the sets of parameters whose joint sign is free: the columns of covariance factors.
+
+    A search that enters the bowl of a `known` optimum ends there.
+    """
     if not math.isfinite(start.value + start.information.sum()):
         return Optimum(start._replace(value=math.inf), np.full(len(start.x), np.nan), np.eye(len(start.x)), False)
     point, radius, unchecked = start, _FIRST_RADIUS, 0
     stand_in = _stand_in(point, factor_columns)
     learnt = np.zeros(stand_in.shape)
-    for _ in range(most_steps):
+    for _ in range(_MOST_STEPS):
         step = _newton_step(stand_in + learnt, point.gradient, radius)
         decrement = -float(step @ point.gradient)
         promising = decrement > DECREMENT and unchecked < 12 + len(step) // 2
@@ -82,6 +86,8 @@ def minimise(
                 converged = decrement < _NOISY_DECREMENT and not (is_saddle and curvatures[0] < -1e-2)
                 return Optimum(point, curvatures, axes, converged)
             learnt = (axes * curvatures) @ axes.T - stand_in
+        if known is not None and _is_in_bowl(moved, known):
+            return known
         change, next_stand_in = moved.x - point.x, _stand_in(moved, factor_columns)
         length = _length(change)
         if length > 0.5:
@@ -132,6 +138,17 @@ def measure_curvature(
     return centre, curvatures, axes @ turn
 
 
+def _is_in_bowl(point: Point, known: Optimum) -> bool:
+    """Whether the point is near the optimum, with the value and the slopes that the optimum's own parabola gives."""
+    rise = point.value - known.point.value
+    if not (0 < rise < 0.5 and known.converged and known.curvatures[0] > 1e-2):
+        return False
+    roots = np.sqrt(known.curvatures)
+    distance = (point.x - known.point.x) @ known.axes * roots
+    error = point.gradient @ known.axes / roots - distance
+    return bool(abs(distance @ distance / 2 - rise) < 0.2 * rise and error @ error < 0.1 * rise)
+
+
 def _eigen(upper: Floats) -> tuple[Floats, Floats]:
     return dsyevd(upper)[:2] if len(upper) else (np.zeros(0), upper)
 
@@ -162,9 +179,12 @@ def _newton_step(hessian: Floats, gradient: Floats, radius: float) -> Floats:
     if not len(gradient):
         return gradient
     _, step, indefinite = dposv(hessian, gradient)
-    if not indefinite and _length(step) <= radius:
-        return -step
-    return _bounded_step(*_eigen(hessian), gradient, radius)
+    if indefinite:
+        return _bounded_step(*_eigen(hessian), gradient, radius)
+    if _length(step) > radius:  # damp each parameter by its own slope, so that one long step does not shorten the rest
+        step = dposv(hessian + np.diag(np.abs(gradient) / radius), gradient)[1]
+        step *= min(1.0, radius / _length(step))
+    return -step
 
 
 def _bounded_step(curvatures: Floats, axes: Floats, gradient: Floats, radius: float) -> Floats:

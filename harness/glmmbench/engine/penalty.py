@@ -11,7 +11,7 @@ from glmmbench.model.parts import Floats
 
 
 class Spring(NamedTuple):
-    """Adds (value - target)² / (2 give²). Wherever it comes to rest, the other parameters are optimal for that value."""
+    """Adds (value - target)² / (2 give²). Wherever it comes to rest, the others are optimal for that value."""
 
     parameter: int
     target: float

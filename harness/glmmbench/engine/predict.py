@@ -105,8 +105,12 @@ def _from_draws(model: Model, draws: Draws, parts: Parts, scale: Scale, with_eff
         chain, draw = divmod(position, length)
         values, effects = draws.parameters[chain, draw * thinning], []
         if with_effects:
-            effects = _with_new_group([effect[chain, draw] for effect in draws.effects], draw_effects(model, values, rng))
-        row[:] = _unlinked(model, _linked(model, values, *linear_predictors(model, values, effects, parts), scale), scale)
+            effects = _with_new_group(
+                [effect[chain, draw] for effect in draws.effects], draw_effects(model, values, rng)
+            )
+        row[:] = _unlinked(
+            model, _linked(model, values, *linear_predictors(model, values, effects, parts), scale), scale
+        )
     lower, upper = np.quantile(found, [0.025, 0.975], axis=0)
     return Prediction(found.mean(axis=0, dtype=float), found.std(axis=0, ddof=1, dtype=float), lower, upper)
 

@@ -42,13 +42,13 @@ class Search:
         """The best optimum from our own starts, or the one nearest to the reported values `start`."""
         if start is not None:
             return self.descend(self.resume(start))
-        return self.best_rival(self.descend(first_start(self.prepared, self.coordinates), warm=not self.model.priors))
+        return self.best_rival(self.descend(first_start(self.prepared, self.coordinates), warm=True))
 
     def best_rival(self, found: Found) -> Found:
         """`found`, or a better optimum from other starts where the model can have several."""
         if self._may_have_rivals(found.optimum):
             for x in other_starts(self.prepared, self.coordinates, found.optimum.point.x):
-                found = _better(found, self.descend(x, warm=not self.model.priors))
+                found = _better(found, self.descend(x, warm=True, known=found.optimum))
         return found
 
     def stay_at(self, values: Floats, converged: bool) -> Found:
@@ -73,13 +73,18 @@ class Search:
         return x
 
     def descend(
-        self, x: Floats, springs: tuple[Spring, ...] = (), near: Point | None = None, warm: bool = False
+        self,
+        x: Floats,
+        springs: tuple[Spring, ...] = (),
+        near: Point | None = None,
+        warm: bool = False,
+        known: Optimum | None = None,
     ) -> Found:
-        """The optimum below x. A prior's limits are ignored at first, and any value found past one is then held at it."""
+        """The optimum below x. A prior's limits are ignored at first; a value found past one is then held at it."""
         columns = self.coordinates.factor_columns
         if not springs and not self.model.priors:
             start = self.likelihood.warm_start(x, self.coordinates) if warm else self.likelihood.evaluate(x, near, 1e-3)
-            return Found(minimise(self.likelihood, start, columns), 0.0, ())
+            return Found(minimise(self.likelihood, start, columns, known), 0.0, ())
         priors, lower, upper = without_limits(self._priors, len(x))
         values = self.coordinates.to_values(x)[0]
         if not np.array_equal(feasible := inside_support(priors, values), values):
@@ -87,7 +92,7 @@ class Search:
         held: tuple[Spring, ...] = ()
         for _ in range(2 * len(x) + 1):
             objective = Penalised(self.likelihood, self.coordinates, priors, springs + held)
-            optimum = minimise(objective, objective.evaluate(x, near, 1e-3), columns)
+            optimum = minimise(objective, objective.evaluate(x, near, 1e-3), columns, None if held else known)
             near, x = optimum.point, optimum.point.x
             penalty = objective.penalty(self.coordinates.to_values(x)[0])[0]
             needed = self._springs_at_limits(x, lower, upper)
@@ -117,7 +122,9 @@ class Search:
         return (
             is_mixture(model)
             and model.nobs < _MANY_ROWS
-            and (variances > 1 or model.family.dispersion is not None or len(model.zi.terms) > 1)
+            and (
+                variances > 1 or model.family.dispersion is not None or model.layout.zi.stop - model.layout.zi.start > 1
+            )
         )
 
 

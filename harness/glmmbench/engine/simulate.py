@@ -18,12 +18,7 @@ def refuse_quasi(model: Model) -> None:
 
 def draw_effects(model: Model, values: Floats, rng: np.random.Generator) -> list[Floats]:
     """New random effects, levels by columns, for each of `model.layout.blocks`."""
-    effects = []
-    for term, _, parameters in model.layout.blocks:
-        variances, axes = np.linalg.eigh(term.covariance(values[parameters]))  # unlike Cholesky, allows an SD of 0
-        root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
-        effects.append(rng.standard_normal((len(term.levels), len(term.columns))) @ root)
-    return effects
+    return [term.draw(values[own], rng) for term, _, own in model.layout.blocks]
 
 
 def simulate_response(

@@ -71,3 +71,5 @@ class Exhibit(_Stored):
     paragraph: str = ""
     folded: bool = False
     """Of use to few readers: shown collapsed."""
+    leading: bool = False
+    """A main finding of its case: its reading stands on the first screen, and it opens its section."""

@@ -66,10 +66,12 @@ class Columns:
         taken.update(self.other_responses)
         names = [name for name in self.model.frame.columns.drop_duplicates(keep=False) if name not in taken]
         found = [self._column(name) for name in names[:MOST_OUTSIDE]]
+        found = [replace(c, name=f"{c.name} (in the offset)") if c.name in variables.offset else c for c in found]
         return [
             column
             for column in found
             if np.nanmin(column.values, initial=np.inf) < np.nanmax(column.values, initial=-np.inf)
+            and not self._names_sites(column)
             and not _restates(column, self.model.y)
             and (column.levels is None or len(column.levels) <= self.model.nobs / 2)
         ]
@@ -101,6 +103,15 @@ class Columns:
     @cached_property
     def variance_groups(self) -> list[Column]:
         return [self._factor(name) for name in self.variance_group_names]
+
+    def _names_sites(self, column: Column) -> bool:
+        """Whether a column is the sites' serial numbers or their other names."""
+        if self.site is None or (column.levels is None and np.any(column.values % 1 != 0)):
+            return False
+        counts = {
+            len(pd.unique(each)) for each in (self.site.values, column.values, self.site.values + 1j * column.values)
+        }
+        return len(counts) == 1 and (column.levels is not None or bool(np.ptp(column.values) < 1.2 * counts.pop()))
 
     def factor_label(self, name: str) -> str | None:
         """How the formula writes this column, if it takes it as a factor."""

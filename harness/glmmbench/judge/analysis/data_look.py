@@ -1,6 +1,9 @@
 """A look at the data before any fit: where and when they were taken, and how they spread over the factors."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from glmmbench.judge.analysis.columns import Column, Columns
 from glmmbench.judge.analysis.layers import group_means, layer, thinned
@@ -18,7 +21,7 @@ MOST_ANOMALIES = 3
 
 def data_look(columns: Columns, private: bool) -> list[Exhibit]:
     exhibits = [
-        site_map(columns, private),
+        *site_maps(columns, private),
         over_time(columns, private),
         anomalies(columns, private),
         rows_per_level(columns),
@@ -37,20 +40,20 @@ def _measurements(columns: Columns) -> list[Column]:
     return [column for column in columns.inside if column.levels is None and column.name not in named]
 
 
-def site_map(columns: Columns, private: bool) -> Exhibit | None:
+def site_maps(columns: Columns, private: bool) -> list[Exhibit]:
     if columns.coordinates is None or columns.site is None:
-        return None
+        return []
     across, up = columns.coordinates
     known = ~np.isnan(columns.site.values + across.values + up.values)
     _, codes, sizes = np.unique(columns.site.values[known], return_inverse=True, return_counts=True)
     shown = np.flatnonzero(sizes >= (FEWEST_PRIVATE_ROWS if private else 1))
     if not shown.size:
-        return None
+        return []
     x, y = (group_means(codes, axis.values[known]) for axis in (across, up))
     shown = shown[thinned(x[shown], y[shown], limit=MOST_SITES)]
 
     def panel(size: tuple[str, Floats], shade: tuple[str, Floats] | None) -> Panel:
-        colours = {} if shade is None else {"shade_label": shade[0], "shade": shade[1][shown]}
+        colours: dict[str, Any] = {} if shade is None else {"shade_label": shade[0], "shade": shade[1][shown]}
         points = layer("points", x=x[shown], y=y[shown], size_label=size[0], size=size[1][shown], **colours)
         title = f"Size: {size[0]}" + ("" if shade is None else f"; colour: {shade[0]}")
         return Panel(layers=[points], title=title, x_label=across.name, y_label=up.name)
@@ -63,17 +66,28 @@ def site_map(columns: Columns, private: bool) -> Exhibit | None:
     if columns.time is not None and columns.time.levels is None:
         first = (f"first {columns.time.name}", np.full(len(sizes), np.nan))
         np.fmin.at(first[1], codes, columns.time.values[known])
-    effort = ("rows", sizes * 1.0)
+    effort: tuple[str, Any] = ("rows", sizes)
     if columns.effort is not None:
         effort = (f"total {columns.effort.name}", np.bincount(codes, np.nan_to_num(columns.effort.values[known])))
     cut = f" {len(shown):,} of them are drawn." * (len(shown) < len(sizes))
-    return Exhibit(
-        key="map",
-        section="data",
-        title=f"Each {columns.site.name} on the map",
-        reading=f"The {len(sizes):,} places have from {sizes.min():,} to {sizes.max():,} rows each.{cut}",
-        panels=[panel(means[0], means[1] if len(means) > 1 else None), panel(effort, first)],
-    )
+    most = int(shown[np.nanargmax(means[0][1][shown])])
+    return [
+        Exhibit(
+            key="map",
+            section="data",
+            title=f"Map: {means[0][0]} by {columns.site.name}",
+            reading=f"The {means[0][0]} runs from {number(means[0][1][shown].min())} to {number(means[0][1][most])}, "
+            f"which is at {across.name} {x[most]:.4g}, {up.name} {y[most]:.4g}.",
+            panels=[panel(means[0], means[1] if len(means) > 1 else None)],
+        ),
+        Exhibit(
+            key="map-effort",
+            section="data",
+            title=f"Map: effort by {columns.site.name}",
+            reading=f"The {len(sizes):,} places have from {sizes.min():,} to {sizes.max():,} rows each.{cut}",
+            panels=[panel(effort, first)],
+        ),
+    ]
 
 
 def _by_time(time: Column, column: Column, private: bool) -> Panel:
@@ -102,7 +116,7 @@ def over_time(columns: Columns, private: bool) -> Exhibit | None:
     else:
         codes = np.searchsorted(times, time.values[known])
     if site is not None:
-        codes = np.unique(site.values[known].astype(np.int64) * len(times) + codes) % len(times)
+        codes = pd.unique(site.values[known].astype(np.int64) * len(times) + codes) % len(times)
     effort = np.bincount(codes, minlength=len(times))
     counted = "Rows" if site is None else f"Levels of {site.name}"
     bars = Panel(
@@ -129,7 +143,7 @@ def anomalies(columns: Columns, private: bool) -> Exhibit | None:
     if time is None or site is None or np.isnan(time.values).all():
         return None
     codes = np.nan_to_num(site.values, nan=-1).astype(np.intp) + 1
-    panels, shares = [], []
+    panels, shares = list[Panel](), []
     for column in _measurements(columns):
         within = column.values - group_means(codes, column.values)[codes]
         if within.var() > 1e-9 * column.values.var() and len(panels) < MOST_ANOMALIES:
@@ -138,7 +152,7 @@ def anomalies(columns: Columns, private: bool) -> Exhibit | None:
             shares.append(f"{within.var() / column.values.var():.0%} of the variance of {column.name}")
     if not panels:
         return None
-    reading = f"{listed(shares)} lies within a {site.name}; the rest lies between them."
+    reading = f"{listed(shares)} lies within the levels of {site.name}, and the rest between them."
     title = f"Anomalies from each {site.name}'s mean"
     return Exhibit(key="anomalies", section="data", title=title, reading=reading, panels=panels)
 
@@ -170,7 +184,9 @@ def rows_per_level(columns: Columns) -> Exhibit | None:
             sized = layer(kind, x=ranks + 1, y=np.sort(sizes)[::-1][ranks], muted=True)  # type: ignore[arg-type]
             panels.append(Panel(layers=[sized], title=name, x_label="Levels, largest first", y_label="Rows"))
     name, levels, sizes = min(factors, key=lambda factor: factor[2].min())
-    reading = f"The thinnest level is {levels[sizes.argmin()]} of {name}, with {sizes.min():,} of {sizes.sum():,} rows."
+    reading = (
+        f"The thinnest level is {levels[int(sizes.argmin())]} of {name}, with {sizes.min():,} of {sizes.sum():,} rows."
+    )
     if np.ptp(sizes) == 0:
         reading = f"Each level of {name} has {sizes[0]:,} rows, and no level of another factor has fewer."
     if all(np.ptp(factor[2]) == 0 for factor in factors):

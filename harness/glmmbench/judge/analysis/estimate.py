@@ -115,3 +115,15 @@ def exposure_name(model: Model) -> str:
             if np.allclose(np.exp(model.cond.offset), values, atol=0):
                 return name
     return "exposure"
+
+
+def priors_in_words(model: Model) -> list[str]:
+    """One line for each prior, or one for all of a class that share it, if they are many."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for prior, line in zip(model.priors, model.describe_priors(), strict=True):
+        groups.setdefault((prior.applies_to, str(prior)), []).append(line)
+    return [
+        line
+        for (kind, law), lines in groups.items()
+        for line in (lines if len(lines) < 3 else [f"{len(lines)} parameters of the class {kind} ~ {law}"])
+    ]

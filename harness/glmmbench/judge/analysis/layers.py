@@ -1,6 +1,7 @@
 """Turns arrays into an exhibit's layers and tables, small enough to store."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ DIGITS = 4
 MAX_POINTS = 200
 MAX_CATEGORIES = 60
 DENSITY_POINTS = 36
-MOST_SINGLE_PANELS = 9
+MOST_SINGLE_PANELS = 8
 
 
 def rounded(values: ArrayLike, digits: int = DIGITS) -> Values:
@@ -32,9 +33,10 @@ def layer(
     digits: int = DIGITS,
     **fields: Any,
 ) -> Layer:
-    """A Layer from arrays or single numbers."""
+    """A Layer from arrays or single numbers. A line keeps one more digit of x, or a steep one would be jagged."""
     stored: dict[str, Any] = {
-        name: value if isinstance(value, str | bool) else rounded(value, digits) for name, value in fields.items()
+        name: value if isinstance(value, str | bool) else rounded(value, digits + (kind == "line" and name == "x"))
+        for name, value in fields.items()
     }
     return Layer(kind=kind, **stored)
 
@@ -110,13 +112,13 @@ def forest(names: Sequence[str], series: Mapping[str, ArrayLike], guide: float |
 def parameter_panels(
     model: Model, labels: Sequence[str], series: Mapping[str, Floats], shown: Sequence[int] | None = None
 ) -> list[Panel]:
-    """Series of parameters by (estimate, lower, upper): a panel for each parameter, or for each component if many."""
+    """Series of parameters by (estimate, lower, upper): a panel for each parameter, or one for a component of many."""
     shown = (range(len(labels)) if shown is None else shown)[:MAX_CATEGORIES]
+    sizes = Counter(model.parameters[index].component for index in shown)
     groups: dict[object, list[int]] = {}
     for index in shown:
-        groups.setdefault(model.parameters[index].component if len(shown) > MOST_SINGLE_PANELS else index, []).append(
-            index
-        )
+        component = model.parameters[index].component
+        groups.setdefault(component if sizes[component] > MOST_SINGLE_PANELS else index, []).append(index)
     panels = []
     for group in groups.values():
         guide = 0.0 if group[0] < model.layout.zi.stop else None
@@ -140,7 +142,8 @@ def density(draws: Floats, label: str) -> Layer:
     low, first, third, high = np.quantile(draws, [0.001, 0.25, 0.75, 0.999])
     if not high > low:
         return layer("vline", x=low, label=label)
+    # A chain's draws are worth fewer independent ones, and 1,000 is what a converged chain is sure to have.
+    bandwidth = 1.06 * min(draws.std(), (third - first) / 1.34) * min(draws.size, 1000) ** -0.2
     heights, edges = np.histogram(draws, DENSITY_POINTS, (low, high), density=True)
-    bandwidth = 0.9 * min(draws.std(), (third - first) / 1.34) * draws.size**-0.2
     smooth = gaussian_filter1d(heights, max(bandwidth / (edges[1] - edges[0]), 0.8), mode="reflect")
     return layer("line", x=(edges[:-1] + edges[1:]) / 2, y=smooth, label=label, digits=3)

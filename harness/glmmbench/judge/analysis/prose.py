@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 def number(value: float) -> str:
     """Three significant digits, and whole numbers in full."""
-    if math.isnan(value):
-        return "unknown"
     if math.isinf(value):
         return "∞" if value > 0 else "−∞"
     text = f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"

@@ -11,7 +11,7 @@ from glmmbench.model.parts import Floats
 
 @dataclass(frozen=True)
 class Samples:
-    """Each mapping goes by method, from the largest effective sample size down; an exact posterior comes first."""
+    """Each mapping goes by method, best first: an exact posterior, `mcmc`, and then by effective sample size."""
 
     all: dict[str, Fit]
     converged: dict[str, Fit]
@@ -20,7 +20,7 @@ class Samples:
     @classmethod
     def of(cls, fits: Mapping[str, Fit], neighbours: Collection[str] = ()) -> "Samples":
         drawn = [(method, fit) for method, fit in fits.items() if fit.draws is not None and fit.posterior]
-        drawn.sort(key=lambda item: (not is_exact(item[1]), -(item[1].details.get("min_ess") or 0)))
+        drawn.sort(key=lambda item: (not is_exact(item[1]), item[0] != "mcmc", -(item[1].details.get("min_ess") or 0)))
         return cls(dict(drawn), {name: fit for name, fit in drawn if fit.status == "ok" and name not in neighbours})
 
     @property

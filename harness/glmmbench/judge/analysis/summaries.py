@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from glmmbench.contract.fit import Z_95
@@ -25,7 +26,8 @@ class Bins(NamedTuple):
 
     def quantiles(self, values: Floats, probabilities: list[float]) -> Floats:
         """Probabilities by bins."""
-        groups = np.split(values[np.argsort(self.codes, kind="stable")], np.cumsum(self.sizes)[:-1])
+        order = np.argsort(self.codes.astype(np.int16), kind="stable")  # short integers get a radix sort
+        groups = np.split(values[order], np.cumsum(self.sizes)[:-1])
         found = [np.quantile(group, probabilities) for group, shown in zip(groups, self.shown, strict=True) if shown]
         return np.reshape(found, (-1, len(probabilities))).T
 
@@ -36,8 +38,8 @@ class Bins(NamedTuple):
 
 def bins_of(x: Floats, most: int, private: bool) -> Bins:
     """One bin for each value, if there are no more than `most`; else bins of about equally many rows."""
-    distinct = np.unique(x)
-    codes = np.searchsorted(distinct, x) if len(distinct) <= most else quantile_bins(x, most)
+    distinct = pd.unique(x)
+    codes = np.searchsorted(np.sort(distinct), x) if len(distinct) <= most else quantile_bins(x, most)
     sizes = np.bincount(codes)
     return Bins(codes, group_means(codes, x), sizes, sizes >= (FEWEST_PRIVATE_ROWS if private else 1))
 

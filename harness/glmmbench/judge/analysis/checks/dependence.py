@@ -60,7 +60,7 @@ def place_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
     between = pattern(residuals.normal, site) if term is None else Pattern()
     findings = []
     if term is not None:
-        findings.append(f"each {site.name} has its own effect, which takes up the differences between them")
+        findings.append(f"each level of {site.name} has its own effect, which takes up the differences between them")
     elif between.tested:
         findings.append(f"the residuals {'differ' if between.found(2) else 'do not differ'} by {site.name}")
     if columns.coordinates is None:

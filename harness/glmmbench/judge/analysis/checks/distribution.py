@@ -42,7 +42,7 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
     if model.family.link == "identity":
         return check(key, title, None, f"{stated}; it is near 1 whatever the data, since the variance is fitted.")
 
-    observed = np.mean(pearson_residuals(residuals.y, residuals.mean, residuals.variance) ** 2)
+    observed = float(np.mean(pearson_residuals(residuals.y, residuals.mean, residuals.variance) ** 2))
     if not model.family.dispersion:  # fitting the coefficients shrinks the real residuals and not the simulated ones
         observed /= 1 - model.cond.matrix.shape[1] / model.nobs
     simulated = np.mean(pearson_residuals(residuals.simulated, residuals.mean, residuals.variance) ** 2, axis=1)
@@ -66,7 +66,7 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
         passed,
         f"{stated}: the scatter is {finding} that of data simulated from the fit.",
         advice,
-        table=table(["Statistic", "Data", "99% of simulations from", "to"], rows),
+        table=table(["Statistic", "Data", "Simulated, 0.5%", "Simulated, 99.5%"], rows),
         paragraph="Fitted random effects take up some of the scatter, so the statistic is below 1 even where the model "
         "is right. The test uses a draw of the effects, which does not." * bool(estimate.modes),
     )
@@ -141,7 +141,9 @@ def rootogram_check(residuals: Residuals) -> Exhibit | None:
     width, count = edges[1] - edges[0], len(edges) - 1
 
     def frequencies(values: Floats) -> Floats:
-        return np.bincount(np.clip((values - edges[0]) / width, 0, count - 1).astype(np.intp), minlength=count) * 1.0
+        return np.bincount(np.clip((values - edges[0]) / width, 0, count - 1).astype(np.intp), minlength=count).astype(
+            float
+        )
 
     observed, replicated = frequencies(y), np.array([frequencies(values) for values in simulated])
     roots, centres = np.sqrt(replicated), (edges[:-1] + edges[1:]) / 2

@@ -20,7 +20,7 @@ from glmmbench.judge.analysis.layers import MAX_POINTS, layer, table, thinned
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats
 
-MOST_REFITS = 30
+MOST_REFITS = 60
 REFITTED_CELLS = 600_000
 """`Estimate.cost`, summed over all refits."""
 SHOWN_TERMS = 30
@@ -59,7 +59,7 @@ def one_step_shifts(estimate: Estimate, codes: NDArray[np.integer]) -> Floats:
 
 
 class Shifts(NamedTuple):
-    """Each array is groups by coefficients, in standard errors of the full fit."""
+    """Each array is groups by parameters, in standard errors of the full fit."""
 
     shifts: Floats
     """NaN where the model has no estimate without the group."""
@@ -70,14 +70,18 @@ class Shifts(NamedTuple):
     """The groups without which the model cannot be fitted."""
 
 
+def _refits(estimate: Estimate) -> int:
+    return min(MOST_REFITS, REFITTED_CELLS // estimate.cost)
+
+
 def group_shifts(estimate: Estimate, codes: NDArray[np.integer], terms: NDArray[np.intp]) -> Shifts:
     """Every group gets the one-step shift, and those that it ranks highest are refitted."""
     model, se = estimate.model, estimate.se[terms]
-    shifts = one_step_shifts(estimate, codes)[:, terms] / se
+    steps = one_step_shifts(estimate, codes)
+    shifts = np.pad(steps, [(0, 0), (0, len(model.parameters) - steps.shape[1])], constant_values=np.nan)[:, terms] / se
     shares = np.bincount(codes, model.trials) / model.trials.sum()
     chance = np.repeat((shares / (1 - shares))[:, None], len(terms), axis=1)
-    budget = min(MOST_REFITS, REFITTED_CELLS // estimate.cost)
-    chosen = np.argsort(-np.abs(shifts).max(axis=1))[:budget]
+    chosen = np.argsort(-np.nan_to_num(np.abs(shifts)).max(axis=1))[: _refits(estimate)]
     start, essential = None if estimate.fit.at_boundary else estimate.values, 0
     for group in chosen:
         rest = model.subset(codes != group)
@@ -93,30 +97,34 @@ def group_shifts(estimate: Estimate, codes: NDArray[np.integer], terms: NDArray[
 def influence_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
     estimate, model = residuals.estimate, residuals.estimate.model
     grouping = _grouping(residuals, columns)
-    terms = np.flatnonzero(estimate.se[: model.layout.zi.stop] > 0)
-    if grouping is None or not terms.size:
+    if grouping is None or not (tested := np.count_nonzero(estimate.se[: model.layout.zi.stop] > 0)):
         return None
     name, codes, levels = grouping
+    # SDs and dispersions move only in refits, and too unevenly to be tested.
+    terms = np.flatnonzero(estimate.se > 0)[: None if len(levels) <= _refits(estimate) else tested]
     shifts, chance, refits, essential = group_shifts(estimate, codes, terms)
     if np.isnan(shifts).all():
         return None
     sizes = np.nan_to_num(np.abs(shifts))
-    limits = np.maximum(1, -stdtrit(len(levels) - 1, LEVEL / 2 / sizes.size) * np.sqrt(chance))
-    passed = not np.any(sizes > limits)
-    group, term = np.unravel_index(np.argmax(sizes if passed else sizes / limits), sizes.shape)
+    judged = sizes[:, :tested]
+    limits = np.maximum(1, -stdtrit(len(levels) - 1, LEVEL / 2 / judged.size) * np.sqrt(chance[:, :tested]))
+    passed = not np.any(judged > limits)
+    group, term = np.unravel_index(np.argmax(judged if passed else judged / limits), judged.shape)
     labels = np.array(parameter_labels(model), dtype=object)[terms]
-    reading = f"Leaving out {name} {levels[group]} moves {labels[term]} by {sizes[group, term]:.2g} standard errors, "
+    reading = (
+        f"Leaving out {name} {levels[int(group)]} moves {labels[term]} by {sizes[group, term]:.2g} standard errors, "
+    )
     if not passed:
         reading += "which is more than chance allows."
     else:
         reading += (
-            "the most of any"
-            + f"; that is large, but within chance for one of {len(levels):,}" * bool(sizes.max() > 1)
+            "the most for any coefficient"
+            + f"; that is large, but within chance for one of {len(levels):,}" * bool(judged.max() > 1)
             + "."
         )
     how = f"Of {len(levels):,} shifts, the {refits} largest are refits and the rest are one-step approximations."
     if refits in (0, len(levels)):
-        how = f"All {len(levels):,} shifts are {'refits' if refits else 'one-step approximations'}."
+        how = "The model was refitted without each." if refits else "Each shift is a one-step approximation to a refit."
     how += f" Without {essential} of them the model cannot be fitted as it stands." * bool(essential)
     shown = np.sort(np.argsort(-sizes.max(axis=0))[:SHOWN_TERMS])
     values, se = estimate.values[terms], estimate.se[terms]
@@ -129,7 +137,7 @@ def influence_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
         f"Leaving out one {name} at a time",
         passed,
         reading,
-        f"Check that {name}'s records, and report the fit with and without it. If many move the estimates this far, "
+        "Check its records, and report the fit with and without it. If many move the estimates this far, "
         "the standard errors are too small: look for overdispersion, or a slope that differs between groups.",
         panels=[_strips(shifts[:, shown], labels[shown].tolist())],
         table=table(["Term", "Estimate", f"The {name} that moves it most", "Without it", "Shift, in SE"], rows),

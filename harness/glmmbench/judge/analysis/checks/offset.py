@@ -22,7 +22,8 @@ def offset_check(estimate: Estimate) -> Exhibit | None:
     if not (exposure := exposure_name(model)) or spans(part.matrix, part.offset[:, None]):
         return None
     matrix = np.asfortranarray(np.column_stack([part.matrix, part.offset]))
-    free = refit(model.replace(cond=replace(part, terms=(*part.terms, "offset()"), matrix=matrix)))
+    start = None if estimate.fit.at_boundary else np.insert(estimate.values, len(part.terms), 0.0)
+    free = refit(model.replace(cond=replace(part, terms=(*part.terms, "offset()"), matrix=matrix)), start)
     if free is None or not free.se[len(part.terms)] > 0:
         return None
     gap, se = free.values[len(part.terms)], free.se[len(part.terms)]

@@ -31,7 +31,7 @@ class Pattern(NamedTuple):
 
 
 def pattern(values: Floats, column: Column) -> Pattern:
-    """An F test of a factor's levels, or of a cubic in a number's ranks."""
+    """An F test of a factor's levels, or of a polynomial in a number's ranks, of higher degree with many rows."""
     known = ~np.isnan(column.values)
     values = values[known]
     distinct, codes, sizes = np.unique(column.values[known], return_inverse=True, return_counts=True)
@@ -41,8 +41,9 @@ def pattern(values: Floats, column: Column) -> Pattern:
         fitted, df = group_means(codes, values)[codes], len(distinct) - 1
     else:
         ranks = (np.cumsum(sizes) - sizes / 2)[codes] / len(codes)
-        basis = np.polynomial.legendre.legvander(2 * ranks - 1, 3)
-        fitted, df = basis @ np.linalg.lstsq(basis, values, rcond=None)[0], 3
+        df = min(len(distinct) - 1, 3 if len(values) < 300 else 5)
+        basis = np.polynomial.legendre.legvander(2 * ranks - 1, df)
+        fitted = basis @ np.linalg.lstsq(basis, values, rcond=None)[0]
     left, unexplained = len(values) - df - 1, (values - fitted).var()
     if left < 3 or unexplained == 0:
         return Pattern()

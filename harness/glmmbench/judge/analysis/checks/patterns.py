@@ -53,7 +53,7 @@ def fitted_check(residuals: Residuals) -> Exhibit | None:
     at_modes = replace(tested, values=(residuals.estimate.moments[0] / model.trials)[residuals.rows])
     panels = [residual_panel(residuals, at_modes, PEARSON), residual_panel(residuals, tested)]
     for panel, column in zip(panels, (at_modes, tested), strict=True):
-        panel.x_log = model.family.link == "log" and 1e-4 < column.values.min() / column.values.max() < 0.05
+        panel.x_log = model.family.link == "log" and bool(1e-4 < column.values.min() / column.values.max() < 0.05)
     reading = f"The residuals change with the fitted value in {listed(faults)}."
     return check(
         "residuals-fitted",
@@ -82,7 +82,7 @@ def covariate_checks(residuals: Residuals, columns: Columns) -> list[Exhibit]:
         _against(
             residuals,
             outside,
-            "columns left out of the model",
+            "columns that are not covariates",
             "Add the column, unless it is measured from the response; a factor with many levels goes in as (1|factor).",
             {},
         ),

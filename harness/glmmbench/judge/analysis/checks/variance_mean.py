@@ -71,7 +71,7 @@ def group_variance(columns: Columns, private: bool) -> Exhibit | None:
     kept = (sizes >= (FEWEST_PRIVATE_ROWS if private else 2)) & (mean > 0)
     if kept.sum() < FEWEST_GROUPS:
         return None
-    df = sizes[kept] - 1.0
+    df = (sizes[kept] - 1).astype(float)
     mean, variance = mean[kept], np.bincount(cells, (model.y - mean[cells]) ** 2)[kept] / df
 
     def misfit(curve: Floats) -> float:
@@ -105,11 +105,11 @@ def _cells(columns: Columns) -> tuple[NDArray[np.intp], list[str]]:
     model = columns.model
     factors = {column.name: column.values for column in columns.variance_groups}
     if not factors:
-        factors = {term.group: term.codes * 1.0 for term in model.cond.random[:1]}
+        factors = {term.group: term.codes.astype(float) for term in model.cond.random[:1]}
         if not factors and columns.site is not None:
             factors = {columns.site.name: columns.site.values}
         factors |= {column.name: column.values for column in columns.inside if column.levels is not None}
-    cells, names = np.zeros(model.nobs, np.intp), []
+    cells, names = np.zeros(model.nobs, np.intp), list[str]()
     for name, values in factors.items():
         codes = np.nan_to_num(values, nan=-1).astype(np.intp) + 1
         finer = pd.factorize(cells * (codes.max() + 1) + codes)[0]

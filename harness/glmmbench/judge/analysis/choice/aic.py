@@ -8,9 +8,10 @@ import numpy as np
 from glmmbench.judge.analysis.choice.nesting import equivalent, nesting, same_data
 from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.layers import table
-from glmmbench.judge.analysis.prose import listed, number, p_value
+from glmmbench.judge.analysis.prose import capitalised, listed, number, p_value
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
+from glmmbench.model.parts import Floats
 
 
 def comparable_sets(estimates: dict[str, Estimate]) -> list[dict[str, Estimate]]:
@@ -45,57 +46,54 @@ def _aic(estimate: Estimate) -> float:
 
 def aic_table(models: dict[str, Model], estimates: dict[str, Estimate]) -> Exhibit | None:
     sets = comparable_sets(estimates)
-    ranked = [members for members in sets if len(members) > 1]
-    if len(models) < 2 or (not ranked and len(sets) < 2):
+    if sum(map(len, sets)) < 2:
         return None
-    rows: list[list[Any]] = []
+    ranked = [members for members in sets if len(members) > 1]
+    cells: dict[str, list[Any]] = {}
     sentences = []
-    for members in sorted(sets, key=lambda members: len(members) == 1):
-        names, aics = list(members), np.array([_aic(estimate) for estimate in members.values()])
-        gaps = aics - aics[0]
+    for place, members in enumerate(ranked, start=1):
+        gaps = np.array([_aic(estimate) for estimate in members.values()])
+        gaps -= gaps[0]
         weights = np.exp(-gaps / 2) / np.exp(-gaps / 2).sum()
         for (name, estimate), gap, weight in zip(members.items(), gaps, weights, strict=True):
-            model = estimate.model
-            if len(members) == 1:
-                other_scale = any(
-                    same_data(model, other.model) for other in estimates.values() if other is not estimate
-                )
-                note = "a density, not a probability" if model.family.link == "identity" and other_scale else ""
-                ranks: list[Any] = [None, None, f"not ranked: {note or 'no other model has its rows and response'}"]
-            else:
-                ranks = [round(gap, 2), round(weight, 3), f"set {ranked.index(members) + 1}" * (len(ranked) > 1)]
-            rows.append(
-                [
-                    name,
-                    family_label(model),
-                    model.nobs,
-                    len(model.parameters),
-                    estimate.fit.loglik,
-                    _aic(estimate),
-                    *ranks,
-                ]
-            )
-        if len(members) > 1:
-            close = [name for name, gap in zip(names[1:], gaps[1:], strict=True) if gap < 2]
-            lead = f"but {listed(close)} {'is' if len(close) == 1 else 'are'} within 2" if close else ""
-            lead = lead or f"{number(gaps[1])} below {names[1]}{': a clear win' * bool(gaps[1] > 10)}"
-            among = f"In set {ranked.index(members) + 1}, " * (len(ranked) > 1)
-            sentences.append(f"{among}{'t' if among else 'T'}he lowest AIC is that of {names[0]}, {lead}.")
-    for name, model in models.items():
-        if reason := _without_aic(estimates[name]) if name in estimates else "the fit did not converge":
-            rows.append([name, family_label(model), model.nobs, len(model.parameters), None, None, None, None, reason])
-    if len(sets) > 1:
-        sentences.append("Models are ranked only against those with the same rows, response and kind of likelihood.")
-    columns = ["Model", "Family", "Rows", "Parameters", "Log-likelihood", "AIC", "ΔAIC", "Weight", "Note"]
+            note = f"set {place}" * (len(ranked) > 1)
+            cells[name] = [estimate.fit.loglik, _aic(estimate), round(gap, 2), round(weight, 3), note]
+        among = f"among the {len(members)} models of {models[name].nobs:,} rows, " * (len(ranked) > 1)
+        sentences.append(capitalised(among + _winner(list(members), gaps)))
+    for name in models:
+        if name not in estimates:
+            cells[name] = [None] * 4 + ["the fit did not converge"]
+        elif reason := _without_aic(estimates[name]):
+            cells[name] = [None] * 4 + [reason]
+        elif name not in cells:
+            shared = sum(same_data(models[name], models[other]) for members in sets for other in members) > 1
+            reason = "a density and a probability differ in scale" if shared else "no other has its rows and response"
+            cells[name] = [estimates[name].fit.loglik, _aic(estimates[name]), None, None, f"not ranked: {reason}"]
+    notes = ["Models are ranked only against those with the same rows, response and kind of likelihood."] * (
+        len(sets) > 1
+    )
+    if any(model.layout.blocks for model in models.values()):
+        notes.append("Random effects are integrated out by the Laplace approximation.")
+    rows = [
+        [name, family_label(models[name]), models[name].nobs, len(models[name].parameters), *row]
+        for name, row in cells.items()
+    ]
     return Exhibit(
         key="aic",
         section="choice",
         title="AIC",
-        reading=" ".join(sentences),
-        table=table(columns, rows),
-        paragraph="Random effects are integrated out by the Laplace approximation."
-        * any(model.layout.blocks != () for model in models.values()),
+        reading=" ".join(sentences) or "No two of these models can be compared by AIC.",
+        table=table(["Model", "Family", "Rows", "Parameters", "Log-likelihood", "AIC", "ΔAIC", "Weight", "Note"], rows),
+        paragraph=" ".join(notes),
+        leading=bool(ranked),
     )
+
+
+def _winner(names: list[str], gaps: Floats) -> str:
+    lead = f"{number(gaps[1])} below {names[1]}{': a clear win' * bool(gaps[1] > 10)}"
+    if close := [name for name, gap in zip(names[1:], gaps[1:], strict=True) if gap < 2]:
+        lead = f"but {listed(close)} {'are' if close[1:] else 'is'} within 2"
+    return f"the lowest AIC is that of {names[0]}, {lead}."
 
 
 def family_label(model: Model) -> str:
@@ -118,7 +116,7 @@ def likelihood_ratio_tests(estimates: dict[str, Estimate]) -> Exhibit | None:
         for small, large in permutations(members, 2)
         if (found := nesting(members[small].model, members[large].model))
     }
-    rows, needed, spare = [], [], []
+    rows, needed, spare = [], list[str](), list[str]()
     for (small, large), found in nested.items():
         if any((small, middle) in nested and (middle, large) in nested for middle in estimates):
             continue
@@ -129,12 +127,12 @@ def likelihood_ratio_tests(estimates: dict[str, Estimate]) -> Exhibit | None:
     if not rows:
         return None
     sentences = [f"The data favour {listed(needed, 3)}."] * bool(needed)
-    sentences += [f"They give no clear support to {listed(spare, 3)}."] * bool(spare)
+    sentences += [f"{'They' if needed else 'The data'} give no clear support to {listed(spare, 3)}."] * bool(spare)
     return Exhibit(
         key="likelihood-ratio",
         section="choice",
         title="Likelihood-ratio tests",
-        reading=" ".join(sentences).replace("They", "They" if needed else "The data", 1),
+        reading=" ".join(sentences),
         table=table(["Smaller model", "Larger model", "2 × gain in log-likelihood", "df", "p", "Referred to"], rows),
         paragraph="A test holds only if the larger model passes its checks: under overdispersion, p is too small.",
     )

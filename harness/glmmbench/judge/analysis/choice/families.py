@@ -48,6 +48,7 @@ def order_of_work(summaries: dict[str, Summary]) -> Exhibit | None:
         if holding
         else "No family holds with this formula. Take the one of lowest AIC, and look at its residuals.",
         table=table(["Step", "Model", "Family", "What it shows"], rows),
+        leading=bool(holding) and len(names) > 2,
     )
 
 
@@ -66,7 +67,7 @@ def _finding(summary: Summary, plain: str | None, summaries: dict[str, Summary])
     else:
         sentence = f"The dispersion statistic is {number(statistic)}, as it could be by chance."
     if "zeros" in failed:
-        return f"{sentence} It gives about {summary.zeros[1]:,.0f} zeros where the data have {summary.zeros[0]:,}."
+        return f"{sentence} The count of zeros is {summary.zeros[0]:,} in the data, and {summary.zeros[1]:,} simulated."
     if failed and "dispersion" not in failed:
         return f"{sentence} But it fails on {listed(failed)}."
     return sentence + " It holds." * (not failed)

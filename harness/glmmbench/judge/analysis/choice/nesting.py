@@ -108,7 +108,7 @@ def spans(basis: Floats, columns: Floats) -> bool:
     rng, buckets = np.random.default_rng(0), 4 * basis.shape[1] + 50
     weights, bucket = rng.standard_normal(len(basis)), rng.permutation(len(basis)) % buckets
     sums = np.column_stack([np.bincount(bucket, weights * column) for column in (*basis.T, *columns.T)])
-    sums /= np.maximum(np.linalg.norm(sums, axis=0), 1e-9)
+    sums = sums / np.maximum(np.linalg.norm(sums, axis=0), 1e-9)
     known, wanted = sums[:, : basis.shape[1]], sums[:, basis.shape[1] :]
     left = wanted - known @ np.linalg.lstsq(known, wanted, rcond=None)[0] if basis.shape[1] else wanted
     return bool(np.abs(left).max(initial=0) < 1e-7)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from glmmbench.judge.analysis.columns import Columns
-from glmmbench.judge.analysis.estimate import Estimate, parameter_labels, refit
+from glmmbench.judge.analysis.estimate import Estimate, parameter_labels, priors_in_words, refit
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, parameter_panels, table
 from glmmbench.judge.analysis.prose import listed, number
 from glmmbench.judge.analysis.samples import Samples, posterior_column, posterior_intervals
@@ -21,7 +21,7 @@ def prior_effect(name: str, estimate: Estimate, columns: Columns, samples: Sampl
     series = {"without the prior": plain.wald, "with the prior": estimate.wald}
     names = ["Parameter", "Without the prior", "SE", "With the prior", "Its SE"]
     cells = [labels, plain.finite_values, plain.se, estimate.finite_values, estimate.se]
-    notes = [f"Priors: {listed(model.describe_priors(), 6)}.", "Fits are posterior modes, with 95% Wald intervals."]
+    notes = [f"Priors: {listed(priors_in_words(model), 6)}.", "Fits are posterior modes, with 95% Wald intervals."]
     if samples.best:
         method, fit = samples.best
         series["full posterior"] = posterior_intervals(fit)
@@ -29,7 +29,7 @@ def prior_effect(name: str, estimate: Estimate, columns: Columns, samples: Sampl
         cells += [posterior_column(fit, "estimate"), posterior_column(fit, "se")]
         notes.append(f"The full posterior, by {method}, is drawn as its median and central 95%.")
     if np.isnan(plain.finite_values).any():
-        notes.append("An empty cell has no finite estimate.")
+        notes.append("Where there is no finite estimate, nothing is shown.")
     return Exhibit(
         key=f"priors-of-{name}",
         section="choice",
@@ -38,6 +38,7 @@ def prior_effect(name: str, estimate: Estimate, columns: Columns, samples: Sampl
         panels=parameter_panels(model, labels, series),
         table=table(names, list(zip(*cells, strict=True))[:MAX_CATEGORIES]),
         paragraph=" ".join(notes),
+        leading=True,
     )
 
 
@@ -57,7 +58,7 @@ def _run_off(plain: Estimate, estimate: Estimate, columns: Columns) -> list[str]
             codes = column.values.astype(np.intp)
             for sign, word in ((-1, "minus"), (1, "plus")):
                 staying = np.bincount(codes, sign * predictor < RUN_OFF)
-                if levels := [column.levels[level] for level in np.flatnonzero(staying == 0)]:
+                if levels := [column.levels[level] for level in np.flatnonzero(staying == 0).tolist()]:
                     sentences.append(
                         f"Without the prior, the {what} runs off to {word} infinity for {column.name} "
                         f"{listed(levels, 25)}."

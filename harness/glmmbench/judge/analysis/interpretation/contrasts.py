@@ -42,7 +42,7 @@ def contrasts(estimate: Estimate, grid: Grid) -> Exhibit | None:
         reading=f"Clear differences, in {len(clear)} of {len(rows)}: {named}."
         if clear
         else "No two levels differ clearly.",
-        table=table(["Factor", "Levels", MEASURES[model.family.link], "95% from", "to", "p"], rows),
+        table=table(["Factor", "Levels", MEASURES[model.family.link], "Lower 95%", "Upper 95%", "p"], rows),
         paragraph=" ".join(notes),
     )
 

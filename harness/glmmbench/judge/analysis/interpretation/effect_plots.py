@@ -42,16 +42,26 @@ def effect_plots(estimate: Estimate, grid: Grid, private: bool) -> Exhibit | Non
         for column in grid.covariates.values()
         if column.name in grid.partners or column.name in model.variables.zi
     ]
+    for column in list(shown):  # two factors that interact need only one panel
+        other = _curve_factor(grid, column)
+        if column in shown and column.levels and other and other in shown and _curve_factor(grid, other) is column:
+            shown.remove(other)
     if not shown:
         return None
     if len(shown) > MOST_PANELS:
-        strongest = sorted(shown, key=lambda column: -_reach(estimate, grid, column))[:MOST_PANELS]
+        strongest = _strongest(estimate, grid, shown)
         cut, shown = f" Of {len(shown)} covariates, these move it most.", [c for c in shown if c in strongest]
     else:
         cut = ""
     unit = exposure_unit(model)
     observed = model.y / model.trials / (np.exp(model.cond.offset) if unit else 1)
-    y_label = "Proportion" if model.family.link == "logit" else model.response + unit.replace(" unit of", "")
+    y_label = (
+        "Proportion"
+        if model.family.link == "logit"
+        else f"Rate{unit.replace(' unit of', '')}"
+        if unit
+        else model.response
+    )
     panels = [_panel(estimate, grid, column, observed, private) for column in shown]
     for panel in panels:
         panel.y_label = y_label
@@ -78,14 +88,26 @@ def _positions(grid: Grid, column: Column) -> Floats:
     if column.levels is not None:
         sizes = np.bincount(column.values.astype(np.intp))
         return np.sort(np.argsort(-sizes, kind="stable")[:MOST_LEVELS]).astype(float)
-    if grid.is_discrete(column.name):
+    if column.name in grid.discrete:
         return np.unique(np.quantile(column.values, np.linspace(0, 1, CURVE_POINTS), method="nearest"))
     return np.linspace(column.values.min(), column.values.max(), CURVE_POINTS)
 
 
-def _reach(estimate: Estimate, grid: Grid, column: Column) -> float:
-    cond = grid.predictors({column.name: _positions(grid, column)})[0].matrix
-    return float(np.ptp(cond @ estimate.values[estimate.model.layout.cond]))
+def _strongest(estimate: Estimate, grid: Grid, columns: list[Column]) -> list[Column]:
+    """Those whose range moves the count part's predictor most. All are varied in one table, a block of rows each."""
+    positions = [_positions(grid, column) for column in columns]
+    owners = np.repeat(np.arange(len(columns)), [len(values) for values in positions])
+    moved = np.concatenate(positions)
+    chosen = {column.name: np.where(owners == k, moved, grid.typical[column.name]) for k, column in enumerate(columns)}
+    eta = grid.predictors(chosen)[0].matrix @ estimate.values[estimate.model.layout.cond]
+    reaches = np.array([np.ptp(eta[owners == k]) for k in range(len(columns))])
+    return [columns[k] for k in np.argsort(-reaches, kind="stable")[:MOST_PANELS]]
+
+
+def _curve_factor(grid: Grid, column: Column) -> Column | None:
+    """A factor that interacts with the column, and has few enough levels for a curve each."""
+    partners = (grid.covariates[name] for name in grid.partners.get(column.name, []))
+    return next((other for other in partners if 0 < len(other.levels or ()) <= MOST_CURVES), None)
 
 
 def _panel(estimate: Estimate, grid: Grid, column: Column, observed: Floats, private: bool) -> Panel:
@@ -95,10 +117,8 @@ def _panel(estimate: Estimate, grid: Grid, column: Column, observed: Floats, pri
         rows = np.isin(values, positions)
         values, observed = np.searchsorted(positions, values[rows]).astype(float), observed[rows]
     curves: dict[str, dict[str, float]] = {"fitted": {}}
-    for other in grid.partners.get(column.name, []):
-        if 0 < len(levels := grid.covariates[other].levels or ()) <= MOST_CURVES:
-            curves = {grid.describe(other, level): {other: level} for level in range(len(levels))}
-            break
+    if other := _curve_factor(grid, column):
+        curves = {grid.describe(other.name, k): {other.name: k} for k in range(len(other.levels or ()))}
 
     is_binary = estimate.model.family.link == "logit" and estimate.model.trials.max() == 1
     if private or is_binary:

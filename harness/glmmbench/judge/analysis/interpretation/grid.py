@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,19 +31,22 @@ class Grid:
             name: float(np.bincount(column.values.astype(np.intp)).argmax())
             if column.levels is not None
             else float(
-                np.quantile(column.values, 0.5, method="lower") if self.is_discrete(name) else column.values.mean()
+                np.quantile(column.values, 0.5, method="lower") if name in self.discrete else column.values.mean()
             )
             for name, column in self.covariates.items()
         }
 
-    def is_discrete(self, name: str) -> bool:
-        """Whether the formula may refuse a value that the data lack."""
+    @cached_property
+    def discrete(self) -> set[str]:
+        """The covariates for which the formula may refuse a value that the data lack."""
         model = self.columns.model
-        return (
-            self.covariates[name].levels is not None
+        return {
+            name
+            for name, column in self.covariates.items()
+            if column.levels is not None
             or model.frame[name].dtype.kind not in "iuf"
             or any(f"({name}" in label or f"{name})" in label for label in model.factors)
-        )
+        }
 
     def describe(self, name: str, value: float) -> str:
         levels = self.covariates[name].levels
@@ -52,21 +56,20 @@ class Grid:
         """The count part and the zero part. Their offsets and groups mean nothing."""
         model = self.columns.model
         count = max((np.size(values) for values in chosen.values()), default=1)
-        needed = [name for name in (*model.variables.offset, *self.covariates) if name in model.frame.columns]
-        frame = model.frame[list(dict.fromkeys(needed))].iloc[np.zeros(count, int)].reset_index(drop=True)
-        for name, column in self.covariates.items():
-            values = np.broadcast_to(np.asarray(chosen.get(name, self.typical[name]), dtype=float), count)
-            if self.is_discrete(name):  # copied from rows that have them, so that they keep the table's own type
+        offsets = [name for name in model.variables.offset if name in model.frame.columns]
+        table: dict[str, Any] = {name: model.frame[name].array.take(np.zeros(count, int)) for name in offsets}
+        for name in self.covariates:
+            table[name] = np.broadcast_to(np.asarray(chosen.get(name, self.typical[name]), dtype=float), count)
+            if name in self.discrete:  # copied from rows that have them, so that they keep the table's own type
                 known, rows = self._first_rows[name]
-                frame[name] = model.frame[column.name].iloc[rows[np.searchsorted(known, values)]].array
-            else:
-                frame[name] = values
-        return model.predictors_for(frame if len(frame.columns) else pd.DataFrame({"": np.zeros(count)}))
+                table[name] = model.frame[name].array.take(rows[np.searchsorted(known, table[name])])
+        return model.predictors_for(pd.DataFrame(table or {"": np.zeros(count)}))
 
     @cached_property
     def _first_rows(self) -> dict[str, tuple[Floats, np.ndarray]]:
-        names = filter(self.is_discrete, self.covariates)
-        firsts = {name: pd.Series(self.covariates[name].values).drop_duplicates().sort_values() for name in names}
+        firsts = {
+            name: pd.Series(self.covariates[name].values).drop_duplicates().sort_values() for name in self.discrete
+        }
         return {name: (values.to_numpy(), values.index.to_numpy()) for name, values in firsts.items()}
 
     @cached_property

@@ -8,10 +8,10 @@ from scipy.special import expit
 from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.estimate import Estimate, exposure_name, parameter_labels
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, forest, table
-from glmmbench.judge.analysis.prose import interval, number
+from glmmbench.judge.analysis.prose import interval, listed, number
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Floats
+from glmmbench.model.parts import INTERCEPT, Floats, Predictor
 
 MEASURES = {"log": "Rate ratio", "logit": "Odds ratio", "identity": "Difference"}
 
@@ -35,7 +35,9 @@ def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
     slopes = []
     for index, (component, term) in enumerate(model.parameters[: len(fixed)]):
         scaled = reported(model, ends[index])
-        if term == INTERCEPT and component == "zi":
+        if term == INTERCEPT and (far := _far_from_zero(model.zi if component == "zi" else model.cond)):
+            rows.append([labels[index], f"Not shown: it is for {listed(far)} at 0, far from the data", *[None] * 6])
+        elif term == INTERCEPT and component == "zi":
             kind = "Chance of a zero" if model.family.truncated else "Chance of a structural zero"
             rows.append([labels[index], f"{kind} at the baseline", *expit(ends[index]), None, None, None])
         elif term == INTERCEPT:
@@ -48,14 +50,16 @@ def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
         else:
             rows.append([labels[index], "Odds ratio" if component == "zi" else measure, *scaled, *(100 * (scaled - 1))])
             slopes += [index] * bool(estimate.se[index] > 0)
-    columns = ["Term", "Measure", "Estimate", "95% from", "to", "Change, %", "Change from", "Change to"]
+    columns = ["Term", "Measure", "Estimate", "Lower 95%", "Upper 95%", "Change, %", "Lower, %", "Upper, %"]
     width = len(columns) if link != "identity" else 5
     reading, panels = "The model has no effect to compare with its baseline.", []
+    if len(model.cond.terms) > 1:
+        reading = "No effect has a finite estimate. A prior, such as fixef=normal(0, 3), gives one."
     if slopes:
         clearest = sorted(slopes, key=lambda index: -abs(estimate.values[index]) / estimate.se[index])
         best, shown = clearest[0], sorted(clearest[:MAX_CATEGORIES])
         size, lower, upper = reported(model, ends[best])
-        reading = f"The clearest effect is {labels[best]}: "
+        reading = f"The clearest effect is that of {labels[best]}: "
         if link == "identity":
             reading += f"a difference of {number(size)} ({interval(lower, upper)})."
         else:
@@ -85,6 +89,18 @@ def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
         table=table(columns[:width], (row[:width] for row in rows)),
         paragraph=" ".join(notes),
     )
+
+
+def _far_from_zero(part: Predictor | None) -> list[str]:
+    """The terms, such as a calendar year, for which 0 is no baseline."""
+    if part is None:
+        return []
+    low, high = part.matrix.min(axis=0), part.matrix.max(axis=0)
+    return [
+        term
+        for term, gap, span in zip(part.terms, np.maximum(low, -high), high - low, strict=True)
+        if gap > 2 * span > 0
+    ]
 
 
 def _is_cell_mean(model: Model, index: int) -> bool:

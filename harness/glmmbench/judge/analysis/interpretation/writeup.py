@@ -2,7 +2,9 @@
 
 from importlib.metadata import version
 
-from glmmbench.judge.analysis.estimate import Estimate, exposure_name
+import numpy as np
+
+from glmmbench.judge.analysis.estimate import Estimate, exposure_name, priors_in_words
 from glmmbench.judge.analysis.interpretation.ratios import exposure_unit
 from glmmbench.judge.analysis.prose import listed, number
 from glmmbench.judge.exhibit import Exhibit
@@ -43,13 +45,14 @@ def equations(estimate: Estimate) -> Exhibit:
             f"{model.response} ~ {law} otherwise, with variance {family.variance_formula}",
         ]
     left = mean if family.link == "identity" else f"{family.link}({mean})"
+    limits = np.where(np.isnan(estimate.finite_values), np.copysign(np.inf, estimate.values), estimate.values)
     fitted = []
     parts = [(left, model.cond, "β", "u", model.layout.cond), ("logit(π)", model.zi, "γ", "v", model.layout.zi)]
     for side, part, symbol, effect, place in parts:
         if part is not None:
             symbols = [f"{symbol}{index}".translate(_SUBSCRIPTS) for index in range(len(part.terms))]
             lines.append(f"{side} = {_predictor(model, part, symbols, effect)}")
-            values = [f"{value:.4g}" for value in estimate.values[place]]
+            values = [f"{value:.4g}".replace("inf", "∞") for value in limits[place]]
             fitted.append(f"{side} = {_predictor(model, part, values, effect)}")
             for term, names in zip(part.random, _effect_names(part, effect), strict=True):
                 spread = f"sd({term.columns[0]}|{term.group})²" if len(names) == 1 else f"Σ[{term.group}]"
@@ -59,11 +62,11 @@ def equations(estimate: Estimate) -> Exhibit:
                 )
     others = [
         f"{'zero part: ' * component.startswith('zi')}{_GREEK.get(term, term)} = {number(value)}"
-        for (component, term), value in zip(model.parameters, estimate.values, strict=True)
+        for (component, term), value in zip(model.parameters, limits, strict=True)
         if component not in ("cond", "zi")
     ]
     others += [f"φ = {number(estimate.dispersion_statistic)}"] * family.quasi
-    lines += [*(f"Prior: {prior}" for prior in model.describe_priors()[:MOST_TERMS])]
+    lines += [*(f"Prior: {prior}" for prior in priors_in_words(model)[:MOST_TERMS])]
     lines += [f"Fitted: {line}" for line in (*fitted, *([", ".join(others)] if others else []))]
     return Exhibit(key="equations", section="interpretation", title="The model as equations", equations=lines)
 
@@ -122,14 +125,14 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
     sentences.append(f"The formula was {model.formula}.")
     how = "quasi-likelihood" if model.family.quasi else "maximum likelihood"
     if model.priors:
-        how = f"their posterior mode (priors: {listed(model.describe_priors(), 4)})"
+        how = f"their posterior mode (priors: {listed(priors_in_words(model), 4)})"
     approximation = ", with the Laplace approximation," * bool(effects)
     sentences.append(
         f"Parameters were estimated by {how}{approximation} in glmmbench {version('glmmbench')}; intervals are "
         "95% Wald intervals."
     )
     if limits := [model.parameters[index].term for index in estimate.fit.at_boundary]:
-        sentences.append(f"The estimate of {listed(limits)} lay at the limit of its range.")
+        sentences.append(f"At a limit of the range, and so without a standard error: {listed(limits)}.")
     tested = [exhibit for exhibit in checks if exhibit.passed is not None]
     if tested:
         failed = [exhibit.title[0].lower() + exhibit.title[1:] for exhibit in tested if not exhibit.passed]

@@ -1,6 +1,9 @@
 """The samplers' posteriors laid over each other and over the Laplace approximation."""
 
+from typing import Any
+
 import numpy as np
+from scipy.special import ndtr
 
 from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels
@@ -60,17 +63,18 @@ def overlay(samples: Samples, estimate: Estimate | None) -> Exhibit | None:
 
 
 def _approximation(estimate: Estimate, index: int, posterior: Layer) -> Layer:
-    """Over the posterior's range, and normal on the scale where Wald's interval is symmetric."""
+    """Normal on the scale where Wald's interval is symmetric. It may reach past the posterior by half of its range."""
     centre, _, upper = estimate.wald[index]
     if np.isnan(upper):
         return layer("vline", x=centre, label=LABEL, muted=True)
-    x = np.linspace(posterior.x[0] or 0.0, posterior.x[-1] or 0.0, DENSITY_POINTS)
+    scales: tuple[Any, Any] = (np.log, np.exp)
     if index < estimate.model.layout.zi.stop:
-        scale, slope = np.asarray, np.ones(len(x))
+        scales = (np.asarray, np.asarray)
     elif estimate.model.parameters[index].term.startswith("cor("):
-        scale, slope = np.arctanh, 1 / (1 - x**2)
-    else:
-        scale, slope = np.log, 1 / x
-    sd = (scale(upper) - scale(centre)) / Z_95
-    heights = slope * np.exp(-(((scale(x) - scale(centre)) / sd) ** 2) / 2) / (sd * np.sqrt(2 * np.pi))
-    return layer("line", x=x, y=heights.round(3 - int(np.log10(np.nanmax(heights) + 1e-300))), label=LABEL, muted=True)
+        scales = (np.arctanh, np.tanh)
+    scale, back = scales
+    sd, (low, high) = (scale(upper) - scale(centre)) / Z_95, np.array(posterior.x, dtype=float)[[0, -1]]
+    ends = np.clip(back(scale(centre) + np.array([-3.2, 3.2]) * sd), low - (high - low) / 2, high + (high - low) / 2)
+    edges = np.linspace(ends[0], ends[1], DENSITY_POINTS + 1)
+    heights = np.diff(ndtr((scale(edges) - scale(centre)) / sd)) / np.diff(edges)
+    return layer("line", x=(edges[:-1] + edges[1:]) / 2, y=heights, label=LABEL, muted=True, digits=3)

@@ -18,6 +18,7 @@ from glmmbench.model.parts import Floats, Parameter
 
 MEAN_RATE = "a/(a+b)"
 MOST_CURVES = 20
+MOST_OWN_PANELS = 11
 COMPLETE, NONE, PARTIAL = "complete pooling", "no pooling", "partial pooling"
 
 
@@ -57,7 +58,7 @@ def pooling(case: Case, samples: dict[str, Samples]) -> list[Exhibit]:
     unit = case.site or "row"
     labels = [str(label) for label in (model.frame[case.site] if case.site else model.rows)]
     return [
-        _densities(kinds, [draws[rate] for rate in own_names], unit),
+        _densities(kinds, [draws[rate] for rate in own_names], unit, labels),
         _shrinkage(fit, draws, kinds, unit, labels),
         *exhibits,
     ]
@@ -71,14 +72,24 @@ def _beta_curve(row: dict[str, Any], label: str) -> Layer:
     """A rate with a beta prior of its own has a beta posterior, which its mean and SD fix."""
     mean = row["estimate"]
     a, b = (mean * (1 - mean) / row["se"] ** 2 - 1) * np.array([mean, 1 - mean])
-    x = np.linspace(*betaincinv(a, b, [0.0005, 0.998]), DENSITY_POINTS)
+    x = np.linspace(betaincinv(a, b, 0.0005), betaincinv(a, b, 0.998), DENSITY_POINTS)
     return layer("line", x=x, y=np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)), label=label, digits=3)
 
 
-def _densities(kinds: dict[str, _Rates], partial: list[Floats], unit: str) -> Exhibit:
-    layers = [_beta_curve(row, NONE) for row in kinds.get(NONE, _Rates([])).rows[:MOST_CURVES]]
-    layers += [density(draws.ravel(), PARTIAL) for draws in partial[:MOST_CURVES]]
-    layers += [_beta_curve(row, COMPLETE) for row in kinds.get(COMPLETE, _Rates([])).rows]
+def _densities(kinds: dict[str, _Rates], partial: list[Floats], unit: str, labels: list[str]) -> Exhibit:
+    """All the curves in one panel and, where there are few, each rate's three in a panel of its own."""
+    curves = {
+        kind: [_beta_curve(row, kind) for row in kinds[kind].rows[:MOST_CURVES]] for kind in kinds if kind != PARTIAL
+    }
+    curves[PARTIAL] = [density(draws.ravel(), PARTIAL) for draws in partial[:MOST_CURVES]]
+    own = [curves[kind] for kind in (NONE, PARTIAL) if kind in curves]
+    groups = {"All": [curve for each in own for curve in each]}
+    if len(labels) <= MOST_OWN_PANELS:
+        groups |= {f"{unit} {label}": [each[place] for each in own] for place, label in enumerate(labels)}
+    panels = [
+        Panel(layers=layers + curves.get(COMPLETE, []), title=title, x_label="Rate", y_label="Density")
+        for title, layers in groups.items()
+    ]
     spans = {
         kind: interval(rates.column("estimate").min(), rates.column("estimate").max()) for kind, rates in kinds.items()
     }
@@ -92,7 +103,8 @@ def _densities(kinds: dict[str, _Rates], partial: list[Floats], unit: str) -> Ex
         section="posterior",
         title=f"Each {unit}'s rate, by kind of pooling",
         reading=f"{reading}.",
-        panels=[Panel(layers=layers, x_label="Rate", y_label="Posterior density")],
+        panels=panels,
+        leading=True,
         paragraph=f"The first {MOST_CURVES} of {len(partial)} are drawn." * (len(partial) > MOST_CURVES),
     )
 
@@ -151,7 +163,8 @@ def _mean_rate(fit: Fit, draws: Mapping[str, Floats], truth: Mapping[Parameter, 
         key="mean-rate",
         section="posterior",
         title="The mean rate",
+        leading=True,
         reading=f"{reading}.",
         panels=[Panel(layers=layers, x_label="Mean rate", y_label="Posterior density")],
-        table=table(["Quantity", "Posterior mean", "SD", "95% from", "to", "Truth"], cells),
+        table=table(["Quantity", "Posterior mean", "SD", "Lower 95%", "Upper 95%", "Truth"], cells),
     )

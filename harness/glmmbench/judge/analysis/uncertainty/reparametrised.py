@@ -1,6 +1,6 @@
 """A sampler that fails on one way of writing a model and works on another."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,19 +30,12 @@ def cures(samples: dict[str, Samples]) -> list[Cure]:
 def reparametrised(found: list[Cure], samples: dict[str, Samples]) -> Exhibit | None:
     if not found:
         return None
-    rows = []
+    rows: list[list[Any]] = []
     for method, name in dict.fromkeys((cure.method, name) for cure in found for name in cure[1:]):
         fit = samples[name].all[method]
         draws, ess = parameter_draws(fit), fit.details.get("min_ess") or np.nan
-        correlations = np.triu(
-            np.nan_to_num(
-                np.corrcoef(
-                    draws.reshape(-1, draws.shape[2]),
-                    rowvar=False,
-                )
-            ).reshape(draws.shape[2], -1),
-            1,
-        )
+        pooled = draws.reshape(-1, draws.shape[2])
+        correlations = np.triu(np.nan_to_num(np.atleast_2d(np.corrcoef(pooled, rowvar=False))), 1)
         strongest = f"{correlations.flat[np.argmax(np.abs(correlations))]:.5f}".replace("-", "−")
         rows.append(
             [method, name, fit.status, strongest, fit.details.get("max_rhat"), round(ess, 1), draws[..., 0].size / ess]
@@ -53,6 +46,7 @@ def reparametrised(found: list[Cure], samples: dict[str, Samples]) -> Exhibit | 
         key="reparametrised",
         section="choice",
         title="One model written two ways",
+        leading=True,
         reading=f"The models {first.failing} and {first.working} are the same, with other columns. The chains of "
         f"{listed(methods)} fail on the first and converge on the "
         f"second, where {first.method} needs {number(rows[1][-1])} draws for each effective one, "

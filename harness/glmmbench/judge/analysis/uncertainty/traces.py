@@ -13,19 +13,20 @@ from glmmbench.judge.exhibit import Exhibit, Panel
 
 MOST_CHAINS = 4
 TRACE_POINTS = 70
-LEADING_PARAMETERS, OTHER_PARAMETERS = 3, 1
 
 
 def traces(samples: Samples, estimate: Estimate | None, featured: bool, wanted: Collection[str]) -> list[Exhibit]:
-    """A featured model shows every sampler. Any other shows those that failed, and those `wanted`."""
+    """A featured model shows every sampler. Any other shows those that failed, and those `wanted`. Failures lead."""
     chains = {method: fit for method, fit in samples.all.items() if not is_exact(fit)}
     exhibits = []
-    for place, (method, fit) in enumerate(chains.items()):
-        prominent = fit.status != "ok" or method in wanted
-        if prominent or featured:
-            count = LEADING_PARAMETERS if featured and place == 0 else OTHER_PARAMETERS + prominent
-            reference = estimate if method in samples.converged or fit.status != "ok" else None
-            exhibits.append(_chains(method, fit, reference, count, folded=not (prominent or place == 0)))
+    for method, fit in sorted(chains.items(), key=lambda item: item[1].status == "ok"):
+        failed, leading = fit.status != "ok", featured and method == next(iter(chains))
+        if not (featured or failed or method in wanted):
+            continue
+        prominent = leading or method in wanted or (featured and failed)
+        count = 2 if prominent else 1
+        exhibits.append(_chains(method, fit, estimate, count, folded=not prominent))
+        exhibits += _ridge(method, fit) if failed and featured else []
     return exhibits
 
 
@@ -54,7 +55,6 @@ def _chains(method: str, fit: Fit, estimate: Estimate | None, count: int, folded
         if estimate and estimate.se[worst] > 0:
             mean, mode = posterior_column(fit, "estimate")[worst], estimate.values[worst]
             reading += f" These chains put {labels[worst]} at {number(mean)}; the Laplace fit has {number(mode)}."
-        panels += _ridge(fit, int(worst), labels)
     shown = "The parameter that mixes" if len(slowest) == 1 else f"The {len(slowest)} parameters that mix"
     notes = [f"{shown} slowest, of {len(labels):,}."] * (len(slowest) < len(labels))
     notes += [f"The traces show one draw in {step:,}; the densities use all."] * (step > 1)
@@ -70,9 +70,10 @@ def _chains(method: str, fit: Fit, estimate: Estimate | None, count: int, folded
     )
 
 
-def _ridge(fit: Fit, index: int, labels: list[str]) -> list[Panel]:
-    """The draws of a parameter against those of another, if the two are nearly one."""
-    draws = parameter_draws(fit)[:MOST_CHAINS]
+def _ridge(method: str, fit: Fit) -> list[Exhibit]:
+    """The draws of the slowest parameter against those of another, if the two are nearly one."""
+    draws, labels = parameter_draws(fit)[:MOST_CHAINS], parameter_labels(fit.model)
+    index = int(np.argmin(np.nan_to_num(posterior_column(fit, "ess"))))
     scores = draws.reshape(-1, len(labels))
     scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
     correlations = np.nan_to_num(np.abs(scores[:, index] @ scores) / len(scores)) * (np.arange(len(labels)) != index)
@@ -83,4 +84,12 @@ def _ridge(fit: Fit, index: int, labels: list[str]) -> list[Panel]:
     for place, chain in enumerate(draws):
         x, y = chain[thinned(chain[:, first], limit=40)][:, [first, second]].T
         layers.append(layer("points", x=x, y=y, label=f"chain {place + 1}"))
-    return [Panel(layers=layers, title="The ridge", x_label=labels[first], y_label=labels[second])]
+    return [
+        Exhibit(
+            key=f"ridge-{method}",
+            section="posterior",
+            title=f"The ridge that slows {method}",
+            reading=f"The draws of {labels[first]} and {labels[second]} lie along a line: neither can move far alone.",
+            panels=[Panel(layers=layers, x_label=labels[first], y_label=labels[second])],
+        )
+    ]

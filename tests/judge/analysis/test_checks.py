@@ -1,0 +1,147 @@
+"""Checks stay quiet on data drawn from the model, and each catches the fault that it is for."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+from glmmbench.judge.analysis.checks.influence import one_step_shifts
+from glmmbench.judge.analysis.checks.outliers import tail_probability
+from glmmbench.judge.analysis.checks.residuals import SIMULATIONS, simulate_residuals
+from glmmbench.judge.analysis.estimate import refit
+from glmmbench.model.model import Model
+
+FORMULA = "y ~ x + kind + offset(log(area)) + (1|site)"
+PLACES = {"time": "year", "site": "site", "coordinates": ("east", "north")}
+
+
+def survey(seed, sites=40, years=10):
+    """A frame without its response, the true linear predictor, and the generator."""
+    rng = np.random.default_rng(seed)
+    site, rows = np.repeat(np.arange(sites), years), sites * years
+    frame = pd.DataFrame({"site": site, "year": np.tile(np.arange(years), sites), "kind": rng.choice(["a", "b"], rows)})
+    frame = frame.assign(x=rng.normal(size=rows), spare=rng.normal(size=rows), area=rng.uniform(1, 4, rows))
+    frame = frame.assign(east=rng.uniform(size=sites)[site], north=rng.uniform(size=sites)[site])
+    eta = 0.5 + 0.4 * frame.x + 0.3 * (frame.kind == "b") + np.log(frame.area) + rng.normal(0, 0.4, sites)[site]
+    return frame, eta.to_numpy(), rng
+
+
+RIGHT_MODELS = {
+    "poisson": (FORMULA, "poisson", None, lambda rng, eta: rng.poisson(np.exp(eta))),
+    "zinb": (
+        FORMULA,
+        "nbinom2",
+        "~1",
+        lambda rng, eta: rng.negative_binomial(3, 3 / (3 + np.exp(eta))) * (rng.random(len(eta)) > 0.2),
+    ),
+    "binary": (
+        "y ~ x + kind + log(area) + (1|site)",
+        "binomial",
+        None,
+        lambda rng, eta: rng.binomial(1, expit(eta - 1)),
+    ),
+}
+
+
+@pytest.mark.parametrize("seeds", [4, pytest.param(100, marks=pytest.mark.slow)])
+def test_false_alarms_are_rare(analyse, seeds):
+    outcomes = []
+    for formula, family, zi, draw in RIGHT_MODELS.values():
+        for seed in range(seeds):
+            frame, eta, rng = survey(seed, sites=20, years=8)
+            found = analyse(frame.assign(y=draw(rng, eta)), formula, family, zi, **PLACES)
+            outcomes += [exhibit.passed for exhibit in found.values() if exhibit.passed is not None]
+    assert len(outcomes) > 25 * seeds
+    assert outcomes.count(False) <= stats.binom.ppf(0.99, len(outcomes), 0.01)
+
+
+def _memory(frame, rng):
+    steps = rng.normal(0, 0.3, len(frame))
+    return pd.Series(steps).groupby(frame.site).cumsum().to_numpy()
+
+
+FAULTS = {
+    "dispersion": lambda frame, rng: rng.normal(0, 0.5, len(frame)),
+    "variance": lambda frame, rng: rng.normal(0, 0.5, len(frame)),
+    "quantile-residuals": lambda frame, rng: rng.normal(0, 0.9, len(frame)),
+    "zeros": lambda frame, rng: -30 * (rng.random(len(frame)) < 0.15),
+    "rootogram": lambda frame, rng: -30 * (rng.random(len(frame)) < 0.15),
+    "residuals-covariates": lambda frame, rng: -0.2 * frame.x**2,
+    "residuals-fitted": lambda frame, rng: -0.4 * (frame.eta - 1.5) ** 2,
+    "residuals-columns": lambda frame, rng: 0.2 * frame.spare,
+    "offset": lambda frame, rng: -0.6 * np.log(frame.area),
+    "residuals-time": _memory,
+    "residuals-place": lambda frame, rng: 3 * frame.east - 1.5,
+    "random-effects": lambda frame, rng: 3.5 * (frame.site == 7),
+    "largest-residuals": lambda frame, rng: (3.5 - frame.eta) * (frame.index == 122),
+    "influence": lambda frame, rng: 1.2 * frame.x * (frame.site == 7),
+}
+NAMED = {
+    "residuals-covariates": "follow x",
+    "residuals-columns": "spare",
+    "random-effects": "furthest out: 7",
+    "largest-residuals": "row 123",
+    "influence": "site 7 moves x",
+}
+
+
+@pytest.mark.parametrize("key", FAULTS)
+def test_a_planted_fault_is_caught(analyse, key):
+    frame, eta, rng = survey(1)
+    found = analyse(
+        frame.assign(y=rng.poisson(np.exp(eta + FAULTS[key](frame.assign(eta=eta), rng)))), FORMULA, **PLACES
+    )[key]
+    assert found.passed is False
+    assert found.advice
+    assert NAMED.get(key, "") in found.reading
+
+
+def test_a_missing_interaction_is_named(analyse):
+    frame, eta, rng = survey(2)
+    y = rng.poisson(np.exp(eta + 0.35 * frame.x * np.where(frame.kind == "a", 1, -1)))
+    assert "x × kind" in analyse(frame.assign(y=y), FORMULA)["residuals-covariates"].reading
+
+
+def test_overdispersion_advice_keeps_the_order_of_work(analyse):
+    frame, eta, rng = survey(3)
+    advice = analyse(frame.assign(y=rng.poisson(np.exp(eta + rng.normal(size=400)))), FORMULA)["dispersion"].advice
+    steps = ["outliers", "missing covariates", "excess zeros", "dependence", "curvature", "negative binomial"]
+    assert sorted(steps, key=advice.index) == steps
+
+
+def test_ranks_and_tails_follow_the_fitted_distribution():
+    frame, eta, rng = survey(4)
+    model = Model("y ~ x + kind", frame.assign(y=rng.poisson(np.exp(eta))), "nbinom2")
+    estimate = refit(model)
+    residuals, theta = simulate_residuals(estimate), estimate.values[-1]
+    law = stats.nbinom(theta, theta / (theta + np.exp(model.cond.matrix @ estimate.values[:-1])))
+    slack = 4 * 0.5 / SIMULATIONS**0.5
+    assert np.all((law.cdf(model.y - 1) - slack < residuals.uniform) & (residuals.uniform < law.cdf(model.y) + slack))
+    tails = np.where(model.y < law.mean(), law.cdf(model.y), law.sf(model.y - 1))
+    assert [tail_probability(residuals, row) for row in range(20)] == pytest.approx(tails[:20], rel=1e-3)
+
+
+@pytest.mark.parametrize("terms", ["(1|site)", "(1|site) + (1|year)"])
+def test_one_step_shifts_are_close_to_refits(terms):
+    frame, eta, rng = survey(5, sites=30, years=30)
+    frame["wet"] = rng.normal(size=30)[frame.year]  # belongs to the crossed factor, whose effects take up its score
+    eta = eta + rng.normal(0, 0.5, 30)[frame.year] * ("year" in terms)
+    model = Model(f"y ~ x + wet + offset(log(area)) + kind + {terms}", frame.assign(y=rng.poisson(np.exp(eta))))
+    estimate, codes = refit(model), model.cond.random[0].codes
+    refits = [refit(model.subset(codes != site)).values - estimate.values for site in range(6)]
+    assert np.abs((one_step_shifts(estimate, codes)[:6] - np.array(refits)[:, :4]) / estimate.se[:4]).max() < 0.06
+
+
+def test_columns_made_from_the_response_are_not_taken_for_covariates(analyse):
+    frame, eta, rng = survey(6)
+    y = rng.poisson(np.exp(eta - 1))
+    found = analyse(frame.assign(y=y, per_area=y / frame.area, seen=np.where(y > 0, "yes", "no")), FORMULA)
+    assert found["residuals-columns"].passed
+    assert "per_area" not in found["residuals-columns"].reading
+
+
+def test_a_check_that_cannot_be_made_is_not_passed(analyse):
+    frame = pd.DataFrame({"site": list("abcdefgh"), "y": [3, 1, 4, 1, 5, 9, 2, 6]})
+    assert "residuals-place" not in analyse(frame, "y ~ 1", site="site")
+    assert all(exhibit.passed is None for exhibit in analyse(frame, "y ~ site").values())

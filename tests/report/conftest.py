@@ -97,8 +97,8 @@ def reefs_run(tmp_path_factory):
     run.fit("reefs", "zip", "hasty", 0.0001, "differs", "It stopped 4.5 below the best.", shift=0.3)
     criteria = {"likelihood": "poisson, given the effects", "dic": 512.34, "waic": 515.67, "loo": 516.89}
     run.fit("reefs", "zip", "chain", 2.0, ess=1500, criteria=criteria, details={"acceptance_rate": 0.27})
-    slow_mixing = "R-hat is 1.8 for cover."
-    run.fit("reefs", "zip", "stuck", 0.001, "differs", slow_mixing, ess=5, status="not_converged", notes=[slow_mixing])
+    notes = ["R-hat is 1.8 for cover. Likely cause: cover is not centred."]
+    run.fit("reefs", "zip", "stuck", 0.001, "differs", "No answer.", ess=5, status="not_converged", notes=notes)
     run.fit("reefs", "zip", "broken", status="failed", notes=["The worker died."])
     run.fit("reefs", "zip", "sleepy", status="timeout", notes=["No answer in 300 s."])
     run.fit("reefs", "zip", "narrow", status="unsupported", notes=["It has no random effects."])

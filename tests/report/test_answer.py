@@ -6,6 +6,7 @@ from glmmbench.report.answer import answer
 from glmmbench.report.case_page import case_page
 from glmmbench.report.estimates import MOST_PANELS, coefficient_plot, coefficients_by_model
 from glmmbench.report.results import case_results
+from glmmbench.report.rulings import verdict_table
 from glmmbench.report.site import write_report
 from glmmbench.report.speed import timing_plot, timing_table
 
@@ -35,6 +36,38 @@ def test_set_up_is_drawn_apart_from_the_warm_fit_on_log_axes(reefs_run):
     warm, setup = timing_plot(models_of(reefs_run, "reefs")[0]).panels
     assert warm.y_log and setup.y_log
     assert (warm.layers[0].label, warm.layers[0].y, setup.layers[0].y) == ("ours", [0.002], [1.5])
+
+
+def test_an_optimiser_is_not_raced_against_a_sampler(one_model):
+    one_model.fit("case", "model", "ours", 0.001, native=True)
+    one_model.fit("case", "model", "quick-chain", 1.0, ess=2000)
+    one_model.fit("case", "model", "slow-chain", 10.0, ess=1000)
+    found = answer(models_of(one_model.stored())[0])
+    assert found.speed == "in 1 ms."
+    assert "2,000, against 100 for slow-chain" in found.sampler_speed
+
+
+def test_a_leading_finding_opens_its_section_and_stands_on_the_first_screen(one_model):
+    one_model.exhibit("case", "usual", section="choice", title="Usual", reading="Nothing much.")
+    one_model.exhibit("case", "lesson", section="choice", title="Lesson", reading="The prior mends it.", leading=True)
+    run = one_model.stored()
+    page = case_page(run, run.cases["case"])
+    assert [block.key for block in page.findings] == ["lesson"]
+    assert [block.key for block in page.parts[0].blocks()] == ["lesson", "usual"]
+
+
+def test_a_repeated_sentence_is_shown_once_and_exported_in_full(one_model):
+    reason = "The variance between reefs is estimated at 0, and the other estimates and their errors are valid."
+    for method in ("first", "second"):
+        one_model.fit("case", "model", method, reason=reason)
+    block = verdict_table(models_of(one_model.stored())[0], with_limits=False)
+    assert [row.note for row in block.grids[0].as_shown().rows] == [reason, "As for first."]
+    assert [row[-1] for row in block.table().rows] == [reason, reason]
+
+
+def test_a_report_of_many_cases_keeps_the_estimates_of_a_variant_in_dispute(reefs_run):
+    variant = case_page(reefs_run, reefs_run.cases["reefs"], brief=True).parts[1]
+    assert [block.key for block in variant.blocks()] == ["coefficients", "fit", "estimates", "verdicts"]
 
 
 def test_the_fit_that_is_quoted_is_a_right_one(reefs_run):

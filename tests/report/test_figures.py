@@ -2,6 +2,8 @@
 
 import io
 import re
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import matplotlib
@@ -15,6 +17,7 @@ from glmmbench.errors import InputError
 from glmmbench.judge.exhibit import Layer, Panel
 from glmmbench.report.export import check_formats
 from glmmbench.report.figure import whole_figure
+from glmmbench.report.legend import Encoding
 from glmmbench.report.notebook import plot_run, run_html
 from glmmbench.report.palette import Palette
 from glmmbench.report.scales import frame_panel
@@ -63,6 +66,43 @@ def test_points_land_where_matplotlib_puts_them_in_a_few_bytes_each():
     assert len(path) < 10 * len(x)
 
 
+def test_a_line_passes_through_its_points_and_breaks_at_a_gap():
+    line = Layer(kind="line", x=[0, 1, 2, 3, 4, 5, 6], y=[0, 4, 1, 1, None, 2, 3])
+    points = line.model_copy(update={"kind": "points"})
+    *_, dots, stroke = (
+        path.get("d") for path in ElementTree.fromstring(drawn(Panel(layers=[points, line])).panels[0]).iter("path")
+    )
+
+    def steps(path):
+        return [int(number) for number in re.findall(r"-?\d+", path)]
+
+    assert re.sub(r"[^a-zA-Z]", "", stroke) == "Mlml"
+    assert steps(stroke) == steps(dots.replace("h0", ""))
+
+
+def test_ticks_of_bars_at_whole_numbers_are_whole():
+    frame = frame_panel(Panel(layers=[Layer(kind="bars", x=[2004, 2005, 2006], y=[1, 2, 3])]), 440)
+    assert frame.across.labels == ["2004", "2005", "2006"]
+
+
+def test_each_scale_of_a_map_has_its_own_row_of_keys():
+    scales = {"shade": [0, 1, 2, 3, 4, 5], "shade_label": "depth", "size": [1, 2, 3, 4, 5, 100], "size_label": "rows"}
+    places = Layer(kind="points", x=[*range(6)], y=[*range(6)], **scales)
+    colours, sizes = ([key.label for key in row] for row in Encoding([Panel(layers=[places])], Palette()).legend())
+    assert colours == ["depth:", "0 to 1.0", "1.0 to 2.0", "2.0 to 3.0", "3.0 to 4.0", "4.0 to 5.0"]
+    assert sizes == ["rows:", "10", "40", "80"]
+
+
+def test_pages_are_written_without_matplotlib_or_an_engine(reefs_run, tmp_path):
+    script = (
+        "import sys; from glmmbench.report.site import write_report; from glmmbench.run.store import StoredRun\n"
+        "write_report(StoredRun(sys.argv[1]), sys.argv[2]); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", script, reefs_run.folder, tmp_path], text=True).split()
+    assert (tmp_path / "reefs.html").exists()
+    assert not {"matplotlib", "pandas", "numba", "glmmbench.engine"} & set(modules)
+
+
 def test_long_category_names_turn_the_panel_on_its_side():
     assert frame_panel(Panel(layers=[], categories=[f"a long level {n}" for n in range(8)]), 330).flip
     years = frame_panel(Panel(layers=[], categories=[str(year) for year in range(1966, 2016)]), 330)
@@ -75,7 +115,7 @@ def test_run_plot_is_an_ordinary_figure_of_the_stored_estimates(reefs_run):
     assert isinstance(figure, Figure)
     assert len(figure.axes) == 4
     cover = figure.axes[1]
-    assert [label.get_text() for label in cover.get_yticklabels()][:4] == ["ours", "peer", "rough", "hasty"]
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()][:4] == ["ours", "peer", "rough", "hasty"]
     hasty = [line for line in cover.lines if line.get_ydata()[0] == 3]
     assert hasty[0].get_xdata()[:2] == pytest.approx([1.104, 1.496])
     assert plot_run(reefs_run, "timing", model="nb").axes[0].get_xscale() == "log"
@@ -106,11 +146,12 @@ def test_dollars_stay_text_in_a_figure_that_the_user_saves():
     assert set(names) <= set(ElementTree.fromstring(content.getvalue()).itertext())
 
 
-def test_the_user_s_matplotlib_settings_neither_change_a_page_nor_are_changed():
+def test_the_user_s_matplotlib_settings_neither_change_a_figure_nor_are_changed():
     panel = Panel(layers=[Layer(kind="line", x=[1, 2], y=[5, 9])], title="Plain")
-    usual = drawn(panel)
     with matplotlib.rc_context({"font.size": 30, "text.usetex": True}):
-        assert drawn(panel) == usual
+        label = whole_figure([panel], Palette()).axes[0].get_xticklabels()[0]
+        assert label.get_size() < 12
+        assert not label.get_usetex()
         assert matplotlib.rcParams["font.size"] == 30
 
 
@@ -151,6 +192,7 @@ def test_notebook_tables(reefs_run):
         (number(3.2e-9), "3.2e−09"),
         (number(None), ""),
         (stored_number(3999.63), "3999.63"),
+        (stored_number(8.5e-5), "8.5e−05"),
         (stored_number(1 / 3), "0.3333"),
         (duration(0.00056), "560 µs"),
         (duration(0.99996), "1 s"),

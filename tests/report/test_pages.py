@@ -24,6 +24,11 @@ def block(page, name):
     return page.locator(f'[id="{name}"]')
 
 
+def colour_of(page, method):
+    swatch = page.locator("td.method").get_by_text(method, exact=True).first.locator("use").get_attribute("href")
+    return page.locator(swatch).evaluate(COLOUR)
+
+
 def rows(table):
     cells = "found => found.map(row => [...row.cells].map(cell => cell.textContent.trim()))"
     return table.locator("tbody tr:not(.note)").evaluate_all(cells)
@@ -49,12 +54,23 @@ def text_cut_off(page):
     )
 
 
+def overlapping_text(page):
+    return page.evaluate(
+        """() => [...document.querySelectorAll(".panels svg")].flatMap((panel) => {
+            const texts = [...panel.querySelectorAll("text")].map((text) => [text, text.getBoundingClientRect()]);
+            const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+                && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 0.4 * Math.min(a.height, b.height);
+            return texts.filter(([, box], k) => texts.slice(k + 1).some(([, other]) => meet(box, other)));
+        }).map(([text]) => text.textContent)"""
+    )
+
+
 def test_index_answers_for_each_case_on_the_first_screen(site, visit):
     page = visit(site / "index.html")
     reefs, made_up, remote = page.locator(".case").all_inner_texts()
     assert "4 of 8 methods agree" in reefs
     assert "It stopped 4.5 below the best." in reefs
-    assert "ours 2 ms" in reefs
+    assert "ours 2 ms\nagainst 40 ms for peer" in reefs
     assert "Simulated data" in made_up
     assert "peer 20 ms" in made_up
     assert "Put counts.rdata in the data folder." in remote
@@ -80,6 +96,18 @@ def test_case_page_gives_every_method_its_status_and_reason(site, visit, reefs_r
     assert "quadrature (21 nodes)" in verdicts.inner_text()
 
 
+def test_case_page_answers_on_its_first_screen_and_tracks_the_reader(site, visit):
+    page = visit(site / "reefs.html")
+    found = page.locator(".answer").first
+    for text in ("4 of 8 methods agree", "cover is not centred", "ours, in 2 ms", "1 of 1 fails", "nb is best by AIC"):
+        assert text in found.inner_text()
+    box = found.bounding_box()
+    assert box["y"] + box["height"] < 800
+    page.locator("nav.sections").get_by_role("link", name="Speed").click()
+    page.locator("nav.sections [aria-current]").get_by_text("Error against time").wait_for(timeout=10_000)
+    assert overlapping_text(page) == []
+
+
 def test_priors_diagnostics_and_criteria_are_printed(site, visit):
     page = visit(site / "reefs.html")
     model = block(page, "reefs/model").inner_text()
@@ -101,7 +129,7 @@ def test_an_interval_is_drawn_where_the_axis_says(site, visit):
         return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
     one, more = (centre(cover.get_by_text(tick, exact=True))[0] for tick in ("1", "1.2"))
-    colour = block(page, "m3").evaluate(COLOUR)
+    colour = colour_of(page, "hasty")
     across, down = centre(cover.locator(f'path[stroke="{colour}"]').first)
     assert 1 + 0.2 * (across - one) / (more - one) == pytest.approx(1.3, abs=0.005)
     assert down == pytest.approx(centre(cover.get_by_text("hasty", exact=True))[1], abs=2)
@@ -112,7 +140,7 @@ def test_a_method_keeps_its_colour_where_the_order_changes(site, visit):
         return block(page, name).locator(".panels path[stroke]:not([stroke-width])").first.get_attribute("stroke")
 
     reefs, made_up = visit(site / "reefs.html"), visit(site / "made-up.html")
-    ours, peer = (block(reefs, name).evaluate(COLOUR) for name in ("m0", "m1"))
+    ours, peer = (colour_of(reefs, method) for method in ("ours", "peer"))
     assert ours != peer
     assert first_colour(reefs, "reefs:coefficients") == first_colour(made_up, "made-up:coefficients") == ours
     assert first_colour(made_up, "made-up:timing") == peer
@@ -190,7 +218,7 @@ def test_twenty_methods_and_sixty_coefficients_fit_a_phone_and_paper(builder, tm
     assert panels.first.bounding_box()["width"] >= 0.95 * float(panels.first.get_attribute("width"))
     assert len(set(page.eval_on_selector_all("defs > g", f"found => found.map({COLOUR})"))) == 20
     assert not overflows(page)
-    assert text_cut_off(page) == []
+    assert text_cut_off(page) == overlapping_text(page) == []
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 700, "height": 1000})
     assert not overflows(page)

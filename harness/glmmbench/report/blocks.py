@@ -13,7 +13,7 @@ from glmmbench.report.text import duration, number, stored_number, text_width
 Value: TypeAlias = str | int | float | None
 
 _DECIMAL = re.compile(r"(?:−|< )?[\d,]+((?:\.\d+)?%?(?: \(.*\)| ± [\d.]+)?)")
-_SHORT_NOTE = 60
+_SHORT_NOTE = 66
 _HALF_PAGE = 480
 """In pixels."""
 
@@ -106,6 +106,7 @@ class Block:
     paragraph: str = ""
     footnote: str = ""
     folded: bool = False
+    leading: bool = False
 
     @property
     def narrow(self) -> bool:
@@ -185,7 +186,7 @@ def exhibit_block(exhibit: Exhibit, methods: Iterable[str] = ()) -> Block:
             Row([_stored_cell(*pair, names) for pair in zip(row, table.columns, strict=False)]) for row in table.rows
         ]
         grids.append(Grid(table.columns, rows))
-    words = {"key", "title", "reading", "passed", "advice", "equations", "paragraph", "folded"}
+    words = {"key", "title", "reading", "passed", "advice", "equations", "paragraph", "folded", "leading"}
     shared = exhibit.model_dump(include=words)
     if exhibit.reading and (exhibit.panels or table):
         shared["footnote"] = shared.pop("paragraph")

@@ -67,14 +67,17 @@ class CasePage:
         return "index.case.html" if self.slug == "index" else f"{self.slug}.html"
 
     @property
-    def choice(self) -> Block | None:
-        """The first finding about which model to choose."""
-        blocks = (block for section in self.parts[0].sections if section.key == "choice" for block in section.blocks)
-        return next((block for block in blocks if block.reading), None)
+    def findings(self) -> list[Block]:
+        """For the first screen: the leading ones, or else the first about which model to choose."""
+        sections = self.parts[0].sections
+        choices = [
+            block for section in sections if section.key == "choice" for block in section.blocks if block.reading
+        ]
+        return [block for block in self.parts[0].blocks() if block.leading] or choices[:1]
 
 
 def case_page(run: StoredRun, case: CaseInfo, brief: bool = False) -> CasePage:
-    """`brief` gives the variants fewer figures, to keep a report of many cases small."""
+    """`brief` gives the variants fewer figures and tables, to keep a report of many cases small."""
     slug, models = safe_name(case.name), case_results(run, case)
     parts = []
     for model in models:
@@ -105,10 +108,11 @@ def _method_blocks(model: ModelResults, headline: bool, in_full: bool) -> dict[s
     several = len(model.answered) > 1
     if several or (model.answered and headline):
         blocks["estimates"].insert(0, coefficient_plot(model))
-    if model.by_speed() and (several or headline):
-        plots = [timing_plot(model), error_plot(model)] if in_full else []
-        blocks["speed"] = [*plots, timing_table(model)]
-    if several or (model.answered and not model.reference):
+        blocks["speed"] = (
+            [timing_plot(model), error_plot(model), timing_table(model)] if in_full and model.by_speed() else []
+        )
+    doubted = any(not result.right for result in model.answered)
+    if (several and (in_full or doubted)) or (model.answered and not model.reference):
         blocks["estimates"].append(estimates_table(model, folded=not headline or len(model.parameters) > 18))
     return blocks
 
@@ -118,7 +122,9 @@ def _sections(blocks: dict[str, list[Block]]) -> list[Section]:
     sections, taken = [], set[str]()
     for name, title in _SECTIONS.items():
         kept = []
-        for block in sorted(blocks.get(name, []), key=lambda block: block.folded and name == "posterior"):
+        for block in sorted(
+            blocks.get(name, []), key=lambda block: (not block.leading, block.folded and name == "posterior")
+        ):
             if block.reading or block.panels or block.grids or block.equations or block.paragraph:
                 key = safe_name(block.key)
                 key = f"{key}-{len(taken)}" if key in taken else key

@@ -28,13 +28,13 @@ _CRITERIA = {
 
 
 def chain_blocks(model: ModelResults, in_full: bool) -> list[Block]:
-    """Unless `in_full`, only one sampler's posterior is summarised: a right one's, if any is right."""
     samplers = [result for result in model.answered if result.record.sampled]
     if not samplers:
         return []
+    blocks = [_diagnostics(samplers), _criteria(samplers)]
     if in_full:
-        return [_diagnostics(samplers), efficiency_plot(model), _criteria(samplers), *map(_posterior, samplers)]
-    return [_diagnostics(samplers), _criteria(samplers), _posterior(min(samplers, key=lambda result: not result.right))]
+        return [blocks[0], efficiency_plot(model), blocks[1], *map(_posterior, samplers)]
+    return blocks
 
 
 def _diagnostics(samplers: list[Result]) -> Block:

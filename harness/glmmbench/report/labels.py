@@ -16,18 +16,19 @@ _CLEARANCE = 6
 
 
 def point_labels(panel: Panel, frame: Frame) -> Iterator[Label]:
-    named = [layer for layer in panel.layers if isinstance(layer, Series) and layer.caption]
-    if not named:
+    series = [layer for layer in panel.layers if isinstance(layer, Series)]
+    if not any(layer.caption for layer in series):
         return
-    x, y = floats([layer.x[0] for layer in named]), floats([(layer.upper or layer.y)[0] for layer in named])
+    x, y = floats([layer.x[0] for layer in series]), floats([(layer.upper or layer.y)[0] for layer in series])
     across, up = (y, x) if frame.flip else (x, y)
     points = frame.pixels(across, up)
     # A box is its middle and half its size.
     middles, halves = list(points), [np.full(2, _CLEARANCE - 1.0)] * len(points)
+    named = np.flatnonzero([bool(layer.caption) for layer in series])
     low, high = np.array([frame.left, frame.top - 6]), np.array([frame.width, frame.top + frame.inner_height])
-    for cluster in _clusters(points, 0 if frame.flip else _CROWDED):
+    for cluster in _clusters(points, named, 0 if frame.flip else _CROWDED):
         index = cluster[len(cluster) // 2]
-        text = _caption([named[member].caption for member in cluster], 0.45 * frame.width)
+        text = _caption([series[member].caption for member in cluster], 0.45 * frame.width)
         half = np.array([text_width(text) / 2 + 1, LINE_HEIGHT / 2 - 0.5])
         offsets = _offsets(half)
         places = points[index] + offsets
@@ -45,10 +46,10 @@ def point_labels(panel: Panel, frame: Frame) -> Iterator[Label]:
         yield Label(across[index], up[index], text, offset[0], offset[1], leader)
 
 
-def _clusters(points: np.ndarray, reach: float) -> list[list[int]]:
+def _clusters(points: np.ndarray, named: np.ndarray, reach: float) -> list[list[int]]:
     """Points too close together to be named one by one, from left to right."""
     clusters: list[list[int]] = []
-    for index in np.argsort(points[:, 0]).tolist():
+    for index in named[np.argsort(points[named, 0])].tolist():
         near = next((each for each in clusters if np.hypot(*(points[each[-1]] - points[index])) < reach), None)
         if near:
             near.append(index)

@@ -25,7 +25,7 @@ def panel_marks(panel: Panel, frame: Frame, encoding: Encoding) -> Iterator[Mark
 
 def _jagged(y: np.ndarray) -> bool:
     """Such as a chain's trace, which a thick line would blot."""
-    return np.count_nonzero(np.diff(np.sign(np.diff(y)))) > max(20, len(y) // 2) or len(y) > 200
+    return int(np.count_nonzero(np.diff(np.sign(np.diff(y))))) > max(20, len(y) // 2) or len(y) > 200
 
 
 class _Painter:

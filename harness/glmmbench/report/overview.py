@@ -36,7 +36,7 @@ def overview_blocks(pages: list[CasePage], methods: list[str]) -> list[Block]:
     fitted = [page for page in pages if page.ran]
     if not fitted:
         return []
-    panels = [error_panel(_case_label(page), page.parts[0].model.answered) for page in fitted]
+    panels = [error_panel(_case_label(page), page.parts[0].model.answered, few_names=True) for page in fitted]
     error = Block("error", "Error against time", panels=[*filter(None, panels)], footnote=ERROR_FOOTNOTE)
     return [_methods_by_cases(fitted, methods), *[error] * bool(error.panels)]
 

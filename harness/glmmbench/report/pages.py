@@ -1,5 +1,6 @@
 """The templates, and the functions that they call."""
 
+import re
 from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
@@ -19,6 +20,8 @@ from glmmbench.run.files import csv_text
 
 RUN_ANCHOR = "_all"
 """Starts the ids of what is about the whole run. No case has such a slug."""
+_LONG_WORD = re.compile(r"\S{25}")
+_PIECE = re.compile(r".{1,24}$|.{1,24}[:_)]+|.{24}", re.DOTALL)
 
 
 @cache
@@ -44,8 +47,11 @@ def render_page(template: str, palette: Palette, **content: Any) -> str:
 
 
 def _breakable(text: str) -> str:
-    """An interaction's name may be broken after its colons."""
-    return Markup(":<wbr>").join(text.split(":")) if ":" in text else text
+    """A long name may be broken: after a colon, bracket or underscore if it has one, or else anywhere."""
+    if not _LONG_WORD.search(text):
+        return text
+    words = (Markup("<wbr>").join(_PIECE.findall(word)) for word in text.split(" "))
+    return Markup(" ").join(words)
 
 
 def _csv_address(block: Block) -> str:

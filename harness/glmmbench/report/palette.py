@@ -16,7 +16,8 @@ _METHOD_COLOURS = (
 )
 # From Paul Tol's schemes, so that a series which is no method never has a method's colour.
 _SERIES_COLOURS = ("#4477aa", "#ee6677", "#228833", "#ccbb44", "#aa3377", "#66ccee", "#332288", "#ee7733", "#44aa99")
-_MARKERS = ("o", "s", "D", "^", "v", "P", "X", "<", ">", "p", "d")
+# Where a marker comes round again, it goes with a colour far from its first.
+_MARKERS = "osD^vPX<>pd" + "^XPv<pDo>ds" + "vX"
 # Steps along viridis, for a value shown as colour.
 SHADES = ("#440154", "#3b528b", "#21918c", "#5ec962", "#e5c800")
 

@@ -73,7 +73,8 @@ def error_plot(model: ModelResults) -> Block:
     return Block("error", "Error against time", panels=[*filter(None, panels)], footnote=ERROR_FOOTNOTE)
 
 
-def error_panel(title: str, results: list[Result]) -> Panel | None:
+def error_panel(title: str, results: list[Result], few_names: bool = False) -> Panel | None:
+    """With `few_names`, only the fastest ranked fit and those that are not ranked are named beside their points."""
     scored = [
         (result, max(result.verdict.error, _SMALLEST_ERROR))
         for result in results
@@ -81,9 +82,11 @@ def error_panel(title: str, results: list[Result]) -> Panel | None:
     ]
     if len(scored) < 2:
         return None
-    layers: list[Layer] = [
-        _method_series(result, "points", x=[result.seconds], y=[error], caption=result.name) for result, error in scored
-    ]
+    fastest = min((result.seconds or 0 for result, _ in scored if result.ranked), default=0)
+    layers: list[Layer] = []
+    for result, error in scored:
+        named = not (few_names and result.ranked) or result.seconds == fastest
+        layers.append(_method_series(result, "points", x=[result.seconds], y=[error], caption=result.name * named))
     if not all(result.record.sampled for result, _ in scored):
         layers.append(Layer(kind="hline", y=[ESTIMATE_LIMIT]))
     errors = [error for _, error in scored]

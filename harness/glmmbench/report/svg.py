@@ -198,12 +198,16 @@ def _shape(stamp: Stamp) -> tuple[str, tuple[int, int], str]:
 
 def _outline(points: np.ndarray) -> str:
     """Path commands, relative after the first. A NaN breaks the line."""
-    commands, pen_x, pen_y, broken = [], 0, 0, True
+    commands, last, pen_x, pen_y, broken = [], "", 0, 0, True
     for x, y in np.rint(points * _UNITS).tolist():
         if isnan(x + y):
             broken = True
             continue
         dx, dy = int(x - pen_x), int(y - pen_y)
-        commands.append(f"m{dx} {dy}" if broken else f"l{dx} {dy}" if dx and dy else f"v{dy}" if dy else f"h{dx}")
+        # Numbers that follow a relative line are further lines.
+        command = "m" if broken else "l" if (dx and dy) or last == "l" else "v" if dy else "h"
+        numbers = {"v": f"{dy}", "h": f"{dx}"}.get(command) or f"{dx} {dy}"
+        commands.append((" " if command == last == "l" else command) + numbers)
+        last = command
         pen_x, pen_y, broken = x, y, False
     return "".join(commands).replace("m", "M", 1)

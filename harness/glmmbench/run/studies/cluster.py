@@ -1,5 +1,6 @@
 """A study's batches on a Dask cluster, whose workers need glmmbench installed and no folder in common with us."""
 
+import logging
 import pickle
 import threading
 from concurrent.futures import CancelledError
@@ -24,6 +25,7 @@ class Cluster:
     """Dask repeats a task whose worker dies, and gives each task's result once, so nothing is lost or counted twice."""
 
     def __init__(self, job: Job, address: str) -> None:
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its errors reach the user as ours
         try:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:

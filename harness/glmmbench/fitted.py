@@ -95,6 +95,14 @@ class FittedModel(Fit):
         ]
         return pd.DataFrame(rows, columns=["component", "group", "level", "term", "estimate", "sd", "lower", "upper"])
 
+    def to_arviz(self) -> Any:
+        """A sampler's draws, for ArviZ."""
+        from glmmbench.judge.chains import to_arviz
+
+        if self.draws is None:
+            raise InputError("Only a sampler has draws. Fit the model with mcmc.")
+        return to_arviz(self)
+
     def __repr__(self) -> str:
         table = self._shown.to_string(index=False, float_format="{:.4g}".format, na_rep="") if self.rows() else ""
         return "\n".join(filter(None, [repr(self.model), self._headline, table, *self._remarks]))

@@ -47,6 +47,15 @@ def test_an_optimiser_is_not_raced_against_a_sampler(one_model):
     assert "2,000, against 100 for slow-chain" in found.sampler_speed
 
 
+def test_an_approximation_is_sized_and_the_fastest_exact_fit_is_named(one_model):
+    one_model.fit("case", "model", "rough", 0.001, "approximates", shift=0.042)
+    one_model.fit("case", "model", "exact", 0.02)
+    assert answer(models_of(one_model.stored())[0]).remarks == [
+        "Off by up to 0.42 standard errors, through a known approximation: rough.",
+        "The fastest without it is exact, in 20 ms.",
+    ]
+
+
 def test_a_leading_finding_opens_its_section_and_stands_on_the_first_screen(one_model):
     one_model.exhibit("case", "usual", section="choice", title="Usual", reading="Nothing much.")
     one_model.exhibit("case", "lesson", section="choice", title="Lesson", reading="The prior mends it.", leading=True)

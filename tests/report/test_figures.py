@@ -80,6 +80,13 @@ def test_a_line_passes_through_its_points_and_breaks_at_a_gap():
     assert steps(stroke) == steps(dots.replace("h0", ""))
 
 
+def test_a_label_that_starts_with_a_method_has_its_style_unless_two_would_share_it():
+    palette = Palette(["ours", "peer"])
+    styles = palette.styles(["peer: slope 1.02", "ours: small", "ours: large"])
+    assert styles["peer: slope 1.02"] == palette.methods["peer"]
+    assert len({styles["ours: small"], styles["ours: large"], *palette.methods.values()}) == 4
+
+
 def test_ticks_of_bars_at_whole_numbers_are_whole():
     frame = frame_panel(Panel(layers=[Layer(kind="bars", x=[2004, 2005, 2006], y=[1, 2, 3])]), 440)
     assert frame.across.labels == ["2004", "2005", "2006"]

@@ -197,7 +197,7 @@ def _stored_cell(value: Value, column: str, methods: set[str]) -> Cell:
     if column == "Status" and isinstance(value, str) and value in get_args(Status):
         return label_cell(value)
     if isinstance(value, str):
-        numeric = value in ("∞", "−∞") or (" ± " in value and _DECIMAL.fullmatch(value))
+        numeric = value in ("∞", "−∞") or ("." in value and _DECIMAL.fullmatch(value))
         return method_cell(value) if value in methods else text_cell(value, "n" if numeric else "")
     if column == "p":
         return probability_cell(value)

@@ -10,6 +10,7 @@ from glmmbench.report.estimates import coefficient_plot, coefficients_by_model, 
 from glmmbench.report.results import ModelResults, case_results
 from glmmbench.report.rulings import declined_table, formula_lines, model_facts, verdict_table
 from glmmbench.report.speed import error_plot, timing_plot, timing_table
+from glmmbench.report.text import counted
 from glmmbench.run.files import safe_name
 from glmmbench.run.records import CaseInfo
 from glmmbench.run.store import StoredRun
@@ -80,6 +81,9 @@ def case_page(run: StoredRun, case: CaseInfo, brief: bool = False) -> CasePage:
     """`brief` gives the variants fewer figures and tables, to keep a report of many cases small."""
     slug, models = safe_name(case.name), case_results(run, case)
     parts = []
+    left_out = [f"{counted(count, 'row')}. {reason}" for count, reason in case.left_out]
+    # The analysis also says which rows they are.
+    left_out = [exhibit.reading for exhibit in run.case_exhibits(case.name) if exhibit.key == "left-out"] or left_out
     for model in models:
         headline = model is models[0]
         blocks = {} if case.unavailable else _method_blocks(model, headline, in_full=headline or not brief)
@@ -90,7 +94,7 @@ def case_page(run: StoredRun, case: CaseInfo, brief: bool = False) -> CasePage:
         if headline and (by_model := coefficients_by_model(models)):
             blocks.setdefault("choice", []).append(by_model)
         anchor = slug if headline else f"{slug}.{safe_name(model.info.name)}"
-        facts = [] if case.unavailable else model_facts(model, case)
+        facts = [] if case.unavailable else model_facts(model, left_out if headline else [])
         parts.append(ModelPart(anchor, model, answer(model), formula_lines(model.info), facts, _sections(blocks)))
     return CasePage(case, slug, parts)
 

@@ -1,5 +1,6 @@
 """One colour and one marker for each method, the same in every figure of a report."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -38,10 +39,15 @@ class Palette:
         self.methods = _assign(methods, _METHOD_COLOURS)
 
     def styles(self, labels: Iterable[str]) -> dict[str, Style]:
-        """A style for each label of one figure."""
-        labels = list(labels)
-        others = _assign((label for label in labels if label not in self.methods), _SERIES_COLOURS)
-        return {label: self.methods.get(label) or others[label] for label in labels}
+        """A style for each label of one figure. "laplace: slope 1.02" has that method's, if no other label does."""
+        owners = {label: label if label in self.methods else label.partition(": ")[0] for label in labels}
+        claims = Counter(owners.values())
+        own = {
+            label: self.methods[owner]
+            for label, owner in owners.items()
+            if owner in self.methods and (claims[owner] == 1 or label == owner)
+        }
+        return own | _assign((label for label in owners if label not in own), _SERIES_COLOURS)
 
 
 def _assign(labels: Iterable[str], colours: tuple[str, ...]) -> dict[str, Style]:

@@ -14,7 +14,7 @@ from glmmbench.report.blocks import (
 )
 from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.text import counted, listed, sentence
-from glmmbench.run.records import DECLINED, CaseInfo, ModelInfo, PriorInfo
+from glmmbench.run.records import DECLINED, ModelInfo, PriorInfo
 
 AIMS = {
     "exact": "exact likelihood",
@@ -25,7 +25,7 @@ AIMS = {
 }
 
 
-def model_facts(model: ModelResults, case: CaseInfo) -> list[tuple[str, list[str]]]:
+def model_facts(model: ModelResults, left_out: list[str]) -> list[tuple[str, list[str]]]:
     """Labelled lines. The priors in force are always among them."""
     info = model.info
     variance = f"variance {info.variance_formula}" * bool(info.variance_formula)
@@ -34,7 +34,7 @@ def model_facts(model: ModelResults, case: CaseInfo) -> list[tuple[str, list[str
     facts = [
         ("Family", [", ".join(filter(None, family))]),
         ("Data", [" ".join([*data, *info.notes])] if data else []),
-        ("Left out", [f"{counted(count, 'row')}. {reason}" for count, reason in case.left_out]),
+        ("Left out", left_out),
         ("Priors", _prior_lines(info.priors) or ["None: optimisers give the maximum likelihood."]),
     ]
     if any(result.record.sampled or result.method.aim == "posterior" for result in model.answered):

@@ -142,7 +142,7 @@ def frame_panel(panel: Panel, width: float, aspect: float = 0.44) -> Frame:
     if flip and names:
         rows = len(names) if len(names) <= _MOST_NAMED_ROWS else 20
         per_row = sum(layer.kind == "intervals" and len(layer.x) == len(names) for layer in panel.layers)
-        roomy = min(max(9 * per_row + 4, 130 // rows), 900 // rows, 22 if per_row < 3 else 90)
+        roomy = min(13 * per_row + 6, 900 // rows) if per_row > 1 else min(130 // rows, 22)
         inner_height = max(rows * max(row_height, roomy), 36)
     across_label, up_label = (panel.y_label, panel.x_label) if flip else (panel.x_label, panel.y_label)
     up_lines = wrap(up_label, inner_height + 30)

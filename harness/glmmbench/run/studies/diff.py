@@ -103,8 +103,9 @@ def _status_is_worse(before: Record, after: Record) -> bool:
     """A limit of time or memory, or a missing package, speaks of the machine."""
     if after.status == "not_converged" and before.status in _CONVERGED:
         return not _is_sampled(before) or _efficiency(after) * _COLLAPSE < _efficiency(before)
-    is_lost = after.status == "unsupported" or (after.status == "failed" and "memory limit" not in after.reason)
-    return before.answered and is_lost
+    if after.status == "unsupported":
+        return before.status in _CONVERGED
+    return before.answered and after.status == "failed" and "memory limit" not in after.reason
 
 
 def _efficiency(record: Record) -> float:

@@ -21,7 +21,7 @@ from glmmbench.run.studies.growth import Growth
 from glmmbench.run.studies.portable import PortableMethod, portable_methods
 from glmmbench.run.studies.scale_exhibits import Measurement, scale_exhibits, summary_table
 from glmmbench.run.studies.store import Setup, Study, StudyWriter
-from glmmbench.run.studies.truth import case_model, parameter_label, scenarios
+from glmmbench.run.studies.truth import case_model, model_phrase, parameter_label, scenarios
 from glmmbench.run.worker import Worker
 
 _SOLVERS = ("laplace-dense", "laplace-separable", "laplace-sparse")
@@ -74,7 +74,7 @@ def scale(
 
         writer.lines.sort(key=lambda line: (list(entrants).index(line.method), line.size))
         description = (
-            f"Data were drawn from the model {model_name} ({model.family.name}: {model.formula}) at {origin}, with "
+            f"Data were drawn from {model_phrase(model_name, model)} at {origin}, with "
             f"{sizes[0]:,} to {sizes[-1]:,} {growth.unit}. At each size every method gets the same data. A method that "
             f"passes the time limit of {run.timeout:g} s, or gives no answer, is dropped from the larger sizes."
         )

@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from glmmbench.contract.fit import plain_json
-from glmmbench.judge.analysis.prose import number
+from glmmbench.judge.analysis.prose import listed, number
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel, Table
 from glmmbench.run.records import ANSWERED, Timings
 from glmmbench.run.studies.store import StudyLine
 
 # Fixed costs hide the growth at small sizes, so an exponent is fitted to this many of the largest.
 _FITTED_SIZES = 3
-_LEAST_MEGABYTES = 1.0
+# Any first fit adds about 2 MB, whatever its size.
+_LEAST_MEGABYTES = 3.0
 
 
 class Measurement(StudyLine):
@@ -74,7 +75,7 @@ def _growth(
         clauses = [f"takes {number(costs[-1])} {measure} at {sizes[-1]:,} {unit}"] if points else []
         clauses += [f"grows as size to the power {slope:.2f}"] if slope is not None else []
         clauses += [f"is dropped from {end.size:,} on ({end.ending})"] if end and key == "time" else []
-        sentences += [f"{method} {', '.join(clauses)}."] if clauses else []
+        sentences += [f"{method} {listed(clauses)}."] if clauses else []
         rows.append(
             [method, None if slope is None else round(slope, 2), max(sizes, default=None), end.note if end else ""]
         )

@@ -19,7 +19,14 @@ from glmmbench.run.studies.performance_exhibits import performance_exhibits
 from glmmbench.run.studies.portable import PortableMethod, portable_methods
 from glmmbench.run.studies.replicates import Batch, Cell, Replicate, Simulation
 from glmmbench.run.studies.store import Setup, Study, StudyWriter
-from glmmbench.run.studies.truth import case_model, on_shared_rows, parameter_label, scenarios, true_values
+from glmmbench.run.studies.truth import (
+    case_model,
+    model_phrase,
+    on_shared_rows,
+    parameter_label,
+    scenarios,
+    true_values,
+)
 
 MOST_FITS = 2_000_000
 # Long enough that handing a batch over costs little, short enough that workers finish together.
@@ -96,8 +103,8 @@ def simulate(
             for (scenario, name, method), lines in by_cell.items()
         ]
         description = (
-            f"{replicates:,} data sets of {source.nobs:,} rows were drawn from the model {source_name} "
-            f"({source.family.name}: {source.formula}) at {origin}"
+            f"{replicates:,} data sets of {source.nobs:,} rows were drawn from {model_phrase(source_name, source)} "
+            f"at {origin}"
             f"{f', at each of {len(grid)} points of a grid' * (len(grid) > 1)}, and each was fitted by every method. "
             "Coverage and power are those of the method's own 95% intervals. ± is one Monte Carlo standard error, and "
             "a bar in a plot reaches 1.96 of them each way."

@@ -28,6 +28,11 @@ def case_model(case: Case, name: str) -> Model:
     return case.models[name]
 
 
+def model_phrase(name: str, model: Model) -> str:
+    zero_part = f"; zero part {model.zi_formula}" if model.zi else ""
+    return f"the model {name} ({model.family.name}: {model.formula}{zero_part})"
+
+
 def parameter_label(parameter: Parameter) -> str:
     """As a user names it."""
     return f"zi:{parameter.term}" if parameter.component.startswith("zi") else parameter.term

@@ -1,6 +1,7 @@
 """Turn an outside optimiser's answer into a Fit, with one reading of boundaries for all of them."""
 
 import math
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,15 @@ UNINFORMED = 30.0
 
 
 @dataclass
+class Call:
+    """What a library said and how long it took."""
+
+    notes: list[str] = field(default_factory=list)
+    seconds: float | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
 class Answer:
     """What a library found, in glmmbench's conventions."""
 
@@ -39,7 +49,7 @@ class Answer:
     """The library's own word that a random-effect covariance is at a boundary."""
     details: Mapping[str, Any] = field(default_factory=dict)
 
-    def to_fit(self, model: Model, notes: Sequence[str] = (), seconds: float | None = None) -> Fit:
+    def to_fit(self, model: Model, call: Call) -> Fit:
         estimates, se = np.full((2, len(model.parameters)), np.nan)
         fixed = len(self.coefficients)
         estimates[:fixed], se[:fixed] = self.coefficients, self.errors
@@ -70,23 +80,26 @@ class Answer:
             se,
             loglik=self.loglik if finite else None,
             status=status,
-            notes=(*own_notes, *dict.fromkeys(" ".join(note.split()) for note in notes)),
+            notes=(*own_notes, *dict.fromkeys(" ".join(note.split()) for note in call.notes)),
             at_boundary=at_boundary,
-            details=self.details,
-            seconds=seconds,
+            details={**call.details, **self.details},
+            seconds=call.seconds,
         )
 
 
 @contextmanager
-def warnings_as_notes() -> Iterator[list[str]]:
-    """Yields a list that holds the block's warnings once the block has ended."""
-    notes: list[str] = []
+def library_call() -> Iterator[Call]:
+    """Time the block and keep its warnings. A peer is charged for its own work, not for the conversions around it."""
+    call = Call()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for about_code in (DeprecationWarning, PendingDeprecationWarning, FutureWarning):
             warnings.simplefilter("ignore", about_code)
-        yield notes
-    notes.extend(str(warning.message) for warning in caught)
+        cpu_started, started = time.process_time(), time.perf_counter()
+        yield call
+        call.seconds = time.perf_counter() - started
+        call.details["cpu_seconds"] = time.process_time() - cpu_started
+    call.notes.extend(str(warning.message) for warning in caught)
 
 
 def _at_boundary(model: Model, estimates: Floats, se: Floats) -> Iterator[int]:

@@ -83,8 +83,6 @@ def _fixed_part(name: str, predictor: Predictor, priors: list[Prior]) -> tuple[T
     NUTS moves the coefficients of centred and scaled columns, while the priors stay on the user's coefficients; the map
     is linear, so its Jacobian is a constant. A coefficient whose prior has a bound in reach is moved by itself.
     """
-    if not priors:
-        return pt.zeros(0), pt.as_tensor(_column(predictor.offset))
     scaled = standardise(predictor)
     steps = np.diag(scaled.to_user)
     is_free = [

@@ -46,7 +46,7 @@ class RMethod(Method):
 
     def optimise(self, model: Model, settings: Settings, **arguments: Any) -> Fit:
         """Call a script that returns an optimum. Columns are standardised unless a prior is stated on them."""
-        from glmmbench.methods._optimum import Answer
+        from glmmbench.methods._optimum import Answer, Call
         from glmmbench.methods._r_session import describe_model
         from glmmbench.methods._scaling import standardise, unscale
 
@@ -65,9 +65,8 @@ class RMethod(Method):
             dispersion=reply["dispersion"].item(),
             other_errors=reply.get("other_errors"),
             singular=reply.get("singular", False),
-            details=call.details,
         )
-        return answer.to_fit(model, call.notes, call.seconds)
+        return answer.to_fit(model, Call(list(call.notes), call.seconds, dict(call.details)))
 
 
 @cache

@@ -7,8 +7,9 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from glmmbench.contract import Fit, Method, Settings
 from glmmbench.methods._scope import not_installed, out_of_scope
+
+from glmmbench.contract import Fit, Method, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -40,12 +41,11 @@ class Glmm(Method):
     def fit(self, model: Model, settings: Settings) -> Fit:
         import glmm
         import numpy as np
-
-        from glmmbench.methods._optimum import Answer, warnings_as_notes
+        from glmmbench.methods._optimum import Answer, library_call
 
         data, formula = _table_and_formula(model)
         offset = model.cond.offset if model.cond.offset.any() else None
-        with warnings_as_notes() as notes:
+        with library_call() as call:
             # Its defaults would add likelihood-ratio refits, REML and Satterthwaite's degrees of freedom.
             result = glmm.fit(
                 data, formula, FAMILIES[model.family.name], offset=offset, anova_test="Wald", reml=False,
@@ -74,7 +74,7 @@ class Glmm(Method):
             singular=result.singular,
             details={"evaluations": result.n_eval},
         )
-        return answer.to_fit(model, notes)
+        return answer.to_fit(model, call)
 
 
 def _table_and_formula(model: Model) -> tuple[dict[str, Any], str]:

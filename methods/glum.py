@@ -6,8 +6,9 @@ import math
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from glmmbench.contract import Fit, Method, Settings
 from glmmbench.methods._scope import not_installed, out_of_scope
+
+from glmmbench.contract import Fit, Method, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -39,11 +40,10 @@ class Glum(Method):
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
+        from glmmbench.methods._optimum import Answer, library_call
+        from glmmbench.methods._scaling import errors_of
         from glum import GeneralizedLinearRegressor
         from scipy.special import gammaln
-
-        from glmmbench.methods._optimum import Answer, warnings_as_notes
-        from glmmbench.methods._scaling import errors_of
 
         family, offset, trials = model.family, model.cond.offset, model.trials
         # glum conditions the columns best around an intercept of its own, but needs one column besides.
@@ -54,7 +54,7 @@ class Glum(Method):
         glm = GeneralizedLinearRegressor(
             family=FAMILIES[family.name], link=family.link, alpha=0, fit_intercept=intercept, gradient_tol=1e-6
         )
-        with warnings_as_notes() as notes:
+        with library_call() as call:
             glm.fit(matrix, y, sample_weight=weights, offset=offset)
             # It forgets the offset after fitting, and its default errors are the robust ones.
             mean = glm.predict(matrix, offset=offset)
@@ -79,4 +79,4 @@ class Glum(Method):
             dispersion=math.sqrt(variance),
             details={"iterations": glm.n_iter_},
         )
-        return answer.to_fit(model, notes)
+        return answer.to_fit(model, call)

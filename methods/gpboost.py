@@ -44,6 +44,8 @@ class GPBoost(Method):
     def supports(self, model: Model) -> str | None:
         if reason := out_of_scope(model, "gpboost", LIKELIHOODS, random=True, zero_part=WITH_ZERO_PART):
             return reason
+        if model.cond.terms[0] != "(Intercept)":
+            return "gpboost needs an intercept: without one its coefficients are not this model's."
         if any(term.pairs for term in model.cond.random):
             return "gpboost does not estimate correlations between random effects."
         zi = model.zi
@@ -57,7 +59,7 @@ class GPBoost(Method):
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
-        from glmmbench.methods._optimum import Answer, warnings_as_notes
+        from glmmbench.methods._optimum import Answer, library_call
         from gpboost import GPModel
 
         name, cond = model.family.name, model.cond
@@ -73,7 +75,7 @@ class GPBoost(Method):
         grouping, order = _grouping(model)
 
         # Its library prints its warnings.
-        with warnings_as_notes() as notes, redirect_stdout(io.StringIO()) as printed:
+        with redirect_stdout(io.StringIO()) as printed, library_call() as call:
             gp = GPModel(
                 likelihood,
                 weights=weights,
@@ -107,7 +109,8 @@ class GPBoost(Method):
             dispersion=dispersion,
             details={"likelihood": likelihood, "iterations": gp._get_num_optim_iter()},
         )
-        return answer.to_fit(model, [*notes, *filter(str.strip, printed.getvalue().splitlines())])
+        call.notes += filter(str.strip, printed.getvalue().splitlines())
+        return answer.to_fit(model, call)
 
 
 def _with_errors(table: Floats) -> Floats:

@@ -29,6 +29,8 @@ class PyMC(OutsideSampler):
 
     centred: bool = False
     """Sample the random effects themselves, not standard normals times their SD. Suits well-measured groups only."""
+    low_rank: bool = False
+    """nutpie's experimental mass matrix, which follows the posterior's strongest correlations."""
     target_accept: float = 0.8
     _compiled: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -58,6 +60,7 @@ class PyMC(OutsideSampler):
 
         self.prepare(model)
         target_accept = self.target_accept
+        metric: dict[str, Any] = {"low_rank_modified_mass_matrix": True} if self.low_rank else {}
 
         def run_round(request: Round) -> Fit:
             nonlocal target_accept
@@ -72,6 +75,7 @@ class PyMC(OutsideSampler):
                 save_warmup=False,
                 progress_bar=False,
                 blocking=False,
+                **metric,
             )
             try:
                 trace = sampler.wait(timeout=max(request.seconds, 0))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from glmmbench.contract import Fit, Method, Settings
 from glmmbench.methods._scope import not_installed, out_of_scope
+
+from glmmbench.contract import Fit, Method, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -39,9 +40,9 @@ class Statsmodels(Method):
         import_module("glmmbench.methods._statsmodels_fits")
 
     def fit(self, model: Model, settings: Settings) -> Fit:
-        from glmmbench.methods._optimum import warnings_as_notes
+        from glmmbench.methods._optimum import library_call
         from glmmbench.methods._statsmodels_fits import solve
 
-        with warnings_as_notes() as notes:
+        with library_call() as call:
             answer = solve(model)
-        return answer.to_fit(model, notes)
+        return answer.to_fit(model, call)

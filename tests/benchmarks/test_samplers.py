@@ -36,6 +36,16 @@ def sampled(workers, case_name, contender):
     return workers.run(name, 1, 2 * SECONDS, time_sampling, contender, case.models[case.headline], SECONDS)
 
 
+@pytest.mark.full
+def test_owls_against_pymc_tuned_by_hand(workers, board, record):
+    """The best settings that we found for this one model. They are no safe default, and only parity is asked for."""
+    own, result = (sampled(workers, "owls", spec) for spec in ("mcmc", "pymc:draws=1000,centred=true,low_rank=true"))
+    assert own.status == result.status == "ok"
+    figure = board("samplers", "owls, PyMC with centred effects and a low-rank metric", "ESS/s", 1)
+    figure.ours, figure.peers["pymc"] = ess_per_second(own), ess_per_second(result)
+    record(figure, result.seconds)
+
+
 def ess_per_second(result):
     return median(ess / seconds for ess, seconds in zip(result.ess, result.seconds, strict=True))
 

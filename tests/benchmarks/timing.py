@@ -65,7 +65,7 @@ def _timed(call, *arguments):
     started = time.perf_counter()
     fit = call(*arguments)
     seconds = time.perf_counter() - started
-    return fit, fit.seconds or seconds  # R's own clock, where there is one
+    return fit, fit.seconds or seconds  # a peer's adapter times the library's own work
 
 
 def time_fits(contender, workload, threads):

@@ -1,0 +1,137 @@
+"""Write docs/benchmarks.md from the published run and the benchmark figures stored with it.
+
+python tests/benchmarks/page.py [RUN_FOLDER [PAGE]]
+"""
+
+import json
+import sys
+from collections import Counter
+from dataclasses import fields
+from pathlib import Path
+
+from figures import HEADINGS, TABLES, Figure, times
+
+from glmmbench.report.text import duration, rate
+from glmmbench.run.store import StoredRun
+
+ROOT = Path(__file__).parents[2]
+FIGURES_FILE = "benchmarks.json"
+
+INTRODUCTION = """# Benchmarks
+
+`python tests/benchmarks/page.py` writes this page from `results/published`. Do not edit it.
+
+A ratio is the fastest peer's time over ours, or our ESS per second over theirs, both measured in one run on one
+machine. Ratios carry over to other machines far better than times do. The peers are called as [Peers](peers.md) says.
+"""
+EXPLANATIONS = {
+    "likelihood": """Ours is `glmmbench.fit(model)` on a freshly built model, after compilation. A peer gets the same
+matrices, and only its own calls are timed. Each time is a median, includes the standard errors, and may use all cores;
+under 10,000 rows a peer is also tried on one thread, and its better time counts. Our log-likelihood must be no more
+than 0.001 below any peer's. A peer that ends far below ours is left out, and the last column says so.""",
+    "shapes": "The same measurement, on data that are each hard in one way. See `tests/benchmarks/workloads.py`.",
+    "samplers": """`mcmc` on each case's headline model: the smallest bulk ESS per second on one core, warm-up included
+and compilation left out. PyMC runs nutpie on centred columns, with non-centred random effects and its default metric
+unless the row says otherwise. The posterior means must agree.""",
+    "waiting": """In the `fit(Model(...))` rows we start from the formula and the frame, while the peers still get
+matrices and group codes. Commands are timed as whole processes.""",
+    "growth": """What ten times the rows and groups cost `glmmbench.fit`. Memory ratios compare what the fit allocates.
+The peak is the whole process's resident memory.""",
+}
+RUN_EXPLANATION = """Each case's headline model, with the fastest native and outside method of each kind among those
+that the referee ranks. Optimisers show the warm fit's time, and samplers their ESS per second. All methods had the same
+number of threads."""
+USAGE = """## Running them
+
+```console
+$ make benchmarks                       # up to 100,000 rows
+$ make benchmarks ARGS=--full           # also a million rows, every sampler row and the cold starts
+$ make benchmarks ARGS="-k gopher"      # a workload, or a group: likelihood, shapes, samplers, waiting, growth
+```
+
+A missed target is printed and fails nothing, since timings are noisy. A wrong answer fails. `--figures FILE` says where
+the JSON goes, and pytest-benchmark's own options work too.
+"""
+
+
+def page(folder):
+    stored = json.loads((folder / FIGURES_FILE).read_text("utf-8"))
+    figures = [Figure(**{field.name: row[field.name] for field in fields(Figure)}) for row in stored["figures"]]
+    parts = [INTRODUCTION, _provenance(stored["command"], stored["date"], stored["machine"], stored["packages"])]
+    for name, title in TABLES.items():
+        if rows := [figure.cells() for figure in figures if figure.table == name]:
+            parts += [f"## {title}", EXPLANATIONS[name], _table(HEADINGS, rows)]
+
+    run = StoredRun(folder)
+    info = run.info
+    parts += ["## The published run", _provenance(info.command, info.started[:10], info.machine, info.packages)]
+    parts += [RUN_EXPLANATION, _table(["Case", "Kind", "Native", "Outside", "Ratio"], list(_fastest(run)))]
+    parts += ["The verdicts over all models:", _verdict_counts(run), USAGE]
+    return "\n\n".join(part.strip() for part in parts) + "\n"
+
+
+def _provenance(command, date, machine, packages):
+    hardware = "{processor}, {cores} cores, {memory_gb} GB, {system}, Python {python}".format(**machine)
+    versions = ", ".join(f"{name} {version}" for name, version in packages.items())
+    return f"- Command: `{command}`, on {date}\n- Hardware: {hardware}\n- Versions: {versions}"
+
+
+def _table(headings, rows):
+    """Without the columns that are empty."""
+    kept = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
+    lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in zip(*kept, strict=True)]
+    return "\n".join([*lines[:1], "|" + "---|" * len(kept), *lines[1:]])
+
+
+def _fastest(run):
+    for name, case in run.cases.items():
+        records = run.select(name, next(iter(case.models), None))
+        ranked = [record for record in records if getattr(run.verdict(record), "ranked", False)]
+        for kind in ("optimiser", "sampler"):
+            best = [_best(run, ranked, kind, native) for native in (True, False)]
+            if any(best):
+                cells = [_described(found, kind) for found in best]
+                yield [name, kind, *cells, times(best[0][0] / best[1][0]) if all(best) else ""]
+
+
+def _best(run, records, kind, native):
+    """(fits or effective draws per second, method), or None."""
+    speeds = [
+        (record.timings.ess_per_second or 1 / record.timings.seconds, record.method)
+        for record in records
+        if run.methods[record.method].native == native and bool(record.timings.ess_per_second) == (kind == "sampler")
+    ]
+    return max(speeds, default=None)
+
+
+def _described(found, kind):
+    if found is None:
+        return ""
+    speed, method = found
+    return f"{method} {rate(speed)} ESS/s" if kind == "sampler" else f"{method} {duration(1 / speed)}"
+
+
+def _verdict_counts(run):
+    """A fit that did not converge, or gave no answer, is counted under its status."""
+    kinds = ["agrees", "approximates", "differs", "other_model", "unchecked"]
+    kinds += ["not_converged", "unsupported", "unavailable", "failed", "timeout"]
+    counts = Counter(
+        (
+            record.method,
+            record.status if record.status in kinds else getattr(run.verdict(record), "verdict", "unchecked"),
+        )
+        for record in run.records
+    )
+    return _table(
+        ["Method", *kinds], [[name, *(str(counts[name, kind] or "") for kind in kinds)] for name in run.methods]
+    )
+
+
+def main(folder=ROOT / "results" / "published", target=ROOT / "docs" / "benchmarks.md"):
+    if not Path(folder, FIGURES_FILE).is_file():
+        sys.exit(f"First run: pytest tests/benchmarks --full --figures {Path(folder, FIGURES_FILE)}")
+    Path(target).write_text(page(Path(folder)), "utf-8")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

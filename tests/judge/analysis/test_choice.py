@@ -63,6 +63,11 @@ def test_the_best_model_is_checked_too_when_asked(exhibits_of):
     assert (found["dispersion"].passed, found["nbinom2/dispersion"].passed) == (False, True)
 
 
+def test_a_gaussian_headline_does_not_hide_the_best_count_model(exhibits_of):
+    case = case_from_data(read_data("quine"), "Days ~ Eth", ["gaussian", "poisson", "nbinom2"])
+    assert "nbinom2/dispersion" in exhibits_of(case, check_best=True)
+
+
 def test_a_row_left_out_is_put_back(built_in, cells):
     found = built_in("culcita")["left-out"]
     assert "row 20 has a Pearson residual of −23" in found.reading

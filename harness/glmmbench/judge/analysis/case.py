@@ -97,7 +97,7 @@ def _fill(
     samples = {name: Samples.of(fits.get(name, {}), neighbours) for name in models}
     found = {name: page.attempt(name, estimate_of, model, fits.get(name, {})) for name, model in models.items()}
     estimates = {name: estimate for name, estimate in found.items() if estimate}
-    ranked = [name for members in comparable_sets(estimates) for name in members]
+    ranked = [name for members in sorted(comparable_sets(estimates), key=len, reverse=True) for name in members]
     in_full = list(dict.fromkeys([headline, *ranked[: int(check_best)]]))
     # Where a case sets models with priors among others, the priors are its subject.
     with_priors = [name for name, model in models.items() if model.priors]

@@ -70,9 +70,10 @@ def thinned(*axes: Floats, limit: int = MAX_POINTS) -> NDArray[np.intp]:
     return np.unique(np.concatenate([chosen, *ends]))
 
 
-def scatter(x: Floats, y: Floats, limit: int = MAX_POINTS, **fields: Any) -> Layer:
-    kept = thinned(x, y, limit=limit)
-    return layer("points", x=x[kept], y=y[kept], muted=True, digits=3, **fields)
+def scatter(x: Floats, y: Floats, label: str) -> Layer:
+    kept = thinned(x, y)
+    label = f"a sample of the {label}" if len(kept) < len(x) else label
+    return layer("points", x=x[kept], y=y[kept], muted=True, digits=3, label=label)
 
 
 def jittered(positions: Floats) -> Floats:

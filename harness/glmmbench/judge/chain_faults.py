@@ -77,7 +77,7 @@ def _ridge(model: Model, draws: Draws, failing: list[int]) -> str | None:
         return None
     failing = sorted(failing)
     with np.errstate(divide="ignore", invalid="ignore"):
-        correlation = np.corrcoef(draws.parameters[..., failing].reshape(-1, len(failing)), rowvar=False)
+        correlation = np.atleast_2d(np.corrcoef(draws.parameters[..., failing].reshape(-1, len(failing)).T))
     strength = np.triu(np.nan_to_num(np.abs(correlation)), 1)
     row, column = np.unravel_index(np.argmax(strength), strength.shape)
     if strength[row, column] < RIDGE_CORRELATION:

@@ -31,9 +31,8 @@ def describe_effects(model: Model, guide: Fit) -> tuple[Rows, Effects, Triangle,
     size, terms = len(model.parameters) + effect_count(model), []
     for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
         covariance = block.term.covariance(guide.estimates[block.parameters])
-        terms.append(
-            _Term(block, slots, np.linalg.cholesky(covariance + np.diag(1e-13 * np.diag(covariance) + 1e-100)))
-        )
+        root = np.linalg.cholesky(covariance + np.diag(1e-13 * np.diag(covariance) + 1e-100))
+        terms.append(_Term(block, slots, root.astype(np.float64)))
     order = sorted(range(len(terms)), key=lambda index: terms[index].slots.start)
     parents, inherited = _nesting(terms, order, size)
     rows = rows_of(model, inherited)

@@ -118,7 +118,7 @@ def _listed(terms: list[str]) -> str:
 
 
 def _baselines(model: Model, terms: list[str]) -> str:
-    """A baseline level has no term of its own: when it runs off, the intercept and all the other levels move instead."""
+    """A baseline level has no term of its own: when it runs off, the intercept and all other levels move instead."""
     blamed = [
         f"{factor} = {levels[0]}"
         for factor, levels in model.factors.items()

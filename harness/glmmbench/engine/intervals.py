@@ -124,7 +124,7 @@ class _Profile:
         return math.nan
 
     def _range(self, index: int, side: int) -> tuple[float, float, float, float]:
-        """The estimate's position, about one standard error, the farthest position to try, and the end if that holds."""
+        """The estimate's position, about one standard error, the farthest position to try, and the end past that."""
         value, error, limit = self.values[index], self.errors[index], self.limits[index, int(side > 0)]
         component, term = self.model.parameters[index]
         unit = float(np.linalg.norm(self.jacobian[index])) or self._unit_of_sd(index)

@@ -18,6 +18,7 @@ DECREMENT = 1e-8  # g' H^-1 g at convergence: twice the gain still to be had, or
 _NOISY_DECREMENT = 1e-5  # accepted only where rounding keeps every step from helping
 _DIFFERENCE = 1e-5
 _FIRST_RADIUS = 2.0
+_SHORTEST = 1e-10  # below this length, the slope along a factor's column may be rounding alone
 _MOST_STEPS = 300
 
 
@@ -163,7 +164,7 @@ def _radial_curvature(point: Point, column: list[int]) -> float:
     for index in column:
         slope += point.gradient.item(index) * point.x.item(index)
         square += point.x.item(index) ** 2
-    return slope / square if square else 0.0
+    return slope / max(square, _SHORTEST * math.sqrt(square)) if square else 0.0
 
 
 def _stand_in(point: Point, factor_columns: Sequence[list[int]]) -> Floats:

@@ -47,7 +47,7 @@ class Search:
     def best_rival(self, found: Found) -> Found:
         """`found`, or a better optimum from other starts where the model can have several."""
         if self._may_have_rivals(found.optimum):
-            for x in other_starts(self.prepared, self.coordinates, found.optimum.point.x):
+            for x in other_starts(self.prepared, self.coordinates, found.optimum.point.x, not found.optimum.converged):
                 found = _better(found, self.descend(x, warm=True, known=found.optimum))
         return found
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from glmmbench.engine.coordinates import Coordinates
 from glmmbench.engine.structure import is_mixture
-from glmmbench.engine.table import ABSENT, LINE, ONES, Prepared
+from glmmbench.engine.table import ABSENT, CHANNEL, LINE, ONES, Prepared
 from glmmbench.model.parts import Floats
 
 _START_SD = 0.6
@@ -24,17 +24,20 @@ def first_start(prepared: Prepared, coordinates: Coordinates) -> Floats:
     return x
 
 
-def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats) -> Iterator[Floats]:
+def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, failed: bool) -> Iterator[Floats]:
     """Zero inflation, overdispersion and random effects can each explain the same zeros, and each may have an optimum.
 
-    These starts keep the slopes that were found, and give the zeros first to the one and then to the others.
+    These starts keep the slopes that were found, and give the zeros first to the one and then to the others. After a
+    failure, one more keeps clear of the spikes that lie between: wide effects on the counts, and none on the zeros.
     """
     model, layout = prepared.model, prepared.model.layout
     towards_plain = 1.0 if model.family.plain_limit else -1.0
-    for structural, sd, plainness in ((0.95, 0.15, 2.5), (0.05, 1.5, -1.0)):
+    for structural, sds, plainness in [(0.95, (0.15, 0.15), 2.5), (0.05, (1.5, 1.5), -1.0), (0.5, (3.0, 0.0), 0.0)][
+        : 2 + failed
+    ]:
         x = np.zeros(len(found))
         for column in coordinates.factor_columns:
-            x[column[0]] = sd
+            x[column[0]] = sds[prepared.table.parameters[column[0], CHANNEL]]
         _set_predictors(prepared, x, structural if is_mixture(model) else 1.0 if model.family.truncated else 0.0)
         slopes = slice(1, layout.cond.stop)
         x[slopes] = np.clip(found[slopes], -1.0, 1.0)

@@ -1,0 +1,29 @@
+"""Never `ok` at a worse optimum than glmmTMB's.
+
+glmmtmb_optima.json holds, for each seed on which glmmTMB 1.1.14 converged with a positive-definite Hessian, the sum of
+the response and the log-likelihood that it reached.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import glmmbench
+
+from random_models import random_model
+
+OPTIMA = json.loads((Path(__file__).parent / "glmmtmb_optima.json").read_text())
+
+
+@pytest.mark.parametrize("batch", range(5))
+def test_we_reach_every_optimum_that_glmmtmb_does(batch):
+    worse = {}
+    for seed, (total, loglik) in list(OPTIMA.items())[batch::5]:
+        model = random_model(int(seed))
+        if model.y.sum() != pytest.approx(total):
+            pytest.skip("this NumPy draws other data than glmmTMB was given")
+        fit = glmmbench.fit(model)
+        if fit.status not in ("ok", "boundary") or fit.loglik < loglik - 1e-3:
+            worse[seed] = (fit.status, fit.loglik, loglik)
+    assert not worse

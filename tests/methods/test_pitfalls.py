@@ -142,10 +142,9 @@ class TestMcmcglmm:
 
     def test_the_offset_stays_fixed_and_the_zero_parts_logit_is_scaled_back(self, fit_by):
         """With (1|obs) in the model, its residual is that effect, and it fits the model itself."""
-        fit = fit_by("mcmcglmm:draws=1500", reference_model("owls-lognormal"), threads=2)
-        estimates, se = known("owls-lognormal", "estimate"), known("owls-lognormal", "se")
-        assert (np.abs(fit.estimates - estimates) / se)[:7].max() < 1.5
-        assert fit.estimates[7:] == pytest.approx(estimates[7:], abs=0.15)
+        model = reference_model("owls-lognormal")  # Laplace is poor here, so the posterior is the reference
+        fit, exact = fit_by("mcmcglmm:draws=1500", model, threads=2), fit_by("mcmc:ess=400", model)
+        assert (np.abs(fit.estimates - exact.estimates) < 0.75 * exact.se).all()
 
 
 @pytest.mark.slow

@@ -180,7 +180,7 @@ class Run:
         """Copy the run to a new folder, which `Run(folder)` and `glmmbench report` read."""
         from glmmbench.run.publish import copy_run
 
-        return copy_run(self.folder, Path(folder).expanduser(), with_arrays=True)
+        return copy_run(self.folder, Path(folder).expanduser())
 
     def _record(self, method: str, case: str | None, model: str | None) -> Record:
         """The first that matches: cases and models are in the run's order."""

@@ -158,14 +158,14 @@ def report(
     """Write a stored run's report again, without fitting anything."""
     from glmmbench.report.export import check_formats
     from glmmbench.run.folders import check_run_name, report_folder
-    from glmmbench.run.publish import copy_run
-    from glmmbench.run.store import StoredRun, find_run
+    from glmmbench.run.publish import publish_run
+    from glmmbench.run.store import find_run
 
     check_formats(export)
     stored = find_run(run, out or Path())
     if publish is not None:
         results = report_folder(stored.folder, out).parent.with_name("results")
-        stored = StoredRun(copy_run(stored.folder, results / check_run_name(publish), with_arrays=False))
+        stored = publish_run(stored, results / check_run_name(publish))
     _present(stored, out, export)
 
 

@@ -37,12 +37,12 @@ def _case_lines(run: StoredRun, case: CaseInfo) -> list[str]:
             lines += [line for result in declined for line in _wrapped(f"{result.name} is {status}: {result.reason}")]
     if (reference := headline.reference) and reference.record.status == "boundary":
         lines += _wrapped(f"boundary: {reference.record.reason}")
-    lines += [line for result in found.dissent for line in _wrapped(f"{result.name}: {result.reason}")]
+    lines += [line for result in found.dissent for line in _wrapped(f"{result.name}: {_why(result)}")]
     if others:
         lines += ["", *in_columns([["model", "status", "log-lik", ""], *map(_model_row, (headline, *others))], "<<><")]
     for model in others:
         for result in answer(model).dissent:
-            lines += _wrapped(f"{result.name} on {model.info.name}: {result.reason}")
+            lines += _wrapped(f"{result.name} on {model.info.name}: {_why(result)}")
     return lines + [line for text in (*_findings(run, case), *case.problems) for line in _wrapped(text)]
 
 
@@ -55,6 +55,11 @@ def _findings(run: StoredRun, case: CaseInfo) -> list[str]:
         if not all(checks):
             found.append(f"{model} fails {checks.count(False)} of {len(checks)} model checks: see the report.")
     return found
+
+
+def _why(result: Result) -> str:
+    """A fit's own account of not converging names the likely cause, which its verdict does not."""
+    return (result.record.status == "not_converged" and result.record.reason) or result.reason
 
 
 def _method_row(result: Result) -> list[str]:

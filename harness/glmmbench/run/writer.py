@@ -75,10 +75,13 @@ class RunWriter:
         try:
             yield
         finally:
-            records = in_run_order(self.info, self.records)
-            write_csv(self.folder / "estimates.csv", *estimates_table(records))
-            write_csv(self.folder / "timings.csv", *timings_table(records))
+            self.save_tables()
             self.save_info()
+
+    def save_tables(self) -> None:
+        records = in_run_order(self.info, self.records)
+        write_csv(self.folder / "estimates.csv", *estimates_table(records))
+        write_csv(self.folder / "timings.csv", *timings_table(records))
 
 
 def estimates_table(records: Iterable[Record]) -> tuple[Sequence[str], list[list[Any]]]:

@@ -61,6 +61,7 @@ def test_points_land_where_matplotlib_puts_them_in_a_few_bytes_each():
     places = np.cumsum(np.array(re.findall(r"[mM](-?\d+) ?(-?\d+)h0", path), dtype=float), axis=0)
     axes = whole_figure([panel], Palette()).axes[0]
     expected = axes.transData.transform(np.column_stack([x, y])) * 72 / axes.figure.dpi
+    expected[:, 0] -= 6  # a saved figure has margins
     expected[:, 1] = float(svg.get("height")) + 6 - expected[:, 1]
     assert np.abs(expected[:, None] - places / 2).max(axis=2).min(axis=1).max() <= 0.26
     assert len(path) < 10 * len(x)

@@ -66,8 +66,8 @@ def _remarks(model: ModelResults) -> list[str]:
         remarks.append(f"The fit is on a boundary. {reference.record.reason}")
     if rough := [result for result in model.answered if result.outcome == "approximates"]:
         error = max(result.verdict.error or 0 for result in rough if result.verdict)
-        names = listed([result.name for result in rough])
-        remarks.append(f"Off by up to {number(error, 2)} standard errors, through a known approximation: {names}.")
+        who = listed([result.name for result in rough])
+        remarks.append(f"Off by up to {number(error, 2)} standard errors, through a known approximation: {who}.")
         exact = [result for result in model.by_speed() if result.ranked and result.outcome == "agrees"]
         if exact and exact[0] is not model.by_speed()[0]:
             remarks.append(f"The fastest without it is {exact[0].name}, in {duration(exact[0].seconds)}.")

@@ -26,8 +26,9 @@ _DPI = 72
 """So that a point is a pixel."""
 _FONT_SIZE = 0.86 * FONT_SIZE
 """Matplotlib's own font is wider than the one that the margins were worked out for."""
+_MARGIN = 6
 _WIDER_ALPHABETS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
-"""For the characters that it lacks."""
+"""Fonts for the characters that matplotlib's own lacks."""
 _STYLE: dict[Any, Any] = {
     "font.size": _FONT_SIZE,
     "text.color": INK,
@@ -76,14 +77,14 @@ def whole_figure(panels: list[Panel], palette: Palette, heading: str = "") -> Fi
     """The panels in a grid under their legend."""
     encoding, rows, waiting = Encoding(panels, palette), fixed_grid(panels), iter(panels)
     heights = [max(frame.height for frame in row) + 6 for row in rows]
-    width = max(sum(frame.width for frame in row) for row in rows)
+    width = _MARGIN + max(sum(frame.width for frame in row) for row in rows)
     legend = [line for keys in encoding.legend() for line in _legend_lines(keys, width)]
     height = sum(heights) + (len(legend) + bool(heading)) * KEY_HEIGHT + 6
     with house_style():
         figure = ShownFigure(figsize=(width / _DPI, height / _DPI), dpi=200)
         for number, row in enumerate(rows):
             for column, frame in enumerate(row):
-                left = sum(before.width for before in row[:column]) + frame.left
+                left = _MARGIN + sum(before.width for before in row[:column]) + frame.left
                 bottom = sum(heights[number:]) - frame.top - frame.inner_height
                 box = (left / width, bottom / height, frame.inner_width / width, frame.inner_height / height)
                 axes = figure.add_axes(box)
@@ -94,7 +95,7 @@ def whole_figure(panels: list[Panel], palette: Palette, heading: str = "") -> Fi
             figure.text(4 / width, 1 - 4 / height, heading, va="top", style="italic")
         for number, keys in enumerate(reversed(legend)):
             samples = [_line([], [], key.pen, key.stamp) for key in keys]
-            corner = (6 / width, (sum(heights) + number * KEY_HEIGHT) / height)
+            corner = (_MARGIN / width, (sum(heights) + number * KEY_HEIGHT) / height)
             figure.legend(
                 samples, [key.label for key in keys], ncols=len(keys), loc="lower left", bbox_to_anchor=corner
             )

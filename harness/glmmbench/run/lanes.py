@@ -39,8 +39,8 @@ def measure_pairs(
             worker.begin(plan.cases[case].models[model], HURRIED_SECONDS if pair in plan.hurried else math.inf)
 
     try:
-        for lane in range(len(ends)):
-            take_next(lane)
+        for end in range(len(ends)):
+            take_next(end)
         while lanes:
             # The back lane's set-ups are the long ones, so it is never kept waiting.
             lane = next((lane for lane in sorted(lanes, reverse=True) if lanes[lane][1].is_ready(wait=0)), None)

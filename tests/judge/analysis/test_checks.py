@@ -8,7 +8,13 @@ from scipy.special import expit
 
 from glmmbench.judge.analysis.checks.influence import one_step_shifts
 from glmmbench.judge.analysis.checks.outliers import tail_probability
-from glmmbench.judge.analysis.checks.residuals import SIMULATIONS, simulate_residuals
+from glmmbench.judge.analysis.checks.residuals import (
+    LEVEL,
+    SIMULATIONS,
+    simulate_residuals,
+    simulated_p,
+    simulated_range,
+)
 from glmmbench.judge.analysis.estimate import refit
 from glmmbench.model.model import Model
 
@@ -139,6 +145,12 @@ def test_columns_made_from_the_response_are_not_taken_for_covariates(analyse):
     found = analyse(frame.assign(y=y, per_area=y / frame.area, seen=np.where(y > 0, "yes", "no")), FORMULA)
     assert found["residuals-columns"].passed
     assert "per_area" not in found["residuals-columns"].reading
+
+
+def test_the_range_that_is_shown_is_the_range_that_passes():
+    simulated = np.arange(float(SIMULATIONS))
+    passing = [value for value in simulated if simulated_p(value, simulated) > LEVEL]
+    assert simulated_range(simulated) == (passing[0], passing[-1])
 
 
 def test_a_check_that_cannot_be_made_is_not_passed(analyse):

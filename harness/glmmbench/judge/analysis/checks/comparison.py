@@ -22,10 +22,7 @@ class Summary(NamedTuple):
     """Observed, and the mean of those simulated."""
     negative_share: float
     rootogram: Panel | None
-
-    @property
-    def is_overdispersed(self) -> bool:
-        return "dispersion" in self.failed and self.estimate.dispersion_statistic > 1
+    is_overdispersed: bool
 
 
 def summarise(residuals: Residuals) -> Summary | None:
@@ -48,6 +45,7 @@ def summarise(residuals: Residuals) -> Summary | None:
         (observed, round(float(simulated.mean()), 1)) if zeros and has_law else (None, None),
         distribution.negative_share(residuals),
         rootogram.panels[0] if rootogram and has_law else None,
+        checks["dispersion"] is not None and checks["dispersion"].passed is False and residuals.mean_square > 1,
     )
 
 
@@ -55,7 +53,7 @@ def side_by_side(summaries: dict[str, Summary]) -> Exhibit | None:
     if len(summaries) < 2:
         return None
     rows, passing, rootograms = [], [], dict[tuple[str, bool], Panel]()
-    for name, (estimate, failed, zeros, negative_share, rootogram) in summaries.items():
+    for name, (estimate, failed, zeros, negative_share, rootogram, _) in summaries.items():
         model = estimate.model
         outcome = f"fails: {', '.join(failed)}" if failed else "passes"
         outcome = "no distribution to check" if model.family.quasi else outcome

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import kolmogorov, ndtri
 
 from glmmbench.judge.analysis.checks.findings import check
-from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p
+from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p, simulated_range
 from glmmbench.judge.analysis.estimate import pearson_residuals
 from glmmbench.judge.analysis.layers import layer, table
 from glmmbench.judge.analysis.prose import interval, number, p_value
@@ -42,9 +42,7 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
     if model.family.link == "identity":
         return check(key, title, None, f"{stated}; it is near 1 whatever the data, since the variance is fitted.")
 
-    observed = float(np.mean(pearson_residuals(residuals.y, residuals.mean, residuals.variance) ** 2))
-    if not model.family.dispersion:  # fitting the coefficients shrinks the real residuals and not the simulated ones
-        observed /= 1 - model.cond.matrix.shape[1] / model.nobs
+    observed = residuals.mean_square
     simulated = np.mean(pearson_residuals(residuals.simulated, residuals.mean, residuals.variance) ** 2, axis=1)
     ratio = observed / max(simulated.mean(), 1e-300)
     by_chance = simulated_p(observed, simulated) > LEVEL
@@ -58,7 +56,7 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
         else "The response varies less than the family allows, so the standard errors err on the wide side. Look for "
         "too many terms, repeated rows, or a cap on the counts."
     )
-    low, high = np.quantile(simulated, [LEVEL / 2, 1 - LEVEL / 2])
+    low, high = simulated_range(simulated)
     rows = [["Pearson's χ² / df", statistic, None, None], ["Mean squared residual, as tested", observed, low, high]]
     return check(
         key,
@@ -104,7 +102,7 @@ def zeros_check(residuals: Residuals) -> Exhibit | None:
         "Zeros",
         None if model.family.quasi else passed,
         f"The data have {observed:,} zeros, {finding}; 99% of simulations have "
-        f"{interval(*np.quantile(simulated, [LEVEL / 2, 1 - LEVEL / 2], method='nearest'))}.{_basis(residuals)}",
+        f"{interval(*simulated_range(simulated))}.{_basis(residuals)}",
         advice,
         panels=[Panel(layers=layers, x_label="Number of zeros", y_label="Simulations")],
     )

@@ -9,7 +9,7 @@ from scipy.special import expit, ndtri
 
 from glmmbench.engine.predictors import dispersion_of, response_moments
 from glmmbench.judge.analysis.checks.conditional_draw import conditional_draw
-from glmmbench.judge.analysis.estimate import Estimate
+from glmmbench.judge.analysis.estimate import Estimate, pearson_residuals
 from glmmbench.model.families import Family, get_family
 from glmmbench.model.parts import Floats
 
@@ -54,6 +54,14 @@ class Residuals:
         return self.estimate.pearson[self.rows]
 
     @property
+    def mean_square(self) -> float:
+        """Of the Pearson residuals at the draw. Unlike the dispersion statistic, it is near 1 for any right model."""
+        model = self.estimate.model
+        # Fitting the coefficients shrinks the residuals, unless a fitted dispersion makes up for it.
+        kept = 1 if model.family.dispersion else 1 - model.cond.matrix.shape[1] / model.nobs
+        return float(np.mean(pearson_residuals(self.y, self.mean, self.variance) ** 2)) / kept
+
+    @property
     def can_check(self) -> bool:
         return self.estimate.residual_df >= FEWEST_RESIDUAL_DF
 
@@ -94,3 +102,12 @@ def simulated_p(observed: float, simulated: Floats, two_sided: bool = True) -> f
     """The Monte Carlo p-value; if one-sided, against large values."""
     above, below = (simulated >= observed).sum(), (simulated <= observed).sum()
     return float(min(1, (2 * (min(above, below) + 1) if two_sided else above + 1) / (len(simulated) + 1)))
+
+
+def simulated_range(simulated: Floats) -> tuple[float, float]:
+    """The values whose two-sided p is above LEVEL."""
+    low, high = (
+        np.quantile(simulated, LEVEL / 2, method="lower"),
+        np.quantile(simulated, 1 - LEVEL / 2, method="higher"),
+    )
+    return float(low), float(high)

@@ -5,7 +5,6 @@ import numpy as np
 from glmmbench.judge.analysis.checks.comparison import Summary
 from glmmbench.judge.analysis.choice.aic import family_label
 from glmmbench.judge.analysis.choice.nesting import same_data
-from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.analysis.prose import listed, number
 from glmmbench.judge.exhibit import Exhibit
@@ -56,14 +55,17 @@ def _finding(summary: Summary, plain: str | None, summaries: dict[str, Summary])
     estimate, failed = summary.estimate, summary.failed
     statistic = estimate.dispersion_statistic
     if estimate.model.family.quasi:
-        return _widened(estimate, plain, summaries[plain].estimate) if plain else (
-            f"The Poisson's estimates, with errors multiplied by {number(statistic**0.5)}. It has no AIC."
-        )  # fmt: skip
+        if plain is None:
+            return f"The Poisson's estimates, with errors multiplied by {number(statistic**0.5)}. It has no AIC."
+        ratio = number(np.nanmedian(estimate.se / summaries[plain].estimate.se))
+        return f"It leaves the estimates of {plain} as they are, and multiplies the errors by {ratio}. It has no AIC."
     if "negative counts" in failed:
         return f"It simulates negative counts: {summary.negative_share:.0%} of its values are below 0."
     if "dispersion" in failed:
-        side = "above 1, so its errors are too small" if statistic > 1 else "below 1, so its errors are too wide"
-        sentence = f"The dispersion statistic is {number(statistic)}, {'far ' * (not 0.5 < statistic < 2)}{side}."
+        side = "too low for this model, so its errors are too wide"
+        if summary.is_overdispersed:
+            side = f"{'far above 1' if statistic > 2 else 'too high for this model'}, so its errors are too small"
+        sentence = f"The dispersion statistic is {number(statistic)}, {side}."
     else:
         sentence = f"The dispersion statistic is {number(statistic)}, as it could be by chance."
     if "zeros" in failed:
@@ -71,10 +73,3 @@ def _finding(summary: Summary, plain: str | None, summaries: dict[str, Summary])
     if failed and "dispersion" not in failed:
         return f"{sentence} But it fails on {listed(failed)}."
     return sentence + " It holds." * (not failed)
-
-
-def _widened(quasi: Estimate, name: str, plain: Estimate) -> str:
-    ratio = np.nanmedian(quasi.se / plain.se)
-    return (
-        f"It leaves the estimates of {name} as they are, and multiplies the errors by {number(ratio)}. It has no AIC."
-    )

@@ -34,14 +34,13 @@ def contrasts(estimate: Estimate, grid: Grid) -> Exhibit | None:
     notes += ["They compare the count part alone."] * (model.zi is not None)
     notes += ["An empty row involves a level with no finite estimate."] * any(np.isnan(row[-1]) for row in rows)
     clear = sorted((row for row in rows if row[-1] < 0.05), key=lambda row: row[-1])
+    count = f"Clear differences, in {len(clear)} of {len(rows)}" if len(rows) > 1 else "A clear difference"
     named = listed([f"{row[0]} {row[1]}" for row in clear], 3)
     return Exhibit(
         key="contrasts",
         section="interpretation",
         title="Contrasts between levels",
-        reading=f"Clear differences, in {len(clear)} of {len(rows)}: {named}."
-        if clear
-        else "No two levels differ clearly.",
+        reading=f"{count}: {named}." if clear else "No two levels differ clearly.",
         table=table(["Factor", "Levels", MEASURES[model.family.link], "Lower 95%", "Upper 95%", "p"], rows),
         paragraph=" ".join(notes),
     )

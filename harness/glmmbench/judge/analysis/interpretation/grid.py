@@ -27,14 +27,15 @@ class Grid:
     @cached_property
     def typical(self) -> dict[str, float]:
         """A factor's commonest level; a number's mean, or its median if only its own values are allowed."""
-        return {
-            name: float(np.bincount(column.values.astype(np.intp)).argmax())
-            if column.levels is not None
-            else float(
-                np.quantile(column.values, 0.5, method="lower") if name in self.discrete else column.values.mean()
-            )
-            for name, column in self.covariates.items()
-        }
+        return {name: self._typical(column) for name, column in self.covariates.items()}
+
+    def _typical(self, column: Column) -> float:
+        if column.levels is not None:
+            return float(np.bincount(column.values.astype(np.intp)).argmax())
+        if column.name in self.discrete:
+            return float(np.quantile(column.values, 0.5, method="lower"))
+        mean = float(column.values.mean())
+        return mean if abs(mean) > 1e-6 * np.ptp(column.values) else 0.0  # a centred column's mean is only rounding
 
     @cached_property
     def discrete(self) -> set[str]:

@@ -135,7 +135,7 @@ class Program:
                 self.lines.append(f"z{number}_{k}[j] <- ({effect} - ({mean})) / ({spread})")
         self.lines.append("}")
 
-        self.data[f"g{number}"] = term.codes + 1.0
+        self.data[f"g{number}"] = term.codes.astype(np.float64) + 1
         summands = []
         for k, column in enumerate(term.columns):
             summands.append(f"v{number}_{k}[g{number}[i]]")
@@ -155,7 +155,7 @@ class Program:
         if model.zi is not None and not family.truncated:
             below_one = f" * (1 - 2 * {TINY})" if family.link == "logit" else ""
             mean = f"{mean} * counted[i]{below_one} + {TINY}"
-        self.data["rows"] = np.flatnonzero(model.y > 0 if family.truncated else np.ones(model.nobs)) + 1.0
+        self.data["rows"] = np.arange(1.0, model.nobs + 1)[model.y > 0 if family.truncated else slice(None)]
         density = RESPONSES[family.name.removeprefix("truncated_")]
         density = density.format(mean=mean, dispersion=f"par[{len(model.parameters)}]")
         self.lines.append(f"for (i in rows) {{ y[i] ~ {density}{' T(1,)' * family.truncated} }}")

@@ -62,7 +62,9 @@ def _linear_mixed(model: Model) -> Answer:
     if len({term.group for term in terms}) == 1:
         pattern = block_diag(*(np.ones((len(term.columns),) * 2) for term in terms))
         free = MixedLMParams.from_components(np.ones(matrix.shape[1]), pattern) if len(terms) > 1 else None
-        result = MixedLM(y, matrix, terms[0].codes, np.hstack([term.matrix for term in terms])).fit(reml=False, free=free)
+        result = MixedLM(y, matrix, terms[0].codes, np.hstack([term.matrix for term in terms])).fit(
+            reml=False, free=free
+        )
         ends = np.cumsum([0, *(len(term.columns) for term in terms)])
         covariances = [result.cov_re[start:stop, start:stop] for start, stop in pairwise(ends)]
     else:
@@ -104,7 +106,7 @@ def _hurdle(model: Model) -> Answer:
     answer = _search(counts, [scaled], name)
     if model.zi is None:
         return answer
-    zeros = _glm(1.0 - positive, model.zi, "binomial")
+    zeros = _glm((~positive).astype(np.float64), model.zi, "binomial")
     assert answer.loglik is not None and zeros.loglik is not None
     return replace(
         answer,

@@ -29,7 +29,7 @@ class Coordinates:
         for place, part, unit in parts:
             if part is not None:
                 self.whitening[place, place] = _whitening(part.matrix) / unit
-        self.colouring: Floats = np.linalg.inv(self.whitening)
+        self.colouring = np.asarray(np.linalg.inv(self.whitening), dtype=np.float64)
         self.designs = [(place, part.matrix @ self.colouring[place, place]) for place, part, _ in parts if part]
         """For the count part and any zero part: its coordinates, and the matrix that they multiply."""
         self._term_whitening = {

@@ -50,7 +50,7 @@ def slowdowns(
 
 
 def _times(timings: Timings) -> list[float]:
-    return [seconds for seconds in timings.warm or [timings.first] if seconds]
+    return [seconds for seconds in timings.warm or [timings.first or 0.0] if seconds]
 
 
 def _upper(times: list[float]) -> float:

@@ -41,8 +41,8 @@ RACES = [
     *race("shapes", "1000-level-factor", 2, ["glum"], ["glmm"]),
     *race("shapes", "three-crossed-effects", 2, MIXED_PEERS),
     *race("shapes", "zinb2-with-slopes", 2, ["glmmtmb"]),
-    *race("shapes", "large-counts-poisson", 2, MIXED_PEERS),
-    *race("shapes", "large-counts-nbinom2", 2, MIXED_PEERS),
+    *race("shapes", "large-counts-poisson", 2, ["glmm"], ["gpboost"]),
+    *race("shapes", "large-counts-nbinom2", 2, ["glmm"], ["gpboost"]),
     # Here we start from the formula and the frame, while the peers still get matrices and group codes.
     *race("waiting", "owls-zip", 10, ["glmmtmb"], ours=OURS_WITH_PARSING),
     *race("waiting", "sim-100k-poisson", 2, MIXED_PEERS, ours=OURS_WITH_PARSING),

@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, event
 from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
 from numba.extending import overload
 from platformdirs import user_cache_path
 
@@ -103,6 +104,11 @@ def on_compile(notify: Callable[[], None]) -> Iterator[None]:
 
 
 class _OptionalCache(caching.FunctionCache):
+    def load_overload(self, sig: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # numba's own also imports all that only compiling needs
+        with suppress(OSError):
+            return self._load_overload(sig, context)
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs the next process a compilation, not this one its fit
             super().save_overload(sig, data)

@@ -103,6 +103,6 @@ def _stacked(fitted: Predictor, new: Predictor) -> Predictor:
 def _row_covariances(table: Table, solver: Solver, covariances: Floats) -> None:
     for shard in range(len(table.bounds) - 1):
         span = span_of(table, shard)
-        for a in range(len(table.index)):
+        for a in range(len(table.effects)):
             for b in range(a + 1):
                 inverse_entries(solver, table, span, a, b, covariances[a * (a + 1) // 2 + b, span[0] : span[1]])

@@ -45,7 +45,7 @@ def spread_parameters(table: Table, span: Span, x: Floats, fixed: Floats, loaded
             fill(fixed[part, :n], 0.0)
         else:
             set_scaled(fixed[part, :n], table.lines[table.offset_lines[part], lo:hi], 1.0)
-    for slot in range(len(table.index)):
+    for slot in range(len(table.effects)):
         fill(loaded[slot, :n], 0.0)
     for j in range(len(x)):
         line, channel, slot = table.parameters[j, LINE], table.parameters[j, CHANNEL], table.parameters[j, SLOT]

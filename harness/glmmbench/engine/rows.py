@@ -77,7 +77,7 @@ def row_derivatives(
     """Fill `out[:, :len(y)]`, leaving out the family's constant.
 
     `family` is `Family.kernel()`. `out` is C-ordered, with PLAIN_LINES lines, or with INFLATED_LINES if there is a zero
-    part (`zeta` is not read otherwise). Pass NaN for `log_dispersion` if the family has none: the D lines are left alone.
+    part (`zeta` is not read otherwise). Pass NaN for `log_dispersion` if the family has none: its D lines stay as is.
     """
     _call_family(family, len(y), y, trials, eta, log_dispersion, out)
     if len(out) == INFLATED_LINES:

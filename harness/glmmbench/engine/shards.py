@@ -40,7 +40,9 @@ def split(model: Model, whole: bool) -> Sharding:
     parents = None if whole or rows < 2 * SHARD_ROWS else _parents(slots, top)
     if parents is None:
         numbering = np.arange(sum(sizes), dtype=np.uint32)
-        bounds, order = np.array([(0, 0), (rows, len(numbering))]), None
+        bounds = np.array([(0, 0), (rows, len(numbering))])
+        has_runs = rows > 200 and any(np.count_nonzero(t.codes[1:64] == t.codes[:63]) > 32 for t in slots)
+        order = np.arange(0, rows * _stride(rows), _stride(rows)) % rows if has_runs else None
     else:
         counts = np.bincount(top.codes, minlength=len(top.levels))
         shard_of_top = np.unique((counts.cumsum() - counts) // SHARD_ROWS, return_inverse=True)[1]
@@ -71,10 +73,14 @@ def _parents(terms: list[RandomTerm], top: RandomTerm) -> list[NDArray[np.int32]
     return found
 
 
+def _stride(size: int) -> int:
+    """A step that visits every row and parts neighbours: in a run of one group, each sum waits for the last."""
+    return next(step for step in range(size * 5 // 8 + 1, size + 2) if math.gcd(step, size) == 1)
+
+
 def _deal(top: RandomTerm, shard_of_level: Integers, starts: Integers) -> Integers:
-    """Sort rows by shard, with neighbours far apart: a run of one group makes each sum wait for the one before."""
-    sizes = np.diff(starts).tolist()
-    strides = [next(step for step in range(size * 5 // 8 + 1, size + 2) if math.gcd(step, size) == 1) for size in sizes]
+    """Sort rows by shard, and deal each shard's rows out."""
+    strides = [_stride(size) for size in np.diff(starts).tolist()]
     order = np.empty(len(top.codes), np.int64)
     _place_rows(shard_of_level.take(top.codes), starts.copy(), np.array(strides), starts.copy(), order)
     return order

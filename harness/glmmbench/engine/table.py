@@ -4,6 +4,7 @@ On orthonormal columns a unit step in any direction moves the linear predictor b
 values, step limits and tolerances serves a raw year or an area in square metres as well as a standardised column.
 """
 
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.linalg.lapack import dpotrf
 
 from glmmbench.engine.shards import split
 from glmmbench.engine.threads import in_lanes
-from glmmbench.engine.vectors import Indices, Integers, add_scaled, dot
+from glmmbench.engine.vectors import Indices, Integers, add_products, subtract_mix
 from glmmbench.jit import kernel
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Floats, RandomTerm
@@ -21,6 +22,7 @@ COUNT_PART, ZERO_PART, DISPERSION = range(3)  # what a parameter acts on
 LINE, CHANNEL, SLOT, SOURCE_SLOT = range(4)  # the columns of `Table.parameters`
 
 _LANE_CELLS = 60_000  # less work than this does not pay for waking a thread
+_CHUNK = 512  # rows, so that a hundred columns of them stay in the cache
 _NO_ENTRIES = np.zeros(0, np.int64), np.zeros(0, np.uint32), np.zeros(0)
 
 
@@ -33,7 +35,9 @@ class Table(NamedTuple):
     offset_lines: tuple[int, int]
     parameters: Integers
     """For each parameter: its line and its channel and, for an entry L[r, s] of a covariance factor, slots s and r."""
-    index: Indices
+    leading_lines: Integers
+    """The lines of the count part's first coefficients, whose products are taken in tiles."""
+    effects: Indices
     """Slots by rows: the effect that each row takes in each slot. A slot is one column of one random term."""
     slot_parts: Integers
     bounds: Integers
@@ -84,6 +88,7 @@ class Prepared:
         in_lanes(lambda lane: self._copy(lines_of_rows, index, [term for term, _ in slots], lane), self.lanes)
         self.bases = [self._orthonormalise(lines_of_rows, bounds, lines, shifts) for lines, shifts in self._groups]
         self.centre, self.spread = self._standardise_response(lines_of_rows, offsets[0])
+        leading = list(takewhile(lambda line: line != ABSENT, self._groups[0][0]))
         self.table = Table(
             model.family.kernel(),
             lines_of_rows,
@@ -91,6 +96,7 @@ class Prepared:
             weights_line,
             (offsets[0], offsets[1] if len(parts) == 2 else ABSENT),
             np.array(parameters, np.int64).reshape(-1, 4),
+            np.array(leading if len(leading) > 6 else leading[: len(leading) // 4 * 4], np.int64),
             index,
             np.array([part for _, part in slots], np.int64),
             bounds,
@@ -187,11 +193,8 @@ class Prepared:
 
 @kernel
 def _cross_products(table: Floats, lines: Integers, first: int, last: int, products: Floats) -> None:
-    for lo in range(first, last, 1024):
-        hi = min(lo + 1024, last)
-        for j in range(len(lines)):
-            for k in range(j + 1):
-                products[j, k] += dot(table[lines[j], lo:hi], table[lines[k], lo:hi])
+    for lo in range(first, last, _CHUNK):
+        add_products(products, table, lines, lo, table[ONES, lo : min(lo + _CHUNK, last)], 1.0)
     for j in range(len(lines)):
         if lines[j] != ONES:  # keeps the factor finite if columns coincide, which the fit then reports as flat
             products[j, j] = products[j, j] * (1.0 + 1e-14) + 1e-200
@@ -199,12 +202,11 @@ def _cross_products(table: Floats, lines: Integers, first: int, last: int, produ
 
 @kernel
 def _unmix(table: Floats, lines: Integers, first: int, last: int, mixing: Floats) -> None:
-    for lo in range(first, last, 1024):
-        hi = min(lo + 1024, last)
+    for lo in range(first, last, _CHUNK):
+        hi = min(lo + _CHUNK, last)
         for j in range(len(lines)):
             if lines[j] != ONES:
                 column = table[lines[j], lo:hi]
-                for k in range(j):
-                    add_scaled(column, table[lines[k], lo:hi], -mixing[j, k])
+                subtract_mix(column, table, lines[:j], lo, mixing[j])
                 for i in range(len(column)):
                     column[i] *= 1.0 / mixing[j, j]

@@ -10,6 +10,7 @@ from glmmbench.model.parts import Floats
 
 Integers: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.uint32]  # unsigned, so that numba adds no test for a negative index
+_Four: TypeAlias = tuple[float, float, float, float]
 
 
 @routine
@@ -78,3 +79,45 @@ def scatter(target: Floats, index: Indices, a: Floats, b: Floats) -> None:
     """target[index] += a * b"""
     for i in range(len(index)):
         target[index[i]] += a[i] * b[i]
+
+
+@routine
+def subtract_mix(out: Floats, table: Floats, lines: Integers, lo: int, shares: Floats) -> None:
+    """out -= sum_k shares[k] * table[lines[k], lo:], four lines at a time."""
+    whole = len(lines) // 4 * 4
+    for k in range(0, whole, 4):
+        a, b, c, d = table[lines[k], lo:], table[lines[k + 1], lo:], table[lines[k + 2], lo:], table[lines[k + 3], lo:]
+        p, q, r, s = shares[k], shares[k + 1], shares[k + 2], shares[k + 3]
+        for i in range(len(out)):
+            out[i] -= p * a[i] + q * b[i] + r * c[i] + s * d[i]
+    for k in range(whole, len(lines)):
+        add_scaled(out, table[lines[k], lo:], -shares[k])
+
+
+@routine
+def add_products(target: Floats, table: Floats, lines: Integers, lo: int, weights: Floats, scale: float) -> None:
+    """Add scale * X' diag(weights) X to the lower triangle of `target`, where X' is table[lines, lo:].
+
+    Tiles of four by four keep the loop busy with arithmetic rather than with loads. One past the edge repeats a line.
+    """
+    last = len(lines) - 1
+    for j in range(0, len(lines), 4):
+        a, b = table[lines[j], lo:], table[lines[min(j + 1, last)], lo:]
+        c, d = table[lines[min(j + 2, last)], lo:], table[lines[min(j + 3, last)], lo:]
+        for k in range(0, j + 1, 4):
+            p, q = table[lines[k], lo:], table[lines[min(k + 1, last)], lo:]
+            r, s = table[lines[min(k + 2, last)], lo:], table[lines[min(k + 3, last)], lo:]
+            first = second = third = fourth = (0.0, 0.0, 0.0, 0.0)
+            for i in range(len(weights)):
+                row = weights[i] * p[i], weights[i] * q[i], weights[i] * r[i], weights[i] * s[i]
+                first, second = _plus(first, a[i], row), _plus(second, b[i], row)
+                third, fourth = _plus(third, c[i], row), _plus(fourth, d[i], row)
+            tile = first, second, third, fourth
+            for down in range(min(4, len(lines) - j)):
+                for across in range(min(4, j + down + 1 - k)):
+                    target[j + down, k + across] += scale * tile[down][across]
+
+
+@routine
+def _plus(sums: _Four, factor: float, row: _Four) -> _Four:
+    return sums[0] + factor * row[0], sums[1] + factor * row[1], sums[2] + factor * row[2], sums[3] + factor * row[3]

@@ -29,10 +29,10 @@ def build(table: Table, parts: int) -> Dense:
 @routine
 def factorise(solver: Dense, table: Table, span: Span, out: Floats, loaded: Floats) -> tuple[float, float]:
     rows, effects = span[1], span[3]
-    for slot in range(len(table.index)):
+    for slot in range(len(table.effects)):
         own = table.slot_parts[slot]
         for i in range(rows):
-            effect = table.index[slot, i]
+            effect = table.effects[slot, i]
             solver.design[effect, own * rows + i] = loaded[slot, i]
             for part in range(part_count(out)):
                 solver.weighted[effect, part * rows + i] = -out[SECOND[own, part], i] * loaded[slot, i]
@@ -55,5 +55,5 @@ def invert(solver: Dense, span: Span) -> None:
 @routine
 def inverse_entries(solver: Dense, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
     for i in range(span[1]):
-        first, second = np.int64(table.index[a, i]), np.int64(table.index[b, i])
+        first, second = np.int64(table.effects[a, i]), np.int64(table.effects[b, i])
         entries[i] = solver.inverse[min(first, second) * span[3] + max(first, second)]

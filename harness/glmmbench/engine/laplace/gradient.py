@@ -41,7 +41,7 @@ _THIRD_DISPERSED = np.array([EED, EZD, ZZD])
 @routine
 def _leverages(table: Table, solver: Solver, span: Span, work: Work, parts: int, variances: Floats) -> None:
     """V S by slot and part, and C as (count, twice the cross term, zero). Entries of S go to `variances` if asked."""
-    lines, n, slots = work.lines, span[1] - span[0], len(table.index)
+    lines, n, slots = work.lines, span[1] - span[0], len(table.effects)
     loaded, spread, entries = lines[LOADED:], lines[LOADED + slots :], lines[SPARE, :n]
     invert(solver, span)
     for line in range(parts * slots):
@@ -54,7 +54,7 @@ def _leverages(table: Table, solver: Solver, span: Span, work: Work, parts: int,
                 add_product(spread[b * parts + table.slot_parts[a], :n], entries, loaded[a], 1.0)
             if len(variances):
                 for i in range(n):
-                    variances[b, table.index[a, span[0] + i]] = entries[i]
+                    variances[b, table.effects[a, span[0] + i]] = entries[i]
     for line in range(2 * parts - 1):
         fill(lines[LEVERAGE + line, :n], 0.0)
     for slot in range(slots):
@@ -68,7 +68,7 @@ def add_gradient(
     table: Table, solver: Solver, span: Span, modes: Floats, work: Work, gradient: Floats, variances: Floats
 ) -> float:
     """Add the shard's gradient, after `find_modes`. Gives what the step not taken would add to the objective."""
-    out, lines, n, slots, parts = work.out, work.lines, span[1] - span[0], len(table.index), part_count(work.out)
+    out, lines, n, slots, parts = work.out, work.lines, span[1] - span[0], len(table.effects), part_count(work.out)
     loaded, adjoint, pushed = lines[LOADED:], lines[ADJOINT:], lines[PUSHED:]
     varying = table.slot_parts[-1] + 1 if slots else 0  # the parts that random effects reach
     step, shift = work.vectors[STEP, span[2] : span[3]], work.vectors[PREVIOUS]
@@ -82,7 +82,7 @@ def add_gradient(
                 add_product(adjoint[part, :n], lines[LEVERAGE + line], out[_THIRD[line + part]], -0.5)
         set_scaled(shift[span[2] : span[3]], work.vectors[DRIFT, span[2] :], 1.0)
         for slot in range(slots):
-            scatter(shift, table.index[slot, span[0] : span[1]], loaded[slot], adjoint[table.slot_parts[slot]])
+            scatter(shift, table.effects[slot, span[0] : span[1]], loaded[slot], adjoint[table.slot_parts[slot]])
         correction = dot(step, shift[span[2] :]) - 0.5 * dot(step, work.vectors[SCORE, span[2] :])
         solve(solver, span, shift)
         add_scaled(shift[span[2] : span[3]], step, -1.0)
@@ -102,7 +102,7 @@ def add_gradient(
             gradient[-1] += dot(pushed[part, :n], out[SECOND[DISPERSION, part]])
     slope = lines[SPARE, :n]
     for slot in range(slots):
-        part, index = table.slot_parts[slot], table.index[slot, span[0] : span[1]]
+        part, index = table.slot_parts[slot], table.effects[slot, span[0] : span[1]]
         fill(slope, 0.0)
         gather(slope, adjoint[part], modes, index)
         gather(slope, out[FIRST[part]], shift, index)

@@ -9,8 +9,9 @@ variance-components estimation instead: the mean of that Hessian and of A'A, whe
 from glmmbench.engine.laplace.modes import LOADED, PULLS, SPARE, Work
 from glmmbench.engine.laplace.solver import Solver, solve
 from glmmbench.engine.linear import FIRST, SECOND, Span, is_dispersed, part_count
+from glmmbench.engine.rows import EE
 from glmmbench.engine.table import ABSENT, CHANNEL, DISPERSION, LINE, SLOT, Table
-from glmmbench.engine.vectors import dot, fill, gather, scatter, set_product, set_scaled
+from glmmbench.engine.vectors import add_products, dot, fill, gather, scatter, set_product, set_scaled
 from glmmbench.jit import routine
 from glmmbench.model.parts import Floats
 
@@ -27,9 +28,9 @@ def _add_sparse_columns(table: Table, span: Span, work: Work, information: Float
                 k = table.entry_parameters[other]
                 weight = work.out[seconds[table.parameters[k, CHANNEL]], i]
                 information[j, k] -= weight * value * table.entry_values[other]
-            for slot in range(len(table.index)):
+            for slot in range(len(table.effects)):
                 weight = work.out[seconds[table.slot_parts[slot]], i] * work.lines[LOADED + slot, i]
-                work.vectors[PULLS + j, table.index[slot, span[0] + i]] += weight * value
+                work.vectors[PULLS + j, table.effects[slot, span[0] + i]] += weight * value
 
 
 @routine
@@ -39,7 +40,7 @@ def add_information(
     """Add to `information`, in either triangle but each entry once, and fill the shard's part of `slopes`."""
     out, lines, parameters = work.out, work.lines, table.parameters
     lo, hi, first, last = span
-    n, slots, count = hi - lo, len(table.index), len(parameters)
+    n, slots, count = hi - lo, len(table.effects), len(parameters)
     pulls, weighted, moves = work.vectors[PULLS:], lines[SPARE:], lines[LOADED + slots :]
     first_loading = 0
     while first_loading < count and parameters[first_loading, SLOT] == ABSENT:
@@ -48,26 +49,28 @@ def add_information(
         fill(pulls[j, first:last], 0.0)
         slot = parameters[j, SLOT]
         if slot != ABSENT:
-            column, index = table.lines[parameters[j, LINE], lo:hi], table.index[slot, lo:hi]
+            column, index = table.lines[parameters[j, LINE], lo:hi], table.effects[slot, lo:hi]
             fill(moves[j - first_loading, :n], 0.0)
             gather(moves[j - first_loading], column, modes, index)
             scatter(pulls[j], index, column, out[FIRST[parameters[j, CHANNEL]]])
             for k in range(first_loading, j + 1):
                 information[j, k] += dot(pulls[j, first:last], pulls[k, first:last])
+    tiled = len(table.leading_lines)
+    add_products(information, table.lines, table.leading_lines, lo, out[EE, :n], -1.0)
     for j in range(count):
-        if parameters[j, LINE] == ABSENT:
+        if parameters[j, LINE] == ABSENT or (j < tiled and not slots and not len(table.entry_starts)):
             continue
         column = table.lines[parameters[j, LINE], lo:hi] if parameters[j, SLOT] == ABSENT else moves[j - first_loading]
         for channel in range(DISPERSION + 1):
             if channel < part_count(out) or (channel == DISPERSION and is_dispersed(table)):
                 set_product(weighted[channel, :n], column, out[SECOND[parameters[j, CHANNEL], channel]])
-        for k in range(j + 1):
+        for k in range(j + 1 if j >= tiled else 0):
             line = parameters[k, LINE]
             if line != ABSENT:
                 other = table.lines[line, lo:hi] if parameters[k, SLOT] == ABSENT else moves[k - first_loading]
                 information[j, k] -= dot(weighted[parameters[k, CHANNEL], :n], other)
         for slot in range(slots):
-            scatter(pulls[j], table.index[slot, lo:hi], lines[LOADED + slot], weighted[table.slot_parts[slot]])
+            scatter(pulls[j], table.effects[slot, lo:hi], lines[LOADED + slot], weighted[table.slot_parts[slot]])
         if len(table.entry_starts):
             for i in range(n):
                 for entry in range(table.entry_starts[lo + i], table.entry_starts[lo + i + 1]):

@@ -9,12 +9,13 @@ from numba import types
 from numba.extending import get_cython_function_address, intrinsic
 from numpy.typing import NDArray
 
-from glmmbench.engine.vectors import add_scaled, dot
+from glmmbench.engine.vectors import add_scaled, dot, fill, set_scaled
 from glmmbench.jit import routine
 from glmmbench.model.parts import Floats
 
 # Fortran takes every argument by reference, so they are kept in one array.
 _SIZE, _DEPTH, _INFO, _LOWER, _PLAIN, _TRANSPOSED = range(6)
+_SMALL = 48  # LAPACK wakes its threads even for less, which on a busy machine takes far longer than the work
 _ONE_AND_ZERO = np.array([1.0, 0.0])
 
 
@@ -68,12 +69,21 @@ def cholesky(lapack: Lapack, matrix: Floats) -> tuple[float, float]:
     """Factor in place. Gives the log determinant and the smallest pivot, which is 0 unless it is positive definite."""
     size = lapack.arguments[_SIZE]
     log_determinant, smallest = 0.0, np.inf
-    if size:
+    if size > _SMALL:
         _in_place(lapack, lapack.potrf, matrix)
         if lapack.arguments[_INFO]:
             return 0.0, 0.0
     for j in range(size):
-        pivot = matrix[j * size + j] ** 2
+        column = matrix[j * size + j : (j + 1) * size]
+        if size <= _SMALL:
+            for k in range(j):
+                add_scaled(column, matrix[k * size + j :], -matrix[k * size + j])
+            if not column[0] > 0.0:
+                return 0.0, 0.0
+            scale = 1.0 / np.sqrt(column[0])
+            for i in range(len(column)):
+                column[i] *= scale
+        pivot = column[0] ** 2
         log_determinant += np.log(pivot)
         smallest = min(smallest, pivot)
     return log_determinant, smallest
@@ -91,10 +101,15 @@ def cholesky_solve(factor: Floats, vector: Floats) -> None:
 
 @routine
 def cholesky_invert(lapack: Lapack, factor: Floats, inverse: Floats) -> None:
-    for i in range(len(factor)):
-        inverse[i] = factor[i]
-    if len(factor):
+    size = lapack.arguments[_SIZE]
+    if size > _SMALL:
+        set_scaled(inverse, factor, 1.0)
         _in_place(lapack, lapack.potri, inverse)
+    else:
+        fill(inverse, 0.0)
+        for j in range(size):
+            inverse[j * size + j] = 1.0
+            cholesky_solve(factor, inverse[j * size : (j + 1) * size])
 
 
 @routine
@@ -102,7 +117,6 @@ def cross_product(lapack: Lapack, left: Floats, right: Floats, product: Floats) 
     """product = left right', for C-ordered arrays of size by depth."""
     size, depth = _argument(lapack, _SIZE), _argument(lapack, _DEPTH)
     one, zero = _ONE_AND_ZERO.ctypes.data, _ONE_AND_ZERO[1:].ctypes.data
-    shape = _argument(lapack, _TRANSPOSED), _argument(lapack, _PLAIN), size, size, depth
-    _call(
-        lapack.gemm, shape + (one, left.ctypes.data, depth, right.ctypes.data, depth, zero, product.ctypes.data, size)
-    )
+    how, plain = _argument(lapack, _TRANSPOSED), _argument(lapack, _PLAIN)
+    a, b, c = left.ctypes.data, right.ctypes.data, product.ctypes.data
+    _call(lapack.gemm, (how, plain, size, size, depth, one, a, depth, b, depth, zero, c, size))

@@ -38,8 +38,8 @@ class Work(NamedTuple):
 @routine
 def push(table: Table, span: Span, loaded: Floats, effects: Floats, predictors: Floats) -> None:
     """predictors += V effects"""
-    for slot in range(len(table.index)):
-        gather(predictors[table.slot_parts[slot]], loaded[slot], effects, table.index[slot, span[0] : span[1]])
+    for slot in range(len(table.effects)):
+        gather(predictors[table.slot_parts[slot]], loaded[slot], effects, table.effects[slot, span[0] : span[1]])
 
 
 @routine
@@ -82,9 +82,9 @@ def find_modes(
             continue
         best, fraction = value, 1.0
         set_scaled(score, own, -1.0)
-        for slot in range(len(table.index)):
+        for slot in range(len(table.effects)):
             first = out[FIRST[table.slot_parts[slot]]]
-            scatter(work.vectors[SCORE], table.index[slot, span[0] : span[1]], loaded[slot], first)
+            scatter(work.vectors[SCORE], table.effects[slot, span[0] : span[1]], loaded[slot], first)
         log_determinant, pivot, concave = 0.0, 0.0, True
         while pivot == 0.0:
             log_determinant, pivot = factorise(solver, table, span, out, loaded)

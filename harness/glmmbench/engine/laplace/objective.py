@@ -35,7 +35,7 @@ class Modes(NamedTuple):
     values: Floats
     slopes: Floats
     variances: Floats
-    """If asked for, variances[b, effect in slot a] is the conditional covariance with the same row's effect in slot b."""
+    """If asked for: at [b, effect in slot a], the conditional covariance with the same row's effect in slot b."""
 
 
 @kernel
@@ -89,7 +89,7 @@ class LaplaceObjective:
         self.solver = SOLVERS[solver].build(table, 1 if model.zi is None else 2)
         self.information_is_exact = not model.layout.blocks
         self.evaluations = 0
-        count, slots, effects = len(table.parameters), len(table.index), table.bounds[-1, 1]
+        count, slots, effects = len(table.parameters), len(table.effects), table.bounds[-1, 1]
         shards, lanes = len(table.bounds) - 1, self.prepared.lanes
         longest = model.nobs if shards == 1 else np.diff(table.bounds[:, 0]).max()
         width = (longest | 15) + 9  # a whole number of cache lines, but never of pages
@@ -128,7 +128,7 @@ class LaplaceObjective:
     def survey(self, points: Floats, near: Point) -> tuple[Floats, Point]:
         """The gradients at points very close to `near`, and the last of them as a Point, with its variances."""
         known = near.state
-        variances = np.empty((len(self.table.index), len(known.values)))
+        variances = np.empty((len(self.table.effects), len(known.values)))
         found = Modes(points[-1], np.empty(len(known.values)), known.slopes, variances)
         results, _ = self._sum(points, known, found, 1e-8, 0)
         if not results[:, -1].max() < np.inf:

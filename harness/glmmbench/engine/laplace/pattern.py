@@ -45,7 +45,7 @@ def _eliminate(index: Indices, may_have_tail: bool, starts: Integers, keys: Inte
     for i in range(index.shape[1]):
         earliest = effects
         for slot in range(len(index)):
-            earliest = min(earliest, np.int64(index[slot, i]))
+            earliest = min(earliest, int(index[slot, i]))
         next_row[i], first_row[earliest] = first_row[earliest], i
     for j in range(effects):
         if count + effects - j > len(keys):
@@ -60,7 +60,7 @@ def _eliminate(index: Indices, may_have_tail: bool, starts: Integers, keys: Inte
                 if seen[effect] != j:
                     keys[count], seen[effect] = j << 32 | effect, j
                     count += 1
-                    parent = min(parent, effect)
+                    parent = min(parent, int(effect))
             if i != _NONE:
                 i = next_row[i]
             else:

@@ -25,7 +25,7 @@ class Separable(NamedTuple):
 
 def build(table: Table, parts: int) -> Separable:
     effects = table.bounds[-1, 1]
-    blocks = np.empty((len(table.index), effects))
+    blocks = np.empty((len(table.effects), effects))
     return Separable(blocks, blocks, np.empty(effects))
 
 
@@ -45,7 +45,7 @@ def _entry(solver: Separable, span: Span, a: int, b: int) -> Floats:
 def factorise(solver: Separable, table: Table, span: Span, out: Floats, loaded: Floats) -> tuple[float, float]:
     slots = len(solver.blocks)
     for a in range(slots):
-        index = table.index[a, span[0] : span[1]]
+        index = table.effects[a, span[0] : span[1]]
         for b in range(a + 1):
             fill(_entry(solver, span, a, b), 1.0 if a == b else 0.0)
             target, second = solver.blocks[b], out[SECOND[table.slot_parts[a], table.slot_parts[b]]]
@@ -93,6 +93,6 @@ def invert(solver: Separable, span: Span) -> None:
 
 @routine
 def inverse_entries(solver: Separable, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
-    source, index = solver.traced[b], table.index[a, span[0] : span[1]]
+    source, index = solver.traced[b], table.effects[a, span[0] : span[1]]
     for i in range(len(index)):
         entries[i] = -source[index[i]]

@@ -32,7 +32,7 @@ class Sparse(NamedTuple):
 
 
 def build(table: Table, parts: int) -> Sparse:
-    head, starts, rows, places = analyse(table.index, int(table.bounds[-1, 1]), len(table.bounds) == 2)
+    head, starts, rows, places = analyse(table.effects, int(table.bounds[-1, 1]), len(table.bounds) == 2)
     size = starts[-1]
     return Sparse(lapack_for(len(starts) - 1 - head), head, starts, rows, places, np.empty(size), np.empty(size))
 
@@ -48,7 +48,7 @@ def factorise(solver: Sparse, table: Table, span: Span, out: Floats, loaded: Flo
     fill(values[starts[span[2]] : starts[span[3]]], 0.0)
     for j in range(span[2], span[3]):
         values[starts[j]] = 1.0
-    for a in range(len(table.index)):
+    for a in range(len(table.effects)):
         for b in range(a + 1):
             places = solver.places[a * (a + 1) // 2 + b, span[0] : span[1]]
             second = out[SECOND[table.slot_parts[a], table.slot_parts[b]]]

@@ -40,7 +40,7 @@ _NEGLIGIBLE = -60.0
 
 class Rule(NamedTuple):
     nodes: Floats
-    """Nodes by slots. The first and the last are the mode itself: one scales the weights, one takes Laplace's part out."""
+    """Nodes by slots. The first and last are the mode: one scales the weights, one takes Laplace's part out."""
     log_weights: Floats
 
 
@@ -60,12 +60,18 @@ def add_nodes(
     table: Table, shards: Integers, x: Floats, rule: Rule, placement: Placement, work: Work, results: Floats
 ) -> None:
     """Add to `results` the change in the gradient with the nodes held still, and then the change in the value."""
-    out, lines, scratch, slots, parts = work.out, work.lines, placement.scratch, len(table.index), part_count(work.out)
+    out, lines, scratch, slots, parts = (
+        work.out,
+        work.lines,
+        placement.scratch,
+        len(table.effects),
+        part_count(work.out),
+    )
     loaded, slopes, eta = lines[LOADED:], lines[LOADED + slots :], lines[ETA : ETA + parts]
     for shard in shards:
         span = span_of(table, shard)
         lo, hi, first, last = span
-        n, groups, ones, group_of = hi - lo, (last - first) // slots, table.lines[ONES, lo:hi], table.index[0, lo:hi]
+        n, groups, ones, group_of = hi - lo, (last - first) // slots, table.lines[ONES, lo:hi], table.effects[0, lo:hi]
         effect, score = scratch[_EFFECT, first:last], scratch[_SCORE, first:last]
         weight, total = scratch[_WEIGHT, first : first + groups], scratch[_TOTAL, first : first + groups]
         at_mode, row_weight, weighted = (
@@ -108,7 +114,7 @@ def add_nodes(
                     add_product(lines[_SUMS + channel, :n], row_weight, out[FIRST[channel]], -1.0)
             set_scaled(score, effect, -1.0)
             for slot in range(slots):
-                index, slope = table.index[slot, lo:hi], out[FIRST[table.slot_parts[slot]]]
+                index, slope = table.effects[slot, lo:hi], out[FIRST[table.slot_parts[slot]]]
                 set_product(weighted, row_weight, slope)
                 gather(slopes[slot], weighted, scratch[_EFFECT], index)
                 scatter(scratch[_SCORE], index, loaded[slot], slope)

@@ -2,8 +2,8 @@
 
 A group's nodes are u = û + C z, where C C' is the inverse of H. They move with the parameters, through û and through H.
 With s the score at a node and E the mean over the nodes, the first adds the slope -E s in û. The second adds
-tr(C M C' dH) / 2, where M is the symmetric matrix with the lower triangle of I + C' E(s z'). One node has M = I, which is
-Laplace, so Laplace's own gradient does that work once it is given E s and C M C'.
+tr(C M C' dH) / 2, where M is the symmetric matrix with the lower triangle of I + C' E(s z'). One node has M = I,
+which is Laplace, so Laplace's own gradient does that work once it is given E s and C M C'.
 """
 
 from functools import cache

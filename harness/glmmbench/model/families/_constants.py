@@ -1,16 +1,19 @@
 """The parts of log densities that no parameter enters."""
 
+import math
+
 import numpy as np
-from scipy.special import gammaln
 
 from glmmbench.model.parts import Floats
 
-_LOG_FACTORIALS = gammaln(np.arange(1.0, 4097.0))
+_LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(4096)])
 
 
 def _log_factorial(counts: Floats) -> Floats:
     if counts.max(initial=0) < len(_LOG_FACTORIALS):
         return _LOG_FACTORIALS.take(counts.astype(np.intp))
+    from scipy.special import gammaln  # slow to import, and most counts never need it
+
     return gammaln(counts + 1)
 
 

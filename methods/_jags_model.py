@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from glmmbench.methods._priors import by_parameter, is_on_probability, partial_correlation_shapes, start_within, support
 
+from glmmbench.methods._priors import by_parameter, is_on_probability, partial_correlation_shapes, start_within, support
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Block, Floats, Predictor, Prior
 

@@ -7,9 +7,8 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from glmmbench.methods._scope import not_installed, out_of_scope
-
 from glmmbench.contract import Fit, Method, Settings
+from glmmbench.methods._scope import not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -41,6 +40,7 @@ class Glmm(Method):
     def fit(self, model: Model, settings: Settings) -> Fit:
         import glmm
         import numpy as np
+
         from glmmbench.methods._optimum import Answer, library_call
 
         data, formula = _table_and_formula(model)

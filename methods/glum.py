@@ -6,9 +6,8 @@ import math
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from glmmbench.methods._scope import not_installed, out_of_scope
-
 from glmmbench.contract import Fit, Method, Settings
+from glmmbench.methods._scope import not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -40,10 +39,11 @@ class Glum(Method):
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
-        from glmmbench.methods._optimum import Answer, library_call
-        from glmmbench.methods._scaling import errors_of
         from glum import GeneralizedLinearRegressor
         from scipy.special import gammaln
+
+        from glmmbench.methods._optimum import Answer, library_call
+        from glmmbench.methods._scaling import errors_of
 
         family, offset, trials = model.family, model.cond.offset, model.trials
         # glum conditions the columns best around an intercept of its own, but needs one column besides.

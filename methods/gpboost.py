@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
-from glmmbench.methods._scope import not_installed, out_of_scope
-
 from glmmbench.contract import Fit, Method, Settings
+from glmmbench.methods._scope import not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -59,8 +58,9 @@ class GPBoost(Method):
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
-        from glmmbench.methods._optimum import Answer, library_call
         from gpboost import GPModel
+
+        from glmmbench.methods._optimum import Answer, library_call
 
         name, cond = model.family.name, model.cond
         constant_zeros = model.zi is not None and model.zi.terms == ("(Intercept)",)

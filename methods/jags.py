@@ -6,11 +6,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.methods._r_method import RMethod
 from glmmbench.methods._sampler import OutsideSampler, Round
 from glmmbench.methods._scope import WITH_LIKELIHOOD, out_of_scope
-
-from glmmbench.contract import Draws, Fit, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -31,6 +30,7 @@ class Jags(OutsideSampler, RMethod):
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
+
         from glmmbench.methods._jags_model import Program
 
         program = Program(model)

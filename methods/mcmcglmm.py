@@ -6,11 +6,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.methods._r_method import RMethod
 from glmmbench.methods._sampler import OutsideSampler, Round
 from glmmbench.methods._scope import out_of_scope
-
-from glmmbench.contract import Draws, Fit, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -38,6 +37,7 @@ class MCMCglmm(OutsideSampler, RMethod):
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
+
         from glmmbench.methods._r_session import describe_model
 
         binary = model.family.name == "binomial" and bool((model.trials == 1).all())
@@ -89,6 +89,7 @@ class MCMCglmm(OutsideSampler, RMethod):
 def _normal_priors(model: Model, predictor: Predictor, coefficients: slice, stretch: float) -> dict[str, Any]:
     """For each coefficient, and last for the offset, which MCMCglmm knows only as a coefficient that cannot move."""
     import numpy as np
+
     from glmmbench.methods._priors import by_parameter, is_on_probability
 
     moments = []

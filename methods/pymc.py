@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.methods._sampler import SHORTEST_KEPT, OutsideSampler, Round
 from glmmbench.methods._scope import WITH_LIKELIHOOD, not_installed, out_of_scope
-
-from glmmbench.contract import Draws, Fit, Settings
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -47,6 +46,7 @@ class PyMC(OutsideSampler):
 
     def prepare(self, model: Model) -> None:
         import nutpie
+
         from glmmbench.methods._pymc_model import build
 
         import_module("arviz_stats.base")

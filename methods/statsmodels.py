@@ -5,9 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from glmmbench.methods._scope import not_installed, out_of_scope
-
 from glmmbench.contract import Fit, Method, Settings
+from glmmbench.methods._scope import not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model

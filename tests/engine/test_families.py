@@ -69,7 +69,7 @@ def test_each_derivative_is_the_slope_of_the_one_before(name, inflated):
         index = getattr(rows, kind or "L")
         return rows.derivatives(family, y, trials, eta + moved.get("E", 0), shifted_zeta, dispersion, [index])[0]
 
-    for kind in "E EE EEE D ED EED DD Z EZ ZZ ZD EEZ EZZ ZZZ EZD ZZD".split():
+    for kind in ["E", "EE", "EEE", "D", "ED", "EED", "DD", "Z", "EZ", "ZZ", "ZD", "EEZ", "EZZ", "ZZZ", "EZD", "ZZD"]:
         if ("Z" in kind and not inflated) or ("D" in kind and not family.dispersion):
             continue
         slope = (line(kind[:-1], **{kind[-1]: step}) - line(kind[:-1], **{kind[-1]: -step})) / (2 * step)

@@ -17,6 +17,7 @@ from catalogue import POSTERIORS, reference_model
 def evaluated(model, centred=False):
     """At a random point: the reported parameters, the effects, the log-likelihood, and the rest of the log density."""
     import pytensor
+
     from glmmbench.methods._pymc_model import build
 
     built, rng = build(model, centred), np.random.default_rng(1)

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from glmmbench.methods import _sampler
 from scipy.signal import lfilter
 
 from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.judge.chains import diagnose
+from glmmbench.methods import _sampler
 from glmmbench.run.contract_probes import probe_model
 
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from glmmbench.report.results import ModelResults, Result
-from glmmbench.report.text import counted, duration, listed, number, rate
+from glmmbench.report.text import counted, duration, number, rate
+from glmmbench.wording import listed
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def _remarks(model: ModelResults) -> list[str]:
         remarks.append(f"The fit is on a boundary. {reference.record.reason}")
     if rough := [result for result in model.answered if result.outcome == "approximates"]:
         error = max(result.verdict.error or 0 for result in rough if result.verdict)
-        who = listed([result.name for result in rough])
+        who = listed([result.name for result in rough], len(rough))
         remarks.append(f"Off by up to {number(error, 2)} standard errors, through a known approximation: {who}.")
         exact = [result for result in model.by_speed() if result.ranked and result.outcome == "agrees"]
         if exact and exact[0] is not model.by_speed()[0]:
@@ -76,7 +77,7 @@ def _remarks(model: ModelResults) -> list[str]:
         ("unchecked", "Could not be checked: {}."),
     ):
         if names := [result.name for result in model.answered if result.outcome == outcome]:
-            remarks.append(sentence.format(listed(names)))
+            remarks.append(sentence.format(listed(names, len(names))))
     return remarks
 
 

@@ -11,9 +11,10 @@ from glmmbench.report.blocks import (
     probability_cell,
     text_cell,
 )
-from glmmbench.report.results import ModelResults, Result, parameter_name
+from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.speed import efficiency_plot
 from glmmbench.run.files import safe_name
+from glmmbench.wording import parameter_name
 
 _CRITERIA = {
     "dic": "DIC",

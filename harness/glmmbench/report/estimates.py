@@ -16,8 +16,9 @@ from glmmbench.report.blocks import (
     text_cell,
 )
 from glmmbench.report.plots import Plot, Series
-from glmmbench.report.results import ModelResults, Result, parameter_name
-from glmmbench.report.text import listed, number
+from glmmbench.report.results import ModelResults, Result
+from glmmbench.report.text import number
+from glmmbench.wording import listed, parameter_name
 
 MOST_PANELS = 72
 _PARAMETERS_PER_TABLE = 6

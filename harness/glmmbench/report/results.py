@@ -127,8 +127,3 @@ def run_palette(run: StoredRun) -> Palette:
     sampled = {record.method: record.sampled for record in run.records if record.answered}
     first = next(iter(sampled), None)
     return Palette(sorted(run.methods, key=lambda name: (name != first, name not in sampled, not sampled.get(name))))
-
-
-def parameter_name(parameter: tuple[str, str]) -> str:
-    component, term = parameter
-    return f"zero part: {term}" if component.startswith("zi") else term

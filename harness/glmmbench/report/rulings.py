@@ -13,8 +13,9 @@ from glmmbench.report.blocks import (
     time_cell,
 )
 from glmmbench.report.results import ModelResults, Result
-from glmmbench.report.text import counted, listed, sentence
+from glmmbench.report.text import counted, sentence
 from glmmbench.run.records import DECLINED, ModelInfo, PriorInfo
+from glmmbench.wording import listed
 
 AIMS = {
     "exact": "exact likelihood",
@@ -57,7 +58,7 @@ def _prior_lines(priors: list[PriorInfo]) -> list[str]:
     for (applies_to, is_default), alike in classes.items():
         uniform = len(alike) == 1 and (applies_to, not is_default) not in classes
         parts = (
-            f"{prior} on {f'all {len(names)}' if uniform and len(names) > 3 else listed(names)}"
+            f"{prior} on {f'all {len(names)}' if uniform and len(names) > 3 else listed(names, len(names))}"
             for prior, names in alike.items()
         )
         lines.append(f"{applies_to}{', by default' * is_default}: {'; '.join(parts)}")

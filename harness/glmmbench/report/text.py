@@ -73,10 +73,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
 def sentence(text: str) -> str:
     """With a full stop, which another program's message may lack."""
     return text if text.endswith((".", "!", "?")) else f"{text}."

@@ -12,6 +12,7 @@ from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.predictors import linear_predictors, response_moments
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
+from glmmbench.wording import parameter_name
 
 USABLE = ("ok", "boundary")
 
@@ -102,7 +103,7 @@ def refit(model: Model, start: Floats | None = None) -> Estimate | None:
 
 
 def parameter_labels(model: Model) -> list[str]:
-    return [f"zero part: {term}" if component.startswith("zi") else term for component, term in model.parameters]
+    return [*map(parameter_name, model.parameters)]
 
 
 def exposure_name(model: Model) -> str:

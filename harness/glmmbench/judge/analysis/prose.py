@@ -1,7 +1,6 @@
-"""Numbers and lists as they are written in a sentence."""
+"""Numbers as they are written in a sentence."""
 
 import math
-from collections.abc import Sequence
 
 
 def number(value: float) -> str:
@@ -18,12 +17,6 @@ def interval(lower: float, upper: float) -> str:
 
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
-
-
-def listed(items: Sequence[str], most: int = 5) -> str:
-    """'a, b and c', with a count in place of those past `most`."""
-    shown = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def capitalised(text: str) -> str:

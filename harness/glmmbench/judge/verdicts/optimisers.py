@@ -6,7 +6,6 @@ import numpy as np
 
 from glmmbench.contract import Fit
 from glmmbench.engine.em import em_steps
-from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.referee.optimum import Optimum, Standing
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.judge.verdicts.record import (
@@ -19,6 +18,7 @@ from glmmbench.judge.verdicts.record import (
 )
 from glmmbench.judge.verdicts.wording import figure, term_name, too_far
 from glmmbench.model.parts import Floats
+from glmmbench.wording import listed
 
 # In standard errors.
 _AT_LIMIT = 0.1

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.referee.objective import LogPrior
 from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.judge.verdicts.montecarlo import Contrast, allowed_errors, contrast, monte_carlo_errors
 from glmmbench.judge.verdicts.record import Entry, Verdict
 from glmmbench.judge.verdicts.wording import figure, parameter_name, too_far
+from glmmbench.wording import listed
 
 # What skew and the uncertainty of the variances can do to a coefficient's posterior when data are many.
 _MEAN_LEEWAY = 0.5

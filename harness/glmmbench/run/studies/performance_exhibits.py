@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from scipy.special import bdtr, bdtrc, stdtrit
 
 from glmmbench.contract.fit import Z_95, plain_json
-from glmmbench.judge.analysis.prose import listed, number
+from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel, Table
 from glmmbench.run.studies.performance import Accuracy, Figure, Performance
+from glmmbench.wording import listed
 
 LEVEL = 0.95
 # The chance that a reading names a fault where there is none, over all the figures that it looks at.

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from glmmbench.contract.fit import plain_json
-from glmmbench.judge.analysis.prose import listed, number
+from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel, Table
 from glmmbench.run.records import ANSWERED, Timings
 from glmmbench.run.studies.store import StudyLine
+from glmmbench.wording import listed
 
 # Fixed costs hide the growth at small sizes, so an exponent is fitted to this many of the largest.
 _FITTED_SIZES = 3

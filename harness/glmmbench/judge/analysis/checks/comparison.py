@@ -7,8 +7,8 @@ from glmmbench.judge.analysis.checks.residuals import Residuals
 from glmmbench.judge.analysis.checks.variance_mean import variance_check
 from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.layers import table
-from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.exhibit import Exhibit, Panel
+from glmmbench.wording import listed
 
 MOST_ROOTOGRAMS = 6
 

@@ -7,8 +7,9 @@ from glmmbench.engine.rows import log_density
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
 from glmmbench.judge.analysis.layers import table
-from glmmbench.judge.analysis.prose import listed, number
+from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
+from glmmbench.wording import listed
 
 SHOWN = 8
 CANDIDATES = 25

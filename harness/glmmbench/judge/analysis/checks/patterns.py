@@ -10,10 +10,11 @@ from glmmbench.judge.analysis.checks.pattern_tests import Pattern, pattern
 from glmmbench.judge.analysis.checks.residuals import Residuals
 from glmmbench.judge.analysis.columns import Column, Columns
 from glmmbench.judge.analysis.layers import group_means, jittered, layer, scatter
-from glmmbench.judge.analysis.prose import listed, p_value
+from glmmbench.judge.analysis.prose import p_value
 from glmmbench.judge.analysis.summaries import bins_of, mean_intervals
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats
+from glmmbench.wording import listed
 
 SHOWN_COVARIATES = 3
 SHOWN_LEVELS = 30

@@ -6,9 +6,9 @@ from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
 from glmmbench.judge.analysis.layers import layer
-from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats, RandomTerm
+from glmmbench.wording import listed
 
 NAMED_LEVELS = 30
 SHOWN_LEVELS = 100

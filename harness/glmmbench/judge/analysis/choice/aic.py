@@ -8,10 +8,11 @@ import numpy as np
 from glmmbench.judge.analysis.choice.nesting import equivalent, nesting, same_data
 from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.layers import table
-from glmmbench.judge.analysis.prose import capitalised, listed, number, p_value
+from glmmbench.judge.analysis.prose import capitalised, number, p_value
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
+from glmmbench.wording import listed
 
 
 def comparable_sets(estimates: dict[str, Estimate]) -> list[dict[str, Estimate]]:

@@ -4,9 +4,9 @@ from typing import Any
 
 from glmmbench.judge.analysis.choice.nesting import same_data
 from glmmbench.judge.analysis.layers import table
-from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.analysis.samples import Samples
 from glmmbench.judge.exhibit import Exhibit
+from glmmbench.wording import listed
 
 _SHOWN = {"dic": "DIC", "p_dic": "pD", "waic": "WAIC", "loo": "LOO", "loo_unreliable": "Rows where LOO is unreliable"}
 

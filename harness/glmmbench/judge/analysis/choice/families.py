@@ -6,9 +6,10 @@ from glmmbench.judge.analysis.checks.comparison import Summary
 from glmmbench.judge.analysis.choice.aic import family_label
 from glmmbench.judge.analysis.choice.nesting import same_data
 from glmmbench.judge.analysis.layers import table
-from glmmbench.judge.analysis.prose import listed, number
+from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
+from glmmbench.wording import listed
 
 
 def _step(model: Model) -> tuple[bool, bool, bool, bool, str]:

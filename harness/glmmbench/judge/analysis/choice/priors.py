@@ -5,9 +5,10 @@ import numpy as np
 from glmmbench.judge.analysis.columns import Columns
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels, priors_in_words, refit
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, parameter_panels, table
-from glmmbench.judge.analysis.prose import listed, number
+from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.analysis.samples import Samples, posterior_column, posterior_intervals
 from glmmbench.judge.exhibit import Exhibit
+from glmmbench.wording import listed
 
 RUN_OFF = 10.0
 """A predictor beyond this, in a part of the model that has no finite estimate, has gone to infinity."""

@@ -11,9 +11,9 @@ from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.interpretation.grid import Grid
 from glmmbench.judge.analysis.interpretation.ratios import MEASURES, reported
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, table
-from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.parts import Floats
+from glmmbench.wording import listed
 
 MOST_PAIRED_LEVELS = 10
 """Past this, each level is compared with the baseline alone."""

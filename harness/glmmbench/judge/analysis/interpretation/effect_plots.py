@@ -10,10 +10,10 @@ from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.interpretation.grid import Grid
 from glmmbench.judge.analysis.interpretation.ratios import exposure_unit
 from glmmbench.judge.analysis.layers import dodged, jittered, layer, scatter
-from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.analysis.summaries import bins_of
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats, Predictor
+from glmmbench.wording import listed
 
 MOST_PANELS = 6
 MOST_LEVELS = 30

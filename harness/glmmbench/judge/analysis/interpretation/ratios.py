@@ -8,10 +8,11 @@ from scipy.special import expit
 from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.estimate import Estimate, exposure_name, parameter_labels
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, forest, table
-from glmmbench.judge.analysis.prose import interval, listed, number
+from glmmbench.judge.analysis.prose import interval, number
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Floats, Predictor
+from glmmbench.wording import listed
 
 MEASURES = {"log": "Rate ratio", "logit": "Odds ratio", "identity": "Difference"}
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from glmmbench.judge.analysis.estimate import Estimate, exposure_name, priors_in_words
 from glmmbench.judge.analysis.interpretation.ratios import exposure_unit
-from glmmbench.judge.analysis.prose import listed, number
+from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Predictor
+from glmmbench.wording import listed, parameter_name
 
 MOST_TERMS = 12
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -61,7 +62,7 @@ def equations(estimate: Estimate) -> Exhibit:
                     f"{vector} ~ Normal(0, {spread}), for each of the {len(term.levels):,} levels of {term.group}"
                 )
     others = [
-        f"{'zero part: ' * component.startswith('zi')}{_GREEK.get(term, term)} = {number(value)}"
+        f"{parameter_name((component, _GREEK.get(term, term)))} = {number(value)}"
         for (component, term), value in zip(model.parameters, limits, strict=True)
         if component not in ("cond", "zi")
     ]

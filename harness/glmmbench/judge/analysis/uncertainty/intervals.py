@@ -7,10 +7,11 @@ import numpy as np
 from glmmbench.engine.intervals import profile_intervals
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, forest, parameter_panels, table
-from glmmbench.judge.analysis.prose import capitalised, interval, listed, number
+from glmmbench.judge.analysis.prose import capitalised, interval, number
 from glmmbench.judge.analysis.samples import Samples, posterior_intervals
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.parts import Floats
+from glmmbench.wording import listed
 
 PROFILED_CELLS = 300_000
 """`Estimate.cost`, summed over the parameters that are profiled. Each takes about a dozen refits."""

@@ -8,9 +8,9 @@ from scipy.special import ndtr
 from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels
 from glmmbench.judge.analysis.layers import DENSITY_POINTS, density, layer
-from glmmbench.judge.analysis.prose import listed
 from glmmbench.judge.analysis.samples import Samples, parameter_draws, posterior_column
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel
+from glmmbench.wording import listed
 
 MOST_PANELS = 9
 LABEL = "Laplace approximation"

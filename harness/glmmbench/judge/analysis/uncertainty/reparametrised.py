@@ -6,9 +6,10 @@ import numpy as np
 
 from glmmbench.judge.analysis.choice.nesting import equivalent
 from glmmbench.judge.analysis.layers import table
-from glmmbench.judge.analysis.prose import listed, number
+from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.analysis.samples import Samples, parameter_draws
 from glmmbench.judge.exhibit import Exhibit
+from glmmbench.wording import listed
 
 
 class Cure(NamedTuple):

@@ -97,7 +97,7 @@ class FittedModel(Fit):
 
     def to_arviz(self) -> Any:
         """A sampler's draws, for ArviZ."""
-        from glmmbench.judge.chains import to_arviz
+        from glmmbench.judge.arviz_export import to_arviz
 
         if self.draws is None:
             raise InputError("Only a sampler has draws. Fit the model with mcmc.")

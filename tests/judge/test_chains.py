@@ -8,7 +8,8 @@ from scipy.signal import lfilter
 
 from glmmbench.contract import Draws, Fit
 from glmmbench.errors import InputError
-from glmmbench.judge.chains import diagnose, to_arviz
+from glmmbench.judge.arviz_export import to_arviz
+from glmmbench.judge.chains import diagnose
 from glmmbench.judge.criteria import information_criteria
 from glmmbench.model.model import Model
 
@@ -143,3 +144,8 @@ def test_criteria_are_conditional_on_the_effects_that_belong_to_each_draw():
     assert [criteria[name] for name in ("dic", "waic", "loo")] == pytest.approx([deviance] * 3)
     assert "conditional on the random effects" in criteria["likelihood"]
     assert information_criteria(Fit(MODEL, draws=Draws(parameters))) == {}
+
+
+def test_a_method_s_own_figure_for_its_ess_does_not_spare_it_the_diagnosis():
+    fit = diagnose(Fit(MODEL, draws=Draws(np.sort(independent(), axis=1)), details={"min_ess": 5000}))
+    assert fit.status == "not_converged" and fit.details["min_ess"] < 400

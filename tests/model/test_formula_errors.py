@@ -147,3 +147,33 @@ def test_a_label_parses_to_itself(text):
     except InputError:
         return
     assert parse(label).label == label
+
+
+def test_the_response_cannot_predict_its_own_zeros():
+    with pytest.raises(InputError, match="The response cannot also be a predictor"):
+        Model("y ~ x", DATA, zi="~ x + y")
+
+
+@pytest.mark.parametrize("formula", ["y ~ (1|g:h) + (1|h:g)", "y ~ (1|g/h) + (1|g:h)"])
+def test_a_repeated_effect_is_found_in_either_order_of_its_groups(formula):
+    with pytest.raises(InputError, match="This repeats an effect"):
+        Model(formula, DATA)
+
+
+def test_a_name_that_parses_as_a_call_is_told_to_take_back_quotes():
+    with pytest.raises(InputError, match=r"back-quotes: `Depth \(m\)`"):
+        Model("y ~ Depth (m)", DATA.assign(**{"Depth (m)": DATA.x}))
+
+
+def test_an_effort_that_was_not_logged_is_refused_as_an_offset():
+    table = {"y": [3, 5, 9], "area": [50, 120, 250]}
+    with pytest.raises(InputError, match=r"Write offset\(log\(area\)\)"):
+        Model("y ~ offset(area)", table)
+    assert Model("y ~ offset(I(area))", table).cond.offset.tolist() == table["area"]
+    assert Model("y ~ offset(area)", table, "gaussian").cond.offset.tolist() == table["area"]
+
+
+def test_a_total_in_the_place_of_the_failures_is_pointed_out():
+    table = {"dead": [3, 5, 9], "total": [10, 10, 12]}
+    assert "write cbind(dead, total - dead)" in Model("cbind(dead, total) ~ 1", table, "binomial").notes[0]
+    assert Model("cbind(dead, total - dead) ~ 1", table, "binomial").notes == ()

@@ -80,3 +80,8 @@ def test_default_priors_follow_the_units_of_a_column():
 def test_priors_follow_their_parameters_into_a_changed_model():
     model = reference_model("owls-zip", priors={"ranef": "halfnormal(1)", "fixef_zi": "normal(0, 3)"})
     assert model.replace(zi=None).describe_priors() == ["sd((Intercept)|Nest) ~ halfnormal(1)"]
+
+
+def test_a_prior_is_printed_with_all_its_digits():
+    model = Model("y ~ 1", {"y": [1234566.0, 1234568.0]}, "gaussian", priors={"fixef": "normal(1234567, 0.5)"})
+    assert model.describe_priors() == ["(Intercept) ~ normal(1234567, 0.5)"]

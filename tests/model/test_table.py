@@ -288,3 +288,26 @@ def test_several_r_objects_are_chosen_by_name():
     with pytest.raises(InputError, match="Did you mean 'doses'"):
         read_table(HERE / "doses.RData", "dose")
     assert read_table(HERE / "doses.RData", ["doses", "counts"]).wren.tolist() == list(range(12, 23))
+
+
+def test_a_code_for_missing_is_no_obstacle_once_its_rows_are_gone_or_mended(saved):
+    path = saved("y,x\n1,-999\n2,3\n4,5\n0,9999\n3,4\n")
+    with pytest.raises(InputError, match="--missing=9999"):
+        Model("y ~ x", path, drop_rows=[1])
+    assert Model("y ~ x", path, drop_rows=[1, 4]).rows.tolist() == [2, 3, 5]
+    table = read_table(path)
+    table["x"] = table.x.where(table.x.between(0, 100))
+    assert Model("y ~ x", table).rows.tolist() == [2, 3, 5]
+
+
+def test_unused_columns_may_share_a_name(saved):
+    model = Model("y ~ x", saved("y,note,x,note\n1,a,2,b\n2,a,3,b\n4,a,5,b\n")).without_unused_columns()
+    assert model.frame.columns.tolist() == ["y", "x"]
+
+
+def test_a_file_name_may_start_with_a_tilde(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    saved("y,x\n1,2\n3,4\n", name="~counts.csv")
+    assert read_table("~counts.csv").y.tolist() == [1, 3]
+    with pytest.raises(InputError, match="There is no file"):
+        read_table("~absent.csv")

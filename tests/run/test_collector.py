@@ -160,3 +160,22 @@ def test_a_run_never_overwrites_or_joins_another(tmp_path):
                 pass
     with run_folder(tmp_path, "owls", resume=True) as latest:
         assert latest == second
+
+
+def test_a_change_in_a_column_that_no_model_uses_renews_the_exhibits_alone(bench):
+    bench.run()
+    header, *rows = COUNTS.splitlines()
+    (bench.case / "counts.csv").write_text("\n".join([f"{header},depth", *(f"{row},1" for row in rows)]))
+    bench.run()
+    assert not bench.fitted and "_exhibits" in bench.judged
+
+
+@pytest.mark.parametrize(("file", "reason"), [("run.json", "format version 2"), ("study.json", "holds a study")])
+def test_resuming_never_writes_over_another_format_or_a_study(bench, file, reason):
+    held = {file: '{"format_version": 2}', "fits.jsonl": '{"unknown": "fields"}\n'}
+    bench.folder.mkdir(parents=True)
+    for name, text in held.items():
+        (bench.folder / name).write_text(text)
+    with pytest.raises(InputError, match=reason):
+        bench.run()
+    assert {path.name: path.read_text() for path in bench.folder.iterdir()} == held

@@ -3,14 +3,16 @@
 import time
 from io import StringIO
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
 from glmmbench import Model
+from glmmbench.contract import Draws, Fit
 from glmmbench.run.child import Child
 from glmmbench.run.records import RunSettings, Timings
-from glmmbench.run.worker import Worker
+from glmmbench.run.worker import Outcome, Worker, with_diagnosis
 
 from commands import COUNTS, all_ended, logged, probe
 
@@ -98,3 +100,11 @@ def test_a_time_is_the_median_warm_fit_or_else_the_first():
     timings = Timings(first=9.0, warm=[1.0, 2.0, 7.0])
     assert (timings.seconds, timings.spread) == (2.0, 1.0)
     assert (Timings(first=9.0).seconds, Timings(first=9.0).spread) == (9.0, None)
+
+
+def test_a_stuck_parameter_leaves_a_sampler_without_a_speed():
+    draws = np.random.default_rng(1).normal(size=(4, 500, 2))
+    moving = with_diagnosis(Outcome(Fit(MODEL, draws=Draws(draws)), Timings(first=2.0)))
+    assert moving.timings.ess_per_second == pytest.approx(2000 / 2.0, rel=0.2)
+    stuck = with_diagnosis(Outcome(Fit(MODEL, draws=Draws(draws * [1, 0])), Timings(first=2.0)))
+    assert stuck.timings.ess_per_second is None

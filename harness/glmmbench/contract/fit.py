@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Status: TypeAlias = Literal["ok", "boundary", "not_converged", "unsupported", "unavailable", "failed", "timeout"]
 
+CONVERGED: tuple[Status, ...] = ("ok", "boundary")
+
 Z_95 = 1.959963984540054
 
 

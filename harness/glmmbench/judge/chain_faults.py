@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from glmmbench.contract import Draws
+from glmmbench.judge.verdicts.wording import parameter_name
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Parameter
+from glmmbench.model.parts import INTERCEPT
 
 LARGEST_RHAT = 1.01
 SMALLEST_ESS = 400
@@ -23,10 +24,10 @@ def convergence_notes(model: Model, draws: Draws, rows: Sequence[Mapping[str, An
     notes = []
     if failing.size:
         failing = failing[np.argsort(ess[failing], kind="stable")]
-        worst = rows[failing[0]]
+        worst, name = rows[failing[0]], parameter_name(*model.parameters[failing[0]])
         others = f" {failing.size - 1} more of the {len(rows)} parameters fail too." if failing.size > 1 else ""
         notes.append(
-            f"The chains have not converged: {_label(model.parameters[failing[0]])} has R-hat {worst['rhat']:.3f}, "
+            f"The chains have not converged: {name} has R-hat {worst['rhat']:.3f}, "
             f"bulk ESS {worst['ess']:.0f} and tail ESS {worst['ess_tail']:.0f} (the limits are {LARGEST_RHAT} and "
             f"{SMALLEST_ESS}).{others} Likely cause: {_likely_cause(model, draws, rows, failing.tolist())}"
         )
@@ -39,14 +40,11 @@ def convergence_notes(model: Model, draws: Draws, rows: Sequence[Mapping[str, An
     return not failing.size and draws.divergences <= LARGEST_DIVERGENT_SHARE * total, notes
 
 
-def _label(parameter: Parameter) -> str:
-    return parameter.term + " (zero part)" * parameter.component.startswith("zi")
-
-
 def _likely_cause(model: Model, draws: Draws, rows: Sequence[Mapping[str, Any]], failing: list[int]) -> str:
     """`failing` is sorted with the worst parameter first."""
     worst = failing[0]
     parameter, row, series = model.parameters[worst], rows[worst], draws.parameters[..., worst]
+    name = parameter_name(*parameter)
     if np.ptp(series, axis=1).min() == 0:
         return "a chain never moved, so the sampler rejects every proposal from its starting point."
     if min(row["ess"], row["ess_tail"]) > series.size / 5:
@@ -55,7 +53,7 @@ def _likely_cause(model: Model, draws: Draws, rows: Sequence[Mapping[str, Any]],
         return ridge
     if parameter.term.startswith("sd(") and row["lower"] < 0.2 * row["median"]:
         return (
-            f"{_label(parameter)} comes close to 0, where its effects are squeezed into a funnel. A prior that keeps "
+            f"{name} comes close to 0, where its effects are squeezed into a funnel. A prior that keeps "
             "it off 0, such as gamma(1, 2.5), or a sampler that rescales the effects, helps."
         )
     within = np.sqrt(series.var(axis=1).mean())
@@ -63,11 +61,11 @@ def _likely_cause(model: Model, draws: Draws, rows: Sequence[Mapping[str, Any]],
         return "the chains sit in different places: the posterior has several modes, or the warm-up was too short."
     if parameter.component in ("cond", "zi"):
         if row["se"] > 3 and abs(row["estimate"] - row["median"]) > 0.1 * row["se"]:
-            return f"the data bound {_label(parameter)} on one side only (separation). A tighter prior mends it."
+            return f"the data bound {name} on one side only (separation). A tighter prior mends it."
         predictor = model.zi if parameter.component == "zi" else model.cond
         if predictor is not None and predictor.random:
             groups = ", ".join(dict.fromkeys(term.group for term in predictor.random))
-            return f"{_label(parameter)} trades off against the random effects of {groups}, so it moves in small steps."
+            return f"{name} trades off against the random effects of {groups}, so it moves in small steps."
     return "the chains move in small steps for this posterior, and need many more draws."
 
 
@@ -85,7 +83,8 @@ def _ridge(model: Model, draws: Draws, failing: list[int]) -> str | None:
     first, second = model.parameters[failing[row]], model.parameters[failing[column]]
     value = correlation[row, column]
     digits = 2 - int(np.log10(max(1 - abs(value), 1e-9)))  # enough to show that it is short of 1
-    cause = f"{_label(first)} and {_label(second)} have a correlation of {value:.{digits}f}, a narrow ridge"
+    both = f"{parameter_name(*first)} and {parameter_name(*second)}"
+    cause = f"{both} have a correlation of {value:.{digits}f}, a narrow ridge"
     if first.term == INTERCEPT and first.component == second.component:
         return f"{cause}, because {second.term} is not centred. Centre every column, or use mcmc."
     return f"{cause}: the data can hardly tell them apart. Drop one, or give them informative priors."

@@ -1,13 +1,11 @@
 """From any sampler's draws to its estimates, diagnostics and status."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from glmmbench.contract import Draws, Fit
 from glmmbench.engine.sampling.derived import derived_draws
-from glmmbench.errors import InputError
 from glmmbench.judge.chain_faults import convergence_notes
 from glmmbench.model.parts import Floats, Parameter
 
@@ -20,7 +18,7 @@ def diagnose(fit: Fit) -> Fit:
 
     Values that the method put in `fit.posterior` itself are exact, and take the place of those from its draws.
     """
-    if fit.draws is None or "min_ess" in fit.details:
+    if fit.draws is None or (fit.posterior and "min_ess" in fit.details):  # the latter has been here before
         return fit
     model, parameters = fit.model, fit.draws.parameters
     chains, length, count = parameters.shape
@@ -30,7 +28,7 @@ def diagnose(fit: Fit) -> Fit:
 
     draws = replace(fit.draws, derived=derived_draws(model, parameters) | dict(fit.draws.derived))
     names = [*model.parameters, *(Parameter("derived", name) for name in draws.derived)]
-    columns = _summarise(_series(draws))
+    columns = _summarise(series_of(draws))
     exact = {(row["component"], row["term"]): row for row in fit.posterior}
     rows = []
     for index, name in enumerate(names):
@@ -61,7 +59,7 @@ def diagnose(fit: Fit) -> Fit:
     )
 
 
-def _series(draws: Draws) -> Floats:
+def series_of(draws: Draws) -> Floats:
     """The parameters and then the derived quantities, as (quantity, chain, draw)."""
     return np.stack([*np.moveaxis(draws.parameters, -1, 0), *draws.derived.values()])
 
@@ -107,36 +105,3 @@ def _geweke(series: Floats) -> Floats:
     early, late = series[:, :, : max(length // 10, 4)], series[:, :, length // 2 :]
     error = np.hypot(array_stats.mcse(early, method="mean"), array_stats.mcse(late, method="mean"))
     return (early.mean(axis=(1, 2)) - late.mean(axis=(1, 2))) / error
-
-
-def variable_name(parameter: Parameter) -> str:
-    """A parameter's name in ArviZ: its term, with the zero part's marked. A slash would name a group there."""
-    name = f"zi:{parameter.term}" if parameter.component.startswith("zi") else parameter.term
-    return name.replace("/", "÷")
-
-
-def to_arviz(fit: Fit) -> Any:
-    """The draws as ArviZ's container, with the groups `posterior` and `random_effects`."""
-    import arviz
-    import xarray
-
-    fit = diagnose(fit)
-    if (draws := fit.draws) is None:
-        raise InputError("This fit has no draws. Fit the model with a sampler, such as 'mcmc'.")
-    chains, length = draws.parameters.shape[:2]
-    posterior = xarray.Dataset(coords={"chain": range(chains), "draw": range(length)})
-    for row, values in zip(fit.posterior, _series(draws), strict=True):
-        name = variable_name(Parameter(row["component"], row["term"]))
-        posterior[f"{row['component']}:{name}" if name in posterior else name] = (("chain", "draw"), values)
-    groups = {"posterior": posterior}
-    if draws.effects:
-        kept = np.arange(draws.effects[0].shape[1]) * draws.effects_thinning
-        effects = xarray.Dataset(coords={"chain": range(chains), "draw": kept})
-        for (term, in_zero_part, _), values in zip(fit.model.layout.blocks, draws.effects, strict=True):
-            name = variable_name(Parameter("zi" if in_zero_part else "cond", f"{'+'.join(term.columns)}|{term.group}"))
-            axes = {f"{name} level": list(term.levels), f"{name} column": list(term.columns)}
-            effects[name] = xarray.DataArray(values, axes, ("chain", "draw", *axes))
-        groups["random_effects"] = effects
-    # ArviZ 1 works on xarray's own tree; before that it had a class of its own.
-    container: Any = arviz.InferenceData if arviz.__version__.startswith("0.") else None
-    return container(**groups) if container else xarray.DataTree.from_dict(groups)

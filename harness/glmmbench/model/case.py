@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.paths import user_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -151,7 +152,7 @@ def case_summaries() -> list[CaseSummary]:
     """The built-in cases, by their `order` and then by name."""
     files = {path.parent.name: tomllib.loads(path.read_text("utf-8")) for path in BUILT_IN.glob(f"*/{CASE_FILE}")}
     return [
-        CaseSummary(name, file["title"], file.get("default", True), "simulate" in file or "simulated" in file)
+        CaseSummary(name, file["title"], file.get("default", True), "simulate" in file or file.get("simulated", False))
         for name, file in sorted(files.items(), key=lambda item: (item[1].get("order", 100), item[0]))
     ]
 
@@ -181,7 +182,7 @@ def _find(spec: str | Path) -> Path | None:
     """A bare name is the built-in case even beside a folder of that name; `./name` is the folder."""
     if isinstance(spec, str) and spec in (folder.name for folder in BUILT_IN.iterdir()):
         spec = BUILT_IN / spec
-    path = Path(spec).expanduser().resolve()
+    path = user_path(spec).resolve()
     path = path / CASE_FILE if path.is_dir() else path
     return path if path.is_file() else None
 
@@ -208,7 +209,7 @@ def case_from_data(
     options = {key: value for key, value in options.items() if value is not None}
     reading = {key: options.pop(key) for key in Reading.model_fields if key in options}
     (headline, first), *others = model_combinations(formulas, families, zis).items()
-    path = Path(data).expanduser().absolute() if isinstance(data, str | Path) else None
+    path = user_path(data).absolute() if isinstance(data, str | Path) else None
     rows = tuple(drop_rows)
     content = {
         "data": path and path.name,
@@ -239,7 +240,7 @@ def save_case(case: Case, folder: str | Path) -> Path:
     """Write a case folder that `load_case` reads back, and give the path of its case.toml. Nothing is overwritten."""
     import tomli_w
 
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     if case.ready_models:
         raise InputError("A case made of Models cannot be saved. Make it from formulas instead.")
     content = case.file.model_dump(mode="json", exclude_defaults=True)
@@ -252,7 +253,7 @@ def save_case(case: Case, folder: str | Path) -> Path:
             case.frame.to_parquet(folder / content["data"])
         elif case.file.data and not case.file.download:
             content["data"] = Path(case.file.data).name
-            shutil.copyfile(case.folder / case.file.data, folder / content["data"])
+            shutil.copyfile(case.folder / user_path(case.file.data), folder / content["data"])
         if case.credit:
             (folder / CREDIT_FILE).write_text(case.credit + "\n", "utf-8")
         (folder / CASE_FILE).write_text(tomli_w.dumps({"title": case.title} | content), "utf-8")

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.case_file import CaseFile, Simulation, VariantEntry
+from glmmbench.model.case_file import CaseFile, Simulation
 from glmmbench.model.download import fetch, file_sha256
 from glmmbench.model.model import Model
+from glmmbench.model.paths import user_path
 from glmmbench.model.priors import applicable, bind_priors
 from glmmbench.model.rows import without_rows
 from glmmbench.model.simulated import draw_columns, draw_response
@@ -37,7 +38,7 @@ class CaseData:
             self.whole = self._simulated(file.simulate)
         else:
             name, source = Path(str(file.data)), file.download
-            self.path = fetch(name.name, source.url, source.sha256) if source else folder / name.expanduser()
+            self.path = fetch(name.name, source.url, source.sha256) if source else folder / user_path(name)
             self.whole = read_table(self.path, **file.read.model_dump())
         named = (file.time, file.site, file.effort, *(file.coordinates or ()), *file.variance_groups)
         for column in filter(None, (*named, *(entry.missing for entry in file.leave_out))):
@@ -69,17 +70,9 @@ class CaseData:
         return self._with_priors(models)
 
     def _model(self, name: str, table: pd.DataFrame, dropped: list[int], used: list[str] | None = None) -> Model:
-        entry, headline = self.file.entries[name], self.file.model
+        formula, zi, family = self.file.formulas_and_family(name)
         with self._naming(name):
-            return Model(
-                entry.formula or headline.formula,
-                table,
-                family=entry.family or headline.family or "poisson",
-                zi=headline.zi if entry.zi is None else entry.zi or None,
-                levels=self.file.levels,
-                drop_rows=dropped,
-                complete=used or (),
-            )
+            return Model(formula, table, family, zi, levels=self.file.levels, drop_rows=dropped, complete=used or ())
 
     @contextmanager
     def _naming(self, name: str) -> Iterator[None]:
@@ -110,14 +103,14 @@ class CaseData:
         rng = np.random.default_rng(simulation.seed)
         table = draw_columns(simulation, rng)
         for name, entry in self.file.entries.items():
-            response = self._response(entry)
+            response = self._response(name)
             if response not in table.columns:
                 model = self._model(name, table.assign(**{response: 1.0}), [])
                 table[response] = draw_response(model, entry.true_values, rng)
         return table
 
-    def _response(self, entry: VariantEntry) -> str:
-        response, _ = parse_formula(entry.formula or self.file.model.formula, [])
+    def _response(self, name: str) -> str:
+        response, _ = parse_formula(self.file.formulas_and_family(name)[0], [])
         if response.kind != "name":
             raise response.error("A simulated response must be a plain column name.")
         return response.value

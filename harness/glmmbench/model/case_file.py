@@ -136,6 +136,12 @@ class CaseFile(_Section):
     def entries(self) -> dict[str, VariantEntry]:
         return {self.model.name: self.model, **self.variants}
 
+    def formulas_and_family(self, name: str) -> tuple[str, str | None, str]:
+        """A model's formula, zero-inflation formula and family, with what it takes from the headline model."""
+        entry, headline = self.entries[name], self.model
+        zi = headline.zi if entry.zi is None else entry.zi
+        return entry.formula or headline.formula, zi or None, entry.family or headline.family or "poisson"
+
     def for_response(self, response: str) -> Self:
         """The same models for another column, without what was said of the results for the usual one."""
         if response not in self.responses:

@@ -63,13 +63,15 @@ class CellReader:
     """Empty for a spreadsheet. Semicolons go with decimal commas."""
     doubts: dict[str, str] = field(default_factory=dict)
     """By column, why it cannot be trusted as numbers."""
+    codes: dict[str, list[float]] = field(default_factory=dict)
+    """By column, the values that look like codes for a missing value."""
     respelt: dict[str, tuple[str, str]] = field(default_factory=dict)
     """By column, two spellings of one number, which would merge if they named groups."""
 
     def findings(self) -> dict[str, Any]:
         """For the frame's `attrs`."""
         options = {"decimal": self.decimal, "missing": list(self.missing), "delimiter": self.delimiter}
-        return {"reader": options, "doubts": self.doubts, "respelt": self.respelt}
+        return {"reader": options, "doubts": self.doubts, "codes": self.codes, "respelt": self.respelt}
 
     def typed(self, names: Sequence[str], columns: Sequence[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
         cleaned, plain = zip(*map(self._cleaned, columns), strict=True) if columns else ((), ())
@@ -131,10 +133,7 @@ class CellReader:
             others = pc.min_max(numbers.filter(pc.not_equal(numbers, extreme))).as_py()
             nearest = others["min" if extreme < 0 else "max"]
             if nearest is not None and nearest / extreme < (0.25 if extreme < 0 else 0.1):
-                self.doubts[name] = (
-                    f"{name} holds {extreme:g}, far from its other values, which looks like a code for a missing "
-                    f"value. If it is one, give --missing={extreme:g}; if it is a true value, give --missing=NA."
-                )
+                self.codes.setdefault(name, []).append(extreme)
         is_measurement = numbers.type != pa.int64() and len(pc.unique(numbers[:_SAMPLE])) > 0.8 * _SAMPLE
         if not is_measurement and len(spellings := pc.unique(cells)) > len(pc.unique(numbers)):
             first_spelling: dict[float, str] = {}
@@ -143,6 +142,17 @@ class CellReader:
                 if first_spelling.setdefault(value, spelling) != spelling:
                     self.respelt[name] = (first_spelling[value], spelling)
                     break
+
+
+def doubt_about(frame: pd.DataFrame, name: str) -> str | None:
+    """Why a column of numbers cannot be trusted. A code counts only while a row still holds it."""
+    for code in frame.attrs.get("codes", {}).get(name, ()):
+        if frame[name].eq(code).any():
+            return (
+                f"{name} holds {code:g}, far from its other values, which looks like a code for a missing "
+                f"value. If it is one, give --missing={code:g}; if it is a true value, give --missing=NA."
+            )
+    return frame.attrs.get("doubts", {}).get(name)
 
 
 def retyped(frame: pd.DataFrame) -> pd.DataFrame:
@@ -158,7 +168,7 @@ def retyped(frame: pd.DataFrame) -> pd.DataFrame:
     for name, cells in zip(names, columns, strict=True):
         if cells.type != pa.string():
             frame[name] = cells.to_numpy()
-    frame.attrs = frame.attrs | {key: frame.attrs[key] | getattr(reader, key) for key in ("doubts", "respelt")}
+    frame.attrs = frame.attrs | {key: frame.attrs[key] | getattr(reader, key) for key in ("doubts", "codes", "respelt")}
     return frame
 
 

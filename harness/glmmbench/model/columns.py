@@ -1,15 +1,14 @@
-"""The checks that keep a column of numbers from passing for a factor, and the wording that names rows."""
+"""The checks that keep a column of numbers from passing for a factor."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError
-from glmmbench.model.factors import Factor, is_number, level_label
+from glmmbench.model.factors import Factor, is_number
 from glmmbench.model.parts import Floats
+from glmmbench.model.rows import name_rows
 
 # Also what is a number to the eye only: 1,234.5, 12%, <0.1, $3.
 looks_numeric = re.compile(r"[<>~≤≥$€£(]?\s*[-+−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£)]?").fullmatch
@@ -19,17 +18,6 @@ _LOOKS_LIKE_DATE = re.compile(
 _HAS_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+").fullmatch
 _HAS_UNIT = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]+|\s)").match
 _MOST_NUMERIC_LEVELS = 30
-
-
-def name_rows(rows: NDArray[np.int64], values: Sequence[object] | NDArray[Any] | None = None) -> str:
-    """'rows 3 (-1), 8 (2.5) and 4 more'."""
-    shown = [f"{row}" if values is None else f"{row} ({level_label(values[at])})" for at, row in enumerate(rows[:5])]
-    more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-    return f"row{'s' * (len(rows) > 1)} {', '.join(shown)}{more}"
-
-
-def name_some(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _name_words(factor: Factor, rows: NDArray[np.int64]) -> str:

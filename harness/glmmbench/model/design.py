@@ -7,16 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.columns import name_rows, name_some
 from glmmbench.model.expressions import Evaluator
 from glmmbench.model.factors import Factor, interaction, near_duplicates
 from glmmbench.model.matrices import ModelMatrix
 from glmmbench.model.parts import Floats, Predictor, RandomTerm
 from glmmbench.model.rank import independent_columns
+from glmmbench.model.rows import name_rows
 from glmmbench.model.syntax import Node
 from glmmbench.model.terms import Bar, Terms, column_nodes
+from glmmbench.wording import listed
 
 MAX_EFFECTS_PER_GROUP = 20
+_WIDEST_LOG_EFFORT = 20
+"""Efforts that differ by a factor of 500 million."""
 
 
 class Design:
@@ -46,19 +49,32 @@ class Design:
         predictor = Predictor(tuple(fixed.names), fixed.matrix, self._offset(terms))
         predictor, dropped = with_columns(predictor, fixed.independent_columns())
         if dropped:
-            self.notes.append(f"Dropped from {part}, as combinations of other columns: {name_some(dropped)}.")
+            self.notes.append(f"Dropped from {part}, as combinations of other columns: {listed(dropped, 8)}.")
         if not predictor.terms:
             raise InputError(f"There is no fixed effect in {part}. Keep the intercept, or add a predictor.")
         if len(set(predictor.terms)) < len(predictor.terms):
             twice = next(name for name in predictor.terms if predictor.terms.count(name) > 1)
             raise InputError(f"Two coefficients would both be named '{twice}'. Rename one of their columns.")
         random: list[RandomTerm] = []
+        effects: dict[frozenset[Node], set[str]] = {}  # a:b and b:a are the same groups
         for bar in terms.bars:
+            earlier = effects.setdefault(frozenset(bar.group), set())
             for term in self._random_terms(bar):
-                if any(other.group == term.group and set(other.columns) & set(term.columns) for other in random):
+                if not earlier.isdisjoint(term.columns):
                     raise bar.node.error(f"This repeats an effect of {term.group}. For a slope alone, write (0 + x|g).")
+                earlier.update(term.columns)
                 random.append(term)
         return replace(predictor, random=tuple(random))
+
+    def refuse_unlogged_offsets(self, terms: Terms) -> None:
+        """Catch `offset(area)` written for `offset(log(area))`, which would fit without complaint."""
+        for node in terms.offsets:
+            values, column = self.numbers(node), node.children[0]
+            if column.kind == "name" and values.min() >= 0 and np.ptp(values) > _WIDEST_LOG_EFFORT:
+                raise node.error(
+                    f"An offset is on the log scale, and {column.label} runs from {values.min():g} to "
+                    f"{values.max():g}. Write offset(log({column.label})), or offset(I({column.label})) if it is a log."
+                )
 
     def like(self, fitted: Predictor, terms: Terms) -> Predictor:
         """The columns and groups of `fitted`, for these rows. A new group has the code -1."""
@@ -142,7 +158,7 @@ class Design:
             ]
             self.notes.append(
                 f"{node.label} has levels that differ only in case, spacing or a full stop, and are fitted as "
-                f"different levels: {name_some(places + alike[8:])}."
+                f"different levels: {listed(places + alike[8:], 8)}."
             )
 
     def _random_terms(self, bar: Bar) -> list[RandomTerm]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from glmmbench.errors import InputError
+from glmmbench.model.paths import user_path
 
 DATA_VARIABLE = "GLMMBENCH_DATA"
 SECONDS_OF_SILENCE = 5.0
@@ -30,7 +31,7 @@ def file_sha256(path: Path) -> str:
 def local_copy(name: str, sha256: str) -> Path | None:
     """The file in the folder that GLMMBENCH_DATA names, or else in the cache."""
     folder = os.environ.get(DATA_VARIABLE)
-    if folder and (own := Path(folder).expanduser() / name).is_file():
+    if folder and (own := user_path(folder) / name).is_file():
         if file_sha256(own) != sha256:
             raise DataUnavailable(f"{own} is damaged or another version: its SHA-256 should be {sha256}.")
         return own

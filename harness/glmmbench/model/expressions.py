@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.columns import check_text_predictor, name_rows, text_as_numbers
+from glmmbench.model.cells import doubt_about
+from glmmbench.model.columns import check_text_predictor, text_as_numbers
 from glmmbench.model.factors import Factor, as_factor, level_label
 from glmmbench.model.parts import Floats
-from glmmbench.model.rows import numbers_in, plain_series, row_numbers
+from glmmbench.model.rows import name_rows, numbers_in, plain_series, row_numbers
 from glmmbench.model.syntax import COMPARISONS, Node
 from glmmbench.model.terms import column_nodes
 from glmmbench.model.transforms import TRANSFORMS
@@ -73,10 +74,10 @@ class Evaluator:
         return tuple(name for name in column_nodes(expressions) if name in self.frame.columns)
 
     def _unknown_column(self, node: Node) -> str:
-        """A name such as leaf-area parses as arithmetic, and the first sheet may not be the one that was meant."""
-        onwards = node.source[node.start :]
+        """Names such as leaf-area and Depth (m) parse as arithmetic, and the first sheet may not be the one meant."""
         for name in self.frame.columns:
-            if len(name) > len(node.value) and onwards.startswith(name):
+            around = node.source[max(node.end - len(name), 0) : node.start + len(name)]
+            if len(name) > len(node.value) and name in around:
                 return f"Put the column's name in back-quotes: `{name}`."
         message = str(unknown_name("column", node.value, self.frame.columns))
         return "\n".join([message, *self.frame.attrs.get("notes", ())])
@@ -90,7 +91,7 @@ class Evaluator:
         """Known without looking at the rows: they are whole numbers, and none is missing."""
         if node.kind != "name" or node.value not in self.frame.columns:
             return node.label == "obs"
-        return _is_plain_integer(self.series(node.value)) and node.value not in self.frame.attrs.get("doubts", ())
+        return _is_plain_integer(self.series(node.value)) and not doubt_about(self.frame, node.value)
 
     def is_ordered(self, node: Node) -> bool:
         """R would give it polynomial contrasts."""
@@ -121,7 +122,7 @@ class Evaluator:
         series = self.series(name)
         if series.dtype.kind not in "biuf":
             return as_factor(series.array)
-        if doubt := self.frame.attrs.get("doubts", {}).get(name):
+        if doubt := doubt_about(self.frame, name):
             raise InputError(doubt)
         return Logical(numbers_in(series)) if series.dtype.kind == "b" else numbers_in(series)
 

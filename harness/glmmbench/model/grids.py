@@ -1,28 +1,18 @@
-"""Delimited text and spreadsheets -> the header, and the cells below it as text."""
+"""What delimited text and spreadsheets are both read into: the header, and the cells below it as text."""
 
-import csv
-import io
-import re
-from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from glmmbench.errors import InputError, unknown_name
+from glmmbench.errors import InputError
 from glmmbench.model.cells import MISSING
-from glmmbench.model.columns import looks_numeric, name_rows, name_some
-from glmmbench.model.factors import level_label
+from glmmbench.model.columns import looks_numeric
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-MAX_SHEET_CELLS = 50_000_000
-_DELIMITERS = "\t;,| "
-_HEAD = 200
+HEAD_LINES = 200
 """The header and the delimiter are looked for in this many lines."""
 
 
@@ -35,148 +25,7 @@ class Grid(NamedTuple):
     delimiter: str = ""
 
 
-def read_delimited(path: Path, encoding: str | None) -> Grid:
-    from charset_normalizer import from_bytes
-    from pyarrow import csv as arrow_csv
-
-    # A table has too few words to judge a language by, and the library would take UTF-8 with one minus sign for
-    # Windows-1252. With a sample of one character, a byte-order mark or valid UTF-8 decides.
-    decoded = from_bytes(
-        path.read_bytes(),
-        steps=1,
-        chunk_size=1,
-        threshold=9,
-        cp_isolation=[encoding] if encoding else _ENCODINGS,
-        preemptive_behaviour=False,
-    ).best()
-    if decoded is None:
-        raise InputError(f"{path.name} is not text in {encoding or 'a usual encoding'}. Give its own with --encoding.")
-    if "\0" in (text := str(decoded)):
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(
-            f"In {path.name}, line {line} holds a NUL character. If the file is UTF-16 with no byte-order mark, give "
-            "--encoding utf-16-le. Otherwise save it as CSV in UTF-8."
-        )
-    guessed = not encoding and not text.isascii() and not decoded.encoding.startswith("utf")
-    notes = [f"Read {path.name} as Windows-1252. If its letters look wrong, give --encoding."] * guessed
-    head = list(islice(io.StringIO(text[:2_000_000], newline=""), _HEAD))
-    delimiter, width = _delimiter(head)
-    reader = csv.reader(head, delimiter=delimiter)
-    records, line_counts = zip(*((record, reader.line_num) for record in reader), strict=True) if head else ((), ())
-    header = _find_header(records, path)
-    names = records[header] + [""] * (width - len(records[header]))
-    body = text[sum(map(len, head[: line_counts[header]])) :]
-    irregular: dict[int, str] = {}
-
-    def set_aside(row: arrow_csv.InvalidRow) -> str:
-        irregular[row.number] = row.text
-        return "skip"
-
-    places = [str(place) for place in range(width)]
-    table = arrow_csv.read_csv(
-        pa.BufferReader((body or "\n").encode()),
-        arrow_csv.ReadOptions(column_names=places, use_threads=False, block_size=1 << 24),
-        arrow_csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-    )
-    unnamed = table.columns[len(records[header]) :]
-    if any(names[width:]) or any(pc.any(pc.not_equal(cells, "")).as_py() for cells in unnamed):
-        raise InputError(
-            f"The header of {path.name} has {len(records[header])} cells, but the rows have {width}. Give each column "
-            "a name (from R, write with row.names = FALSE), and put quotes around a cell that holds the separator."
-        )
-    rows = np.delete(np.arange(1, len(table) + len(irregular) + 1), np.array(list(irregular), dtype=int) - 1)
-    if '"' in body:
-        _refuse_swallowed_rows(table.columns, rows, delimiter, path)
-    return Grid(names[:width], table.columns, rows, notes + _remarks(irregular, delimiter, width, path), delimiter)
-
-
-def _refuse_swallowed_rows(columns: list[pa.ChunkedArray], rows: NDArray[np.int64], delimiter: str, path: Path) -> None:
-    """A quotation mark left open in the last column makes one cell of the lines below it."""
-    whole_line = rf"[\r\n](?:[^\r\n{delimiter}]*[{delimiter}]){{{min(len(columns) - 1, 50)}}}[^\r\n]*[\r\n]"
-    for cells in columns:
-        if (position := pc.index(pc.match_substring_regex(cells, whole_line), True).as_py()) >= 0:
-            raise _open_quote(rows[position], path)
-
-
-def _open_quote(row: int, path: Path) -> InputError:
-    return InputError(f"In row {row} of {path.name}, a quotation mark is opened and not closed.")
-
-
-def _delimiter(lines: list[str]) -> tuple[str, int]:
-    """The one that cuts the most lines into the same number of cells, and that number."""
-    best = (0, ",", 1)
-    for delimiter in _DELIMITERS:
-        widths = Counter(len(record) for record in csv.reader(lines, delimiter=delimiter) if len(record) > 1)
-        for width, count in widths.most_common(1):
-            if count > best[0] and not (delimiter == " " and 2 * best[0] > count):
-                best = (count, delimiter, width)
-    return best[1:]
-
-
-def _remarks(irregular: dict[int, str], delimiter: str, width: int, path: Path) -> list[str]:
-    """A line of one cell is a remark. In any other of the wrong length, no value can be trusted to be in its column."""
-    remarks = []
-    for row, line in irregular.items():
-        cells = next(csv.reader(io.StringIO(line[:100_000], newline=""), delimiter=delimiter), [])
-        if "\n" in line.strip():
-            raise _open_quote(row, path)
-        if looks_numeric(line.strip()) or (any(cell.strip() for cell in cells[1:]) and not line.startswith("#")):
-            raise InputError(
-                f"Row {row} of {path.name} has {len(cells)} cell{'s' * (len(cells) > 1)} where the others have "
-                f"{width}: {line[:80]!r}. Keep the separator for an empty cell, and quote a cell that holds one."
-            )
-        if line.replace(delimiter, "").strip():
-            remarks.append(row)
-    return [f"Skipped {name_rows(np.array(remarks))}: a remark, not data."] if remarks else []
-
-
-def read_sheet(path: Path, sheet: str | None) -> Grid:
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    with CalamineWorkbook.from_path(path) as book:
-        if sheet is not None and sheet not in book.sheet_names:
-            raise unknown_name("sheet", sheet, book.sheet_names)
-        shown = [
-            found.name
-            for found in book.sheets_metadata
-            if found.typ == SheetTypeEnum.WorkSheet and found.visible == SheetVisibleEnum.Visible
-        ]
-        merges = path.suffix.lower() != ".ods"  # the library refuses to load an .ods file's
-        candidates = shown if sheet is None else [sheet]
-        pages = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in candidates}
-        # Notes and lists of variables are smaller than the data that they describe.
-        name = max(pages, key=lambda name: pages[name].height * pages[name].width)
-        page = pages[name]
-        if (page.total_height + 1) * (page.total_width + 1) > MAX_SHEET_CELLS:
-            raise InputError(
-                f"The sheet '{name}' spans more than the limit of {MAX_SHEET_CELLS:,} cells. Clear any stray cell far "
-                "from the table, or save it as CSV."
-            )
-        records = [list(map(_cell_text, record)) for record in page.to_python(skip_empty_area=False)]
-        merged = page.merged_cell_ranges or []
-    header = _find_header(records[:_HEAD], path)
-    for (top, left), (bottom, _) in merged:
-        for record in records[top + 1 : bottom + 1] if top > header else ():
-            record[left] = records[top][left]
-    body = records[header + 1 :]
-    columns = [pa.chunked_array([[row[place] for row in body]], pa.string()) for place in range(len(records[header]))]
-    notes = [f"Read '{name}', the largest of the sheets {name_some(shown)}. Choose another with --sheet."] * (
-        len(pages) > 1
-    )
-    return Grid(records[header], columns, np.arange(1, len(body) + 1), notes)
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float) and not cell.is_integer():
-        # A true number must not look like 1.250, which could be read as thousands.
-        return re.sub(r"\.\d{3}$", r"\g<0>0", repr(cell))
-    return level_label(cell)
-
-
-def _find_header(records: Sequence[Sequence[str]], path: Path) -> int:
+def find_header(records: Sequence[Sequence[str]], path: Path) -> int:
     """The first line with the most words. Titles above it have fewer cells, and data below it have numbers."""
 
     def score(record: Sequence[str]) -> tuple[int, int]:

@@ -14,7 +14,6 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.columns import name_rows
 from glmmbench.model.default_priors import default_priors
 from glmmbench.model.design import Design, on_rows
 from glmmbench.model.expressions import Evaluator
@@ -23,7 +22,7 @@ from glmmbench.model.matrices import check_workload
 from glmmbench.model.parts import Block, Floats, Layout, Parameter, Predictor, Prior
 from glmmbench.model.priors import bind_priors, carried_over, describe, without_overlap
 from glmmbench.model.response import read_response, refuse_zeros, without_trials
-from glmmbench.model.rows import as_frame, kept_rows, without_rows
+from glmmbench.model.rows import as_frame, kept_rows, name_rows, without_rows
 from glmmbench.model.table import read_table
 from glmmbench.model.terms import Terms, parse_formula, parse_zero_formula
 
@@ -100,7 +99,7 @@ class Model:
         table = without_rows(whole, drop_rows)
         columns = table.columns.tolist()
         response, cond_terms = parse_formula(formula, columns)
-        zi_terms = None if zi is None else parse_zero_formula(zi, cond_terms)
+        zi_terms = None if zi is None else parse_zero_formula(zi, response, cond_terms)
         for name in (*(levels or ()), *complete):
             if name not in columns:
                 raise unknown_name("column", name, columns)
@@ -124,6 +123,8 @@ class Model:
         positions, row_notes = kept_rows(len(table), len(whole) - len(table), unusable)
         design = Design(evaluator, positions, {})
         y, trials = read_response(response, design, family)
+        if family.link == "log":
+            design.refuse_unlogged_offsets(cond_terms)
         vars(self).update(
             formula=formula,
             zi_formula=zi if zi_terms else None,
@@ -246,7 +247,7 @@ class Model:
 
     def without_unused_columns(self) -> Model:
         """The same model, lighter to send to another process: `frame` has only the columns of its formulas."""
-        return self.replace(_table=self._table.filter(items=self.variables.all))
+        return self.replace(_table=self._table.loc[:, self._table.columns.isin(self.variables.all)])
 
     def subset(self, row_indices: ArrayLike) -> Model:
         """The model on these of its rows (from 0, or a mask). Groups and columns that they leave redundant go."""

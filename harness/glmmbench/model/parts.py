@@ -18,6 +18,11 @@ class Parameter(NamedTuple):
     component: Component
     term: str
 
+    @property
+    def label(self) -> str:
+        """As a user types it: its term, after "zi:" in the zero part."""
+        return f"zi:{self.term}" if self.component.startswith("zi") else self.term
+
 
 @dataclass(frozen=True, eq=False)
 class RandomTerm:
@@ -53,6 +58,14 @@ class RandomTerm:
             correlation[first, second] = correlation[second, first] = value
         return correlation * np.outer(values[:width], values[:width])
 
+    def values(self, covariance: Floats) -> Floats:
+        """The inverse of `covariance`, for matrices on the last two axes. A correlation is 0 where an SD is."""
+        sds = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+        first, second = np.triu_indices(len(self.columns), 1)
+        products = sds[..., first] * sds[..., second]
+        correlations = covariance[..., first, second] / np.where(products == 0, 1.0, products)
+        return np.concatenate([sds, correlations.clip(-1, 1)], axis=-1)
+
     def draw(self, values: Floats, rng: np.random.Generator) -> Floats:
         """New effects, levels by columns."""
         variances, axes = np.linalg.eigh(self.covariance(values))  # unlike Cholesky, allows an SD of 0
@@ -70,6 +83,11 @@ class Predictor:
     offset: Floats
     """Zeros where the formula has none."""
     random: tuple[RandomTerm, ...] = ()
+
+    @property
+    def has_one_rate_per_row(self) -> bool:
+        """Each coefficient is the whole predictor of its own rows, as in `~ 1` or `~ 0 + group`."""
+        return bool(((self.matrix == 0) | (self.matrix == 1)).all() and (self.matrix.sum(axis=1) == 1).all())
 
 
 class Block(NamedTuple):
@@ -107,4 +125,5 @@ class Prior:
     is_default: bool = False
 
     def __str__(self) -> str:
-        return f"{self.distribution}({', '.join(f'{argument:g}' for argument in self.arguments)})"
+        exact = (f"{value:g}" if float(f"{value:g}") == value else f"{value:.15g}" for value in self.arguments)
+        return f"{self.distribution}({', '.join(exact)})"

@@ -149,8 +149,7 @@ def _bind(key: str, text: str, model: Model) -> tuple[list[Prior], bool]:
         if not targets:
             raise PriorDoesNotApply(str(unknown_name(f"element of {kind}", element, known)))
     if kind == "fixef" and distribution == "beta":
-        matrix = model.cond.matrix
-        if model.family.link != "logit" or not (((matrix == 0) | (matrix == 1)).all() and (matrix.sum(1) == 1).all()):
+        if model.family.link != "logit" or not model.cond.has_one_rate_per_row:
             raise PriorDoesNotApply("A beta prior on fixef needs a binomial model of rates: '~ 1' or '~ 0 + group'.")
         kind = "zi_prob"
     return [Prior(kind, indices, distribution, arguments) for indices, _ in targets], bool(bracket)

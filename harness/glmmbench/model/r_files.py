@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.columns import name_some
+from glmmbench.wording import listed
 
 
 def read_r_tables(path: Path, names: list[str]) -> pd.DataFrame:
@@ -21,13 +21,13 @@ def read_r_tables(path: Path, names: list[str]) -> pd.DataFrame:
     if not tables:
         raise InputError(f"{path.name} holds no data frame that can be read.")
     if not names and len(tables) > 1:
-        raise InputError(f"{path.name} holds several tables: {name_some(list(tables))}. Choose one with --sheet.")
+        raise InputError(f"{path.name} holds several tables: {listed(list(tables), 8)}. Choose one with --sheet.")
     for name in names:
         if name not in tables:
             raise unknown_name("object", name, tables)
     chosen = [tables[name].reset_index(drop=True).rename(columns=str) for name in names or tables]
     if len({len(table) for table in chosen}) > 1:
-        raise InputError(f"{name_some(names)} differ in their number of rows, so they cannot be joined.")
+        raise InputError(f"{listed(names, 8)} differ in their number of rows, so they cannot be joined.")
     return pd.concat(chosen, axis=1)
 
 

@@ -1,18 +1,22 @@
 """The left side of a formula -> y and trials, checked against the family."""
 
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.errors import InputError
-from glmmbench.model.columns import name_rows, name_some
 from glmmbench.model.design import Design
 from glmmbench.model.expressions import Evaluator
 from glmmbench.model.factors import Factor
 from glmmbench.model.families import Family
 from glmmbench.model.parts import Floats
+from glmmbench.model.rows import name_rows
 from glmmbench.model.syntax import Node
+from glmmbench.wording import listed
 
 MAX_COUNT = 2**53
+_NAMES_A_TOTAL = re.compile(r"(?i)n|size|.*(?:total|trials).*").fullmatch
 
 
 def without_trials(node: Node, evaluator: Evaluator) -> NDArray[np.bool_] | None:
@@ -35,6 +39,11 @@ def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, F
         successes, failures = _pair(node)
         y, others = _counts(successes, design), design.numbers(failures)
         _refuse(others < 0, f"There are more successes than trials: {failures.label} is negative", others, rows)
+        if failures.kind == "name" and _NAMES_A_TOTAL(failures.value) and (others >= y).all():
+            design.notes.append(
+                f"{failures.label} is taken as the number of failures. If it is the number of trials, write "
+                f"cbind({successes.label}, {failures.label} - {successes.label})."
+            )
         return y, y + _counts(failures, design)
     if family.link == "identity":
         y = design.numbers(node).copy()
@@ -86,7 +95,7 @@ def _two_levels(node: Node, design: Design) -> Floats:
     if len(levels) != 2:
         rarest = int(np.bincount(codes).argmin())
         raise node.error(
-            f"A binomial response has two levels, and {node.label} has {len(levels):,}: {name_some(levels)}. "
+            f"A binomial response has two levels, and {node.label} has {len(levels):,}: {listed(levels, 8)}. "
             f"'{levels[rarest]}' is in {name_rows(design.rows[codes == rarest])}."
         )
     design.notes.append(f"{node.label}: '{levels[1]}' is a success and '{levels[0]}' a failure.")

@@ -1,6 +1,6 @@
 """A caller's table as a frame of our own, which of its rows a model uses, and their numbers in the user's file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from unicodedata import normalize
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from glmmbench.errors import InputError
 from glmmbench.model.cells import retyped
+from glmmbench.model.factors import level_label
 from glmmbench.model.parts import Floats
 
 ROW = "row"
@@ -48,6 +49,13 @@ def row_numbers(frame: pd.DataFrame) -> NDArray[np.int64]:
     if isinstance(index, pd.RangeIndex):  # whose own array would stay cached on the frame
         return np.arange(index.start, index.stop, index.step, dtype=np.int64)
     return index.to_numpy(np.int64, copy=True)
+
+
+def name_rows(rows: NDArray[np.int64], values: Sequence[object] | NDArray[Any] | None = None) -> str:
+    """'rows 3 (-1), 8 (2.5) and 4 more'."""
+    shown = [f"{row}" if values is None else f"{row} ({level_label(values[at])})" for at, row in enumerate(rows[:5])]
+    more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(shown)}{more}"
 
 
 def plain_series(frame: pd.DataFrame, name: str) -> pd.Series:

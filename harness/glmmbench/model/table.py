@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 
 from glmmbench.errors import InputError
 from glmmbench.model.cells import CellReader
+from glmmbench.model.delimited import read_delimited
 from glmmbench.model.factors import level_label
-from glmmbench.model.grids import Grid, read_delimited, read_sheet
+from glmmbench.model.grids import Grid
+from glmmbench.model.paths import user_path
 from glmmbench.model.r_files import read_r_tables
 from glmmbench.model.rows import ROW, as_frame
+from glmmbench.model.sheets import read_sheet
 
 MAX_BYTES = 2 * 10**9
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
@@ -35,7 +38,7 @@ def read_table(
     `sheet` names a workbook's sheet or an R object; several R objects are joined side by side. `decimal` is "." or ",",
     for a file that leaves it open. `missing` adds spellings of a missing value.
     """
-    path = Path(path).expanduser()
+    path = user_path(path)
     sheets = [sheet] if isinstance(sheet, str) else list(sheet or ())
     suffix = path.suffix.lower()
     if len(sheets) > (suffix in _SPREADSHEETS) and suffix not in _R_FILES:

@@ -67,13 +67,12 @@ def parse_formula(formula: str, columns: Sequence[str]) -> tuple[Node, Terms]:
         raise tree.error("A formula has the response, one ~, then the predictors, as in 'y ~ x + (1|site)'.")
     response, right = tree.children
     used = column_nodes([response])
-    terms = _Expansion([name for name in columns if name not in used]).terms(right)
-    if response in terms.covariates:
-        raise terms.covariates[terms.covariates.index(response)].error("The response cannot also be a predictor.")
-    return response, terms
+    return response, _without_response(
+        _Expansion([name for name in columns if name not in used]).terms(right), response
+    )
 
 
-def parse_zero_formula(formula: str, cond: Terms) -> Terms | None:
+def parse_zero_formula(formula: str, response: Node, cond: Terms) -> Terms | None:
     """As in glmmTMB, `~0` is no zero part, and `~.` repeats the main formula without its offsets."""
     right = parse(formula)
     if right.is_operator("~"):
@@ -82,8 +81,14 @@ def parse_zero_formula(formula: str, cond: Terms) -> Terms | None:
         right = right.children[0]
     if right.label == ".":
         return replace(cond, offsets=())
-    terms = _Expansion(None).terms(right)
+    terms = _without_response(_Expansion(None).terms(right), response)
     return None if terms == Terms(intercept=False, fixed=()) else terms
+
+
+def _without_response(terms: Terms, response: Node) -> Terms:
+    if response in terms.covariates:
+        raise terms.covariates[terms.covariates.index(response)].error("The response cannot also be a predictor.")
+    return terms
 
 
 class _Expansion:

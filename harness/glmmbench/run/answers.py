@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, get_args
 
 from glmmbench.contract import Draws, Fit, GroupEffects, Method, Status
-from glmmbench.contract.fit import plain_json
+from glmmbench.contract.fit import CONVERGED, plain_json
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -53,7 +53,7 @@ def checked(fit: object, model: "Model") -> Fit:
         )
     estimates = None if fit.estimates is None else floats("estimates", fit.estimates, count)
     status, notes = fit.status, (fit.notes,) if isinstance(fit.notes, str) else tuple(map(str, fit.notes))
-    if status in ("ok", "boundary") and estimates is None and draws is None:
+    if status in CONVERGED and estimates is None and draws is None:
         raise ValueError(f"a fit with status '{status}' must have `estimates` or `draws`")
     if status == "ok" and estimates is not None and not np.isfinite(estimates).all():
         status, notes = "not_converged", ("Some estimates are not finite.", *notes)

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from glmmbench.run.answers import with_note
@@ -12,7 +11,7 @@ from glmmbench.run.lanes import measure_pairs, pair_name
 from glmmbench.run.machine import describe_machine, package_versions
 from glmmbench.run.plan import HURRIED_SECONDS, Plan
 from glmmbench.run.progress import progress_bar, say, saying_if_stopped
-from glmmbench.run.records import DECLINED, Pair, Record, RunInfo, RunSettings, record_of
+from glmmbench.run.records import DECLINED, Pair, Record, RunInfo, RunSettings, now, record_of
 from glmmbench.run.resume import Earlier, carry_over, record_keys
 from glmmbench.run.writer import RunWriter
 
@@ -22,7 +21,7 @@ def describe_run(plan: Plan, settings: RunSettings, command: str) -> RunInfo:
     methods = {name: entrant.method for name, entrant in plan.entrants.items()}
     return RunInfo(
         command=command,
-        started=_now(),
+        started=now(),
         machine=describe_machine(),
         settings=settings,
         packages=package_versions(name for method in methods.values() for name in method.packages),
@@ -38,7 +37,7 @@ def collect(plan: Plan, info: RunInfo, folder: Path, check_best: bool = False) -
     with saying_if_stopped(f"The finished fits are safe in {folder}. To go on, repeat the command with --resume."):
         writer = _fit_the_rest(plan, info, folder, keys, earlier)
         judge_cases(plan.cases, writer, check_best)
-        info.finished = _now()
+        info.finished = now()
         writer.save_info()
 
 
@@ -66,7 +65,3 @@ def _fit_the_rest(plan: Plan, info: RunInfo, folder: Path, keys: dict[Pair, str]
                 writer.add(record_of(fit, *pair, timings=timings, key=keys[pair]), fit)
                 bar.advance(summary="" if fit.status in DECLINED else f"{pair_name(pair)}: {fit.status}")
     return writer
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")

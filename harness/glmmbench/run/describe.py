@@ -26,10 +26,9 @@ def describe_case(case: Case) -> CaseInfo:
         info.models = {name: _describe_model(case, name, model) for name, model in case.models.items()}
     except DataUnavailable as error:
         info.unavailable = without_folders(str(error))
-        headline = case.file.model
-        for name, entry in case.file.entries.items():
-            formula, family = entry.formula or headline.formula, entry.family or headline.family or "poisson"
-            info.models[name] = ModelInfo(name=name, title=case.variants[name].title, formula=formula, family=family)
+        for name, variant in case.variants.items():
+            formula, _, family = case.file.formulas_and_family(name)
+            info.models[name] = ModelInfo(name=name, title=variant.title, formula=formula, family=family)
         return info
     info.data_hash = case.data_hash
     info.left_out = [(len(rows), reason) for rows, reason in case.left_out if rows]

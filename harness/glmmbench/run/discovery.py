@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args, get_type_hints
 import glmmbench.methods
 from glmmbench.contract import Aim, Method
 from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.paths import user_path
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -67,7 +68,7 @@ def absolute_spec(spec: MethodSpec) -> MethodSpec:
     if isinstance(spec, Method):
         return spec
     source, options = split_spec(spec)
-    return _join_spec(str(Path(source).expanduser().resolve()) if is_file(source) else source, options)
+    return _join_spec(str(user_path(source).resolve()) if is_file(source) else source, options)
 
 
 def is_builtin(spec: MethodSpec) -> bool:
@@ -139,7 +140,7 @@ def _named_class(name: str) -> type[Method]:
 
 
 def _class_in_file(source: str) -> type[Method]:
-    path = Path(source).expanduser().resolve()
+    path = user_path(source).resolve()
     if not path.is_file():
         raise InputError(f"There is no method file '{source}'.")
     code = path.read_bytes()

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from pydantic import BaseModel
+
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 
@@ -21,6 +23,14 @@ def write_whole(path: Path, content: str | bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: BaseModel) -> None:
+    write_whole(path, content.model_dump_json(indent=1) + "\n")
+
+
+def write_lines(path: Path, lines: Iterable[BaseModel], exclude_defaults: bool = False) -> None:
+    write_whole(path, "".join(f"{line.model_dump_json(exclude_defaults=exclude_defaults)}\n" for line in lines))
 
 
 def append_line(path: Path, line: str) -> None:

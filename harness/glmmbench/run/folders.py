@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from glmmbench.errors import InputError
+from glmmbench.model.paths import user_path
 from glmmbench.run.files import safe_name
 
 
@@ -36,7 +37,7 @@ def report_folder(results_folder: Path, out: Path | None = None) -> Path:
     folder = Path(os.path.abspath(results_folder))  # noqa: PTH100 - results/ may be a link to another disk
     if out is None:
         out = folder.parent.parent if folder.parent.name == "results" else Path()
-    return out.expanduser() / "reports" / folder.name
+    return user_path(out) / "reports" / folder.name
 
 
 def check_run_name(name: str) -> str:

@@ -37,12 +37,14 @@ class _Step(NamedTuple):
 
 
 def judge_cases(cases: Mapping[str, Case], writer: RunWriter, check_best: bool) -> None:
-    """Judge each case whose records have changed since it last was."""
+    """Judge each case whose records or data have changed since it last was."""
     info, folder = writer.info, writer.folder.resolve()
     states, analyses, rulings = {}, [], []
     for name, case in info.cases.items():
         records = [record for record in in_run_order(info, writer.records) if record.case == name]
-        states[name] = digest([(record.pair, record.key, record.status) for record in records], cases[name].file)
+        # The exhibits also use columns that no model does, so the records' keys are not enough.
+        outcomes = [(record.pair, record.key, record.status) for record in records]
+        states[name] = digest(outcomes, cases[name].file, case.data_hash)
         if case.judged == states[name]:
             continue
         writer.forget_judgements(name)

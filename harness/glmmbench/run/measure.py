@@ -42,7 +42,7 @@ class Timed(NamedTuple):
     """The first fit alone is sent back, without its model."""
 
 
-class _Session:
+class _Kept:
     """What a worker keeps between its parent's requests."""
 
     import_spans: ClassVar[list[tuple[float, float]]] = []
@@ -54,11 +54,11 @@ def set_up(spec: MethodSpec, pickled_model: bytes, threads: int) -> Iterator[Set
     """Yields None once the worker has started, and then the cost of setting up, or a Fit that declines."""
     with rare_collections():
         model = pickle.loads(pickled_model)
-    _Session.pickled_model = pickled_model
+    _Kept.pickled_model = pickled_model
     yield None
-    earlier_imports, started = list(_Session.import_spans), time.monotonic()
+    earlier_imports, started = list(_Kept.import_spans), time.monotonic()
     with rare_collections(), _timing_imports():
-        method = _Session.method = load_method(spec)
+        method = _Kept.method = load_method(spec)
         if refusal := declined(method, model):
             yield replace(refusal, model=None)  # type: ignore[arg-type]
             return
@@ -76,11 +76,11 @@ def set_up(spec: MethodSpec, pickled_model: bytes, threads: int) -> Iterator[Set
 
 def fit_once(settings: Settings, is_first: bool) -> Iterator[Timed]:
     # A new copy each time, so that nothing cached on the model, or written into it, reaches the next fit.
-    model = pickle.loads(_Session.pickled_model)
+    model = pickle.loads(_Kept.pickled_model)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
         cpu_started, started = _cpu_seconds(), time.perf_counter()
-        fit = _Session.method.fit(model, settings)
+        fit = _Kept.method.fit(model, settings)
         seconds, cpu = time.perf_counter() - started, _cpu_seconds() - cpu_started
     peak_mb = _peak_mb()
     fit = checked(fit, model)
@@ -111,7 +111,7 @@ def _timing_imports() -> Iterator[None]:
         finally:
             depth -= 1
             if depth == 0 and len(sys.modules) > modules:
-                _Session.import_spans.append((started, time.monotonic()))
+                _Kept.import_spans.append((started, time.monotonic()))
 
     builtins.__import__ = timed_import
     try:

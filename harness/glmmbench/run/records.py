@@ -1,12 +1,14 @@
 """The stored format: what run.json and each line of a run's .jsonl files hold."""
 
 import math
+from datetime import UTC, datetime
 from statistics import median
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from glmmbench.contract import Aim, Status
+from glmmbench.contract.fit import CONVERGED
 from glmmbench.judge.exhibit import Exhibit
 
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ FORMAT_VERSION = 1
 Pair: TypeAlias = tuple[str, str, str]
 """A model and a method, by name: (case, model, method)."""
 
-ANSWERED: tuple[Status, ...] = ("ok", "boundary", "not_converged")
+ANSWERED: tuple[Status, ...] = (*CONVERGED, "not_converged")
 """The statuses of a fit that came back with numbers."""
 DECLINED: tuple[Status, ...] = ("unsupported", "unavailable")
 BROKEN: tuple[Status, ...] = ("failed", "timeout")
@@ -90,7 +92,7 @@ class Record(BaseModel):
 
     @property
     def reason(self) -> str:
-        return self.notes[0] if self.notes and self.status != "ok" else ""
+        return reason_of(self)
 
 
 class StoredVerdict(BaseModel):
@@ -203,6 +205,15 @@ class RunInfo(BaseModel):
 
 def record_of(fit: "Fit", case: str, model: str, method: str, **fields: Any) -> Record:
     return Record(case=case, model=model, method=method, **fit.as_dict(), **fields)
+
+
+def reason_of(fit: "Fit | Record") -> str:
+    """Why its status is not ok."""
+    return fit.notes[0] if fit.notes and fit.status != "ok" else ""
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def number(value: float | None) -> float:

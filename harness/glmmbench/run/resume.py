@@ -37,13 +37,15 @@ def digest(*parts: object) -> str:
 
 def carry_over(folder: Path, info: RunInfo, keys: dict[Pair, str]) -> Earlier:
     """The lines in `folder` that need not be made again. `info` gains what describes them."""
+    if (folder / "study.json").exists():
+        raise InputError(f"{folder} holds a study, not a run. Choose another --name.")
+    try:
+        before = read_info(folder)  # refuses another format, whose lines would all pass for damaged ones
+    except DamagedRunError:
+        before = RunInfo()
     stored = read_lines(folder / "fits.jsonl", Record)
     if not stored:
         return Earlier([], [], [])
-    try:
-        before = read_info(folder)
-    except DamagedRunError:
-        before = RunInfo()
     _refuse_to_lose(folder, stored, before, info)
     kept, stale = [], []
     for record in stored:

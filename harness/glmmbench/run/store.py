@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from glmmbench.contract import Fit
 from glmmbench.errors import InputError
+from glmmbench.model.paths import user_path
 from glmmbench.run.files import safe_name
 from glmmbench.run.records import FORMAT_VERSION, Record, RunInfo, StoredExhibit, StoredVerdict, number
 
@@ -130,7 +131,7 @@ def array_paths(folder: Path, record: Record) -> tuple[Path, Path]:
 
 def find_run(name_or_folder: str | Path, out: Path = Path()) -> StoredRun:
     """A run given by its folder, a file in it, or its name under `out`/results."""
-    given = Path(name_or_folder).expanduser()
+    given = user_path(name_or_folder)
     for folder in (given.parent if given.is_file() else given, out / "results" / given):
         if (folder / "run.json").exists():
             return StoredRun(folder)

@@ -165,7 +165,7 @@ def with_diagnosis(outcome: Outcome) -> Outcome:
     except Exception as error:
         notes = (f"The draws could not be summarised. {describe(error)}", *fit.notes)
         return Outcome(replace(fit, status="failed", notes=notes), timings)
-    sizes = [row["ess"] for row in fit.posterior[: len(fit.model.parameters)] if (row.get("ess") or 0) > 0]
-    if sizes and timings.seconds:
-        timings.ess_per_second = min(sizes) / timings.seconds
+    # A chain that never moved has an ESS of 0, and so no speed.
+    if fit.posterior and fit.details["min_ess"] > 0 and timings.seconds:
+        timings.ess_per_second = fit.details["min_ess"] / timings.seconds
     return Outcome(fit, timings)

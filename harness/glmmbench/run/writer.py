@@ -5,11 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from glmmbench.contract import Fit
 from glmmbench.run.arrays import write_draws, write_modes
-from glmmbench.run.files import append_line, write_csv, write_whole
+from glmmbench.run.files import append_line, write_csv, write_json, write_lines
 from glmmbench.run.records import Record, RunInfo, StoredExhibit, StoredVerdict
 from glmmbench.run.store import array_paths, in_run_order
 
@@ -36,7 +34,7 @@ class RunWriter:
             path.unlink()
 
     def save_info(self) -> None:
-        write_whole(self.folder / "run.json", self.info.model_dump_json(indent=1) + "\n")
+        write_json(self.folder / "run.json", self.info)
 
     def add(self, record: Record, fit: Fit | None = None) -> None:
         """The arrays go first, so that a record on disk always has them."""
@@ -62,11 +60,11 @@ class RunWriter:
 
     def save_judgements(self) -> None:
         """In the run's order, whichever came first. run.json goes last, so it never vouches for older lines."""
-        _write_lines(self.folder / "fits.jsonl", in_run_order(self.info, self.records))
+        write_lines(self.folder / "fits.jsonl", in_run_order(self.info, self.records))
         cases = list(self.info.cases)
         exhibits = sorted(self._exhibits, key=lambda line: cases.index(line.case))
-        _write_lines(self.folder / "verdicts.jsonl", in_run_order(self.info, self._verdicts))
-        _write_lines(self.folder / "exhibits.jsonl", exhibits, exclude_defaults=True)
+        write_lines(self.folder / "verdicts.jsonl", in_run_order(self.info, self._verdicts))
+        write_lines(self.folder / "exhibits.jsonl", exhibits, exclude_defaults=True)
         self.save_info()
 
     @contextmanager
@@ -100,7 +98,3 @@ def timings_table(records: Iterable[Record]) -> tuple[Sequence[str], list[list[A
         for record in records
     ]
     return (*_WHOSE, "repeats", *_TIMING_COLUMNS), rows
-
-
-def _write_lines(path: Path, lines: Iterable[BaseModel], exclude_defaults: bool = False) -> None:
-    write_whole(path, "".join(f"{line.model_dump_json(exclude_defaults=exclude_defaults)}\n" for line in lines))

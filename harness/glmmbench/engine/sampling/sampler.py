@@ -33,8 +33,8 @@ class Sampler(Method):
 
     def supports(self, model: Model) -> str | None:
         if model.family.quasi:
-            return f"{model.family.name} has no likelihood, and so no posterior"
-        return None if model.parameters else "the model has no parameters to sample"
+            return f"The family {model.family.name} has no likelihood, and so no posterior."
+        return None
 
     def prepare(self, model: Model) -> None:
         # With no time to spend, a fit calls each compiled routine for one draw and stops.
@@ -43,6 +43,6 @@ class Sampler(Method):
 
 def too_slow(how: str, model: Model, name: str) -> str:
     return (
-        f"{how} is too slow for {len(model.parameters) + effect_count(model):,} unknowns on {model.nobs:,} rows; "
-        f"use 'mcmc', or insist with '{name}:draws=1000'"
+        f"{how} is too slow for {len(model.parameters) + effect_count(model):,} unknowns on {model.nobs:,} rows. "
+        f"Use mcmc, or insist with {name}:draws=1000."
     )

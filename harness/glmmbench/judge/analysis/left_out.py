@@ -8,8 +8,8 @@ from glmmbench.judge.analysis.layers import MAX_CATEGORIES, table
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.case import Case
-from glmmbench.model.columns import name_rows
 from glmmbench.model.model import Model
+from glmmbench.model.rows import name_rows
 
 
 def left_out_rows(case: Case, estimate: Estimate | None) -> Exhibit | None:

@@ -54,9 +54,7 @@ class Answer:
         fixed = len(self.coefficients)
         estimates[:fixed], se[:fixed] = self.coefficients, self.errors
         for block, covariance in zip(model.layout.blocks, self.covariances, strict=True):
-            sds = np.sqrt(np.diag(covariance))
-            correlations = [covariance[i, j] / (sds[i] * sds[j] or 1.0) for i, j in block.term.pairs]
-            estimates[block.parameters] = [*sds, *np.clip(correlations, -1, 1)]
+            estimates[block.parameters] = block.term.values(covariance)
         if model.layout.dispersion is not None:
             estimates[model.layout.dispersion] = self.dispersion
         if self.other_errors is not None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats, Predictor
+from glmmbench.model.parts import INTERCEPT, Floats, Predictor
 
 FOLDER = Path(__file__).parent
 REPLY_MARK = b"glmmbench reply: "
@@ -82,10 +82,10 @@ def describe_model(model: Model, cond: Predictor, zi: Predictor | None = None) -
 def _part(predictor: Predictor) -> dict[str, Any]:
     return {
         "matrix": predictor.matrix,
-        "intercept": predictor.terms[:1] == ("(Intercept)",),
+        "intercept": predictor.terms[:1] == (INTERCEPT,),
         "offset": predictor.offset,
         "random": [
-            {"codes": term.codes + 1, "matrix": term.matrix, "intercept": term.columns[0] == "(Intercept)"}
+            {"codes": term.codes + 1, "matrix": term.matrix, "intercept": term.columns[0] == INTERCEPT}
             for term in predictor.random
         ],
     }

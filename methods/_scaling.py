@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from glmmbench.model.parts import INTERCEPT, Floats, Predictor
 
@@ -30,12 +31,7 @@ def standardise(predictor: Predictor, wanted: bool = True) -> Scaled:
 
 def unscale(parts: list[Scaled], coefficients: Floats, covariance: Floats) -> tuple[Floats, Floats]:
     """Estimates and standard errors for the user's columns, from those for the scaled parts laid end to end."""
-    to_user = np.zeros((len(coefficients),) * 2)
-    start = 0
-    for part in parts:
-        stop = start + len(part.to_user)
-        to_user[start:stop, start:stop] = part.to_user
-        start = stop
+    to_user = block_diag(*(part.to_user for part in parts))
     return to_user @ coefficients, errors_of(to_user @ covariance @ to_user.T)
 
 

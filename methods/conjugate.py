@@ -15,13 +15,12 @@ class Conjugate(Method):
     native = True
 
     def supports(self, model: Model) -> str | None:
-        matrix = model.cond.matrix
         if model.family.name != "binomial" or model.zi is not None or model.cond.random or model.cond.offset.any():
-            return "only a binomial model without random effects, zero inflation or an offset is conjugate"
-        if not (((matrix == 0) | (matrix == 1)).all() and (matrix.sum(axis=1) == 1).all()):
-            return "each row must have one rate: the formula must be `~ 1` or `~ 0 + group`"
+            return "Only a binomial model without random effects, zero inflation or an offset is conjugate."
+        if not model.cond.has_one_rate_per_row:
+            return "Each row must have one rate: the formula must be '~ 1' or '~ 0 + group'."
         if any(prior.distribution != "beta" for prior in model.sampling_priors):
-            return "every rate needs a beta prior, such as fixef = 'beta(1, 1)'"
+            return "Every rate needs a beta prior, such as fixef = 'beta(1, 1)'."
         return None
 
     def prepare(self, model: Model) -> None:

@@ -20,9 +20,9 @@ MOST_SWEEP_WORK = 150_000
 class Gibbs(Sampler):
     def supports(self, model: Model) -> str | None:
         if any(len(block.term.columns) > 1 for block in model.layout.blocks):
-            return "it has no update for correlated random effects; use 'mcmc', or (x||g)"
+            return "It has no update for correlated random effects. Use mcmc, or (x||g)."
         if sweep_work(model) > MOST_SWEEP_WORK and not self.draws:
-            return too_slow("updating one unknown at a time", model, "gibbs")
+            return too_slow("Updating one unknown at a time", model, "gibbs")
         return super().supports(model)
 
     def fit(self, model: Model, settings: Settings) -> Fit:

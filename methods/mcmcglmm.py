@@ -13,7 +13,7 @@ from glmmbench.methods._scope import out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
-    from glmmbench.model.parts import Floats, Predictor
+    from glmmbench.model.parts import Predictor
 
 FAMILIES = {"poisson": "poisson", "truncated_poisson": "ztpoisson", "binomial": "multinomial2", "gaussian": "gaussian"}
 WITH_ZERO_PART = {"poisson": "zipoisson", "truncated_poisson": "hupoisson"}
@@ -73,7 +73,7 @@ class MCMCglmm(OutsideSampler, RMethod):
                     continue
                 width = len(term.columns)
                 covariance = variances[..., used : used + width**2] / stretches[in_zero_part] ** 2
-                columns.append(_sds_and_correlations(covariance, width, term.pairs))
+                columns.append(term.values(covariance.reshape(*covariance.shape[:2], width, width)))
                 used += width**2
             derived = {}
             if model.layout.dispersion is not None:
@@ -100,13 +100,6 @@ def _normal_priors(model: Model, predictor: Predictor, coefficients: slice, stre
             moments.append(prior.arguments if prior.distribution == "normal" else (0.0, 1e5))
     means, sds = stretch * np.array([*moments, (1.0, 1e-3 / max(1.0, np.abs(predictor.offset).max()))]).T
     return {"prior_means": means, "prior_variances": sds**2}
-
-
-def _sds_and_correlations(covariance: Floats, width: int, pairs: list[tuple[int, int]]) -> Floats:
-    import numpy as np
-
-    sds = [np.sqrt(covariance[..., k * width + k]) for k in range(width)]
-    return np.stack([*sds, *(covariance[..., i * width + j] / (sds[i] * sds[j]) for i, j in pairs)], axis=-1)
 
 
 def _differences(adds_effect: bool, rescaled: bool) -> str:

@@ -21,7 +21,7 @@ class Metropolis(Sampler):
     def supports(self, model: Model) -> str | None:
         unknowns = len(model.parameters) + effect_count(model)
         if unknowns * row_work(model) > MOST_WORK and not self.draws:
-            return too_slow("a random walk", model, "metropolis")
+            return too_slow("A random walk", model, "metropolis")
         return super().supports(model)
 
     def fit(self, model: Model, settings: Settings) -> Fit:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from glmmbench.contract import Draws
-from glmmbench.judge.verdicts.wording import parameter_name
+from glmmbench.judge.verdicts.wording import parameter_phrase
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT
 
@@ -24,7 +24,7 @@ def convergence_notes(model: Model, draws: Draws, rows: Sequence[Mapping[str, An
     notes = []
     if failing.size:
         failing = failing[np.argsort(ess[failing], kind="stable")]
-        worst, name = rows[failing[0]], parameter_name(*model.parameters[failing[0]])
+        worst, name = rows[failing[0]], parameter_phrase(*model.parameters[failing[0]])
         others = f" {failing.size - 1} more of the {len(rows)} parameters fail too." if failing.size > 1 else ""
         notes.append(
             f"The chains have not converged: {name} has R-hat {worst['rhat']:.3f}, "
@@ -44,7 +44,7 @@ def _likely_cause(model: Model, draws: Draws, rows: Sequence[Mapping[str, Any]],
     """`failing` is sorted with the worst parameter first."""
     worst = failing[0]
     parameter, row, series = model.parameters[worst], rows[worst], draws.parameters[..., worst]
-    name = parameter_name(*parameter)
+    name = parameter_phrase(*parameter)
     if np.ptp(series, axis=1).min() == 0:
         return "a chain never moved, so the sampler rejects every proposal from its starting point."
     if min(row["ess"], row["ess_tail"]) > series.size / 5:
@@ -83,7 +83,7 @@ def _ridge(model: Model, draws: Draws, failing: list[int]) -> str | None:
     first, second = model.parameters[failing[row]], model.parameters[failing[column]]
     value = correlation[row, column]
     digits = 2 - int(np.log10(max(1 - abs(value), 1e-9)))  # enough to show that it is short of 1
-    both = f"{parameter_name(*first)} and {parameter_name(*second)}"
+    both = f"{parameter_phrase(*first)} and {parameter_phrase(*second)}"
     cause = f"{both} have a correlation of {value:.{digits}f}, a narrow ridge"
     if first.term == INTERCEPT and first.component == second.component:
         return f"{cause}, because {second.term} is not centred. Centre every column, or use mcmc."

@@ -214,13 +214,11 @@ def with_columns(predictor: Predictor, kept: list[int]) -> tuple[Predictor, list
 
 def on_rows(predictor: Predictor, positions: NDArray[np.intp]) -> Predictor:
     """Without the groups and the columns that these rows leave empty or redundant."""
-    random = []
-    for term in predictor.random:
-        codes, levels = Factor(term.codes[positions], tuple(term.levels)).without_unused()
-        random.append(replace(term, codes=codes, levels=levels, matrix=term.matrix.T.take(positions, axis=1).T))
-    matrix = predictor.matrix.T.take(positions, axis=1).T
-    whole = Predictor(predictor.terms, matrix, predictor.offset[positions], tuple(random))
-    return with_columns(whole, independent_columns(matrix))[0]
+    taken, random = predictor.take(positions), []
+    for term in taken.random:
+        codes, levels = Factor(term.codes, tuple(term.levels)).without_unused()
+        random.append(replace(term, codes=codes, levels=levels))
+    return with_columns(replace(taken, random=tuple(random)), independent_columns(taken.matrix))[0]
 
 
 def _named_columns(columns: ModelMatrix, names: tuple[str, ...]) -> Floats:

@@ -1,7 +1,7 @@
 """The numeric parts of a Model: all that a method sees of the table and the formulas."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -83,6 +83,15 @@ class Predictor:
     offset: Floats
     """Zeros where the formula has none."""
     random: tuple[RandomTerm, ...] = ()
+
+    def take(self, positions: NDArray[np.intp]) -> "Predictor":
+        """These rows, with every column and level kept: the caller sees to those that are left without a row."""
+
+        def rows(matrix: Floats) -> Floats:
+            return matrix.T.take(positions, axis=1).T
+
+        random = tuple(replace(term, codes=term.codes[positions], matrix=rows(term.matrix)) for term in self.random)
+        return Predictor(self.terms, rows(self.matrix), self.offset[positions], random)
 
     @property
     def has_one_rate_per_row(self) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.factors import is_number
 from glmmbench.model.parts import INTERCEPT, Parameter, Prior, PriorClass
+from glmmbench.wording import parameter_name
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -101,8 +102,8 @@ def describe(prior: Prior, parameters: tuple[Parameter, ...]) -> str:
         subject = ", ".join(parameters[index].term for index in prior.parameters)
     elif prior.applies_to == "zi_prob":
         subject = "P(structural zero)" if component == "zi" else f"inverse logit of {subject}"
-    if component.startswith("zi") and prior.applies_to != "zi_prob":
-        subject = f"zero part: {subject}"
+    if prior.applies_to != "zi_prob":
+        subject = parameter_name((component, subject))
     return f"{subject} ~ {prior}{' (default)' * prior.is_default}"
 
 

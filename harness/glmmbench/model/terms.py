@@ -67,9 +67,8 @@ def parse_formula(formula: str, columns: Sequence[str]) -> tuple[Node, Terms]:
         raise tree.error("A formula has the response, one ~, then the predictors, as in 'y ~ x + (1|site)'.")
     response, right = tree.children
     used = column_nodes([response])
-    return response, _without_response(
-        _Expansion([name for name in columns if name not in used]).terms(right), response
-    )
+    terms = _Expansion([name for name in columns if name not in used]).terms(right)
+    return response, _without_response(terms, response)
 
 
 def parse_zero_formula(formula: str, response: Node, cond: Terms) -> Terms | None:

@@ -12,6 +12,7 @@ from glmmbench.run.studies.scale_exhibits import exponent
 from glmmbench.run.studies.store import Setup
 
 from catalogue import reference_model
+from commands import PROBE
 
 
 def levels(model):
@@ -84,3 +85,15 @@ def test_the_three_solvers_fit_the_same_data_at_each_size(desk):
     assert [line["method"] for line in lines[::2]] == ["laplace-dense", "laplace-separable", "laplace-sparse"]
     assert all(line["shared_load"] for line in lines)
     assert np.ptp([line["loglik"] for line in lines[1::2]]) < 1e-6
+
+
+def test_resuming_with_other_true_values_measures_again(desk):
+    (desk.folder / "normal" / "counts.csv").write_text("y\n1\n2\n4\n")
+    logliks = []
+    for mean in (0.0, 5.0):
+        truth = f'truth = {{ cond = {{ "(Intercept)" = {mean} }} }}'
+        (desk.folder / "normal" / "case.toml").write_text(f'data = "counts.csv"\n[model]\nformula = "y ~ 1"\n{truth}')
+        setup = Setup(run_settings(threads=1, repeats=0), name="again", resume=True)
+        scale(load_case("./normal"), setup, [str(PROBE)], sizes=[30])
+        logliks += [line["loglik"] for line in desk.lines("again", "sizes")]
+    assert logliks[1] < logliks[0] - 30

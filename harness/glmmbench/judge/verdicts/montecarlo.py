@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from glmmbench.judge.verdicts.record import FALSE_ALARM_RATE
-from glmmbench.judge.verdicts.wording import figure, parameter_name
+from glmmbench.judge.verdicts.wording import figure, parameter_phrase
 from glmmbench.model.parts import Floats
 
 # Monte Carlo errors are themselves estimates, about as rough as an SD from this many values.
@@ -42,7 +42,7 @@ def contrast(own: Sequence[Mapping[str, Any]], other: Sequence[Mapping[str, Any]
     """Compares the rows that both have. `pairs` is how many such contrasts share the chance of a false alarm."""
     theirs = {(row["component"], row["term"]): row for row in other}
     keys = {key: row for row in own if (key := (row["component"], row["term"])) in theirs}
-    names = [parameter_name(*key) for key in keys]
+    names = [parameter_phrase(*key) for key in keys]
     mean, sd, mean_error, sd_error = monte_carlo_errors(list(keys.values()))
     other_mean, other_sd, other_mean_error, other_sd_error = monte_carlo_errors([theirs[key] for key in keys])
 

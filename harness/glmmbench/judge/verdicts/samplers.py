@@ -10,7 +10,7 @@ from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.judge.verdicts.montecarlo import Contrast, allowed_errors, contrast, monte_carlo_errors
 from glmmbench.judge.verdicts.record import Entry, Verdict
-from glmmbench.judge.verdicts.wording import figure, parameter_name, too_far
+from glmmbench.judge.verdicts.wording import figure, parameter_phrase, too_far
 from glmmbench.wording import listed
 
 # What skew and the uncertainty of the variances can do to a coefficient's posterior when data are many.
@@ -123,7 +123,7 @@ def _most_levels(referee: Referee) -> int:
 def _against_likelihood(anchor: Anchor, posterior: Sequence[Mapping[str, Any]]) -> Contrast:
     optimum, is_coefficient = anchor.optimum, anchor.is_coefficient
     rows = posterior[: len(optimum.values)]
-    names = [parameter_name(row["component"], row["term"]) for row in rows]
+    names = [parameter_phrase(row["component"], row["term"]) for row in rows]
     mean, sd, mean_error, sd_error = monte_carlo_errors(rows)
     allowed = allowed_errors(2 * len(rows))
     distance, ratio = np.abs(mean - optimum.values), sd / optimum.se

@@ -7,10 +7,10 @@ if TYPE_CHECKING:
 
 
 def term_name(model: "Model", index: int) -> str:
-    return parameter_name(*model.parameters[index]) if index < len(model.parameters) else ""
+    return parameter_phrase(*model.parameters[index]) if index < len(model.parameters) else ""
 
 
-def parameter_name(component: str, term: str) -> str:
+def parameter_phrase(component: str, term: str) -> str:
     return f"the zero part's {term}" if component.startswith("zi") else term
 
 

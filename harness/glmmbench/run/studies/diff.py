@@ -6,15 +6,15 @@ The runs may come from different machines, and hold different models and methods
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from glmmbench.contract.fit import CONVERGED
 from glmmbench.errors import InputError
 from glmmbench.judge.verdicts.montecarlo import contrast
 from glmmbench.judge.verdicts.record import ESTIMATE_LIMIT, OBJECTIVE_LIMIT, SE_LIMIT, Verdict
-from glmmbench.judge.verdicts.wording import figure, parameter_name
-from glmmbench.run.records import Record
+from glmmbench.judge.verdicts.wording import figure, parameter_phrase
+from glmmbench.run.records import Pair, Record
 from glmmbench.run.store import StoredRun
 from glmmbench.run.studies.slowdowns import slowdowns
 
-_CONVERGED = ("ok", "boundary")
 # For an estimate that has no standard error in either run.
 _RELATIVE_LIMIT, _ABSOLUTE_LIMIT = 0.01, 0.005
 # No run of bad luck, and no slow machine, costs a sampler this factor in effective draws per draw.
@@ -22,8 +22,7 @@ _COLLAPSE = 10
 
 
 class Change(NamedTuple):
-    pair: tuple[str, str, str]
-    """Case, model and method."""
+    pair: Pair
     kind: Literal["status", "estimates", "verdict", "time"]
     text: str
     is_regression: bool
@@ -52,7 +51,7 @@ class _Side(NamedTuple):
     @classmethod
     def of(cls, run: StoredRun, record: Record) -> "_Side":
         stored, others = run.verdict(record), run.select(record.case, record.model)
-        witnesses = {other.method for other in others if _is_sampled(other) and other.status in _CONVERGED}
+        witnesses = {other.method for other in others if other.sampled and other.status in CONVERGED}
         return cls(record, Verdict.from_dict(stored.model_dump()) if stored else None, witnesses)
 
 
@@ -64,7 +63,7 @@ def diff(old: StoredRun, new: StoredRun, same_machine: bool | None = None) -> Di
         raise InputError(f"{old.folder} and {new.folder} have no case, model and method in common.")
     if same_machine is None:
         same_machine = old.info.machine == new.info.machine and old.info.settings.threads == new.info.settings.threads
-    sampled = sum(_is_sampled(record) for record, _ in pairs)
+    sampled = sum(record.sampled for record, _ in pairs)
     changes = [
         Change(after.pair, *found)
         for before, after in pairs
@@ -84,27 +83,23 @@ def _changes(old: _Side, new: _Side, sampled_pairs: int) -> Iterator[_Found]:
     before, after = old.record, new.record
     if before.status != after.status:
         yield "status", f"{before.status} → {after.status}. {after.reason}".strip(), _status_is_worse(before, after)
-        if not (before.status in _CONVERGED and after.status in _CONVERGED):
+        if not (before.status in CONVERGED and after.status in CONVERGED):
             return
     # Where a method misses the optimum in both runs, the place where it stops is chance.
     is_astray = all(side.verdict and (side.verdict.own_gap or 0) > OBJECTIVE_LIMIT for side in (old, new))
-    if after.status in _CONVERGED and (moved := _moved(old, new, sampled_pairs)):
+    if after.status in CONVERGED and (moved := _moved(old, new, sampled_pairs)):
         yield "estimates", moved, not (is_astray and new.verdict and new.verdict.verdict == "differs")
     if old.verdict and new.verdict and old.verdict.verdict != new.verdict.verdict:
         excuse = _verdict_excuse(old, new)
         yield "verdict", f"{old.verdict.verdict} → {new.verdict.verdict}{excuse}. {new.verdict.reason}", not excuse
 
 
-def _is_sampled(record: Record) -> bool:
-    return bool(record.coefficients) and "rhat" in record.coefficients[0]
-
-
 def _status_is_worse(before: Record, after: Record) -> bool:
     """A limit of time or memory, or a missing package, speaks of the machine."""
-    if after.status == "not_converged" and before.status in _CONVERGED:
-        return not _is_sampled(before) or _efficiency(after) * _COLLAPSE < _efficiency(before)
+    if after.status == "not_converged" and before.status in CONVERGED:
+        return not before.sampled or _efficiency(after) * _COLLAPSE < _efficiency(before)
     if after.status == "unsupported":
-        return before.status in _CONVERGED
+        return before.status in CONVERGED
     return before.answered and after.status == "failed" and "memory limit" not in after.reason
 
 
@@ -120,7 +115,7 @@ def _moved(old: _Side, new: _Side, sampled_pairs: int) -> str:
     before, after = ([row for row in side.record.coefficients if row["component"] != "derived"] for side in (old, new))
     if [(row["component"], row["term"]) for row in before] != [(row["component"], row["term"]) for row in after]:
         return "The model has other parameters than it had."
-    if _is_sampled(old.record) and _is_sampled(new.record):
+    if old.record.sampled and new.record.sampled:
         fault = contrast(after, before, sampled_pairs).fault
         return fault and f"Beyond Monte Carlo error, {fault} the earlier run's."
     unscored = {*old.record.at_boundary, *(old.verdict.unscored if old.verdict else ())}
@@ -141,7 +136,7 @@ def _moved(old: _Side, new: _Side, sampled_pairs: int) -> str:
 
 def _moves(before: dict, after: dict) -> Iterator[tuple[bool, float, str]]:
     """For one parameter: whether it is the estimate that moved, by how many times the limit, and a sentence."""
-    name, old, new = parameter_name(before["component"], before["term"]), before["estimate"], after["estimate"]
+    name, old, new = parameter_phrase(before["component"], before["term"]), before["estimate"], after["estimate"]
     old_se, new_se = before.get("se"), after.get("se")
     if old is None or new is None:
         if old is not new:
@@ -158,7 +153,7 @@ def _moves(before: dict, after: dict) -> Iterator[tuple[bool, float, str]]:
 
 def _verdict_excuse(old: _Side, new: _Side) -> str:
     """Why a changed verdict may be no news; empty if it is."""
-    if _is_sampled(new.record):
+    if new.record.sampled:
         return "" if old.witnesses == new.witnesses else " (judged against other samplers than before)"
     assert old.verdict and new.verdict
     for before, after in zip(old.verdict.shares_of_limits(), new.verdict.shares_of_limits(), strict=True):

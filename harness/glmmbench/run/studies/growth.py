@@ -45,15 +45,15 @@ class Growth:
         )
 
     def _copied(self, part: Predictor, positions: NDArray[np.intp], copy: NDArray[np.intp]) -> Predictor:
-        random = []
-        for term in part.random:
-            codes, levels = term.codes[positions], term.levels
-            if self._gets_new_levels(term):
+        taken, random = part.take(positions), []
+        for own, term in zip(part.random, taken.random, strict=True):
+            codes, levels = term.codes, term.levels
+            if self._gets_new_levels(own):
                 wide = codes + copy * len(levels)
                 numbers = np.cumsum(np.bincount(wide) > 0)  # the last copy may lack some levels
                 codes, levels = (numbers[wide] - 1).astype(np.int32), tuple(map(str, range(1, numbers[-1] + 1)))
-            random.append(replace(term, codes=codes, levels=levels, matrix=term.matrix.T.take(positions, axis=1).T))
-        return Predictor(part.terms, part.matrix.T.take(positions, axis=1).T, part.offset[positions], tuple(random))
+            random.append(replace(term, codes=codes, levels=levels))
+        return replace(taken, random=tuple(random))
 
     def _gets_new_levels(self, term: RandomTerm) -> bool:
         if len(term.levels) == self.model.nobs:

@@ -9,14 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glmmbench.contract.fit import plain_json
+from glmmbench.contract.fit import CONVERGED, plain_json
 from glmmbench.judge.exhibit import Table
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats, Parameter
 from glmmbench.run.studies.replicates import Replicate
-from glmmbench.run.studies.truth import parameter_label
-
-_CONVERGED = ("ok", "boundary")
 
 
 class Figure(NamedTuple):
@@ -43,7 +40,7 @@ class Accuracy(NamedTuple):
 
     @property
     def label(self) -> str:
-        return parameter_label(self.parameter)
+        return self.parameter.label
 
 
 class Performance(NamedTuple):
@@ -64,12 +61,12 @@ class Performance(NamedTuple):
     def of(
         cls, scenario: str, name: str, method: str, model: Model, truth: Floats, lines: Sequence[Replicate]
     ) -> "Performance":
-        failed = [line for line in lines if line.status not in _CONVERGED]
+        failed = [line for line in lines if line.status not in CONVERGED]
         # At a boundary these have run off to infinity, and their number is only where the method gave up.
         endless = {*range(model.layout.zi.stop), *[model.layout.dispersion] * (model.family.plain_limit == math.inf)}
         numbers = np.full((len(lines), 3, len(truth)), np.nan)
         for own, line in zip(numbers, lines, strict=True):
-            if line.status in _CONVERGED and line.estimate:
+            if line.status in CONVERGED and line.estimate:
                 own[:] = np.array([line.estimate, line.lower, line.upper], dtype=float)
                 own[0, [index for index in line.at_boundary if index in endless]] = np.nan
         times = [line.seconds for line in lines if line.seconds is not None]
@@ -78,7 +75,7 @@ class Performance(NamedTuple):
             name,
             method,
             len(lines),
-            share(np.array([line.status not in _CONVERGED for line in lines])),
+            share(np.array([line.status not in CONVERGED for line in lines])),
             share(np.array([line.status == "boundary" for line in lines])),
             Counter(line.status for line in failed),
             next((f"Replicate {line.replicate}: {line.note}" for line in failed if line.note), ""),

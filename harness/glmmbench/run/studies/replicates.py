@@ -20,7 +20,7 @@ from glmmbench.model.parts import Floats
 from glmmbench.run.answers import checked, declined, diagnosed
 from glmmbench.run.child import Child, ChildError, ChildTimeoutError, describe
 from glmmbench.run.discovery import load_method
-from glmmbench.run.records import RunSettings
+from glmmbench.run.records import RunSettings, reason_of
 from glmmbench.run.studies.portable import PortableMethod
 from glmmbench.run.studies.store import StudyLine
 
@@ -163,7 +163,7 @@ def _fit(method: Method, design: Model, y: Floats, seed: int, run: RunSettings) 
     rows = fit.rows()[: len(model.parameters)]
     return {
         "status": fit.status,
-        "note": fit.notes[0] if fit.notes and fit.status != "ok" else "",
+        "note": reason_of(fit),
         **{name: plain_json([row[name] for row in rows]) for name in ("estimate", "se", "lower", "upper")},
         "at_boundary": fit.at_boundary,
         "seconds": median(times[1:] or times),

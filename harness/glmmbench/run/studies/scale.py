@@ -14,14 +14,14 @@ from glmmbench.model.case import Case
 from glmmbench.model.parts import Floats
 from glmmbench.run.folders import run_folder
 from glmmbench.run.progress import progress_bar
-from glmmbench.run.records import ANSWERED, RunSettings
+from glmmbench.run.records import ANSWERED, RunSettings, reason_of
 from glmmbench.run.resume import digest
 from glmmbench.run.studies.dispatch import dispatch
 from glmmbench.run.studies.growth import Growth
 from glmmbench.run.studies.portable import PortableMethod, portable_methods
 from glmmbench.run.studies.scale_exhibits import Measurement, scale_exhibits, summary_table
 from glmmbench.run.studies.store import Setup, Study, StudyWriter
-from glmmbench.run.studies.truth import case_model, model_phrase, parameter_label, scenarios
+from glmmbench.run.studies.truth import by_label, case_model, model_phrase, scenarios
 from glmmbench.run.worker import Worker
 
 _SOLVERS = ("laplace-dense", "laplace-separable", "laplace-sparse")
@@ -51,11 +51,11 @@ def scale(
     _check_sizes(growth, sizes, run)
     ((_, values),), origin = scenarios(case, model_name)
     keys = {
-        Step(label, size): digest(size, growth.unit, model.fingerprint, entrant.identity, run)
+        Step(label, size): digest(size, growth.unit, model.fingerprint, values.round(9).tolist(), entrant.identity, run)
         for label, entrant in entrants.items()
         for size in sizes
     }
-    truth = dict(zip(map(parameter_label, model.parameters), values.tolist(), strict=True))
+    truth = by_label(model, values)
     design = {"case": case.name, "source": model_name, "unit": growth.unit, "sizes": sizes, "truth": truth}
     with run_folder(setup.out, f"scale-{case.name}", setup.name, setup.resume) as folder:
         writer = StudyWriter[Measurement](folder, f"Scaling study of {case.name}", design, entrants, setup)
@@ -131,7 +131,7 @@ class _Runner:
             self._worker = Worker(scaling.entrants[method].spec_here(Path(scratch)), scaling.settings)
             with self._worker as worker:
                 fit, timings = worker.measure(model)
-        note = fit.notes[0] if fit.notes and fit.status != "ok" else ""
+        note = reason_of(fit)
         yield Measurement(
             method=method, size=size, rows=model.nobs, status=fit.status, note=note, loglik=fit.loglik, timings=timings
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from glmmbench.contract.fit import plain_json
+from glmmbench.contract.fit import CONVERGED, plain_json
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel, Table
 from glmmbench.run.records import ANSWERED, Timings
@@ -64,9 +64,7 @@ def _growth(
     layers, sentences, rows = [], [], []
     for method in dict.fromkeys(line.method for line in lines):
         own = [line for line in lines if line.method == method]
-        points = {
-            line.size: value for line in own if line.status in ("ok", "boundary") and (value := cost(line.timings))
-        }
+        points = {line.size: value for line in own if line.status in CONVERGED and (value := cost(line.timings))}
         sizes, costs = list(points), list(points.values())
         slope, end = exponent(sizes, costs), next((line for line in own if line.ending), None)
         facts = [f"slope {slope:.2f}"] if slope is not None else []

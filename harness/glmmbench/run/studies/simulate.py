@@ -20,10 +20,10 @@ from glmmbench.run.studies.portable import PortableMethod, portable_methods
 from glmmbench.run.studies.replicates import Batch, Cell, Replicate, Simulation
 from glmmbench.run.studies.store import Setup, Study, StudyWriter
 from glmmbench.run.studies.truth import (
+    by_label,
     case_model,
     model_phrase,
     on_shared_rows,
-    parameter_label,
     scenarios,
     true_values,
 )
@@ -71,10 +71,8 @@ def simulate(
         "case": case.name,
         "source": source_name,
         "replicates": replicates,
-        "scenarios": [
-            dict(zip(map(parameter_label, source.parameters), values.tolist(), strict=True)) for _, values in grid
-        ],
-        "parameters": {name: list(map(parameter_label, model.parameters)) for name, model in models.items()},
+        "scenarios": [by_label(source, values) for _, values in grid],
+        "parameters": {name: [parameter.label for parameter in model.parameters] for name, model in models.items()},
     }
     with run_folder(setup.out, f"simulate-{case.name}", setup.name, setup.resume) as folder:
         writer = StudyWriter[Replicate](folder, f"Simulation study of {case.name}", design, entrants, setup)

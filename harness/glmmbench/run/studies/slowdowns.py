@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from glmmbench.judge.verdicts.wording import figure
-from glmmbench.run.records import Record, Timings
+from glmmbench.run.records import Pair, Record, Timings
 from glmmbench.run.store import StoredRun
 
 _REPORTED, _SURE, _BEYOND_DOUBT = 1.5, 2.0, 10.0
@@ -13,9 +13,7 @@ _FEWEST_REPEATS = 3
 _JITTER_SECONDS = 1e-3
 
 
-def slowdowns(
-    pairs: Sequence[tuple[Record, Record]], new: StoredRun
-) -> Iterator[tuple[tuple[str, str, str], str, bool]]:
+def slowdowns(pairs: Sequence[tuple[Record, Record]], new: StoredRun) -> Iterator[tuple[Pair, str, bool]]:
     """Whose fit, a sentence, and whether a busy machine could not have done it.
 
     Load only ever adds time, so the quickest repeats are compared. It also slows every method alike, so a ratio is

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -11,9 +10,9 @@ from pydantic import BaseModel
 from glmmbench.contract import Status
 from glmmbench.errors import InputError
 from glmmbench.judge.exhibit import Exhibit, Table
-from glmmbench.run.files import append_line, write_csv, write_whole
+from glmmbench.run.files import append_line, write_csv, write_json, write_lines
 from glmmbench.run.machine import describe_machine
-from glmmbench.run.records import FORMAT_VERSION, RunSettings
+from glmmbench.run.records import FORMAT_VERSION, RunSettings, now
 from glmmbench.run.store import read_lines
 from glmmbench.run.studies.portable import PortableMethod
 
@@ -91,7 +90,7 @@ class StudyWriter(Generic[Line]):
         self.info = StudyInfo(
             title=title,
             command=setup.command,
-            started=_now(),
+            started=now(),
             machine=describe_machine(),
             settings=setup.settings.model_dump(exclude_none=True) | where,
             packages={name: version for entrant in entrants.values() for name, version in entrant.packages.items()},
@@ -106,10 +105,10 @@ class StudyWriter(Generic[Line]):
         earlier = {line.identity: line for path in (aside, self._path) for line in read_lines(path, kind)}
         self.lines = [line for identity, line in earlier.items() if identity in wanted]
         if len(self.lines) < len(earlier):
-            _write_lines(aside, earlier.values())  # all of them, until the other file is safe
-        _write_lines(self._path, self.lines)
+            write_lines(aside, earlier.values())  # all of them, until the other file is safe
+        write_lines(self._path, self.lines)
         if others := [line for identity, line in earlier.items() if identity not in wanted]:
-            _write_lines(aside, others)
+            write_lines(aside, others)
         else:
             aside.unlink(missing_ok=True)
 
@@ -119,19 +118,11 @@ class StudyWriter(Generic[Line]):
 
     def finish(self, summary: Table, description: str, exhibits: list[Exhibit], broken: int) -> Study:
         """Rewrites the lines in the order that `lines` has by now."""
-        _write_lines(self._path, self.lines)
+        write_lines(self._path, self.lines)
         write_csv(self.folder / "summary.csv", summary.columns, summary.rows)
-        self.info.finished = _now()
+        self.info.finished = now()
         self._save_info()
         return Study(self.folder, self.info, description, exhibits, broken)
 
     def _save_info(self) -> None:
-        write_whole(self.folder / "study.json", self.info.model_dump_json(indent=1) + "\n")
-
-
-def _write_lines(path: Path, lines: Collection[StudyLine]) -> None:
-    write_whole(path, "".join(f"{line.model_dump_json()}\n" for line in lines))
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+        write_json(self.folder / "study.json", self.info)

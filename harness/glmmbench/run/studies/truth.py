@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.contract.fit import CONVERGED
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.case import Case
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats, Parameter, Predictor
+from glmmbench.model.parts import Floats, Predictor
 
 MOST_SCENARIOS = 1000
 
@@ -33,9 +34,8 @@ def model_phrase(name: str, model: Model) -> str:
     return f"the model {name} ({model.family.name}: {model.formula}{zero_part})"
 
 
-def parameter_label(parameter: Parameter) -> str:
-    """As a user names it."""
-    return f"zi:{parameter.term}" if parameter.component.startswith("zi") else parameter.term
+def by_label(model: Model, values: Floats) -> dict[str, float]:
+    return {parameter.label: value for parameter, value in zip(model.parameters, values.tolist(), strict=True)}
 
 
 def scenarios(case: Case, name: str, assignments: Sequence[str] = ()) -> tuple[list[Scenario], str]:
@@ -43,7 +43,7 @@ def scenarios(case: Case, name: str, assignments: Sequence[str] = ()) -> tuple[l
     model = case_model(case, name)
     if model.family.quasi:
         raise InputError(f"A {model.family.name} model has no distribution to draw from. Use an nbinom1 model instead.")
-    labels = [parameter_label(parameter) for parameter in model.parameters]
+    labels = [parameter.label for parameter in model.parameters]
     grid = _read_grid(assignments, labels)
     if math.prod(map(len, grid.values())) > MOST_SCENARIOS:
         raise InputError(f"The grid has more than {MOST_SCENARIOS:,} points. Give fewer values with --set.")
@@ -86,7 +86,7 @@ def _fitted_values(model: Model, name: str) -> Floats:
     from glmmbench.engine.laplace.fit import fit_laplace
 
     fit = fit_laplace(model)
-    if fit.estimates is None or fit.status not in ("ok", "boundary"):
+    if fit.estimates is None or fit.status not in CONVERGED:
         raise InputError(
             f"The fit of {name} did not converge, so there is nothing to draw from. Use --set for each parameter."
         )

@@ -99,8 +99,6 @@ class FittedModel(Fit):
         """A sampler's draws, for ArviZ."""
         from glmmbench.judge.arviz_export import to_arviz
 
-        if self.draws is None:
-            raise InputError("Only a sampler has draws. Fit the model with mcmc.")
         return to_arviz(self)
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ file and of every file whose compiled code that one imports.
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -27,6 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _REORDER = {"contract", "reassoc", "nsz"}
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 _compiled_modules: set[str] = set()
+_entry_points: dict[tuple[Any, Hashable], Callable[..., Any]] = {}
 
 
 def kernel(function: Function | None = None, *, allocates: bool = False) -> Any:
@@ -40,6 +41,16 @@ def kernel(function: Function | None = None, *, allocates: bool = False) -> Any:
     _compiled_modules.add(function.__module__)
     dispatcher._cache = _disk_cache(function, function.__module__)
     return dispatcher
+
+
+def unchecked(function: Any, kind: Hashable, *arguments: Any) -> Any:
+    """Call a kernel without numba's look at each argument's type, which takes longer than a small model's rows.
+
+    Every call of one `kind` must pass the same types and layouts as the first.
+    """
+    if (entry := _entry_points.get((function, kind))) is None:
+        entry = _entry_points[function, kind] = function.compile(tuple(map(numba.typeof, arguments)))
+    return entry(*arguments)
 
 
 def routine(function: Function) -> Function:

@@ -98,3 +98,9 @@ def test_draws_and_moments_follow_the_distribution(name):
     np.testing.assert_allclose(np.ravel(family.moments(eta[:1], trials[:1], 1.6)), expected, rtol=1e-8)
     draws = family.simulate(np.random.default_rng(2), eta, trials, 1.6)
     np.testing.assert_allclose([draws.mean(), draws.var()], expected, rtol=0.04)
+
+
+@pytest.mark.parametrize("name", ["negative.binomial", "NB", "negbin", "nbinom"])
+def test_other_names_for_the_negative_binomial_lead_to_it(name):
+    with pytest.raises(ValueError, match="Did you mean 'nbinom2'"):
+        get_family(name)

@@ -1,12 +1,14 @@
 """Intervals, predictions and simulation. Expected values are from glmmTMB 1.1.14, lme4 2.0 and R's glm."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import glmmbench
 from glmmbench import InputError, Model
 
 from catalogue import read_data, reference_model
+from random_models import random_model
 
 NEST = "sd((Intercept)|Nest)"
 
@@ -54,6 +56,21 @@ def test_a_profile_is_open_where_the_data_set_no_bound():
     lower, upper = ends(fitted("gopher", zi="~1").confint("profile", "(Intercept)"))[1]
     assert lower == -np.inf
     assert -5 < upper < 0
+
+
+def test_a_profile_comes_back_from_an_infinite_estimate():
+    """With only zeros in n rows, twice the log-likelihood lost is 2 n exp(b)."""
+    table = pd.DataFrame({"y": [0] * 20 + [3, 1] * 10, "f": ["a"] * 20 + ["b"] * 20, "x": np.linspace(-1, 1, 40)})
+    found = glmmbench.fit(Model("y ~ 0 + f", table)).confint("profile", "fa")
+    np.testing.assert_allclose(ends(found), [[-np.inf, np.log(3.841459 / 40)]], rtol=1e-4)
+    lower, upper = ends(glmmbench.fit(Model("f ~ x", table, family="binomial")).confint("profile", "x"))[0]
+    assert 0 < lower < upper == np.inf
+
+
+@pytest.mark.parametrize("seed", [0, 14, 16, 42, 52, 56, 62, 116, 148])
+def test_profiles_end_on_awkward_models(seed):
+    table = glmmbench.fit(random_model(seed)).confint("profile")
+    assert ((table.lower <= table.estimate) & (table.estimate <= table.upper)).all()
 
 
 def test_the_bootstrap_repeats_and_is_near_wald_where_data_are_many():

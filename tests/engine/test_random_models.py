@@ -14,6 +14,8 @@ import glmmbench
 from random_models import random_model
 
 OPTIMA = json.loads((Path(__file__).parent / "glmmtmb_optima.json").read_text())
+SPIKED = "274"
+"""Here the Laplace value rises from glmmTMB's answer all the way into a spike, so we find no optimum and say so."""
 
 
 @pytest.mark.parametrize("batch", range(5))
@@ -24,6 +26,7 @@ def test_we_reach_every_optimum_that_glmmtmb_does(batch):
         if model.y.sum() != pytest.approx(total):
             pytest.skip("this NumPy draws other data than glmmTMB was given")
         fit = glmmbench.fit(model)
-        if fit.status not in ("ok", "boundary") or fit.loglik < loglik - 1e-3:
+        gave_up = fit.status not in ("ok", "boundary") and not (seed == SPIKED and fit.status == "not_converged")
+        if gave_up or fit.loglik < loglik - 1e-3:
             worse[seed] = (fit.status, fit.loglik, loglik)
     assert not worse

@@ -1,28 +1,31 @@
 """Finds the parameters whose optimum lies at a limit, and says in plain words what that means."""
 
+from bisect import bisect
+
 import numpy as np
 
 from glmmbench.engine.coordinates import Coordinates
 from glmmbench.engine.newton import DECREMENT, Optimum
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Floats, Predictor
+from glmmbench.wording import listed
 
 _FLAT = 1e-5  # curvature per squared unit of a linear predictor: a standard error above 300
+_NAMED = 25
 _NEGLIGIBLE = 1e-5  # twice the log-likelihood that setting an entry of a covariance factor to 0 may cost
 
 
 def vanished_entries(optimum: Optimum, coordinates: Coordinates) -> list[int]:
     """The entries of covariance factors that cannot be told from 0, in those columns whose diagonal cannot."""
-    x, vanished = optimum.point.x, []
-    for column in coordinates.factor_columns:
-        if abs(x[column[0]]) < 0.05:
-            costs = x[column] ** 2 * np.abs(optimum.axes[column] ** 2 @ optimum.curvatures)
-            if costs[0] < _NEGLIGIBLE:
-                vanished += [
-                    index
-                    for index, cost in zip(column, costs, strict=True)
-                    if cost < _NEGLIGIBLE and abs(x[index]) < 0.05
-                ]
+    x, vanished = optimum.point.x.tolist(), []
+
+    def is_negligible(index: int) -> bool:
+        axes = optimum.axes[index]
+        return abs(x[index]) < 0.05 and x[index] ** 2 * abs((axes * axes).dot(optimum.curvatures)) < _NEGLIGIBLE
+
+    for diagonal, *others in coordinates.factor_columns:
+        if is_negligible(diagonal):
+            vanished += [diagonal, *filter(is_negligible, others)]
     return vanished
 
 
@@ -43,13 +46,13 @@ def flat_directions(model: Model, optimum: Optimum, jacobian: Floats) -> tuple[l
     An estimate that runs off to infinity leaves a curvature near the last decrement, times the square of the rate at
     which the axis moves the rows concerned. That rate is large when they are few.
     """
-    curvatures, flat, moving = optimum.curvatures, [], set()
-    if not len(curvatures):
+    curvatures, flat, moving = optimum.curvatures.tolist(), [], set()
+    if not curvatures:
         return [], []
     rounding = 1e-14 * curvatures[-1]
     parts = [(model.cond, model.layout.cond), *([(model.zi, model.layout.zi)] if model.zi else [])]
     unit = 1.0 if model.family.link != "identity" else np.inf  # a Gaussian mean never runs off
-    for axis in range(np.searchsorted(curvatures, _FLAT + 20 * DECREMENT * model.nobs + rounding)):
+    for axis in range(bisect(curvatures, _FLAT + 20 * DECREMENT * model.nobs + rounding)):
         direction = optimum.axes[:, axis]
         change = jacobian @ direction / unit
         rate = max(1.0, *(np.abs(part.matrix @ change[place]).max() for part, place in parts))
@@ -78,27 +81,31 @@ def boundary_notes(
         terms = names(singular, component)
         if sds := [term for term in terms if term.startswith("sd(")]:
             notes.append(
-                f"{_listed(sds)}{where}: estimated at 0, as the groups differ no more than chance explains. The other "
+                f"{listed(sds, _NAMED)}{where}: estimated at 0, as the groups differ no more than chance explains. The other "
                 "estimates and their errors are valid. The prior ranef=gamma(1e8, 2.5) keeps an SD off 0."
             )
         if correlations := [term for term in terms if term.startswith("cor(")]:
             notes.append(
-                f"{_listed(correlations)}{where}: the covariance is singular, so the data cannot tell these effects "
+                f"{listed(correlations, _NAMED)}{where}: the covariance is singular, so the data cannot tell these effects "
                 "apart. The fixed effects and their errors are valid. Try || for |, or the prior ranef_cor=lkj(2)."
             )
     if terms := names(unbounded, "cond"):
-        cause = "their rows are perfectly separated" if model.family.link == "logit" else "their rows hold only zeros"
-        cause = "their rows hold only the smallest count" if model.family.truncated else cause
+        cause = (
+            "the rows concerned are perfectly separated"
+            if model.family.link == "logit"
+            else "the rows concerned hold only zeros"
+        )
+        cause = "the rows concerned hold only the smallest count" if model.family.truncated else cause
         notes.append(
-            f"No finite estimate for {_listed(terms)}{_baselines(model, terms)}: {cause}, or say nothing "
-            "about them. The prior fixef=normal(0, 3) gives one."
+            f"No finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: {cause}. "
+            "The prior fixef=normal(0, 3) gives one."
         )
     if model.zi and (terms := names(unbounded, "zi")):
         if model.zi.terms == (INTERCEPT,) and values[model.layout.zi.start] < 0:
             notes.append("Zero inflation is estimated at 0: the counts need no extra zeros. The other estimates hold.")
         else:
             notes.append(
-                f"In the zero part, no finite estimate for {_listed(terms)}{_baselines(model, terms)}: the "
+                f"In the zero part, no finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the "
                 "chance of a structural zero runs to 0 or 1 there. The prior fixef_zi=normal(0, 3) gives one."
             )
     for name in names(unbounded, "disp"):
@@ -107,14 +114,10 @@ def boundary_notes(
         meaning = "the data show no overdispersion. The other estimates hold" if plain else "the data do not bound it"
         notes.append(f"{name} runs to {'infinity' if grows else 0}: {meaning}.")
     if terms := names([index for index in unbounded if index not in singular], "ranef", "zi_ranef"):
-        notes.append(f"The data say nothing about {_listed(terms)}: the likelihood is flat there.")
+        notes.append(f"The data say nothing about {listed(terms, _NAMED)}: the likelihood is flat there.")
     if held:
-        notes.append(f"{_listed([model.parameters[index].term for index in held])}: at a limit of the prior.")
+        notes.append(f"{listed([model.parameters[index].term for index in held], _NAMED)}: at a limit of the prior.")
     return notes
-
-
-def _listed(terms: list[str]) -> str:
-    return ", ".join(terms[:25]) + (f" and {len(terms) - 25} more" if len(terms) > 25 else "")
 
 
 def _baselines(model: Model, terms: list[str]) -> str:

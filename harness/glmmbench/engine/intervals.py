@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.contract.fit import Z_95, Fit
+from glmmbench.contract.fit import CONVERGED, Z_95, Fit
 from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.newton import Point
@@ -20,8 +20,9 @@ from glmmbench.errors import InputError
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
-_FAR = 100.0  # in a linear predictor; a profile that is still flat here is taken to stay so
+_FAR = 50.0  # in a linear predictor; a profile that is still flat here is taken to stay so
 _FAR_LOG_DISPERSION = 20.0
+_MOST_RUNGS = 80
 _FAILED_SHARE = 0.1
 
 
@@ -66,7 +67,7 @@ def bootstrap_intervals(fit: Fit, replicates: int = 1000, seed: int = 1, threads
     estimates = np.full((replicates, len(values)), np.nan)
     for row, stream in zip(estimates, np.random.default_rng(seed).spawn(replicates), strict=True):
         again = refit(model.with_response(simulate_response(model, values, stream)))
-        if again.status in ("ok", "boundary"):
+        if again.status in CONVERGED:
             row[:] = again.estimates
     if np.isnan(estimates[:, 0]).mean() > _FAILED_SHARE:
         return Bootstrap(np.full((len(values), 2), np.nan), estimates)
@@ -74,7 +75,7 @@ def bootstrap_intervals(fit: Fit, replicates: int = 1000, seed: int = 1, threads
 
 
 def _estimates(fit: Fit) -> Floats:
-    if fit.estimates is None or fit.status not in ("ok", "boundary"):
+    if fit.estimates is None or fit.status not in CONVERGED:
         raise InputError(f"Intervals need a fit that converged, and this one's status is {fit.status}.")
     return fit.estimates
 
@@ -92,36 +93,41 @@ class _Profile:
         """Newton's method on the root, which is nearly linear, kept inside a bracket once there is one."""
         if not self.top.converged:
             return math.nan
-        is_log = index == self.model.layout.dispersion
         centre, scale, reach, limit = self._range(index, side)
         inside, outside = _Rung(centre, 0.0, 0.0, self.top.point), None
-        target, slope = centre + side * Z_95 * scale, side * Z_95 / scale
-        for _ in range(60):
+        target, slope, is_retry = centre + side * Z_95 * scale, side * Z_95 / scale, False
+        for _ in range(_MOST_RUNGS):
             at_reach = side * (target - reach) >= 0
-            rung = self._hold(index, reach if at_reach else target, 0.03 * scale, slope, inside.point)
-            if rung is None:
-                outside, slope = reach if at_reach else target, 0.0
-                if abs(outside - inside.position) < 1e-3 * scale:
-                    return math.nan
-                target = (inside.position + outside) / 2
-                continue
-            slope = rung.slope
-            step = (Z_95 - rung.root) * rung.root * self.dispersion / slope if side * slope > 0 else side * math.inf
-            if abs(rung.root - Z_95) < 5e-3 and abs(step) < 0.05 * scale + 0.01 * abs(rung.position - centre):
-                found = math.exp(rung.position + step) if is_log else rung.position + step
-                return min(found, limit) if side > 0 else max(found, limit)
-            if rung.root > Z_95:
-                outside = rung.position
-            elif at_reach:
-                return limit
+            target = reach if at_reach else target
+            rung = self._hold(index, target, 0.03 * scale, slope, inside.point)
+            slope, step = rung.slope if rung else 0.0, side * math.inf
+            if rung and side * slope > 0 and rung.root > 0.01:
+                step = (Z_95 - rung.root) * rung.root * self.dispersion / slope
+                if abs(rung.root - Z_95) < 5e-3 and abs(step) < 0.05 * scale + 0.01 * abs(rung.position - centre):
+                    return self._reported(index, side, rung.position + step, limit)
+            if rung and rung.root < Z_95:
+                if at_reach and (math.isfinite(limit) or rung.root - inside.root < 0.01):
+                    return limit
+                reach += 3 * (reach - centre) * at_reach  # still rising
+                inside, outside = rung, None if is_retry else outside
+            elif is_retry:  # the profile jumps here, or has no value beyond
+                return self._reported(index, side, inside.position, limit) if rung else math.nan
             else:
-                inside = rung
-            target = rung.position + step
+                outside = rung.position if rung else target
+                scale = min(scale, abs(outside - centre) / 2)
+            target, is_retry = rung.position + step if rung else math.nan, False
             if outside is None:
-                target = centre + side * min(side * (target - centre), 2.5 * abs(rung.position - centre) + scale)
+                target = centre + side * min(side * (target - centre), 2.5 * abs(inside.position - centre) + scale)
+            elif side * (outside - inside.position) < 0.02 * scale:
+                # What lay outside may have been a lesser optimum, reached from too far away.
+                target, is_retry = inside.position + side * 0.03 * scale, True
             elif not side * inside.position < side * target < side * outside:
                 target = (inside.position + outside) / 2
         return math.nan
+
+    def _reported(self, index: int, side: int, position: float, limit: float) -> float:
+        value = math.exp(position) if index == self.model.layout.dispersion else position
+        return min(value, limit) if side > 0 else max(value, limit)
 
     def _range(self, index: int, side: int) -> tuple[float, float, float, float]:
         """The estimate's position, about one standard error, the farthest position to try, and the end past that."""
@@ -140,7 +146,7 @@ class _Profile:
         if component.endswith("ranef") and side < 0:
             limit = max(limit, 0.0)
             return value, scale, limit + 0.01 * scale, limit
-        return value, scale, limit if math.isfinite(limit) else value + side * _FAR * unit, limit
+        return value, scale, limit if math.isfinite(limit) else value + side * (_FAR * unit + 2 * abs(value)), limit
 
     def _unit_of_sd(self, index: int) -> float:
         """An SD of exactly 0 in a correlated term has no derivative to give its scale."""
@@ -162,12 +168,16 @@ class _Profile:
         if is_log:
             x[index] = position - math.log(search.coordinates.spread)
         optimum = search.descend(x, (spring,), near).optimum
-        if not optimum.converged:
+        if not math.isfinite(optimum.point.value):
             return None
         rest = search.coordinates.to_values(optimum.point.x)[0][index]
         stretch = (rest - spring.target) / spring.give
         lost = optimum.point.value - stretch**2 / 2 - self.top.point.value
         root, pull = math.sqrt(2 * max(lost, 0.0) / self.dispersion), -stretch / spring.give
+        if not optimum.converged:  # the profile is then no lower than this point, which can only show it to be inside
+            if root > Z_95 or abs(stretch) > 3:
+                return None
+            pull = 0.0
         return (
             _Rung(math.log(rest), root, pull * rest, optimum.point)
             if is_log

@@ -1,6 +1,6 @@
-"""The optimiser behind every likelihood fit: Newton's method on a cheap stand-in for the Hessian.
+"""The optimiser behind every likelihood fit.
 
-Secant updates learn what the stand-in leaves out. Convergence is declared only on the true Hessian, differenced from
+Steps are taken on a cheap stand-in for the Hessian. Convergence is declared only on the true one, differenced from
 exact gradients, which the standard errors need anyway. A saddle, such as a variance of 0 that wants to grow, is left
 along its direction of negative curvature.
 """
@@ -10,15 +10,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dsyevd
 
+from glmmbench.engine.steps import SHORTEST_COLUMN, Stepper, eigen
 from glmmbench.model.parts import Floats
 
 DECREMENT = 1e-8  # g' H^-1 g at convergence: twice the gain still to be had, or (1e-4 standard errors)²
 _NOISY_DECREMENT = 1e-5  # accepted only where rounding keeps every step from helping
 _DIFFERENCE = 1e-5
-_FIRST_RADIUS = 2.0
-_SHORTEST = 1e-10  # below this length, the slope along a factor's column may be rounding alone
 _MOST_STEPS = 300
 
 
@@ -35,10 +33,12 @@ class Objective(Protocol):
     information_is_exact: bool
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
-        """`tolerance` is how accurately any inner problem must be solved. The value is infinite at a rejected point."""
+        """`tolerance` is how accurately any inner problem must be solved. The value is infinite at a rejected
+        point, and wherever the gradient or the information is not finite.
+        """
 
     def survey(self, points: Floats, near: Point) -> tuple[Floats, Point]:
-        """The gradients at points very close to `near`, and the last of them as a Point."""
+        """The gradients at points very close to `near`, and the last as a Point, whose value is infinite if any is."""
 
 
 class Optimum(NamedTuple):
@@ -59,53 +59,42 @@ def minimise(
 
     A search that enters the bowl of a `known` optimum ends there.
     """
-    if not math.isfinite(start.value + start.information.sum()):
+    if not math.isfinite(start.value):
         return Optimum(start._replace(value=math.inf), np.full(len(start.x), np.nan), np.eye(len(start.x)), False)
-    point, radius, unchecked = start, _FIRST_RADIUS, 0
-    stand_in = _stand_in(point, factor_columns)
-    learnt = np.zeros(stand_in.shape)
+    point, unchecked, stepper = start, 0, Stepper(len(start.x), factor_columns, not objective.information_is_exact)
     for _ in range(_MOST_STEPS):
-        step = _newton_step(stand_in + learnt, point.gradient, radius)
-        decrement = -float(step @ point.gradient)
+        step, decrement = stepper.step_from(point.x, point.gradient, point.information)
         promising = decrement > DECREMENT and unchecked < 12 + len(step) // 2
         moved = _line_search(objective, point, step, decrement) if promising else None
         unchecked += 1
         if moved is None:
-            point, curvatures, axes = measure_curvature(objective, point, stand_in, factor_columns)
-            if not math.isfinite(curvatures.sum()):
+            point, curvatures, axes = measure_curvature(objective, point, stepper.stand_in, factor_columns)
+            if not math.isfinite(sum(curvatures.tolist())):
                 return Optimum(point, curvatures, axes, False)
-            step, unchecked = _bounded_step(curvatures, axes, point.gradient, radius), 0
-            decrement = -float(step @ point.gradient)
-            is_saddle = len(step) > 0 and curvatures[0] < -1e-5 - 1e-13 * curvatures[-1]
+            unchecked, least = 0, curvatures.item(0) if len(step) else 0.0
+            if not (objective.information_is_exact and least > 1e-2):
+                step, decrement = stepper.bounded_step(curvatures, axes, point.gradient)
+            is_saddle = least < 0 and least < -1e-5 - 1e-13 * curvatures[-1]
             if decrement > 10 * DECREMENT:
                 moved = _line_search(objective, point, step, decrement)
             if moved is None and is_saddle:
                 moved = _leave_saddle(objective, point, axes[:, 0])
             if moved is None:
                 if _length(step) < 1e-3:
-                    point = point._replace(x=point.x + step, value=point.value - decrement / 2)
-                converged = decrement < _NOISY_DECREMENT and not (is_saddle and curvatures[0] < -1e-2)
-                return Optimum(point, curvatures, axes, converged)
-            learnt = (axes * curvatures) @ axes.T - stand_in
+                    point = Point(point.x + step, point.value - decrement / 2, *point[2:])
+                return Optimum(point, curvatures, axes, decrement < _NOISY_DECREMENT and least > -1e-2)
+            stepper.learn_hessian((axes * curvatures) @ axes.T)
         if known is not None and _is_in_bowl(moved, known):
             return known
-        change, next_stand_in = moved.x - point.x, _stand_in(moved, factor_columns)
-        length = _length(change)
-        if length > 0.5:
-            learnt.fill(0.0)
-        elif not objective.information_is_exact:
-            _learn(learnt, change, moved.gradient - point.gradient, (stand_in + next_stand_in) @ change / 2)
-        radius = max(_FIRST_RADIUS, 2 * length)
-        point, stand_in = moved, next_stand_in
-    return Optimum(*measure_curvature(objective, point, stand_in, factor_columns), False)
+        point = moved
+    return Optimum(*measure_curvature(objective, point, point.information, factor_columns), False)
 
 
 def approach(objective: Objective, start: Point, factor_columns: Sequence[list[int]], decrement: float) -> Point:
     """A few unchecked steps, until the decrement is this small: a start for `minimise`."""
-    point = start
-    for _ in range(12):
-        step = _newton_step(_stand_in(point, factor_columns), point.gradient, _FIRST_RADIUS)
-        left = -float(step @ point.gradient)
+    point, stepper = start, Stepper(len(start.x), factor_columns, learns=False)
+    for _ in range(12 * math.isfinite(start.value)):
+        step, left = stepper.step_from(point.x, point.gradient, point.information)
         if not left > decrement or (moved := _line_search(objective, point, step, left)) is None:
             break
         point = moved
@@ -120,23 +109,24 @@ def measure_curvature(
     Differences are taken along the stand-in's own axes, and each entry is read from the softer of its two, so that the
     error of a stiff direction cannot swamp a nearly flat one.
     """
-    curvatures, axes = _eigen(stand_in)
+    curvatures, axes = eigen(stand_in)
     if objective.information_is_exact:
         return point, curvatures, axes
-    points = np.empty((len(axes) + 1, len(axes)))
-    points[:] = point.x
-    points[:-1] += _DIFFERENCE * axes.T
+    points = np.zeros((len(axes) + 1, len(axes)))
+    np.multiply(axes.T, _DIFFERENCE, points[:-1])
+    points += point.x
     gradients, centre = objective.survey(points, point)
-    if not math.isfinite(gradients.sum()):
+    if not math.isfinite(centre.value):
         return point, np.full(len(axes), np.nan), axes
-    hessian = (gradients[:-1] - gradients[-1]) @ axes / _DIFFERENCE
-    for column in factor_columns:
-        if len(column) == 1 and abs(point.x[column[0]]) < _DIFFERENCE:  # a prior on an SD may put a kink at 0
-            along = axes[column[0]]
-            missing = _radial_curvature(centre, column) - along @ hessian @ along
-            hessian += max(missing, 0.0) * np.outer(along, along)
-    curvatures, turn = _eigen(hessian)
-    return centre, curvatures, axes @ turn
+    hessian = (gradients[:-1] - gradients[-1]).dot(axes) / _DIFFERENCE
+    for index, *others in factor_columns:
+        # A prior on an SD may put a kink at 0, which a difference on one side does not see.
+        if not others and 0 < abs(sd := point.x.item(index)) < _DIFFERENCE:
+            along, kink = axes[index], centre.gradient.item(index) / math.copysign(max(abs(sd), SHORTEST_COLUMN), sd)
+            if kink > 1.01 * (seen := along.dot(hessian).dot(along)):
+                hessian += (kink - seen) * np.outer(along, along)
+    curvatures, turn = eigen(hessian)
+    return centre, curvatures, axes.dot(turn)
 
 
 def _is_in_bowl(point: Point, known: Optimum) -> bool:
@@ -150,48 +140,8 @@ def _is_in_bowl(point: Point, known: Optimum) -> bool:
     return bool(abs(distance @ distance / 2 - rise) < 0.2 * rise and error @ error < 0.1 * rise)
 
 
-def _eigen(upper: Floats) -> tuple[Floats, Floats]:
-    return dsyevd(upper)[:2] if len(upper) else (np.zeros(0), upper)
-
-
 def _length(step: Floats) -> float:
     return max(map(abs, step.tolist()), default=0.0)
-
-
-def _radial_curvature(point: Point, column: list[int]) -> float:
-    """The objective depends on a factor's column through its square, which adds slope / length to the curvature."""
-    slope = square = 0.0
-    for index in column:
-        slope += point.gradient.item(index) * point.x.item(index)
-        square += point.x.item(index) ** 2
-    return slope / max(square, _SHORTEST * math.sqrt(square)) if square else 0.0
-
-
-def _stand_in(point: Point, factor_columns: Sequence[list[int]]) -> Floats:
-    matrix = point.information.copy()
-    for column in factor_columns:
-        radial = _radial_curvature(point, column)
-        for index in column:
-            matrix[index, index] += max(radial, -0.5 * abs(matrix.item(index, index)))
-    return matrix
-
-
-def _newton_step(hessian: Floats, gradient: Floats, radius: float) -> Floats:
-    if not len(gradient):
-        return gradient
-    _, step, indefinite = dposv(hessian, gradient)
-    if indefinite:
-        return _bounded_step(*_eigen(hessian), gradient, radius)
-    if _length(step) > radius:  # damp each parameter by its own slope, so that one long step does not shorten the rest
-        step = dposv(hessian + np.diag(np.abs(gradient) / radius), gradient)[1]
-        step *= min(1.0, radius / _length(step))
-    return -step
-
-
-def _bounded_step(curvatures: Floats, axes: Floats, gradient: Floats, radius: float) -> Floats:
-    """Downhill along every axis, whatever the sign of its curvature, and no further than `radius` along any."""
-    slopes = gradient @ axes
-    return axes @ (-slopes / (np.maximum(np.abs(curvatures), np.abs(slopes) / radius) + 1e-12))
 
 
 def _noise(value: float) -> float:
@@ -201,9 +151,11 @@ def _noise(value: float) -> float:
 def _line_search(objective: Objective, point: Point, step: Floats, decrement: float) -> Point | None:
     scale, reach = 1.0, min(_length(step), math.sqrt(decrement), 1.0)
     while scale > 1e-6:
-        trial = objective.evaluate(point.x + scale * step, point, max(0.01 * scale * reach, 1e-9))
+        trial = objective.evaluate(
+            point.x + (step if scale == 1 else scale * step), point, max(0.01 * scale * reach, 1e-9)
+        )
         gain = point.value - trial.value
-        if math.isfinite(gain + trial.information.sum()):
+        if math.isfinite(gain):
             if gain >= 1e-4 * scale * decrement:
                 return trial
             # The value's own error may hide a small gain; the slope then shows whether the step was right.
@@ -223,19 +175,3 @@ def _leave_saddle(objective: Objective, point: Point, direction: Floats) -> Poin
         if point.value - trial.value > DECREMENT + _noise(point.value):
             return trial
     return None
-
-
-def _learn(learnt: Floats, change: Floats, gradient_change: Floats, explained: Floats) -> None:
-    """Dennis, Gay and Welsch's sized update, so that stand-in + learnt maps `change` to `gradient_change`."""
-    curvature = float(gradient_change @ change)
-    if curvature <= 0:
-        return
-    missing, predicted = gradient_change - explained, learnt @ change
-    wanted, had = abs(float(missing @ change)), abs(float(predicted @ change))
-    if wanted < had:
-        learnt *= wanted / had
-        predicted *= wanted / had
-    error, weights = missing - predicted, gradient_change / curvature
-    half = (error - 0.5 * float(error @ change) * weights)[:, None] * weights
-    learnt += half
-    learnt += half.T

@@ -40,12 +40,13 @@ class Penalised:
         values, jacobian = self.coordinates.to_values(x)
         value, slopes = self.penalty(values)
         point = self.likelihood.evaluate(x, near, tolerance)
-        if not np.isfinite(value):
+        if not np.isfinite(value + point.value):
             return point._replace(value=np.inf)
         nudge = -1e-6 * np.where(values == 0, -1.0, values)  # towards 0, which stays inside a correlation's range
         curvatures = np.maximum((self.penalty(values + nudge)[1] - slopes) / nudge, 0.0)
         information = point.information + jacobian.T @ (curvatures[:, None] * jacobian)
-        return Point(x, point.value + value, point.gradient + slopes @ jacobian, information, point.state)
+        gradient = point.gradient + slopes @ jacobian
+        return Point(x, _if_finite(point.value + value, information + gradient), gradient, information, point.state)
 
     def survey(self, points: Floats, near: Point) -> tuple[Floats, Point]:
         gradients, centre = self.likelihood.survey(points, near)
@@ -54,4 +55,8 @@ class Penalised:
             values, jacobian = self.coordinates.to_values(x)
             value, slopes = self.penalty(values)
             gradient += slopes @ jacobian
-        return gradients, centre._replace(value=centre.value + value, gradient=gradients[-1])
+        return gradients, centre._replace(value=_if_finite(centre.value + value, gradients), gradient=gradients[-1])
+
+
+def _if_finite(value: float, derivatives: Floats) -> float:
+    return value if np.isfinite(derivatives.sum()) else np.inf

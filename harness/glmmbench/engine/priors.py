@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.special import logit
 
 from glmmbench.jit import kernel, routine
 from glmmbench.model.parts import Floats, Prior
@@ -143,6 +142,8 @@ def prior_density(table: Floats, values: Floats) -> tuple[float, Floats]:
 
 def without_limits(table: Floats, count: int) -> tuple[Floats, Floats, Floats]:
     """The table with uniform and half-normal densities continued past their limits, and those limits by parameter."""
+    from scipy.special import logit  # slow to import, and a fit without priors never needs it
+
     table, lower, upper = table.copy(), np.full(count, -np.inf), np.full(count, np.inf)
     for prior in table:
         if prior[FORM] == _NORMAL and prior[SCALE] in (_DIRECT, _PROBABILITY):

@@ -8,7 +8,6 @@ import numpy as np
 
 from glmmbench.contract import Fit, GroupEffects
 from glmmbench.engine.boundary import boundary_notes, flat_directions, singular_parameters, vanished_entries
-from glmmbench.engine.predictors import linear_predictors, response_moments
 from glmmbench.engine.search import Found, Search
 from glmmbench.engine.table import Prepared
 from glmmbench.model.model import Model
@@ -37,11 +36,11 @@ def to_fit(search: Search, found: Found, details: Mapping[str, Any], failure: st
     flat, unbounded = flat_directions(model, optimum, jacobian) if optimum.converged else ([], [])
     singular, held = singular_parameters(model, values, vanished), [spring.parameter for spring in found.held]
     at_boundary = sorted({*singular, *unbounded, *held})
-    curvatures = np.where(optimum.curvatures > 0, optimum.curvatures, np.nan)
+    curvatures = [curvature if curvature > 0 else math.nan for curvature in optimum.curvatures.tolist()]
     for axis in flat:
         curvatures[axis] = np.inf
-    along = jacobian @ optimum.axes
-    covariance = (along / curvatures) @ along.T
+    along = jacobian.dot(optimum.axes)
+    covariance = (along / curvatures).dot(along.T)
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
     notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
     if model.family.quasi:
@@ -66,6 +65,8 @@ def to_fit(search: Search, found: Found, details: Mapping[str, Any], failure: st
 
 
 def _pearson_dispersion(model: Model, values: Floats) -> float:
+    from glmmbench.engine.predictors import linear_predictors, response_moments  # brings in scipy.special
+
     mean, variance = response_moments(model, values, *linear_predictors(model, values))
     freedom = model.nobs - len(values)
     return float(np.sum((model.y - mean) ** 2 / variance)) / freedom if freedom else math.nan

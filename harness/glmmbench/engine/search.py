@@ -114,11 +114,13 @@ class Search:
         if not optimum.converged:
             return True
         variances = len(self.coordinates.factor_columns) + (model.family.dispersion is not None)
-        at_boundary = optimum.curvatures[:1].sum() < 1e-2 or any(
+        if variances < 2 and not is_mixture(model):
+            return False
+        at_boundary = min(optimum.curvatures[:1].tolist(), default=1.0) < 1e-2 or any(
             abs(optimum.point.x[column[0]]) < 1e-2 for column in self.coordinates.factor_columns
         )
         if at_boundary:
-            return is_mixture(model) or variances > 1
+            return True
         return (
             is_mixture(model)
             and model.nobs < _MANY_ROWS

@@ -49,18 +49,24 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, fa
 def _set_predictors(prepared: Prepared, x: Floats, structural: float) -> None:
     """Constant predictors, if this share of the zeros is structural."""
     model, rows = prepared.model, prepared.model.nobs
+    has_offset, zero_offset = (line != ABSENT for line in prepared.table.offset_lines)
     inflation = 0.0
     if model.zi is not None:
         inflation = (structural * (rows - np.count_nonzero(model.y)) + 0.5) / (rows + 1)
-        _set_constant(prepared, x, model.layout.zi, math.log(inflation / (1 - inflation)) - model.zi.offset.mean())
-    has_offset, events = prepared.table.offset_lines[0] != ABSENT, (model.y.sum() + 0.1) / (1 - inflation)
+        _set_constant(
+            prepared,
+            x,
+            model.layout.zi,
+            math.log(inflation / (1 - inflation)) - (model.zi.offset.sum() / rows if zero_offset else 0.0),
+        )
+    events = (model.y.sum() + 0.1) / (1 - inflation)
     if model.family.link == "log":
         peak = model.cond.offset.max() if has_offset else 0.0
         exposure = np.exp(model.cond.offset - peak).sum() if has_offset else rows
         _set_constant(prepared, x, model.layout.cond, math.log(events / exposure) - peak)
     elif model.family.link == "logit":
         chance = min(events / (model.trials.sum() + 0.2), 1 - 0.1 / rows)
-        level = math.log(chance / (1 - chance)) - (model.cond.offset.mean() if has_offset else 0.0)
+        level = math.log(chance / (1 - chance)) - (model.cond.offset.sum() / rows if has_offset else 0.0)
         _set_constant(prepared, x, model.layout.cond, level)
 
 

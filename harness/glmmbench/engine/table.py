@@ -77,7 +77,7 @@ class Prepared:
             slots += [(term, int(in_zero_part))] * len(lines)
         if model.family.dispersion:
             parameters.append((ONES, DISPERSION, ABSENT, ABSENT))
-        offsets = [self._add_line(part.offset) if part.offset.any() else ABSENT for part in parts]
+        offsets = [self._add_line(part.offset) if np.count_nonzero(part.offset) else ABSENT for part in parts]
         trials_line = self._add_line(model.trials) if model.family.link == "logit" else ONES
         weights_line = ABSENT if weights is None else self._add_line(weights)
 
@@ -152,7 +152,7 @@ class Prepared:
         cuts = [rows * lane // self.lanes for lane in range(self.lanes + 1)]
         products = np.zeros((self.lanes, len(chosen), len(chosen)))
         in_lanes(lambda lane: _cross_products(table, chosen, cuts[lane], cuts[lane + 1], products[lane]), self.lanes)
-        mixing = np.ascontiguousarray(dpotrf(products.sum(0) / rows, lower=1)[0]) if len(chosen) else products[0]
+        mixing = dpotrf(sum(products[1:], products[0]).T / rows)[0].T if len(chosen) else products[0]
         in_lanes(lambda lane: _unmix(table, chosen, cuts[lane], cuts[lane + 1], mixing), self.lanes)
         mixing[:, :1] += shifts[dense, None]
         return Basis(mixing, dense, np.ones(len(lines)) if self._sparse else None)

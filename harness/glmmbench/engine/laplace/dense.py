@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.engine.laplace.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, cross_product, lapack_for
+from glmmbench.engine.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, cross_product, lapack_for
 from glmmbench.engine.linear import SECOND, Span, part_count
 from glmmbench.engine.table import Table
 from glmmbench.jit import routine

@@ -10,6 +10,7 @@ from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.priors import prior_density, prior_table
 from glmmbench.engine.result import NOT_CONVERGED, log_likelihood, to_fit
 from glmmbench.engine.search import Search
+from glmmbench.engine.steps import Stepper
 from glmmbench.engine.structure import SolverName, is_mixture
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
@@ -36,6 +37,7 @@ def compile_laplace(model: Model, solver: SolverName | None = None) -> None:
     """Compile what this model's fit needs, or load it from disk."""
     zeros = np.zeros(len(model.parameters))
     LaplaceObjective(model, solver).evaluate(zeros, None, 1.0)
+    Stepper(len(zeros), (), learns=False).step_from(zeros, zeros, np.eye(len(zeros)))
     if model.priors:
         prior_density(prior_table(model.priors), zeros)
 

@@ -1,10 +1,12 @@
 """Minus the Laplace approximation to the log-likelihood, as a function of the engine's parameters."""
 
-from typing import NamedTuple
+from operator import sub
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from glmmbench.engine.coordinates import Coordinates
+from glmmbench.engine.lapack import blas_threads, threads_worth_waking
 from glmmbench.engine.laplace.gradient import add_gradient
 from glmmbench.engine.laplace.information import add_information, finish_information
 from glmmbench.engine.laplace.modes import DRIFT, FIXED, LOADED, PULLS, STEP, Work, find_modes
@@ -15,10 +17,12 @@ from glmmbench.engine.rows import INFLATED_LINES, PLAIN_LINES
 from glmmbench.engine.structure import SolverName, has_one_factor
 from glmmbench.engine.table import ABSENT, SLOT, Prepared, Table
 from glmmbench.engine.threads import in_lanes
-from glmmbench.engine.vectors import Integers, add_scaled, set_scaled
-from glmmbench.jit import kernel
+from glmmbench.engine.vectors import Integers, add_scaled, set_scaled, total
+from glmmbench.jit import kernel, unchecked
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
+
+_Sums: TypeAlias = tuple[float, Floats, Floats]
 
 _SAMPLE = 8  # a warm start uses at most one shard in this many
 # A log-concave family keeps every pivot at 1 or more. Zero inflation can flatten a mode, and as the pivot nears 0 the
@@ -50,8 +54,11 @@ def _evaluate(
     work: Work,
     results: Floats,
     information: Floats,
-) -> None:
-    """Add each point's gradient, and then its value, to its line of `results`. `found` gets the last point's modes."""
+) -> float:
+    """Add each point's gradient, and then its value, to its line of `results`. `found` gets the last point's modes.
+
+    Gives the last point's value, or infinity if any number is not finite.
+    """
     fixed = work.lines[FIXED : FIXED + part_count(work.out)]
     for shard in shards:
         span = span_of(table, shard)
@@ -75,6 +82,12 @@ def _evaluate(
                 add_information(table, solver, span, found.values, work, information, found.slopes)
             add_scaled(own, work.vectors[STEP, span[2] :], 1.0)
     finish_information(table, information)
+    check = 0.0
+    for point in range(len(points)):
+        check += total(results[point])
+    for j in range(len(information)):
+        check += total(information[j])
+    return results[-1, -1] if abs(check) < np.inf else np.inf
 
 
 class LaplaceObjective:
@@ -89,19 +102,23 @@ class LaplaceObjective:
         self.solver = SOLVERS[solver].build(table, 1 if model.zi is None else 2)
         self.information_is_exact = not model.layout.blocks
         self.evaluations = 0
-        count, slots, effects = len(table.parameters), len(table.effects), table.bounds[-1, 1]
-        shards, lanes = len(table.bounds) - 1, self.prepared.lanes
-        longest = model.nobs if shards == 1 else np.diff(table.bounds[:, 0]).max()
+        count, slots, effects = len(table.parameters), len(table.effects), table.bounds.item(-1)
+        starts, lanes = table.bounds[:, 0].tolist(), self.prepared.lanes
+        longest = max(map(sub, starts[1:], starts))
         width = (longest | 15) + 9  # a whole number of cache lines, but never of pages
         kinds = PLAIN_LINES if model.zi is None else INFLATED_LINES
         lines = LOADED + slots + max(2 * slots, count - model.layout.zi.stop)
         vectors = np.empty((PULLS + count, effects))
         vectors[DRIFT] = 0.0
         self.work = [
-            Work(np.zeros((kinds, width)), np.empty((lines, width)), vectors, _LEAST_PIVOT) for _ in range(lanes)
+            Work(np.empty((kinds, width)), np.empty((lines, width)), vectors, _LEAST_PIVOT) for _ in range(lanes)
         ]
         self._origin = Modes(np.zeros(count), np.zeros(effects), np.zeros((count, effects)), _NOTHING)
-        self._use_shards(np.arange(shards))
+        self._use_shards(np.arange(len(starts) - 1))
+        # Only a single shard can have a dense part.
+        self._blas_threads = (
+            None if solver == "separable" or lanes > 1 else threads_worth_waking(self.solver.lapack, threads)
+        )
 
     def warm_start(self, x: Floats, coordinates: Coordinates) -> Point:
         """With many shards, the first steps are taken on a sample of them."""
@@ -120,31 +137,30 @@ class LaplaceObjective:
         self.shards = [shards[len(shards) * lane // lanes : len(shards) * (lane + 1) // lanes] for lane in range(lanes)]
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
-        known = self._origin._replace(x=x) if near is None else near.state
+        known = Modes(x, *self._origin[1:]) if near is None else near.state
         found = Modes(x, np.empty(len(known.values)), np.empty(known.slopes.shape), _NOTHING)
-        results, information = self._sum(x[None], known, found, tolerance, len(x))
-        return Point(x, results[0, -1], results[0, :-1], information, found)
+        value, results, information = self._sum(x[None], known, found, tolerance, len(x))
+        return Point(x, value, results[0, :-1], information, found)
 
     def survey(self, points: Floats, near: Point) -> tuple[Floats, Point]:
         """The gradients at points very close to `near`, and the last of them as a Point, with its variances."""
         known = near.state
         variances = np.empty((len(self.table.effects), len(known.values)))
         found = Modes(points[-1], np.empty(len(known.values)), known.slopes, variances)
-        results, _ = self._sum(points, known, found, 1e-8, 0)
-        if not results[:, -1].max() < np.inf:
-            results[:] = np.nan
-        return results[:, :-1], Point(points[-1], results[-1, -1], results[-1, :-1], near.information, found)
+        value, results, _ = self._sum(points, known, found, 1e-8, 0)
+        return results[:, :-1], Point(points[-1], value, results[-1, :-1], near.information, found)
 
-    def _sum(self, points: Floats, known: Modes, found: Modes, tolerance: float, order: int) -> tuple[Floats, Floats]:
-        def run(lane: int) -> tuple[Floats, Floats]:
-            sums = np.zeros((len(points), points.shape[1] + 1)), np.zeros((order, order))
-            shards, work = self.shards[lane], self.work[lane]
-            _evaluate(self.table, self.solver, shards, points, known, found, tolerance, work, *sums)
-            return sums
+    def _sum(self, points: Floats, known: Modes, found: Modes, tolerance: float, order: int) -> _Sums:
+        def run(lane: int) -> _Sums:
+            results, information = np.zeros((len(points), points.shape[1] + 1)), np.zeros((order, order))
+            inputs = self.table, self.solver, self.shards[lane], points, known, found, tolerance, self.work[lane]
+            return unchecked(_evaluate, self.solver_name, *inputs, results, information), results, information
 
         self.evaluations += len(points)
-        (results, information), *others = in_lanes(run, len(self.work))
-        for other_results, other_information in others:
-            results += other_results
-            information += other_information
-        return results, information
+        if self._blas_threads:
+            with blas_threads(self._blas_threads):
+                return run(0)
+        (value, results, information), *others = in_lanes(run, len(self.work))
+        for other in others:
+            value, results, information = value + other[0], results + other[1], information + other[2]
+        return value, results, information

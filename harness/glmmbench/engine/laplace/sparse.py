@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.engine.laplace.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
+from glmmbench.engine.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
 from glmmbench.engine.laplace.pattern import analyse
 from glmmbench.engine.linear import SECOND, Span
 from glmmbench.engine.table import Table

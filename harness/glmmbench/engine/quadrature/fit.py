@@ -18,6 +18,7 @@ from glmmbench.model.parts import Floats
 
 # Even, since a node at the mode would carry a flat mode's false spike along.
 _LADDER = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 360)
+_NODES_IN_ALL = 4_000_000  # a hundred times what a usual fit takes with two effects per group
 _SETTLED = 2e-5  # in log-likelihood, between one rule and the next
 
 
@@ -28,6 +29,7 @@ def fit_quadrature(model: Model, nodes: int | None = None, threads: int = 1, sta
     laplace = LaplaceObjective(model, threads=threads)
     rough = Search(laplace).best(start)
     objective = QuadratureObjective(laplace, nodes or _LADDER[0])
+    objective.nodes_left = math.inf if nodes else _NODES_IN_ALL
     search = Search(objective)
     x = rough.optimum.point.x if rough.optimum.converged else first_start(search.prepared, search.coordinates)
     found, change = (search.descend(x), 0.0) if nodes else _settle(search, objective, x)
@@ -38,10 +40,10 @@ def fit_quadrature(model: Model, nodes: int | None = None, threads: int = 1, sta
         if rival is not found:
             found, change = (rival, 0.0) if nodes else _settle(search, objective, rival.optimum.point.x)
     details = {"nodes": objective.nodes, "evaluations": objective.evaluations}
+    if objective.nodes_left < 0 and not found.optimum.converged:
+        found, change = found if math.isfinite(found.optimum.point.value) else rough, math.inf
     if change > 1e-3:
-        unsettled = (
-            f"The integrals had not settled at {objective.nodes} nodes: the last ones changed them by {change:.2g}."
-        )
+        unsettled = f"The integrals had not settled at {objective.nodes} nodes, so these numbers are not to be used."
         return to_fit(search, found._replace(optimum=found.optimum._replace(converged=False)), details, unsettled)
     return to_fit(search, found, details)
 
@@ -59,11 +61,12 @@ def _settle(search: Search, objective: QuadratureObjective, x: Floats) -> tuple[
     point, found, change = objective.evaluate(x, None, 0.0), None, 0.0
     while True:
         value = point.value - (found.penalty if found else 0.0)
-        if finer:
+        if finer and objective.nodes_left > 0:
             coarse, objective.nodes = objective.nodes, finer[0]
             check = objective.evaluate(point.x, _if_valid(point), 0.0)
-            change = abs(check.value - value)
-            if change > _SETTLED + 1e-9 * abs(value):
+            rounding = 1e-14 * abs(value)
+            change = abs(check.value - value) - rounding if math.isfinite(check.value + value) else math.inf
+            if change > _SETTLED:
                 point, found, finer = check, None, finer[1:]
                 continue
             objective.nodes = coarse

@@ -6,6 +6,7 @@ tr(C M C' dH) / 2, where M is the symmetric matrix with the lower triangle of I 
 which is Laplace, so Laplace's own gradient does that work once it is given E s and C M C'.
 """
 
+import math
 from functools import cache
 
 import numpy as np
@@ -41,6 +42,8 @@ class QuadratureObjective:
         self._numbers = np.array(self.prepared.numbers, dtype=np.intp).T
         self._scratch = np.empty((SCRATCH_LINES, self._numbers.size))
         self.evaluations = 0
+        self.nodes_left = math.inf
+        """How many more nodes may be visited. After that every point is rejected, which ends a search."""
 
     def warm_start(self, x: Floats, coordinates: Coordinates) -> Point:
         return self.evaluate(x, None, _TIGHT)
@@ -49,8 +52,9 @@ class QuadratureObjective:
         self.evaluations += 1
         laplace, numbers, slots = self.laplace, self._numbers, self._numbers.shape[1]
         point = laplace.evaluate(x, near, _TIGHT)
-        if not np.isfinite(point.value):
-            return point
+        self.nodes_left -= self.nodes**slots
+        if self.nodes_left < 0 or not np.isfinite(point.value):
+            return point._replace(value=np.inf)
         solver = laplace.solver
         variances = -solver.blocks
         by_group = variances.T[numbers]
@@ -71,11 +75,13 @@ class QuadratureObjective:
         traced = np.empty(variances.shape)
         traced.T[numbers] = -roots @ (np.eye(slots) + tilt + np.tril(tilt, -1).mT) @ roots.mT
         laplace.solver, laplace.work[0].vectors[DRIFT] = solver._replace(traced=traced), -moments[-1]
-        gradient = laplace.survey(x[None], point)[0][0]
+        moved = laplace.survey(x[None], point)[1]
         laplace.solver, laplace.work[0].vectors[DRIFT] = solver, 0.0
         total, state = added.sum(axis=0), point.state._replace(variances=variances)
-        return Point(x, point.value + total[-1], gradient + total[:-1], point.information, state)
+        value = point.value + total[-1] if np.isfinite(moved.value) else np.inf
+        return Point(x, value, moved.gradient + total[:-1], point.information, state)
 
     def survey(self, points: Floats, near: Point) -> tuple[Floats, Point]:
         found = [self.evaluate(x, near, _TIGHT) for x in points]
-        return np.array([point.gradient + 0 * point.value for point in found]), found[-1]
+        centre = found[-1] if max(point.value for point in found) < np.inf else found[-1]._replace(value=np.inf)
+        return np.array([point.gradient for point in found]), centre

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from glmmbench.errors import unknown_name
+from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.parts import Floats
 
 Moments: TypeAlias = Callable[[Floats, Floats, float], tuple[Floats, Floats]]
@@ -54,6 +54,8 @@ def family_names() -> list[str]:
 
 @cache
 def get_family(name: str) -> Family:
+    if name.casefold().startswith(("neg", "nb")) and name not in family_names():
+        raise InputError(f"Unknown family '{name}'. Did you mean 'nbinom2', the usual negative binomial, or 'nbinom1'?")
     if name not in family_names():
         raise unknown_name("family", name, family_names())
     family: Family = import_module(f"{__name__}.{name}").FAMILY

@@ -1,7 +1,8 @@
 """SciPy's BLAS and LAPACK, called by address from compiled code that allocates nothing."""
 
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from llvmlite import ir
@@ -15,7 +16,9 @@ from glmmbench.model.parts import Floats
 
 # Fortran takes every argument by reference, so they are kept in one array.
 _SIZE, _DEPTH, _INFO, _LOWER, _PLAIN, _TRANSPOSED = range(6)
-_SMALL = 48  # LAPACK wakes its threads even for less, which on a busy machine takes far longer than the work
+_SMALL = 48  # up to this order, plain loops beat the call
+_THREADED_WORK = 5e8
+_LETTERS = np.frombuffer(b"LLLLNNNNTTTT", np.int32).tolist()
 _ONE_AND_ZERO = np.array([1.0, 0.0])
 
 
@@ -36,8 +39,26 @@ def _addresses() -> tuple[int, int, int]:
 
 
 def lapack_for(size: int, depth: int = 0) -> Lapack:
-    letters = np.frombuffer(b"LLLLNNNNTTTT", np.int32)
-    return Lapack(*_addresses(), np.array([size, depth, 0, *letters], np.int32))
+    return Lapack(*_addresses(), np.array([size, depth, 0, *_LETTERS], np.int32))
+
+
+def threads_worth_waking(lapack: Lapack, threads: int) -> int | None:
+    """None if the matrix never reaches BLAS. Its threads wait by spinning, which on a busy machine costs seconds."""
+    size, depth = lapack.arguments[:2].tolist()
+    if size <= _SMALL and not depth:
+        return None
+    return threads if size * size * max(size, depth) > _THREADED_WORK else 1
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def blas_threads(count: int) -> AbstractContextManager[Any]:
+    return cast(AbstractContextManager[Any], _blas().limit(limits=count))
 
 
 @intrinsic

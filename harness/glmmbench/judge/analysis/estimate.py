@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from glmmbench.contract import Fit
+from glmmbench.contract.fit import CONVERGED
 from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.predictors import linear_predictors, response_moments
+from glmmbench.judge.analysis.prose import number
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 from glmmbench.wording import parameter_name
-
-USABLE = ("ok", "boundary")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +83,14 @@ def pearson_residuals(y: Floats, mean: Floats, variance: Floats) -> Floats:
     return (y - mean) / np.sqrt(np.maximum(variance, 1e-300))
 
 
+def is_uncertain(variance: Floats) -> NDArray[np.bool_]:
+    """False for rows that are fitted exactly, as those of a separated level are."""
+    return variance > 1e-5 * min(1, variance.max())
+
+
 def estimate_from(fit: Fit) -> Estimate | None:
     """None unless the fit converged."""
-    if fit.status not in USABLE or fit.estimates is None or fit.se is None or fit.covariance is None:
+    if fit.status not in CONVERGED or fit.estimates is None or fit.se is None or fit.covariance is None:
         return None
     se = fit.se.copy()
     se[list(fit.at_boundary)] = np.nan
@@ -102,20 +108,47 @@ def refit(model: Model, start: Floats | None = None) -> Estimate | None:
     return estimate_from(fit_laplace(model, start=start))
 
 
+def overdispersion_warning(fit: Fit) -> str:
+    """For a fit that is printed without its checks. It speaks only where no simulation is needed to be sure."""
+    model = fit.model
+    is_binary = model.family.link == "logit" and model.trials.max() == 1
+    if model.family.dispersion or model.family.quasi or is_binary or len(fit.effects) != len(model.layout.blocks):
+        return ""
+    estimate = estimate_from(fit)
+    if estimate is None or not estimate.dispersion_statistic > 1.5 + 5 * (2 / max(estimate.residual_df, 1)) ** 0.5:
+        return ""
+    return (
+        f"The dispersion statistic is {number(estimate.dispersion_statistic)}, so these standard errors are too small."
+    )
+
+
 def parameter_labels(model: Model) -> list[str]:
     return [*map(parameter_name, model.parameters)]
+
+
+def response_name(model: Model) -> str:
+    """For `cbind(dead, total - dead)`, what is counted: "dead"."""
+    if not model.response.startswith("cbind("):
+        return model.response
+    return next((name for name in model.variables.response if _holds(model, name, model.y)), "successes")
+
+
+def offset_column(model: Model, values: Floats) -> str:
+    """The column of the offset that holds these values, if any does."""
+    return next((name for name in model.variables.offset if _holds(model, name, values)), "")
+
+
+def _holds(model: Model, name: str, values: Floats) -> bool:
+    if name not in model.frame.columns:
+        return False
+    return np.allclose(values, pd.to_numeric(model.frame[name], errors="coerce").to_numpy(float), atol=0)
 
 
 def exposure_name(model: Model) -> str:
     """The column whose log is the offset, or "exposure" for any other offset of a rate; empty if there is none."""
     if model.family.link != "log" or not model.cond.offset.any():
         return ""
-    for name in model.variables.offset:
-        if name in model.frame.columns:
-            values = pd.to_numeric(model.frame[name], errors="coerce").to_numpy(float)
-            if np.allclose(np.exp(model.cond.offset), values, atol=0):
-                return name
-    return "exposure"
+    return offset_column(model, np.exp(model.cond.offset)) or "exposure"
 
 
 def priors_in_words(model: Model) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from glmmbench.judge.analysis.checks import distribution
 from glmmbench.judge.analysis.checks.residuals import Residuals
 from glmmbench.judge.analysis.checks.variance_mean import variance_check
-from glmmbench.judge.analysis.estimate import Estimate
+from glmmbench.judge.analysis.estimate import Estimate, response_name
 from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.wording import listed
@@ -45,7 +45,7 @@ def summarise(residuals: Residuals) -> Summary | None:
         (observed, round(float(simulated.mean()), 1)) if zeros and has_law else (None, None),
         distribution.negative_share(residuals),
         rootogram.panels[0] if rootogram and has_law else None,
-        checks["dispersion"] is not None and checks["dispersion"].passed is False and residuals.mean_square > 1,
+        checks["dispersion"] is not None and checks["dispersion"].passed is False and residuals.spread_ratio > 1,
     )
 
 
@@ -61,7 +61,7 @@ def side_by_side(summaries: dict[str, Summary]) -> Exhibit | None:
         negative = round(100 * negative_share, 1) or None
         rows.append([name, round(estimate.dispersion_statistic, 2), *zeros, negative, outcome])
         if rootogram:
-            titled = rootogram.model_copy(update={"title": name, "x_label": model.response})
+            titled = rootogram.model_copy(update={"title": name, "x_label": response_name(model)})
             rootograms.setdefault((model.family.name, model.zi is None), titled)
     columns = ["Model", "Dispersion statistic", "Zeros", "Zeros simulated", "Negative values simulated, %", "Checks"]
     subject = f"{listed(passing) or 'none'} {'pass' if len(passing) > 1 else 'passes'}"

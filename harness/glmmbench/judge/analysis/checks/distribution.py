@@ -5,7 +5,7 @@ from scipy.special import kolmogorov, ndtri
 
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p, simulated_range
-from glmmbench.judge.analysis.estimate import pearson_residuals
+from glmmbench.judge.analysis.estimate import response_name
 from glmmbench.judge.analysis.layers import layer, table
 from glmmbench.judge.analysis.prose import interval, number, p_value
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel
@@ -42,9 +42,7 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
     if model.family.link == "identity":
         return check(key, title, None, f"{stated}; it is near 1 whatever the data, since the variance is fitted.")
 
-    observed = residuals.mean_square
-    simulated = np.mean(pearson_residuals(residuals.simulated, residuals.mean, residuals.variance) ** 2, axis=1)
-    ratio = observed / max(simulated.mean(), 1e-300)
+    observed, simulated, ratio = residuals.mean_square, residuals.simulated_mean_squares, residuals.spread_ratio
     by_chance = simulated_p(observed, simulated) > LEVEL
     passed = by_chance or 1 / SPREAD_TOLERANCE < ratio < SPREAD_TOLERANCE
     finding = "in line with" if by_chance else "close to" if passed else "well above" if ratio > 1 else "well below"
@@ -65,8 +63,8 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
         f"{stated}: the scatter is {finding} that of data simulated from the fit.",
         advice,
         table=table(["Statistic", "Data", "Simulated, 0.5%", "Simulated, 99.5%"], rows),
-        paragraph="Fitted random effects take up some of the scatter, so the statistic is below 1 even where the model "
-        "is right. The test uses a draw of the effects, which does not." * bool(estimate.modes),
+        paragraph="Fitted random effects take up some of the scatter, so a right model's statistic tends to be "
+        "under 1. The test uses a draw of the effects, which does not." * bool(estimate.modes),
     )
 
 
@@ -81,11 +79,12 @@ def zeros_check(residuals: Residuals) -> Exhibit | None:
     observed, simulated = zero_counts(residuals)
     expected = simulated.mean()
     passed = simulated_p(observed, simulated) > LEVEL or abs(observed - expected) < max(1, 0.05 * expected)
-    finding = (
-        "about as many as the model gives"
-        if passed
-        else f"{'more' if observed > expected else 'fewer'} than the model gives"
-    )
+    low, high = simulated_range(simulated)
+    finding = f"{'more' if observed > expected else 'fewer'} than the model gives"
+    if passed:
+        finding = (
+            "about as many as the model gives" if low <= observed <= high else f"{finding}, but not by enough to matter"
+        )
     if observed < expected:
         advice = "There are too few zeros. If none could be recorded, use a truncated family; else try a hurdle model."
     elif model.zi is None:
@@ -101,8 +100,8 @@ def zeros_check(residuals: Residuals) -> Exhibit | None:
         "zeros",
         "Zeros",
         None if model.family.quasi else passed,
-        f"The data have {observed:,} zeros, {finding}; 99% of simulations have "
-        f"{interval(*simulated_range(simulated))}.{_basis(residuals)}",
+        f"The data have {observed:,} zero{'s' * (observed != 1)}, {finding}; 99% of simulations have "
+        f"{interval(low, high) if high > low else number(low)}.{_basis(residuals)}",
         advice,
         panels=[Panel(layers=layers, x_label="Number of zeros", y_label="Simulations")],
     )
@@ -173,7 +172,9 @@ def rootogram_check(residuals: Residuals) -> Exhibit | None:
         None if model.family.quasi else passed,
         reading + _basis(residuals),
         f"A peak at 0 alone calls for zero inflation. Too many at both ends calls for {wider_family(model)}.",
-        panels=[Panel(layers=layers, x_label=f"{model.response} (the end bars take the tails)", y_label="√ rows")],
+        panels=[
+            Panel(layers=layers, x_label=f"{response_name(model)} (the end bars take the tails)", y_label="√ rows")
+        ],
     )
 
 

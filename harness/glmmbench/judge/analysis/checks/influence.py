@@ -124,7 +124,7 @@ def influence_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
         )
     how = f"Of {len(levels):,} shifts, the {refits} largest are refits and the rest are one-step approximations."
     if refits in (0, len(levels)):
-        how = "The model was refitted without each." if refits else "Each shift is a one-step approximation to a refit."
+        how = "Each shift is from a refit." if refits else "Each shift is a one-step approximation to a refit."
     how += f" Without {essential} of them the model cannot be fitted as it stands." * bool(essential)
     shown = np.sort(np.argsort(-sizes.max(axis=0))[:SHOWN_TERMS])
     values, se = estimate.values[terms], estimate.se[terms]

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import stdtrit
 
-from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.residuals import LEVEL
 from glmmbench.judge.analysis.choice.nesting import spans
-from glmmbench.judge.analysis.estimate import Estimate, exposure_name, refit
+from glmmbench.judge.analysis.estimate import Estimate, exposure_name, offset_column, refit
 from glmmbench.judge.analysis.prose import interval, number
 from glmmbench.judge.exhibit import Exhibit
 
@@ -31,13 +30,19 @@ def offset_check(estimate: Estimate) -> Exhibit | None:
         se *= max(1.0, free.dispersion_statistic) ** 0.5
     # An exposure often belongs to the groups, and then has only as many independent values as they have.
     groups = min((len(term.levels) for term in part.random), default=model.nobs)
-    passed = 2 * stdtr(max(1, groups - 2), -abs(gap / se)) > LEVEL or abs(gap) < TOLERANCE
+    reach = se * stdtrit(max(1, groups - 2), 1 - LEVEL / 2)
+    passed = abs(gap) < max(reach, TOLERANCE)
+    finding = "may well be" if abs(gap) < reach else "is nearly" if passed else "is not"
+    subject, advice = f"log {exposure}", "Put {} in the formula as a covariate, in place of the offset."
+    if bare := offset_column(model, part.offset):
+        subject, exposure = bare, f"exp({bare})"
+        advice = "If {0} is not a log already, write offset(log({0})). If it is, make it a covariate instead."
     return check(
         "offset",
         "The offset's slope",
         passed,
-        f"The offset fixes the slope of log {exposure} at 1. Left free it is {number(1 + gap)} "
-        f"({interval(1 + gap - Z_95 * se, 1 + gap + Z_95 * se)}), so the count "
-        f"{'may well be' if passed else 'is not'} proportional to {exposure}.",
-        f"Put log {exposure} in the formula as a covariate, in place of the offset.",
+        f"The offset fixes the slope of {subject} at 1. Left free it is {number(1 + gap)} "
+        f"({1 - LEVEL:.0%} interval {interval(1 + gap - reach, 1 + gap + reach)}), so the count {finding} "
+        f"proportional to {exposure}.",
+        advice.format(subject),
     )

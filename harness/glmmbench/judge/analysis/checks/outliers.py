@@ -6,6 +6,7 @@ from scipy.special import ndtr
 from glmmbench.engine.rows import log_density
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
+from glmmbench.judge.analysis.estimate import response_name
 from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
@@ -47,7 +48,8 @@ def outlier_check(residuals: Residuals) -> Exhibit:
     if not extreme.any():
         reading = f"{largest}; no row is further out than chance allows among {model.nobs:,}."
     elif extreme.sum() > SHOWN or residuals.private:
-        reading = f"{largest}; the count of rows too far out for chance is at least {extreme.sum()}."
+        rows = "rows are" if extreme.sum() > 1 else "row is"
+        reading = f"{largest}; at least {extreme.sum()} {rows} too far out for chance."
     else:
         rows = listed([str(model.rows[row]) for row in candidates[extreme]])
         reading = f"{largest}; too far out for chance: {'rows' if extreme.sum() > 1 else 'row'} {rows}."
@@ -56,7 +58,7 @@ def outlier_check(residuals: Residuals) -> Exhibit:
         [model.rows[row], _whole(model.y[row]), estimate.moments[0][row], pearson[row], float(f"{chance:.2g}")]
         for row, chance in zip(candidates[shown], chances[shown], strict=True)
     ]
-    columns = ["Row in the file", model.response, "Fitted", "Pearson residual", "Chance of one so far out"]
+    columns = ["Row in the file", response_name(model), "Fitted", "Pearson residual", "Chance of one so far out"]
     return check(
         "largest-residuals",
         "Largest residuals",
@@ -65,6 +67,7 @@ def outlier_check(residuals: Residuals) -> Exhibit:
         "Check these rows against the records, and refit without them to see whether the conclusions hold. Many such "
         "rows point to overdispersion, not to mistakes.",
         table=None if residuals.private else table(columns, cells),
+        paragraph="Row 1 is the first below the header." * (not residuals.private),
     )
 
 

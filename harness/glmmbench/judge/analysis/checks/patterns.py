@@ -55,7 +55,7 @@ def fitted_check(residuals: Residuals) -> Exhibit | None:
     panels = [residual_panel(residuals, at_modes, PEARSON), residual_panel(residuals, tested)]
     for panel, column in zip(panels, (at_modes, tested), strict=True):
         panel.x_log = model.family.link == "log" and bool(1e-4 < column.values.min() / column.values.max() < 0.05)
-    reading = f"The residuals change with the fitted value in {listed(faults)}."
+    reading = f"The residuals' {listed(faults)} {'change' if faults[1:] else 'changes'} with the fitted value."
     return check(
         "residuals-fitted",
         "Residuals against fitted values",

@@ -61,6 +61,15 @@ class Residuals:
         kept = 1 if model.family.dispersion else 1 - model.cond.matrix.shape[1] / model.nobs
         return float(np.mean(pearson_residuals(self.y, self.mean, self.variance) ** 2)) / kept
 
+    @cached_property
+    def simulated_mean_squares(self) -> Floats:
+        """Under 1 where some rows are fitted exactly, as those of a separated level are."""
+        return np.mean(pearson_residuals(self.simulated, self.mean, self.variance) ** 2, axis=1)
+
+    @property
+    def spread_ratio(self) -> float:
+        return self.mean_square / max(float(self.simulated_mean_squares.mean()), 1e-300)
+
     @property
     def can_check(self) -> bool:
         return self.estimate.residual_df >= FEWEST_RESIDUAL_DF

@@ -9,7 +9,7 @@ from glmmbench.judge.analysis.checks.distribution import wider_family
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p
 from glmmbench.judge.analysis.columns import Columns
-from glmmbench.judge.analysis.estimate import pearson_residuals
+from glmmbench.judge.analysis.estimate import is_uncertain, pearson_residuals
 from glmmbench.judge.analysis.layers import group_means, layer, quantile_bins, scatter
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS
@@ -23,7 +23,9 @@ TOLERANCE = 1.2
 
 def variance_check(residuals: Residuals) -> Exhibit | None:
     """In bins of the fitted value, the squared residuals against those of the simulations."""
-    bins = quantile_bins(residuals.mean, BINS, least_rows=15)
+    rows = is_uncertain(residuals.variance)
+    mean, variance = residuals.mean[rows], residuals.variance[rows]
+    bins = quantile_bins(mean, BINS, least_rows=15)
     if (
         residuals.is_binary
         or np.count_nonzero(np.bincount(bins) >= FEWEST_PRIVATE_ROWS) <= bins.max()
@@ -31,8 +33,8 @@ def variance_check(residuals: Residuals) -> Exhibit | None:
     ):
         return None
     model = residuals.estimate.model
-    responses = np.vstack([residuals.y, residuals.simulated])
-    squares = pearson_residuals(responses, residuals.mean, residuals.variance) ** 2
+    responses = np.vstack([residuals.y, residuals.simulated])[:, rows]
+    squares = pearson_residuals(responses, mean, variance) ** 2
     ratios = squares @ (np.eye(bins.max() + 1)[bins] / np.bincount(bins))
     ratios[0] /= 1 - (0 if model.family.dispersion else model.cond.matrix.shape[1] / model.nobs)
     scores = np.cbrt(ratios)  # close to normal, as for a χ²
@@ -40,8 +42,9 @@ def variance_check(residuals: Residuals) -> Exhibit | None:
     passed = simulated_p(distances[0], distances[1:], False) > LEVEL or np.all(
         (ratios[0] < TOLERANCE) & (ratios[0] > 1 / TOLERANCE)
     )
-    finding = "and nowhere is it clearly off" if passed else "and its course is beyond what chance allows"
-    x, variance = group_means(bins, residuals.mean), group_means(bins, residuals.variance)
+    finding = "and nowhere is it clearly off" if passed else "and overall it is further off than chance allows"
+    lowest, highest = (f"{ratio:,.{2 if ratio < 0.95 else 1 if ratio < 9.95 else 0}f}" for ratio in ratios[0, [0, -1]])
+    x, variance = group_means(bins, mean), group_means(bins, variance)
     lower, upper = np.quantile(ratios[1:], [0.025, 0.975], axis=0) * variance
     layers = [
         layer("band", x=x, lower=lower, upper=upper, label="the model, with 95% range"),
@@ -52,7 +55,7 @@ def variance_check(residuals: Residuals) -> Exhibit | None:
         "variance",
         "Variance against the fitted mean",
         None if model.family.quasi else bool(passed),
-        f"The variance is {ratios[0, 0]:.2g} times the model's at the lowest fitted values and {ratios[0, -1]:.2g} "
+        f"The variance is {lowest} times the model's at the lowest fitted values and {highest} "
         f"times at the highest, {finding}.{residuals.sample_note}",
         f"Try {wider_family(model)}. A steady multiple of the Poisson's variance is nbinom1; a rising one is nbinom2."
         if model.family.link == "log"

@@ -83,16 +83,23 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate]) -> Exhib
         key="aic",
         section="choice",
         title="AIC",
-        reading=" ".join(sentences) or "No two of these models can be compared by AIC.",
+        reading=" ".join(sentences) or f"No two of these models can be compared by AIC.{_unequal_rows(models)}",
         table=table(["Model", "Family", "Rows", "Parameters", "Log-likelihood", "AIC", "ΔAIC", "Weight", "Note"], rows),
         paragraph=" ".join(notes),
         leading=bool(ranked),
     )
 
 
+def _unequal_rows(models: dict[str, Model]) -> str:
+    counts = [f"{count:,}" for count in sorted({model.nobs for model in models.values()})]
+    advice = f" They have {listed(counts)} rows: drop the rows that any of them lacks, and make them all again."
+    return advice * (len(counts) > 1)
+
+
 def _winner(names: list[str], gaps: Floats) -> str:
     lead = f"{number(gaps[1])} below {names[1]}{': a clear win' * bool(gaps[1] > 10)}"
-    if close := [name for name, gap in zip(names[1:], gaps[1:], strict=True) if gap < 2]:
+    # An idle parameter costs exactly 2, and rounding must not decide how that is worded.
+    if close := [name for name, gap in zip(names[1:], gaps[1:], strict=True) if gap < 2.005]:
         lead = f"but {listed(close)} {'are' if close[1:] else 'is'} within 2"
     return f"the lowest AIC is that of {names[0]}, {lead}."
 

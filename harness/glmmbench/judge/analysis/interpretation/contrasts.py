@@ -5,9 +5,10 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from glmmbench.judge.analysis.estimate import Estimate
+from glmmbench.judge.analysis.estimate import Estimate, is_uncertain
 from glmmbench.judge.analysis.interpretation.grid import Grid
 from glmmbench.judge.analysis.interpretation.ratios import MEASURES, reported
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, table
@@ -32,15 +33,23 @@ def contrasts(estimate: Estimate, grid: Grid) -> Exhibit | None:
     if not rows:
         return None
     notes += ["They compare the count part alone."] * (model.zi is not None)
-    notes += ["An empty row involves a level with no finite estimate."] * any(np.isnan(row[-1]) for row in rows)
+    tested = sum(not np.isnan(row[-1]) for row in rows)
     clear = sorted((row for row in rows if row[-1] < 0.05), key=lambda row: row[-1])
-    count = f"Clear differences, in {len(clear)} of {len(rows)}" if len(rows) > 1 else "A clear difference"
+    count = (
+        f"{len(clear)} of {tested} pairs {'differ' if clear[1:] else 'differs'} clearly"
+        if tested > 1
+        else "A clear difference"
+    )
     named = listed([f"{row[0]} {row[1]}" for row in clear], 3)
+    reading = f"{count}: {named}." if clear else "No two levels differ clearly."
+    if tested < len(rows):
+        reading = reading if clear else "No pair that can be tested differs clearly." * bool(tested)
+        reading += " The empty rows involve a level with no finite estimate, which needs a prior to be tested."
     return Exhibit(
         key="contrasts",
         section="interpretation",
         title="Contrasts between levels",
-        reading=f"{count}: {named}." if clear else "No two levels differ clearly.",
+        reading=reading.strip(),
         table=table(["Factor", "Levels", MEASURES[model.family.link], "Lower 95%", "Upper 95%", "p"], rows),
         paragraph=" ".join(notes),
     )
@@ -66,7 +75,7 @@ def _factor_rows(estimate: Estimate, grid: Grid, name: str, notes: list[str]) ->
 
     weights = np.array([means[second] - means[first] for first, second in pairs])
     differences = weights @ estimate.values[cond]
-    differences[np.abs(weights[:, np.isnan(estimate.se[cond])]).sum(axis=1) > 1e-9] = np.nan
+    differences[_runs_off(estimate, weights)] = np.nan
     se = np.sqrt(np.maximum(np.sum(weights @ estimate.covariance[cond, cond] * weights, axis=1), 1e-300))
     reach, p = _adjusted(np.abs(differences) / se, len(usable) if all_pairs else None)
     scaled = reported(estimate.model, differences[:, None] + np.outer(se, [0, -reach, reach]))
@@ -74,6 +83,23 @@ def _factor_rows(estimate: Estimate, grid: Grid, name: str, notes: list[str]) ->
         [name, f"{levels[second]} against {levels[first]}", *scaled[place], float(f"{p[place]:.3g}")]
         for place, (first, second) in enumerate(pairs[:MAX_CATEGORIES])
     ]
+
+
+def _runs_off(estimate: Estimate, weights: Floats) -> NDArray[np.bool_]:
+    """Which contrasts have no finite value.
+
+    A separated baseline takes all the other levels' coefficients with it, but not their differences.
+    """
+    model = estimate.model
+    lost = np.isnan(estimate.se[model.layout.cond])
+    directions = np.eye(lost.sum())
+    if lost.any() and model.zi is None:
+        matrix = model.cond.matrix[:, lost][is_uncertain(estimate.moments[1])]
+        sizes, axes = np.linalg.eigh(matrix.T @ matrix)
+        free = axes[:, sizes <= 1e-12 * sizes.max()]
+        if np.all(np.abs(free).sum(axis=1) > 1e-6):  # the exact rows account for all that is lost
+            directions = free
+    return np.abs(weights[:, lost] @ directions).sum(axis=1) > 1e-7
 
 
 def _level_means(grid: Grid, name: str, crossed: list[str]) -> tuple[Floats, list[int]]:

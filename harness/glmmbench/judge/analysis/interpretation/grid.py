@@ -31,7 +31,12 @@ class Grid:
 
     def _typical(self, column: Column) -> float:
         if column.levels is not None:
-            return float(np.bincount(column.values.astype(np.intp)).argmax())
+            # Held at a level with only zeros, or only successes, every other covariate's curve would be flat.
+            model, codes = self.columns.model, column.values.astype(np.intp)
+            varied = np.bincount(codes, model.y != 0) > 0
+            if model.family.link == "logit":
+                varied &= np.bincount(codes, model.y < model.trials) > 0
+            return float((np.bincount(codes) + len(codes) * varied).argmax())
         if column.name in self.discrete:
             return float(np.quantile(column.values, 0.5, method="lower"))
         mean = float(column.values.mean())

@@ -8,7 +8,7 @@ from scipy.special import expit
 from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.estimate import Estimate, exposure_name, parameter_labels
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, forest, table
-from glmmbench.judge.analysis.prose import interval, number
+from glmmbench.judge.analysis.prose import number, with_interval
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Floats, Predictor
@@ -60,13 +60,23 @@ def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
         clearest = sorted(slopes, key=lambda index: -abs(estimate.values[index]) / estimate.se[index])
         best, shown = clearest[0], sorted(clearest[:MAX_CATEGORIES])
         size, lower, upper = reported(model, ends[best])
-        reading = f"The clearest effect is that of {labels[best]}: "
+        is_clear = abs(estimate.values[best]) > Z_95 * estimate.se[best]
+        lost = [labels[k] for k in fixed if np.isnan(estimate.se[k]) and model.parameters[k].term != INTERCEPT]
+        reading = "The clearest effect is" if is_clear else "No effect is clear at the 5% level. The nearest is"
+        reading = (
+            f"Apart from {listed(lost, 3)}, with no finite estimate, {reading[0].lower()}{reading[1:]}"
+            if lost
+            else reading
+        )
+        reading += f" that of {labels[best]}: "
         if link == "identity":
-            reading += f"a difference of {number(size)} ({interval(lower, upper)})."
+            reading += f"a difference of {with_interval(size, lower, upper)}."
         else:
             what = f"rate{unit}" if link == "log" and best < model.layout.zi.start else "odds"
-            change = f", a change of {'+' * bool(size > 1)}{number(100 * (size - 1))}%"
-            reading += f"it multiplies the {what} by {number(size)} ({interval(lower, upper)}){change}."
+            what += " of a zero" * bool(best >= model.layout.zi.start)
+            # A percentage adds nothing to a ratio that is far from 1.
+            change = f", a change of {'+' * bool(size > 1)}{number(100 * (size - 1))}%" * bool(1e-3 < size < 100)
+            reading += f"it multiplies the {what} by {with_interval(size, lower, upper)}{change}."
         series = {"": reported(model, ends[shown])}
         is_ratio = link != "identity"
         panels = [forest([labels[k] for k in shown], series, float(is_ratio), y_label=measure, y_log=is_ratio)]
@@ -77,6 +87,8 @@ def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
         notes.append(
             "Where terms interact, a main effect holds at the other's baseline or 0, and the interaction modifies it."
         )
+    if model.factors and INTERCEPT in model.cond.terms and np.isnan(estimate.se[model.cond.terms.index(INTERCEPT)]):
+        notes.append("If a baseline level is what runs off, choose another with --baseline.")
     if model.layout.blocks and link == "logit":
         notes.append("The ratios compare rows within one group; averaged over groups they are nearer 1.")
     if np.isnan(estimate.se[fixed]).any():

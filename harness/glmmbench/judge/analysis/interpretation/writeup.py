@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from glmmbench.judge.analysis.estimate import Estimate, exposure_name, priors_in_words
+from glmmbench.judge.analysis.estimate import Estimate, exposure_name, priors_in_words, response_name
 from glmmbench.judge.analysis.interpretation.ratios import exposure_unit
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
@@ -37,13 +37,13 @@ def equations(estimate: Estimate) -> Exhibit:
     arguments = ", ".join(filter(None, ["n" * (mean == "p"), mean, dispersion]))
     law = f"{family_name(model).replace('negative binomial (', '').removesuffix(')')}({arguments})"
     if family.quasi:
-        lines = [f"{model.response} has mean μ and variance {family.variance_formula}"]
+        lines = [f"{response_name(model)} has mean μ and variance {family.variance_formula}"]
     elif model.zi is None:
-        lines = [f"{model.response} ~ {law}, with variance {family.variance_formula}"]
+        lines = [f"{response_name(model)} ~ {law}, with variance {family.variance_formula}"]
     else:
         lines = [
-            f"{model.response} = 0 with probability π",
-            f"{model.response} ~ {law} otherwise, with variance {family.variance_formula}",
+            f"{response_name(model)} = 0 with probability π",
+            f"{response_name(model)} ~ {law} otherwise, with variance {family.variance_formula}",
         ]
     left = mean if family.link == "identity" else f"{family.link}({mean})"
     limits = np.where(np.isnan(estimate.finite_values), np.copysign(np.inf, estimate.values), estimate.values)
@@ -106,7 +106,8 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
         kind = f"hurdle {kind.removeprefix('zero-truncated ')}" if model.family.truncated else f"zero-inflated {kind}"
     mixed = "mixed model" if model.layout.blocks else "regression"
     link = "an identity" if model.family.link == "identity" else f"a {model.family.link}"
-    sentences = [f"We modelled {model.response} ({model.nobs:,} observations) by a {kind} {mixed} with {link} link."]
+    response = response_name(model) + " out of its total" * model.response.startswith("cbind(")
+    sentences = [f"We modelled {response} ({model.nobs:,} observations) by a {kind} {mixed} with {link} link."]
     interactions = ", with interactions as in the formula" * any(":" in term for term in model.cond.terms)
     if len(model.cond.terms) > 1 and variables.cond:
         sentences.append(f"The predictors were {listed(variables.cond, 12)}{interactions}.")

@@ -5,6 +5,7 @@ The collector and the report are imported where they are used, so that a single 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -28,7 +29,12 @@ if TYPE_CHECKING:
 
 
 def fit(
-    model: Model, method: MethodSpec | None = None, *, seed: int = 1, threads: int | None = None, timeout: float = 300.0
+    model: Model,
+    method: MethodSpec | None = None,
+    *,
+    seed: int = 1,
+    threads: int | None = None,
+    timeout: float = Settings.timeout,
 ) -> FittedModel:
     """Fit `model` in this process, by `laplace` unless another method is given: "em", "quadrature:nodes=25", "mcmc".
 
@@ -38,8 +44,8 @@ def fit(
     if not isinstance(model, Model):
         raise InputError(f"fit takes a glmmbench.Model(formula, frame, family=...), not a {type(model).__name__}.")
     settings = Settings(seed, available_cores() if threads is None else threads, timeout)
-    if seed < 0 or settings.threads < 1 or not timeout > 0:
-        raise InputError("The seed must be 0 or more, and the threads and the timeout above 0.")
+    if seed < 0 or settings.threads < 1 or not 0 < timeout < math.inf:
+        raise InputError("The seed must be 0 or more, and the threads and the timeout numbers above 0.")
     return FittedModel.of(fit_here(model, DEFAULT_METHOD if method is None else _spec(method), settings))
 
 
@@ -53,7 +59,7 @@ def compare(
     seed: int = 1,
     threads: int | None = None,
     repeats: int | None = None,
-    timeout: float = 300.0,
+    timeout: float = Settings.timeout,
     memory: float | None = None,
     time: str | None = None,
     site: str | None = None,
@@ -147,10 +153,13 @@ class Run:
 
         `export` also saves each figure as "svg", "png" or "pdf", and each table as "csv".
         """
+        from glmmbench.report.export import FORMATS
         from glmmbench.report.site import write_report, write_single_page
         from glmmbench.run.folders import report_folder
 
         target = Path(path).expanduser() if path else report_folder(self.folder, Path() if self._scratch else None)
+        if (suffix := target.suffix.lower()[1:]) in FORMATS:
+            raise InputError(f"A report is an .html file or a folder. For its {suffix} files, add export='{suffix}'.")
         write = write_single_page if target.suffix.lower() in (".html", ".htm") else write_report
         return write(self.stored, target, [export] if isinstance(export, str) else export)
 
@@ -159,6 +168,13 @@ class Run:
         from glmmbench.report.notebook import plot_run
 
         return plot_run(self.stored, kind, case, model)
+
+    def table(self, kind: str = "fit", *, case: str | None = None, model: str | None = None) -> pd.DataFrame:
+        """One table of the report, such as "aic", "ratios" or "contrasts"."""
+        from glmmbench.report.notebook import run_table
+
+        table = run_table(self.stored, kind, case, model)
+        return _frame(table.columns, table.rows)
 
     def fit(self, method: str = DEFAULT_METHOD, *, model: str | None = None) -> FittedModel:
         """One method's fit of the headline model, or of the one named."""
@@ -218,6 +234,8 @@ def _as_case(given: object, **columns: Any) -> Case:
 
     columns = {role: column for role, column in columns.items() if column is not None}
     if isinstance(given, str | Path):
+        if " ~ " in str(given) or (Path(given).suffix not in ("", ".toml") and Path(given).is_file()):
+            raise InputError(f"'{given}' is no case. For your own data, give compare a glmmbench.Model(formula, data).")
         if columns:
             raise InputError(f"A case names its own {' and '.join(columns)}, in its case.toml.")
         return load_case(given)

@@ -40,6 +40,9 @@ def test_a_sampler_is_diagnosed_and_repeats_from_its_seed():
         (lambda: glmmbench.fit(MODEL, threads=0), "above 0"),
         (lambda: glmmbench.fit(MODEL, 3), "A method is a name"),
         (lambda: glmmbench.compare(FRAME), "takes a glmmbench.Model"),
+        (lambda: glmmbench.compare("y ~ x", FRAME), "is no case"),
+        (lambda: glmmbench.compare(PROBE, "y ~ x"), "is no case"),
+        (lambda: glmmbench.fit(MODEL, timeout=float("inf")), "above 0"),
         (lambda: glmmbench.compare([]), "at least one model"),
         (lambda: glmmbench.compare(MODEL, resume=True), "give the same `out`"),
         (lambda: glmmbench.Run("nowhere"), "not a stored run"),
@@ -99,3 +102,14 @@ def test_a_script_needs_no_main_guard_and_its_neighbours_shadow_nothing(tmp_path
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["started", "agrees"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["counts.csv", "methods.py", "script.py"]
+
+
+def test_a_table_of_the_report_is_a_frame(run):
+    slope = run.table("fit").set_index("Parameter").Estimate["x"]
+    assert slope == pytest.approx(glmmbench.fit(MODEL).estimates[1], rel=1e-3)
+
+
+def test_a_report_is_not_mistaken_for_a_pdf(run, tmp_path):
+    with pytest.raises(glmmbench.InputError, match="export='pdf'"):
+        run.report(tmp_path / "paper.pdf")
+    assert not any(tmp_path.iterdir())

@@ -57,6 +57,13 @@ def test_fit_reads_the_sheet_baseline_and_rows_asked_for(counts):
     assert "21 rows" in glmmbench("fit", "field work.xlsx", "y ~ g", *options).out
 
 
+def test_fit_says_when_its_errors_are_too_small(counts):
+    formula = "SiblingNegotiation ~ FoodTreatment + (1|Nest)"
+    assert "errors are too small" in glmmbench("fit", data_path("owls"), formula).out
+    assert "too small" not in glmmbench("fit", data_path("owls"), formula, "--family", "nbinom2").out
+    assert "too small" not in glmmbench("fit", counts, "y ~ x").out
+
+
 def test_a_fit_that_did_not_converge_exits_1(counts):
     status, out, _ = glmmbench("fit", counts, "y ~ x", "-m", probe(does="nan"))
     assert status == 1 and "not_converged" in out
@@ -82,6 +89,14 @@ def test_a_method_that_raises_in_fit_exits_1_without_a_traceback(counts):
         (["compare", "counts.csv", "y ~ x", "--prior", "normal(0, 1)"], "--prior needs a name"),
         (["compare", "counts.csv", "y ~ x", "--out", "counts.csv"], "Choose another with --out"),
         (["compare", "counts.csv", "y ~ x", "--out", "counts.csv", "--save-case", "saved"], "Choose another"),
+        (["fit", "y ~ x", "counts.csv"], "The file comes first"),
+        (["compare", "y ~ x", "counts.csv"], "The file comes first"),
+        (["fit", "counts.csv", "y", "/home/me", "x"], "Put each formula in quotes"),
+        (["compare", "counts.csv", "y", "~", "x"], "Put each formula in quotes"),
+        (["fit", "counts.csv", "y ~ x", "y ~ g"], "takes one formula"),
+        (["fit", "counts.csv", "y ~ x", "--family", "poisson,nbinom2"], "takes one family"),
+        (["compare", "counts.csv", "y ~ x", "--family", "poisson, nbinom3"], "Unknown family 'nbinom3'"),
+        (["compare", "counts.csv", "y ~ x", "--export", "png,jpeg"], "Unknown export format 'jpeg'"),
         (["run", "owl"], "Did you mean 'owls'"),
         (["run", "owls", "--model", "zipp"], "Did you mean 'zip'"),
         (["run", "owls", "--timeout", "0"], "above 0"),

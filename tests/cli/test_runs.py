@@ -25,6 +25,13 @@ def compared(tmp_path_factory):
     return folder, glmmbench("compare", folder / "mes données.csv", "y ~ x", "y ~ `=g`", *methods, *options)
 
 
+def test_a_case_of_your_own_has_its_best_model_checked(tmp_path):
+    rows = "".join(f"{row % 3 + 9 * (row % 2)},{row / 10},{'ab'[row % 2]}\n" for row in range(24))
+    (write_case(tmp_path / "mine") / "counts.csv").write_text(f"y,x,g\n{rows}")
+    out = glmmbench("run", tmp_path / "mine", "-m", "laplace", "--repeats", 0, "--out", tmp_path).out
+    assert "groups by laplace" in out
+
+
 def test_a_crash_exits_1_and_the_rest_is_judged_and_reported(compared):
     folder, (status, out, _) = compared
     run = StoredRun(folder / "results" / "first")

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from glmmbench.errors import InputError
 
 _MOST_ROWS = 20_000_000
+_EXAMPLE = 'counts.csv "y ~ x + (1|site)"'
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, xlsx, Parquet, .rds or .RData file.")]
 Priors = Annotated[
@@ -66,6 +67,18 @@ def model_options(
         "levels": orders | firsts,
         "drop_rows": _row_numbers(drop_rows or ()),
     }
+
+
+def check_arguments(data: Path, formulas: list[str]) -> None:
+    """Name the slips that come from R's order of arguments, and from the shell."""
+    if "~" in str(data)[1:] and "~" not in formulas[0]:
+        raise InputError(f"The file comes first, then the formula: {_EXAMPLE}")
+    if len(formulas) > 1 and (loose := [formula for formula in formulas if "~" not in formula]):
+        raise InputError(f"'{loose[0]}' is not a formula. Put each formula in quotes: {_EXAMPLE}")
+
+
+def family_names(given: list[str] | None) -> list[str]:
+    return [name for text in given or () for name in split_names(text) or [""]] or ["poisson"]
 
 
 def split_names(text: str) -> list[str]:

@@ -12,9 +12,14 @@ from glmmbench.errors import InputError
 
 def fit(
     data: given.Data,
-    formula: Annotated[str, Argument(metavar="FORMULA", help='As in lme4: "y ~ x + offset(log(area)) + (1|site)".')],
+    formulas: Annotated[
+        list[str], Argument(metavar="FORMULA", help='As in lme4: "y ~ x + offset(log(area)) + (1|site)".')
+    ],
     family: Annotated[list[str] | None, Option("--family", metavar="FAMILY", help="[default: poisson]")] = None,
-    zi: Annotated[list[str] | None, Option(metavar="FORMULA", help='Zero inflation: "~1" or "~ x + (1|site)".')] = None,
+    zi: Annotated[
+        list[str] | None,
+        Option("--zi", "--ziformula", metavar="FORMULA", help='Zero inflation: "~1" or "~ x + (1|site)".'),
+    ] = None,
     priors: given.Priors = None,
     sampling_priors: given.SamplingPriors = None,
     methods: options.Methods = None,
@@ -28,18 +33,21 @@ def fit(
     drop_rows: given.DropRows = None,
     seed: options.Seed = 1,
     threads: options.Threads = None,
-    timeout: Annotated[float, Option(metavar="SECONDS", help="The time that a sampler may take.")] = 300.0,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="The time that a sampler may take.")] = options.TIMEOUT,
 ) -> None:
     """Fit one model to your file, by laplace or the method given, and print it."""
     from glmmbench.run.discovery import DEFAULT_METHOD, load_method, method_label
     from glmmbench.run.progress import say, show
 
+    given.check_arguments(data, formulas)
+    formula = _only("formula", formulas) or ""
     method = _only("method", methods) or DEFAULT_METHOD
     load_method(method)  # a misspelt name is refused before a large file is read
     arguments = given.model_options(priors, sampling_priors, baselines, levels, drop_rows)
-    arguments |= {"family": _only("family", family) or "poisson", "zi": _only("--zi", zi)}
+    arguments |= {"family": _only("family", given.family_names(family)), "zi": _only("--zi", zi)}
 
     from glmmbench import api
+    from glmmbench.contract.fit import CONVERGED
     from glmmbench.fitted import FittedModel
     from glmmbench.model.model import Model
     from glmmbench.model.table import read_table
@@ -61,7 +69,11 @@ def fit(
         raise InputError(f"{method_label(method)} cannot fit this model. {' '.join(result.notes)}")
     if not as_json:
         show(f"Fitted by {method_label(method)}: {result!r}")
-    if result.status not in ("ok", "boundary"):
+        from glmmbench.judge.analysis.estimate import overdispersion_warning
+
+        if warning := overdispersion_warning(result):
+            show(f"{warning} `glmmbench compare` checks the model and says what to try.")
+    if result.status not in CONVERGED:
         raise Exit(1)
 
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+TIMEOUT = 300.0
+
 Methods = Annotated[
     list[str] | None,
     Option("--method", "-m", metavar="METHOD", help="A name, a .py file, or either with options: quadrature:nodes=25."),

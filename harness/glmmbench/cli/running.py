@@ -1,5 +1,6 @@
 """The commands that make a run or its report: run-all, run, compare and report."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,7 +28,7 @@ def run_all(
     seed: options.Seed = 1,
     threads: options.Threads = None,
     repeats: options.Repeats = None,
-    timeout: options.Timeout = 300.0,
+    timeout: options.Timeout = options.TIMEOUT,
     memory: options.Memory = None,
     export: options.Export = None,
 ) -> None:
@@ -55,7 +56,7 @@ def run(
     seed: options.Seed = 1,
     threads: options.Threads = None,
     repeats: options.Repeats = None,
-    timeout: options.Timeout = 300.0,
+    timeout: options.Timeout = options.TIMEOUT,
     memory: options.Memory = None,
     export: options.Export = None,
 ) -> None:
@@ -63,13 +64,15 @@ def run(
 
     Methods given with -m get every model of each case.
     """
-    from glmmbench.model.case import load_case
+    from glmmbench.model.case import case_names, load_case
     from glmmbench.run.plan import make_plan
     from glmmbench.run.settings import run_settings
 
     settings = run_settings(seed, threads, repeats, timeout, memory)
     plan = make_plan([load_case(case) for case in cases], methods or (), "full" if full else "usual", models or ())
-    _carry_out(plan, settings, out, "-".join(plan.cases), name, resume, export)
+    # A case that `compare` saved must give the report that `compare` gave.
+    is_own = {case.partition(":")[0] for case in cases}.isdisjoint(case_names())
+    _carry_out(plan, settings, out, "-".join(plan.cases), name, resume, export, check_best=is_own)
 
 
 def compare(
@@ -81,7 +84,8 @@ def compare(
         list[str] | None, Option("--family", metavar="FAMILY", help="Repeatable.  [default: poisson]")
     ] = None,
     zis: Annotated[
-        list[str] | None, Option("--zi", metavar="FORMULA", help='Zero inflation: "~1", or "~0" for none. Repeatable.')
+        list[str] | None,
+        Option("--zi", "--ziformula", metavar="FORMULA", help='Zero inflation: "~1", or "~0" for none. Repeatable.'),
     ] = None,
     priors: given.Priors = None,
     sampling_priors: given.SamplingPriors = None,
@@ -107,7 +111,7 @@ def compare(
     seed: options.Seed = 1,
     threads: options.Threads = None,
     repeats: options.Repeats = None,
-    timeout: options.Timeout = 300.0,
+    timeout: options.Timeout = options.TIMEOUT,
     memory: options.Memory = None,
 ) -> None:
     """Fit your own file by several methods, check the model, and write the report.
@@ -122,13 +126,14 @@ def compare(
 
     settings = run_settings(seed, threads, repeats, timeout, memory)
     check_formats(export)
+    given.check_arguments(data, formulas)
     pair = None if coordinates is None else tuple(given.split_names(coordinates))
     if pair is not None and len(pair) != 2:
         raise InputError(f"--coordinates takes two columns, as in --coordinates lon,lat; not '{coordinates}'.")
     case = cases.case_from_data(
         data,
         formulas,
-        families or ["poisson"],
+        given.family_names(families),
         zis,
         **given.reading_options(sheet, decimal, missing, encoding),
         **given.model_options(priors, sampling_priors, baselines, levels, drop_rows),
@@ -195,7 +200,8 @@ def _present(stored: "StoredRun", out: Path | None, export: list[str] | None) ->
     from glmmbench.run.folders import report_folder
     from glmmbench.run.progress import say, saying_if_stopped, show
 
-    with saying_if_stopped(f"The results are whole. Write their report with: glmmbench report '{stored.folder}'"):
+    folder = shlex.quote(str(stored.folder))
+    with saying_if_stopped(f"The results are whole. Write their report with: glmmbench report {folder}"):
         from glmmbench.report.site import write_report
         from glmmbench.report.terminal import run_text
 

@@ -95,7 +95,7 @@ def simulate(
     seed: options.Seed = 1,
     threads: Annotated[int, Option(min=1, max=1024, metavar="N", help="Threads for each fit.")] = 1,
     repeats: Annotated[int, Option(min=0, metavar="N", help="Warm fits to time in each replicate.")] = 0,
-    timeout: options.Timeout = 300.0,
+    timeout: options.Timeout = options.TIMEOUT,
     memory: options.Memory = None,
     export: options.Export = None,
 ) -> None:

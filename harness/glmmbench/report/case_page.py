@@ -8,7 +8,7 @@ from glmmbench.report.blocks import Block, Section, exhibit_block
 from glmmbench.report.chains import chain_blocks
 from glmmbench.report.estimates import coefficient_plot, coefficients_by_model, estimates_table, reference_table
 from glmmbench.report.results import ModelResults, case_results
-from glmmbench.report.rulings import declined_table, formula_lines, model_facts, verdict_table
+from glmmbench.report.rulings import declined_table, formula_key, formula_lines, model_facts, verdict_table
 from glmmbench.report.speed import error_plot, timing_plot, timing_table
 from glmmbench.report.text import counted
 from glmmbench.run.files import safe_name
@@ -90,7 +90,9 @@ def case_page(run: StoredRun, case: CaseInfo, brief: bool = False) -> CasePage:
         for exhibit in run.case_exhibits(case.name):
             about_case = exhibit.model not in case.models or exhibit.section == "choice"
             if headline if about_case else exhibit.model == model.info.name:
-                blocks.setdefault(exhibit.section, []).append(exhibit_block(exhibit, run.methods))
+                block = exhibit_block(exhibit, run.methods)
+                block.equations += formula_key(case) * (exhibit.key == "aic")
+                blocks.setdefault(exhibit.section, []).append(block)
         if headline and (by_model := coefficients_by_model(models)):
             blocks.setdefault("choice", []).append(by_model)
         anchor = slug if headline else f"{slug}.{safe_name(model.info.name)}"

@@ -98,7 +98,14 @@ def reference_table(result: Result) -> Block:
     ]
     centre, spread = ("Mean", "SD") if result.record.sampled else ("Estimate", "SE")
     grid = Grid(["Parameter", centre, spread, "Lower 95%", "Upper 95%", "z", "p"], rows)
-    return Block("fit", f"The fit by {result.name}", grids=[grid])
+    return Block("fit", f"The fit by {result.name}", grids=[grid], footnote=limit_note(result))
+
+
+def limit_note(result: Result) -> str:
+    """A coefficient of -25.6 under separation looks like an estimate, and would be quoted as one."""
+    lost = any(row.get("se") is None for (component, _), row in result.rows().items() if "ranef" not in component)
+    note = "An estimate with no SE is at a limit. If that is infinite, the number is only where the search stopped."
+    return note * (lost and result.record.status == "boundary")
 
 
 def estimates_table(model: ModelResults, folded: bool) -> Block:

@@ -26,8 +26,8 @@ _SAVING: dict[str, dict[str, Any]] = {
 
 
 def check_formats(formats: Iterable[str] | None) -> tuple[str, ...]:
-    """The formats in lower case, each once."""
-    names = tuple(dict.fromkeys(name.lower().lstrip(".") for name in formats or ()))
+    """The formats in lower case, each once. One item may hold several, between commas."""
+    names = tuple(dict.fromkeys(name.lower().strip(". ") for item in formats or () for name in item.split(",")))
     for name in names:
         if name not in FORMATS:
             raise unknown_name("export format", name, FORMATS)

@@ -1,19 +1,25 @@
-"""A run inside Python: a matplotlib figure, and tables for a notebook."""
+"""A run inside Python: a matplotlib figure, a table, and the tables for a notebook."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.report.case_page import ModelPart, case_page
+from glmmbench.judge.exhibit import Table
+from glmmbench.report.blocks import Block
+from glmmbench.report.case_page import CasePage, case_page
 from glmmbench.report.estimates import coefficient_plot
 from glmmbench.report.export import SIMULATED
 from glmmbench.report.pages import templates
 from glmmbench.report.results import run_palette
 from glmmbench.run.store import StoredRun
+from glmmbench.wording import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Content = TypeVar("Content")
 
 
 def plot_run(run: StoredRun, kind: str = "coefficients", case: str | None = None, model: str | None = None) -> Figure:
@@ -23,19 +29,14 @@ def plot_run(run: StoredRun, kind: str = "coefficients", case: str | None = None
     """
     from glmmbench.report.figure import whole_figure
 
-    case = next(iter(run.cases), "") if case is None else case
-    if case not in run.cases:
-        raise unknown_name("case", case, run.cases)
-    page = case_page(run, run.cases[case])
-    if page.info.unavailable:
-        raise InputError(f"'{case}' was not run. {page.info.unavailable}")
-    part = _part({part.model.info.name: part for part in page.parts}, model)
-    if not part.model.answered:
-        raise InputError(f"No method fitted '{part.model.info.name}', so there is nothing to plot.")
-    figures = {block.key: block.panels for block in (coefficient_plot(part.model), *part.blocks()) if block.panels}
-    if kind not in figures:
-        raise unknown_name("figure", kind, figures)
-    return whole_figure(figures[kind], run_palette(run), SIMULATED * page.info.simulated)
+    page = _page(run, case)
+    panels = _find(page, model, "figure", kind, lambda block: block.panels)
+    return whole_figure(panels, run_palette(run), SIMULATED * page.info.simulated)
+
+
+def run_table(run: StoredRun, kind: str, case: str | None = None, model: str | None = None) -> Table:
+    """One table of the report, by its key, as `--export csv` writes it."""
+    return _find(_page(run, case), model, "table", kind, Block.table)
 
 
 def run_html(run: StoredRun) -> str:
@@ -44,8 +45,26 @@ def run_html(run: StoredRun) -> str:
     return templates().get_template("notebook.html").render(pages=pages, swatch_ids={})
 
 
-def _part(parts: dict[str, ModelPart], model: str | None) -> ModelPart:
+def _page(run: StoredRun, case: str | None) -> CasePage:
+    case = next(iter(run.cases), "") if case is None else case
+    if case not in run.cases:
+        raise unknown_name("case", case, run.cases)
+    if reason := run.cases[case].unavailable:
+        raise InputError(f"'{case}' was not run. {reason}")
+    return case_page(run, run.cases[case])
+
+
+def _find(page: CasePage, model: str | None, noun: str, kind: str, take: Callable[[Block], Content | None]) -> Content:
+    parts = {part.model.info.name: part for part in page.parts}
     name = next(iter(parts), "") if model is None else model
     if name not in parts:
         raise unknown_name("model", name, parts)
-    return parts[name]
+    if not parts[name].model.answered:
+        raise InputError(f"No method fitted '{name}', so there is nothing to show.")
+    blocks = (coefficient_plot(parts[name].model), *parts[name].blocks())
+    found = {block.key: content for block in blocks if (content := take(block))}
+    if kind in found:
+        return found[kind]
+    if owners := [key for key, part in parts.items() if any(b.key == kind and take(b) for b in part.blocks())]:
+        raise InputError(f"'{name}' has no {noun} '{kind}'. The run has one for {listed(owners)}.")
+    raise unknown_name(noun, kind, found)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from glmmbench.contract.fit import CONVERGED
 from glmmbench.judge.verdicts.record import Verdict
 from glmmbench.report.palette import Palette
 from glmmbench.run.records import BROKEN, CaseInfo, MethodInfo, ModelInfo, Record
@@ -29,7 +30,7 @@ class Result:
     @property
     def outcome(self) -> str:
         """The verdict of a finished fit, and the status of any other."""
-        if self.record.status not in ("ok", "boundary"):
+        if self.record.status not in CONVERGED:
             return self.record.status
         return self.verdict.verdict if self.verdict else "unchecked"
 

@@ -14,7 +14,7 @@ from glmmbench.report.blocks import (
 )
 from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.text import counted, sentence
-from glmmbench.run.records import DECLINED, ModelInfo, PriorInfo
+from glmmbench.run.records import DECLINED, CaseInfo, ModelInfo, PriorInfo
 from glmmbench.wording import listed
 
 AIMS = {
@@ -45,6 +45,18 @@ def model_facts(model: ModelResults, left_out: list[str]) -> list[tuple[str, lis
 
 def formula_lines(info: ModelInfo) -> list[str]:
     return [info.formula, *([f"zero part: {info.zi_formula}"] if info.zi_formula else [])]
+
+
+def formula_key(case: CaseInfo) -> list[str]:
+    """Which model has which formula, where they differ and only names such as m1 and zi2 tell them apart."""
+    if any(info.title not in ("", info.name) for info in case.models.values()):
+        return []
+    counts, zeros = dict[str, list[str]](), dict[str, list[str]]()
+    for info in case.models.values():
+        counts.setdefault(info.formula, []).append(info.name)
+        if info.zi_formula:
+            zeros.setdefault(f"zero part {info.zi_formula}", []).append(info.name)
+    return [f"{listed(names)}: {text}" for part in (counts, zeros) if len(part) > 1 for text, names in part.items()]
 
 
 def _prior_lines(priors: list[PriorInfo]) -> list[str]:

@@ -1,19 +1,29 @@
 """A stored run as a compact table of plain text."""
 
 import textwrap
+from collections.abc import Sequence
 
+from glmmbench.judge.exhibit import Exhibit
 from glmmbench.report.answer import answer
+from glmmbench.report.blocks import probability_cell
+from glmmbench.report.estimates import limit_note
 from glmmbench.report.results import ModelResults, Result, case_results
-from glmmbench.report.text import duration
+from glmmbench.report.rulings import formula_key
+from glmmbench.report.text import counted, duration, number
 from glmmbench.run.columns import in_columns
 from glmmbench.run.records import DECLINED, CaseInfo
 from glmmbench.run.store import StoredRun
+from glmmbench.wording import listed, parameter_name
 
 _WIDTH = 110
+_MOST_ESTIMATES = 30
 
 
 def run_text(run: StoredRun) -> str:
-    """Each case's headline model method by method, then a line for each of its other models."""
+    """Each case's headline model method by method, then a line for each of its other models.
+
+    A run of one case also gives the estimates of its best checked model.
+    """
     return "\n\n".join("\n".join(_case_lines(run, case)) for case in run.cases.values())
 
 
@@ -38,23 +48,61 @@ def _case_lines(run: StoredRun, case: CaseInfo) -> list[str]:
     if (reference := headline.reference) and reference.record.status == "boundary":
         lines += _wrapped(f"boundary: {reference.record.reason}")
     lines += [line for result in found.dissent for line in _wrapped(f"{result.name}: {_why(result)}")]
+    unchecked = [result for result in headline.answered if result.verdict and result.outcome == "unchecked"]
+    lines += [line for result in unchecked for line in _wrapped(f"{result.name} is unchecked: {result.reason}")]
     if others:
-        lines += ["", *in_columns([["model", "status", "log-lik", ""], *map(_model_row, (headline, *others))], "<<><")]
+        rows = [["model", "status", "log-lik", "AIC", ""], *map(_model_row, (headline, *others))]
+        lines += ["", *in_columns(rows, "<<>><"), *(line for text in formula_key(case) for line in _wrapped(text))]
     for model in others:
         for result in answer(model).dissent:
             lines += _wrapped(f"{result.name} on {model.info.name}: {_why(result)}")
-    return lines + [line for text in (*_findings(run, case), *case.problems) for line in _wrapped(text)]
+    exhibits, alone = run.case_exhibits(case.name), len(run.cases) == 1
+    lines += [line for exhibit in exhibits if exhibit.key == "aic" for line in _wrapped(exhibit.reading)]
+    checks = {
+        name: [each for each in exhibits if each.model == name and each.passed is not None] for name in case.models
+    }
+    # Only the first model and the one of lowest AIC are checked.
+    best = next((model for model in others if checks[model.info.name]), headline)
+    if alone and best.reference:
+        lines += ["", *_estimate_lines(best, best.reference), ""]
+    findings = [
+        text for name, own in checks.items() if own for text in _findings(name, own, alone and name == best.info.name)
+    ]
+    return lines + [line for text in (*findings, *case.problems) for line in _wrapped(text)]
 
 
-def _findings(run: StoredRun, case: CaseInfo) -> list[str]:
-    """Methods that agree can still be fitting a poor model."""
-    exhibits = run.case_exhibits(case.name)
-    found = [exhibit.reading for exhibit in exhibits if exhibit.key == "aic"]
-    for model in case.models:
-        checks = [exhibit.passed for exhibit in exhibits if exhibit.model == model and exhibit.passed is not None]
-        if not all(checks):
-            found.append(f"{model} fails {checks.count(False)} of {len(checks)} model checks: see the report.")
-    return found
+def _estimate_lines(model: ModelResults, result: Result) -> list[str]:
+    columns = ("estimate", "se", "lower", "upper")
+    rows = [
+        [
+            parameter_name(parameter),
+            *(number(row.get(key)).replace("−", "-") for key in columns),
+            probability_cell(row.get("p")).text,
+        ]
+        for parameter, row in result.rows().items()
+    ]
+    centre, spread = ("mean", "SD") if result.record.sampled else ("estimate", "SE")
+    header = [
+        f"{model.info.name} by {result.name}",
+        centre,
+        spread,
+        "lower 95%",
+        "upper 95%",
+        "p" * (not result.record.sampled),
+    ]
+    notes = [f"The report has the other {len(rows) - _MOST_ESTIMATES:,}."] * (len(rows) > _MOST_ESTIMATES)
+    notes += [limit_note(result)]
+    return in_columns([header, *rows[:_MOST_ESTIMATES]], "<>>>>>") + [line for note in notes for line in _wrapped(note)]
+
+
+def _findings(model: str, checks: Sequence[Exhibit], advise: bool) -> list[str]:
+    """Methods that agree can still be fitting a poor model. Advice is that of the first check to fail."""
+    failed = [check for check in checks if not check.passed]
+    if not failed:
+        return [f"{model} passes {len(checks)} of {counted(len(checks), 'model check')}."]
+    names = listed([check.title[:1].lower() + check.title[1:] for check in failed], 4)
+    summary = f"{model} fails {len(failed)} of {counted(len(checks), 'model check')}: {names}."
+    return [summary, *[f"{failed[0].reading} {failed[0].advice}"] * advise]
 
 
 def _why(result: Result) -> str:
@@ -77,7 +125,8 @@ def _method_row(result: Result) -> list[str]:
 
 def _model_row(model: ModelResults) -> list[str]:
     record = model.reference.record if model.reference else None
-    cells = [record.status, _decimals(record.loglik, 3)] if record else ["", ""]
+    aic = record.aic if record and not model.info.priors else None
+    cells = [record.status, _decimals(record.loglik, 3), _decimals(aic, 2)] if record else [""] * 3
     return [model.info.name, *cells, answer(model).headline]
 
 

@@ -60,7 +60,7 @@ class Program:
     def _parameters(self) -> None:
         """The coefficients and the dispersion."""
         model, layout = self.model, self.model.layout
-        columns = [*model.cond.matrix.T, *(() if model.zi is None else model.zi.matrix.T)]
+        columns = [column for part in model.predictors for column in part.matrix.T]
         values = {}
         if self.priors[0].applies_to == "shapes":
             a, b = (self._node(name, self.priors[0], 2, 1) for name in "ab")

@@ -51,7 +51,7 @@ class RMethod(Method):
         from glmmbench.methods._scaling import standardise, unscale
 
         free = not any(prior.applies_to.startswith("fixef") for prior in model.priors)
-        predictors = [predictor for predictor in (model.cond, model.zi) if predictor is not None]
+        predictors = model.predictors
         parts = [standardise(predictor, free) for predictor in predictors]
         scaled = [replace(predictor, matrix=part.matrix) for predictor, part in zip(predictors, parts, strict=True)]
         reply, call = self.call(model, settings, describe_model(model, *scaled) | arguments)

@@ -67,7 +67,7 @@ class GPBoost(Method):
         likelihood, weights, y = LIKELIHOODS[name], None, model.y
         if model.zi is not None:
             likelihood = f"zero_inflated_{'' if constant_zeros else 'regression_'}{likelihood}"
-        elif name == "binomial" and (model.trials == 1).all():
+        elif model.is_binary:
             likelihood = "bernoulli_logit"
         elif model.family.link == "logit":
             weights, y = model.trials, model.y / model.trials

@@ -40,7 +40,7 @@ class MCMCglmm(OutsideSampler, RMethod):
 
         from glmmbench.methods._r_session import describe_model
 
-        binary = model.family.name == "binomial" and bool((model.trials == 1).all())
+        binary = model.is_binary
         # The residual stands for the model's own (1|obs), where it has one.
         blocks, zi = model.layout.blocks, model.zi
         per_row = [

@@ -151,7 +151,7 @@ class Model:
             raise InputError(f"The family {family.name} cannot have zero inflation. Try poisson, nbinom1 or nbinom2.")
         if family.truncated and not self.zi:
             refuse_zeros(self.response, self.y, self.rows, family)
-        if family.link == "logit" and family.dispersion and self.trials.max() == 1:
+        if family.dispersion and self.is_binary:
             raise InputError(f"With one trial in each row, {family.name} has no dispersion to estimate. Use binomial.")
         for term in self.cond.random:
             if family.link == "identity" and len(term.levels) == self.nobs:
@@ -172,6 +172,16 @@ class Model:
     @property
     def nobs(self) -> int:
         return len(self.y)
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        """The count part, and the zero part if there is one."""
+        return (self.cond,) if self.zi is None else (self.cond, self.zi)
+
+    @property
+    def is_binary(self) -> bool:
+        """Each row is a single trial."""
+        return self.family.link == "logit" and bool((self.trials == 1).all())
 
     @cached_property
     def layout(self) -> Layout:
@@ -211,7 +221,7 @@ class Model:
     def fingerprint(self) -> str:
         """A hash of all that a fit depends on."""
         arrays: list[NDArray[Any]] = [self.y, self.trials]
-        for predictor in filter(None, (self.cond, self.zi)):
+        for predictor in self.predictors:
             arrays += [predictor.matrix.T, predictor.offset]
             arrays += [array for term in predictor.random for array in (term.codes, term.matrix.T)]
         described = (self.family.name, self.parameters, self.priors, self._stated_sampling_priors)

@@ -50,6 +50,12 @@ class RandomTerm:
             f"cor({names[first]},{names[second]}|{self.group})" for first, second in self.pairs
         ]
 
+    def owners(self, codes: NDArray[np.integer]) -> NDArray[np.integer] | None:
+        """For each level, the one of these groups of rows that it lies within; None unless every level lies in one."""
+        owners = np.zeros(len(self.levels), codes.dtype)
+        owners[self.codes] = codes
+        return owners if np.array_equal(owners.take(self.codes), codes) else None
+
     def covariance(self, values: Floats) -> Floats:
         """The covariance of one level's effects, from values in the order of `parameter_names`."""
         width = len(self.columns)

@@ -71,12 +71,11 @@ def _nesting(terms: list[_Term], order: list[int], size: int) -> tuple[Indices, 
     for place, index in enumerate(single):
         (child, in_zero_part, _), slots, _ = terms[index]
         for other in single[place + 1 :]:
-            parent, codes = terms[other].block, np.zeros(len(child.levels), np.int64)
-            codes[child.codes] = parent.term.codes
+            parent = terms[other].block
             if (
                 other not in inherited
                 and parent.in_zero_part == in_zero_part
-                and np.array_equal(codes[child.codes], parent.term.codes)
+                and (codes := child.owners(parent.term.codes)) is not None
                 and np.array_equal(child.matrix, parent.term.matrix)
             ):
                 parents[slots] = terms[other].slots.start + codes

@@ -66,7 +66,7 @@ def _conditionals(model: Model) -> Conditionals:
     size, every_row = count + effect_count(model), np.arange(model.nobs)
     parts, sd_of, effects_of = np.zeros(size, np.int64), np.full(size, -1, np.int64), np.zeros((size, 2), np.int64)
     parts[layout.zi] = 1
-    fixed = [*model.cond.matrix.T, *(() if model.zi is None else model.zi.matrix.T)]
+    fixed = [column for part in model.predictors for column in part.matrix.T]
     pieces = [(np.full(np.count_nonzero(x), index), np.flatnonzero(x), x[x != 0]) for index, x in enumerate(fixed)]
     for (term, in_zero_part, parameters), slots in zip(layout.blocks, effect_slots(model), strict=True):
         parts[slots], sd_of[slots] = in_zero_part, parameters.start

@@ -35,8 +35,7 @@ def row_work(model: Model) -> int:
 
 def sweep_work(model: Model) -> int:
     """The same measure for updating every unknown once, each from the rows that depend on it."""
-    parts = [model.cond] if model.zi is None else [model.cond, model.zi]
-    entries = sum(int((part.matrix != 0).sum()) + model.nobs * len(part.random) for part in parts)
+    entries = sum(int((part.matrix != 0).sum()) + model.nobs * len(part.random) for part in model.predictors)
     per_entry = 40 if model.family.dispersion else 10
     unknowns = len(model.parameters) + effect_count(model)
     return per_entry * (entries + model.nobs * bool(model.family.dispersion)) + 500 * unknowns

@@ -103,7 +103,7 @@ class Coordinates:
 
     def leverages(self, jacobian: Floats) -> Floats:
         """The furthest that a unit of each parameter moves any row's predictor, or its own coordinates."""
-        parts = zip(filter(None, (self.model.cond, self.model.zi)), (self.unit, 1.0), strict=False)
+        parts = zip(self.model.predictors, (self.unit, 1.0), strict=False)
         columns = [np.abs(part.matrix).max(axis=0) / unit for part, unit in parts]
         return np.concatenate([*columns, 1 / np.linalg.norm(jacobian[self.coefficients :], axis=1)])
 

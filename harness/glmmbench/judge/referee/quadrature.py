@@ -133,7 +133,7 @@ class Quadrature:
         model, coordinates = self._model, self._coordinates
         eta, *zeta = (
             design @ point[place] + part.offset
-            for (place, design), part in zip(coordinates.designs, filter(None, (model.cond, model.zi)), strict=True)
+            for (place, design), part in zip(coordinates.designs, model.predictors, strict=True)
         )
         loadings = np.concatenate(
             [np.empty((0, model.nobs))]

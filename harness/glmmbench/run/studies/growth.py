@@ -58,5 +58,4 @@ class Growth:
     def _gets_new_levels(self, term: RandomTerm) -> bool:
         if len(term.levels) == self.model.nobs:
             return True
-        pairs = np.unique(self._units.astype(np.int64) * len(term.levels) + term.codes)
-        return self._factor is not None and len(pairs) == self.own_size
+        return self._factor is not None and self._factor.owners(term.codes) is not None

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from scipy.special import bdtr, bdtrc, stdtrit
 
 from glmmbench.contract.fit import Z_95, plain_json
+from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.analysis.prose import number
-from glmmbench.judge.exhibit import Exhibit, Layer, Panel, Table
+from glmmbench.judge.exhibit import Exhibit, Layer, Panel
 from glmmbench.run.studies.performance import Accuracy, Figure, Performance
 from glmmbench.wording import listed
 
@@ -75,7 +76,7 @@ def _outcomes(results: Sequence[Performance]) -> Exhibit:
     ]
     time = f"Median time (ms{', under shared load' * shared})"
     columns = ["Grid point", "Fitted", "Replicates", "Failed", "On a boundary", time, "Failures", "The first"]
-    return _exhibit("outcomes", "Failures and boundaries", reading, table=_table(columns, rows))
+    return _exhibit("outcomes", "Failures and boundaries", reading, table=table(columns, rows))
 
 
 def _accuracy_table(rows: Sequence[_Row]) -> Exhibit:
@@ -94,15 +95,8 @@ def _accuracy_table(rows: Sequence[_Row]) -> Exhibit:
         "Mean, bias and RMSE are over the replicates that gave a finite estimate. Coverage and power are over all "
         "replicates, and a fit with no interval, as at a boundary, is a miss. summary.csv has every figure."
     )
-    table = _table([*columns, "No estimate", "No interval"], cells)
-    return _exhibit("accuracy", "Each parameter", "", table=table, paragraph=paragraph)
-
-
-def _table(columns: list[str], rows: Sequence[Sequence[object]]) -> Table:
-    """Without the columns that are empty."""
-    cells = plain_json(rows)
-    kept = [index for index in range(len(columns)) if any(row[index] not in ("", None) for row in cells)]
-    return Table(columns=[columns[index] for index in kept], rows=[[row[index] for index in kept] for row in cells])
+    shown = table([*columns, "No estimate", "No interval"], cells)
+    return _exhibit("accuracy", "Each parameter", "", table=shown, paragraph=paragraph)
 
 
 def _panels(

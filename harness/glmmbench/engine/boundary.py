@@ -81,23 +81,20 @@ def boundary_notes(
         terms = names(singular, component)
         if sds := [term for term in terms if term.startswith("sd(")]:
             notes.append(
-                f"{listed(sds, _NAMED)}{where}: estimated at 0, as the groups differ no more than chance explains. The other "
-                "estimates and their errors are valid. The prior ranef=gamma(1e8, 2.5) keeps an SD off 0."
+                f"{listed(sds, _NAMED)}{where}: estimated at 0, as the groups differ no more than chance explains. "
+                "The other estimates and their errors are valid. The prior ranef=gamma(1e8, 2.5) keeps an SD off 0."
             )
         if correlations := [term for term in terms if term.startswith("cor(")]:
             notes.append(
-                f"{listed(correlations, _NAMED)}{where}: the covariance is singular, so the data cannot tell these effects "
-                "apart. The fixed effects and their errors are valid. Try || for |, or the prior ranef_cor=lkj(2)."
+                f"{listed(correlations, _NAMED)}{where}: the covariance is singular, so the data cannot tell these "
+                "effects apart. The fixed effects and their errors are valid. Try || for |, or the prior "
+                "ranef_cor=lkj(2)."
             )
     if terms := names(unbounded, "cond"):
-        cause = (
-            "the rows concerned are perfectly separated"
-            if model.family.link == "logit"
-            else "the rows concerned hold only zeros"
-        )
-        cause = "the rows concerned hold only the smallest count" if model.family.truncated else cause
+        cause = "are perfectly separated" if model.family.link == "logit" else "hold only zeros"
+        cause = "hold only the smallest count" if model.family.truncated else cause
         notes.append(
-            f"No finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: {cause}. "
+            f"No finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the rows concerned {cause}. "
             "The prior fixef=normal(0, 3) gives one."
         )
     if model.zi and (terms := names(unbounded, "zi")):

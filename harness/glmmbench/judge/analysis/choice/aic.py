@@ -76,15 +76,15 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate]) -> Exhib
     if any(model.layout.blocks for model in models.values()):
         notes.append("Random effects are integrated out by the Laplace approximation.")
     rows = [
-        [name, family_label(models[name]), models[name].nobs, len(models[name].parameters), *row]
-        for name, row in cells.items()
+        [name, *ranking, loglik, len(models[name].parameters), models[name].nobs, family_label(models[name]), note]
+        for name, (loglik, *ranking, note) in cells.items()
     ]
     return Exhibit(
         key="aic",
         section="choice",
         title="AIC",
         reading=" ".join(sentences) or f"No two of these models can be compared by AIC.{_unequal_rows(models)}",
-        table=table(["Model", "Family", "Rows", "Parameters", "Log-likelihood", "AIC", "ΔAIC", "Weight", "Note"], rows),
+        table=table(["Model", "AIC", "ΔAIC", "Weight", "Log-likelihood", "Parameters", "Rows", "Family", "Note"], rows),
         paragraph=" ".join(notes),
         leading=bool(ranked),
     )

@@ -50,7 +50,7 @@ def flat_directions(model: Model, optimum: Optimum, jacobian: Floats) -> tuple[l
     if not curvatures:
         return [], []
     rounding = 1e-14 * curvatures[-1]
-    parts = [(model.cond, model.layout.cond), *([(model.zi, model.layout.zi)] if model.zi else [])]
+    parts = list(zip(model.predictors, (model.layout.cond, model.layout.zi), strict=False))
     unit = 1.0 if model.family.link != "identity" else np.inf  # a Gaussian mean never runs off
     for axis in range(bisect(curvatures, _FLAT + 20 * DECREMENT * model.nobs + rounding)):
         direction = optimum.axes[:, axis]

@@ -42,7 +42,7 @@ def split(model: Model, whole: bool) -> Sharding:
         numbering = np.arange(sum(sizes), dtype=np.uint32)
         bounds = np.array([(0, 0), (rows, len(numbering))])
         has_runs = rows > 200 and any(np.count_nonzero(t.codes[1:64] == t.codes[:63]) > 32 for t in slots)
-        order = np.arange(0, rows * _stride(rows), _stride(rows)) % rows if has_runs else None
+        order = np.arange(rows) * _stride(rows) % rows if has_runs else None
     else:
         counts = np.bincount(top.codes, minlength=len(top.levels))
         shard_of_top = np.unique((counts.cumsum() - counts) // SHARD_ROWS, return_inverse=True)[1]
@@ -62,15 +62,10 @@ def split(model: Model, whole: bool) -> Sharding:
 
 def _parents(terms: list[RandomTerm], top: RandomTerm) -> list[NDArray[np.int32]] | None:
     """For each term, the level of `top` that holds each of its levels; None unless all are nested in `top`."""
-    found = []
-    for term in terms:
-        parent = np.arange(len(term.levels), dtype=np.int32)
-        if not same_grouping(term, top):
-            parent[term.codes] = top.codes
-            if not np.array_equal(parent.take(term.codes), top.codes):
-                return None
-        found.append(parent)
-    return found
+    itself = np.arange(len(top.levels), dtype=np.int32)
+    found = [itself if same_grouping(term, top) else term.owners(top.codes) for term in terms]
+    parents = [parent for parent in found if parent is not None]
+    return parents if len(parents) == len(terms) else None
 
 
 def _stride(size: int) -> int:

@@ -64,7 +64,7 @@ class Prepared:
         self._sources: list[tuple[Floats | None, float]] = [(model.y, 0.0), (None, 0.0)]
         self._groups: list[tuple[list[int], Floats]] = []
         self._sparse: list[tuple[int, Floats]] = []
-        parts = [model.cond] if model.zi is None else [model.cond, model.zi]
+        parts = model.predictors
         parameters: list[tuple[int, int, int, int]] = []
         for channel, part in enumerate(parts):
             lines = self._add_columns(part.matrix, part.terms, len(parameters))
@@ -149,11 +149,12 @@ class Prepared:
         chosen = np.array(lines)
         dense = np.flatnonzero(chosen != ABSENT) if self._sparse else slice(None)
         chosen, rows = chosen[dense], table.shape[1]
-        cuts = [rows * lane // self.lanes for lane in range(self.lanes + 1)]
-        products = np.zeros((self.lanes, len(chosen), len(chosen)))
-        in_lanes(lambda lane: _cross_products(table, chosen, cuts[lane], cuts[lane + 1], products[lane]), self.lanes)
+        lanes = self.lanes if rows * len(chosen) ** 2 > 100 * _LANE_CELLS else 1
+        cuts = [rows * lane // lanes for lane in range(lanes + 1)]
+        products = np.zeros((lanes, len(chosen), len(chosen)))
+        in_lanes(lambda lane: _cross_products(table, chosen, cuts[lane], cuts[lane + 1], products[lane]), lanes)
         mixing = dpotrf(sum(products[1:], products[0]).T / rows)[0].T if len(chosen) else products[0]
-        in_lanes(lambda lane: _unmix(table, chosen, cuts[lane], cuts[lane + 1], mixing), self.lanes)
+        in_lanes(lambda lane: _unmix(table, chosen, cuts[lane], cuts[lane + 1], mixing), lanes)
         mixing[:, :1] += shifts[dense, None]
         return Basis(mixing, dense, np.ones(len(lines)) if self._sparse else None)
 

@@ -121,9 +121,9 @@ class LaplaceObjective:
         )
 
     def warm_start(self, x: Floats, coordinates: Coordinates) -> Point:
-        """With many shards, the first steps are taken on a sample of them."""
+        """With many shards, the first steps are taken on a sample of them, unless that would miss a factor's levels."""
         shards = len(self.table.bounds) - 1
-        if shards >= _SAMPLE * 3:
+        if shards >= _SAMPLE * 3 and not len(self.table.entry_starts):
             self._use_shards(np.arange(0, shards, max(_SAMPLE, shards // 16)))
             sampled = approach(self, self.evaluate(x, None, 1e-2), coordinates.factor_columns, 0.3 * len(x))
             self._use_shards(np.arange(shards))
@@ -134,6 +134,8 @@ class LaplaceObjective:
 
     def _use_shards(self, shards: Integers) -> None:
         lanes = len(self.work)
+        if len(shards) < len(self.table.bounds) - 1:  # a small sample is done before a thread wakes
+            lanes = min(lanes, max(1, len(shards) // _SAMPLE))
         self.shards = [shards[len(shards) * lane // lanes : len(shards) * (lane + 1) // lanes] for lane in range(lanes)]
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
@@ -160,7 +162,7 @@ class LaplaceObjective:
         if self._blas_threads:
             with blas_threads(self._blas_threads):
                 return run(0)
-        (value, results, information), *others = in_lanes(run, len(self.work))
+        (value, results, information), *others = in_lanes(run, len(self.shards))
         for other in others:
             value, results, information = value + other[0], results + other[1], information + other[2]
         return value, results, information

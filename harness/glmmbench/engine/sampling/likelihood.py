@@ -31,7 +31,7 @@ class Rows(NamedTuple):
 
 def rows_of(model: Model, inherited: Collection[int]) -> Rows:
     """The blocks in `inherited` are left out, since the effects nested in them include theirs."""
-    parts = [model.cond] if model.zi is None else [model.cond, model.zi]
+    parts = model.predictors
     columns = [(index, column) for index, part in enumerate(parts) for column in part.matrix.T]
     slots = []
     for index, ((term, in_zero_part, _), own) in enumerate(zip(model.layout.blocks, effect_slots(model), strict=True)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Component: TypeAlias = Literal["cond", "zi", "ranef", "zi_ranef", "disp", "derived"]
 PriorClass: TypeAlias = Literal["fixef", "fixef_zi", "zi_prob", "ranef", "ranef_cor", "disp", "shapes"]
+Code = TypeVar("Code", bound=np.integer)
 
 INTERCEPT = "(Intercept)"
 
@@ -50,7 +51,7 @@ class RandomTerm:
             f"cor({names[first]},{names[second]}|{self.group})" for first, second in self.pairs
         ]
 
-    def owners(self, codes: NDArray[np.integer]) -> NDArray[np.integer] | None:
+    def owners(self, codes: NDArray[Code]) -> NDArray[Code] | None:
         """For each level, the one of these groups of rows that it lies within; None unless every level lies in one."""
         owners = np.zeros(len(self.levels), codes.dtype)
         owners[self.codes] = codes

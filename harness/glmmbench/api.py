@@ -15,6 +15,7 @@ from glmmbench.contract import Method, Settings
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.fitted import FittedModel
 from glmmbench.model.model import Model
+from glmmbench.model.paths import user_path
 from glmmbench.run.discovery import DEFAULT_METHOD, MethodSpec
 from glmmbench.run.in_process import fit_here
 from glmmbench.run.machine import available_cores
@@ -104,7 +105,7 @@ def carry_out(
     from glmmbench.run.folders import run_folder
 
     info = describe_run(plan, settings, command)
-    with run_folder(out.expanduser(), stem, name, resume) as folder:
+    with run_folder(user_path(out), stem, name, resume) as folder:
         collect(plan, info, folder, check_best)
     run = Run(folder)
     run._cases = plan.cases
@@ -157,7 +158,7 @@ class Run:
         from glmmbench.report.site import write_report, write_single_page
         from glmmbench.run.folders import report_folder
 
-        target = Path(path).expanduser() if path else report_folder(self.folder, Path() if self._scratch else None)
+        target = user_path(path) if path else report_folder(self.folder, Path() if self._scratch else None)
         if (suffix := target.suffix.lower()[1:]) in FORMATS:
             raise InputError(f"A report is an .html file or a folder. For its {suffix} files, add export='{suffix}'.")
         write = write_single_page if target.suffix.lower() in (".html", ".htm") else write_report
@@ -196,7 +197,7 @@ class Run:
         """Copy the run to a new folder, which `Run(folder)` and `glmmbench report` read."""
         from glmmbench.run.publish import copy_run
 
-        return copy_run(self.folder, Path(folder).expanduser())
+        return copy_run(self.folder, user_path(folder))
 
     def _record(self, method: str, case: str | None, model: str | None) -> Record:
         """The first that matches: cases and models are in the run's order."""

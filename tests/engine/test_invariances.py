@@ -91,6 +91,18 @@ def test_the_thread_count(large, random, method):
     np.testing.assert_allclose(one.se, three.se, rtol=1e-5)
 
 
+@pytest.mark.parametrize("random", ["(1|g)", "(x|g)"])
+def test_groups_that_fill_a_shard(large, random):
+    """The dense solver keeps all rows together, so it never sums a group by itself."""
+    table = large.assign(g=np.log2(large.g + 1).astype(int))
+    assert table.g.value_counts().max() > len(table) / 10
+    model = Model(f"y ~ x + {random}", table)
+    whole, split = glmmbench.fit(model, "laplace-dense"), glmmbench.fit(model, "laplace-separable", threads=8)
+    assert split.loglik == pytest.approx(whole.loglik, abs=1e-6)
+    np.testing.assert_allclose(split.estimates[:3], whole.estimates[:3], atol=1e-5)
+    np.testing.assert_allclose(split.se[:2], whole.se[:2], rtol=1e-3)
+
+
 def test_a_large_factor_gives_each_level_its_own_mean(large):
     fit = glmmbench.fit(Model("y ~ 0 + factor(region)", large))
     totals = large.groupby("region").y.agg(["mean", "sum"])

@@ -33,7 +33,7 @@ def laplace_obstacle(model: Model, solver: SolverName | None = None) -> str | No
         return "Quasi-likelihood gives nothing to integrate random effects over. Use nbinom1, which has its variance."
     if solver == "separable" and not has_one_factor(model):
         return "The Hessian separates into blocks only with a single grouping factor."
-    effects = sum(len(block.term.levels) * len(block.term.columns) for block in model.layout.blocks)
+    effects = model.layout.effect_count
     if solver == "dense" and effects * max(effects, model.nobs * (1 + (model.zi is not None))) > LARGEST_DENSE_MATRIX:
         return f"The matrix of {model.nobs:,} rows by {effects:,} effects would pass {LARGEST_DENSE_MATRIX:,} cells."
     return None

@@ -75,8 +75,22 @@ def gather(out: Floats, a: Floats, source: Floats, index: Indices) -> None:
 
 
 @routine
+def is_one_group(index: Indices) -> bool:
+    """Sums into one place wait for each other, so a group that fills a shard is better summed in registers."""
+    if len(index) == 0 or index[0] != index[-1] or index[0] != index[len(index) // 2]:
+        return False
+    differences = 0
+    for i in range(len(index)):
+        differences |= index[i] ^ index[0]
+    return differences == 0
+
+
+@routine
 def scatter(target: Floats, index: Indices, a: Floats, b: Floats) -> None:
     """target[index] += a * b"""
+    if is_one_group(index):
+        target[index[0]] += dot(a[: len(index)], b)
+        return
     for i in range(len(index)):
         target[index[i]] += a[i] * b[i]
 

@@ -122,6 +122,10 @@ class Layout(NamedTuple):
     blocks: tuple[Block, ...]
     dispersion: int | None
 
+    @property
+    def effect_count(self) -> int:
+        return sum(len(block.term.levels) * len(block.term.columns) for block in self.blocks)
+
 
 @dataclass(frozen=True)
 class Prior:

@@ -136,7 +136,11 @@ class LaplaceObjective:
         lanes = len(self.work)
         if len(shards) < len(self.table.bounds) - 1:  # a small sample is done before a thread wakes
             lanes = min(lanes, max(1, len(shards) // _SAMPLE))
-        self.shards = [shards[len(shards) * lane // lanes : len(shards) * (lane + 1) // lanes] for lane in range(lanes)]
+        self.shards = [shards]
+        if lanes > 1:  # by rows, since one large group makes a large shard
+            sizes = np.diff(self.table.bounds[:, 0])[shards]
+            middles = sizes.cumsum() - sizes / 2
+            self.shards = np.split(shards, np.searchsorted(middles, sizes.sum() * np.arange(1, lanes) / lanes))
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
         known = Modes(x, *self._origin[1:]) if near is None else near.state

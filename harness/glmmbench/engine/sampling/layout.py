@@ -17,10 +17,6 @@ def effect_slots(model: Model) -> list[slice]:
     return [slots[index] for index in range(len(terms))]
 
 
-def effect_count(model: Model) -> int:
-    return sum(len(block.term.levels) * len(block.term.columns) for block in model.layout.blocks)
-
-
 def row_work(model: Model) -> int:
     """A measure of what one pass over the data costs, in units of roughly a nanosecond on any machine.
 
@@ -30,12 +26,12 @@ def row_work(model: Model) -> int:
     per_row = (
         4 + model.layout.zi.stop // 3 + 2 * columns + 8 * (model.zi is not None) + 12 * bool(model.family.dispersion)
     )
-    return 300 + model.nobs * per_row + effect_count(model) * (10 + len(model.parameters) // 2)
+    return 300 + model.nobs * per_row + model.layout.effect_count * (10 + len(model.parameters) // 2)
 
 
 def sweep_work(model: Model) -> int:
     """The same measure for updating every unknown once, each from the rows that depend on it."""
     entries = sum(int((part.matrix != 0).sum()) + model.nobs * len(part.random) for part in model.predictors)
     per_entry = 40 if model.family.dispersion else 10
-    unknowns = len(model.parameters) + effect_count(model)
+    unknowns = len(model.parameters) + model.layout.effect_count
     return per_entry * (entries + model.nobs * bool(model.family.dispersion)) + 500 * unknowns

@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from glmmbench.contract import Draws, Settings
-from glmmbench.engine.sampling.layout import effect_count, effect_slots
+from glmmbench.engine.sampling.layout import effect_slots
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.stopping import shortfall
 from glmmbench.model.model import Model
@@ -75,7 +75,7 @@ class Runner:
 
     def pieces(self, chains: Sequence[Chain], draws: int, work: float) -> Iterator[Floats]:
         """`draws` more from each chain, in pieces (chain, draw, ...); fewer if time runs out. `work` is per draw."""
-        size = len(self.model.parameters) + effect_count(self.model)
+        size = len(self.model.parameters) + self.model.layout.effect_count
         longest = 1 if self.out_of_time else max(1, int(min(_PIECE_WORK / work, _PIECE_VALUES / size)))
         for start in range(0, draws, longest):
             length = min(longest, draws - start)
@@ -146,7 +146,7 @@ class _Kept:
 
     def __init__(self, model: Model, chains: int, most: int) -> None:
         self.model, self.taken, self.parameters = model, 0, _Thinned(most)
-        self._effects = _Thinned(min(most, max(1, _MOST_EFFECT_VALUES // (chains * effect_count(model) + 1))))
+        self._effects = _Thinned(min(most, max(1, _MOST_EFFECT_VALUES // (chains * model.layout.effect_count + 1))))
 
     def add(self, piece: Floats) -> None:
         count = len(self.model.parameters)

@@ -30,7 +30,8 @@ function joined(figure) {
     return new XMLSerializer().serializeToString(copy);
   });
   const text = `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}"
- fill="none" stroke-linecap="round" stroke-linejoin="round" font-family="Helvetica, Arial, sans-serif" font-size="24">
+ fill="none" stroke-linecap="round" stroke-linejoin="round" font-family="Helvetica, Arial, sans-serif" font-size="24"
+ style="font-size-adjust: ch-width .556">
 <text y="13" fill="#1f2933" font-size="12" font-style="italic">${label}</text>${body.join("\n")}</svg>`;
   return new Blob([text], { type: "image/svg+xml" });
 }

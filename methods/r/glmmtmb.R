@@ -2,11 +2,13 @@ packages <- c("glmmTMB", "TMB")
 
 fit <- function(request) {
   inputs <- formula_inputs(request)
+  # Each of its threads adds the priors, so two threads would count them twice.
+  threads <- if (length(request$priors)) 1 else request$threads
   arguments <- list(
     inputs$cond, quote(inputs$data),
     ziformula = inputs$zi,
     family = get(if (request$family == "geometric") "nbinom2" else request$family)(),
-    control = glmmTMBControl(parallel = request$threads, optCtrl = list(iter.max = 1000, eval.max = 1500))
+    control = glmmTMBControl(parallel = threads, optCtrl = list(iter.max = 1000, eval.max = 1500))
   )
   if (request$family == "geometric") {
     arguments <- c(arguments, list(start = list(betadisp = 0), map = list(betadisp = factor(NA))))

@@ -156,6 +156,11 @@ class TestPriorsInR:
     def test_glmmtmbs_penalised_objective_is_not_passed_off_as_a_log_likelihood(self, fit_by):
         assert fit_by("glmmtmb", reference_model("culcita-prior")).loglik is None
 
+    def test_glmmtmbs_prior_counts_once_on_two_threads(self, fit_by):
+        assert fit_by("glmmtmb", reference_model("gopher-prior"), threads=2).estimates[-1] == pytest.approx(
+            0.3008, abs=1e-3
+        )
+
     def test_blme_adds_no_covariance_prior_of_its_own(self, fit_by):
         fit = fit_by("blme", reference_model("gopher"))
         assert fit.status == "boundary"

@@ -31,13 +31,6 @@ def test_full_gives_every_model_to_every_method():
     assert all(given(plan, "quine", model) >= set(builtin_names()) for model in case.variants)
 
 
-def test_only_the_slow_fits_that_full_adds_are_hurried():
-    cases = [load_case("owls"), load_case("epilepsy")]
-    usual, full = make_plan(cases), make_plan(cases, breadth="full")
-    assert full.hurried == {pair for pair in set(full.pairs) - set(usual.pairs) if pair[2] in SLOW} != set()
-    assert not usual.hurried and not make_plan(cases, ["jags"], "full").hurried
-
-
 def test_named_methods_get_every_model_in_the_order_given():
     plan = make_plan([load_case("gopher")], ["mcmc:ess=500", "mcmc", "mcmc"], models=["plain", "fixed"])
     assert plan.pairs == [

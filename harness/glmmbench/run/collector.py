@@ -4,12 +4,11 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from glmmbench.run.answers import with_note
 from glmmbench.run.describe import describe_case, describe_method, without_folders
 from glmmbench.run.judging import judge_cases
 from glmmbench.run.lanes import measure_pairs, pair_name
 from glmmbench.run.machine import describe_machine, package_versions
-from glmmbench.run.plan import HURRIED_SECONDS, Plan
+from glmmbench.run.plan import Plan
 from glmmbench.run.progress import progress_bar, say, saying_if_stopped
 from glmmbench.run.records import DECLINED, Pair, Record, RunInfo, RunSettings, now, record_of
 from glmmbench.run.resume import Earlier, carry_over, record_keys
@@ -58,8 +57,6 @@ def _fit_the_rest(plan: Plan, info: RunInfo, folder: Path, keys: dict[Pair, str]
         with closing(measure_pairs(plan, fittable, info.settings, bar.show)) as outcomes:
             for pair, (fit, timings) in outcomes:
                 fit = replace(fit, notes=tuple(map(without_folders, fit.notes)))
-                if pair in plan.hurried and fit.status == "not_converged":
-                    fit = with_note(fit, f"--full gave it {HURRIED_SECONDS:g} s; `-m {pair[2]}` gives the whole limit.")
                 if isinstance(versions := fit.details.get("versions"), dict):
                     info.packages |= {name: str(version) for name, version in versions.items()}
                 writer.add(record_of(fit, *pair, timings=timings, key=keys[pair]), fit)

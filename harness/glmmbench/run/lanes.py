@@ -4,12 +4,11 @@ Importing and compiling use one core, and on a fresh install take longer than al
 front of the plan and another from its back, where the methods share no code to compile. A timed fit pauses the other.
 """
 
-import math
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 
-from glmmbench.run.plan import HURRIED_SECONDS, Plan
+from glmmbench.run.plan import Plan
 from glmmbench.run.records import Pair, RunSettings
 from glmmbench.run.worker import Outcome, Worker, with_diagnosis
 
@@ -36,7 +35,7 @@ def measure_pairs(
             case, model, method = pair
             worker = lanes[lane][1] if lane in lanes else Worker(plan.entrants[method].spec, settings)
             lanes[lane] = pair, worker
-            worker.begin(plan.cases[case].models[model], HURRIED_SECONDS if pair in plan.hurried else math.inf)
+            worker.begin(plan.cases[case].models[model])
 
     try:
         for end in range(len(ends)):

@@ -24,7 +24,6 @@ from glmmbench.run.records import Pair
 Breadth: TypeAlias = Literal["usual", "full", "compare"]
 """Without methods named: as the case says; every method on every model; or the defaults of `compare`."""
 
-HURRIED_SECONDS = 15.0
 _COMPARED = (DEFAULT_METHOD, "quadrature", "mcmc")
 
 
@@ -42,8 +41,6 @@ class Plan:
     """(case, model, method), method by method, so that one worker serves each."""
     keeps_order: bool
     """The user chose the methods, and so the order in which their fits are saved."""
-    hurried: frozenset[Pair]
-    """The slow methods' fits that only --full asks for. They are told to end within `HURRIED_SECONDS`."""
 
 
 def make_plan(
@@ -59,7 +56,7 @@ def make_plan(
     if not methods and breadth == "compare":
         entrants = {name: entrant for name, entrant in entrants.items() if _compared_by_default(name, entrant.method)}
     everyone = list(entrants)
-    wanted, hurried = [], set[Pair]()
+    wanted = []
     for case in by_name.values():
         for model, variant in case.variants.items():
             if models and model not in models:
@@ -71,9 +68,6 @@ def make_plan(
                 usual = [name for name in everyone if case.slow_methods or not entrants[name].method.slow]
             else:
                 usual = [DEFAULT_METHOD]
-            if not methods and breadth == "full" and not (model == case.headline and case.slow_methods):
-                slow = (name for name in everyone if entrants[name].method.slow and name not in named)
-                hurried |= {(case.name, model, name) for name in slow}
             entrants |= named
             wanted += [(case.name, model, method) for method in dict.fromkeys([*usual, *named])]
     used = {method for _, _, method in wanted}
@@ -83,7 +77,6 @@ def make_plan(
         {name: entrants[name] for name in order},
         sorted(wanted, key=lambda pair: order.index(pair[2])),
         bool(methods),
-        frozenset(hurried),
     )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from glmmbench.errors import InputError
 from glmmbench.run.discovery import source_digest
 from glmmbench.run.machine import package_versions
-from glmmbench.run.plan import HURRIED_SECONDS, Plan
+from glmmbench.run.plan import Plan
 from glmmbench.run.progress import say
 from glmmbench.run.records import DECLINED, Pair, Record, RunInfo, StoredExhibit, StoredVerdict
 from glmmbench.run.store import DamagedRunError, array_paths, in_run_order, read_info, read_lines
@@ -27,8 +27,7 @@ def record_keys(plan: Plan, info: RunInfo) -> dict[Pair, str]:
         name: (name, source_digest(method), package_versions(method.packages), info.settings)
         for name, (_, method) in plan.entrants.items()
     }
-    keys = {pair: digest(info.cases[pair[0]].models[pair[1]].fingerprint, methods[pair[2]]) for pair in plan.pairs}
-    return keys | {pair: digest(keys[pair], HURRIED_SECONDS) for pair in plan.hurried}
+    return {pair: digest(info.cases[pair[0]].models[pair[1]].fingerprint, methods[pair[2]]) for pair in plan.pairs}
 
 
 def digest(*parts: object) -> str:

@@ -1,6 +1,5 @@
 """One method's worker: a process that can be killed, and that fits one model after another."""
 
-import math
 import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
@@ -63,9 +62,8 @@ class Worker:
             pass
         return with_diagnosis(self.finish())
 
-    def begin(self, model: "Model", seconds: float = math.inf) -> None:
-        """Start the set-up, and return without waiting for it. The fit is asked to end within `seconds`."""
-        self._asked_seconds = min(seconds, self._settings.timeout)
+    def begin(self, model: "Model") -> None:
+        """Start the set-up, and return without waiting for it."""
         self._model, self._ready, self._since = model, None, time.monotonic()
         # Only our own adapters are trusted to answer in this process, which saves starting a worker to hear "no".
         with suppress(Exception):  # it will be raised again in the worker, where it becomes a record
@@ -137,7 +135,7 @@ class Worker:
 
     def _timed_fit(self, child: Child, is_first: bool) -> Timed:
         run = self._settings
-        child.start(fit_once, Settings(run.seed, run.threads, self._asked_seconds), is_first)
+        child.start(fit_once, Settings(run.seed, run.threads, run.timeout), is_first)
         timed: Timed = child.receive(run.timeout)
         return timed
 

@@ -11,6 +11,7 @@ import pytest
 from glmmbench import Model
 from glmmbench.contract import Draws, Fit
 from glmmbench.run.child import Child
+from glmmbench.run.discovery import load_method
 from glmmbench.run.records import RunSettings, Timings
 from glmmbench.run.worker import Outcome, Worker, with_diagnosis
 
@@ -108,3 +109,12 @@ def test_a_stuck_parameter_leaves_a_sampler_without_a_speed():
     assert moving.timings.ess_per_second == pytest.approx(2000 / 2.0, rel=0.2)
     stuck = with_diagnosis(Outcome(Fit(MODEL, draws=Draws(draws * [1, 0])), Timings(first=2.0)))
     assert stuck.timings.ess_per_second is None
+
+
+def test_the_start_of_r_counts_in_the_set_up_of_each_record():
+    if reason := load_method("lme4").unavailable():
+        pytest.skip(reason)
+    model = Model("y ~ x + (1|g)", FRAME.assign(g=np.arange(len(FRAME)) % 5))
+    with Worker("lme4", SETTINGS) as worker:
+        first, second = (worker.measure(model).timings for _ in range(2))
+    assert second.setup >= first.setup

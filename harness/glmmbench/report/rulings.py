@@ -35,7 +35,7 @@ def model_facts(model: ModelResults, left_out: list[str]) -> list[tuple[str, lis
     facts = [
         ("Family", [", ".join(filter(None, family))]),
         ("Data", [" ".join([*data, *info.notes])] if data else []),
-        ("Left out", left_out),
+        ("Rows", left_out),
         ("Priors", _prior_lines(info.priors) or ["None: optimisers give the maximum likelihood."]),
     ]
     if any(result.record.sampled or result.method.aim == "posterior" for result in model.answered):

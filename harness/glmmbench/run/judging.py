@@ -95,10 +95,12 @@ def _exhibits(folder: Path, case: Case, records: Sequence[Record], methods: _Met
 
     models = {record.model: case.models[record.model] for record in records}
     fits: dict[str, dict[str, Fit]] = {name: {} for name in models}
+    neighbours = [name for name, method in methods.items() if method.aim == "neighbour"]
     completed, problems = [], []
     for record in filter(lambda record: record.answered, records):
         fit = stored_fit(folder, record, models[record.model])
-        if record.sampled and record.status == "ok" and not record.criteria:
+        # This model's likelihood says nothing about the draws of another.
+        if record.sampled and record.status == "ok" and not record.criteria and record.method not in neighbours:
             try:
                 criteria = plain_json(information_criteria(fit))
             except Exception as error:
@@ -107,6 +109,5 @@ def _exhibits(folder: Path, case: Case, records: Sequence[Record], methods: _Met
                 completed.append(record.model_copy(update={"criteria": criteria}))
                 fit = replace(fit, details={**fit.details, "criteria": criteria}) if criteria else fit
         fits[record.model][record.method] = fit
-    neighbours = [name for name, method in methods.items() if method.aim == "neighbour"]
     exhibits = case_exhibits(case, models, fits, check_best=check_best, problems=problems, neighbours=neighbours)
     return [*completed, *(StoredExhibit(case=case.name, **dict(exhibit)) for exhibit in exhibits)], problems

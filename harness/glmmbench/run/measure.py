@@ -56,6 +56,7 @@ def set_up(spec: MethodSpec, pickled_model: bytes, threads: int) -> Iterator[Set
         model = pickle.loads(pickled_model)
     _Kept.pickled_model = pickled_model
     yield None
+    had_helper = bool(psutil.Process().children())
     earlier_imports, started = list(_Kept.import_spans), time.monotonic()
     with rare_collections(), _timing_imports():
         method = _Kept.method = load_method(spec)
@@ -64,6 +65,8 @@ def set_up(spec: MethodSpec, pickled_model: bytes, threads: int) -> Iterator[Set
             return
         method.prepare(model)
     spans = [*earlier_imports, (started, time.monotonic())]
+    if not had_helper and psutil.Process().children():  # starting R, say, is paid once like an import
+        _Kept.import_spans = spans.copy()
     threadpool_limits(threads)
     # Frozen objects are not walked again, so no fit pays for a collection over the libraries' own.
     if time.monotonic() - started > _LONG_SET_UP_SECONDS:

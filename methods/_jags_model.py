@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from glmmbench.engine.structure import is_mixture
 from glmmbench.methods._priors import by_parameter, is_on_probability, partial_correlation_shapes, start_within, support
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Block, Floats, Predictor, Prior
@@ -152,7 +153,7 @@ class Program:
             self.data["trials"] = model.trials
         if family.link == "identity":
             self.lines.append("precision <- pow(dispersion, -2)")
-        if model.zi is not None and not family.truncated:
+        if is_mixture(model):
             below_one = f" * (1 - 2 * {TINY})" if family.link == "logit" else ""
             mean = f"{mean} * counted[i]{below_one} + {TINY}"
         self.data["rows"] = np.arange(1.0, model.nobs + 1)[model.y > 0 if family.truncated else slice(None)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
-from glmmbench.engine.sampling.layout import row_work
+from glmmbench.engine.sampling.layout import row_work, unknown_count
 from glmmbench.engine.sampling.sampler import Sampler, too_slow
 
 if TYPE_CHECKING:
@@ -19,8 +19,7 @@ MOST_WORK = 500_000
 @dataclass
 class Metropolis(Sampler):
     def supports(self, model: Model) -> str | None:
-        unknowns = len(model.parameters) + model.layout.effect_count
-        if unknowns * row_work(model) > MOST_WORK and not self.draws:
+        if unknown_count(model) * row_work(model) > MOST_WORK and not self.draws:
             return too_slow("A random walk", model, "metropolis")
         return super().supports(model)
 

@@ -68,8 +68,9 @@ def predict(fit: Fit, parts: Parts | None = None, scale: Scale = "response", eff
     se = np.sqrt(np.maximum(variance, 0))
     # A row that depends on a coefficient with no finite estimate has no finite error either.
     unbounded = [index for index in fit.at_boundary if index < model.layout.cond.stop]
-    se[(np.abs(linked()) > 15) & (cond.matrix[:, unbounded] != 0).any(axis=1)] = np.nan
-    centre, lower, upper = (_unlinked(model, linked() + z * se if z else linked(), scale) for z in (0, -Z_95, Z_95))
+    middle = linked()
+    se[(np.abs(middle) > 15) & (cond.matrix[:, unbounded] != 0).any(axis=1)] = np.nan
+    centre, lower, upper = (_unlinked(model, middle + z * se if z else middle, scale) for z in (0, -Z_95, Z_95))
     steepness = {"identity": 1.0, "log": centre, "logit": centre * (1 - centre)}[_link(model, scale)]
     return Prediction(centre, se * steepness, lower, upper)
 

@@ -19,7 +19,7 @@ from glmmbench.model.parts import INTERCEPT, Floats, RandomTerm
 
 RESPONSE, ONES, ABSENT = 0, 1, -1  # lines of the table
 COUNT_PART, ZERO_PART, DISPERSION = range(3)  # what a parameter acts on
-LINE, CHANNEL, SLOT, SOURCE_SLOT = range(4)  # the columns of `Table.parameters`
+LINE, CHANNEL, SLOT = range(3)  # the columns of `Table.parameters`
 
 _LANE_CELLS = 60_000  # less work than this does not pay for waking a thread
 _CHUNK = 512  # rows, so that a hundred columns of them stay in the cache
@@ -34,7 +34,7 @@ class Table(NamedTuple):
     weights_line: int
     offset_lines: tuple[int, int]
     parameters: Integers
-    """For each parameter: its line and its channel and, for an entry L[r, s] of a covariance factor, slots s and r."""
+    """For each parameter: its line and its channel and, for an entry L[r, s] of a covariance factor, slot s."""
     leading_lines: Integers
     """The lines of the count part's first coefficients, whose products are taken in tiles."""
     effects: Indices
@@ -65,18 +65,18 @@ class Prepared:
         self._groups: list[tuple[list[int], Floats]] = []
         self._sparse: list[tuple[int, Floats]] = []
         parts = model.predictors
-        parameters: list[tuple[int, int, int, int]] = []
+        parameters: list[tuple[int, int, int]] = []
         for channel, part in enumerate(parts):
             lines = self._add_columns(part.matrix, part.terms, len(parameters))
-            parameters += [(line, channel, ABSENT, ABSENT) for line in lines]
+            parameters += [(line, channel, ABSENT) for line in lines]
         slots: list[tuple[RandomTerm, int]] = []
         for term, in_zero_part, _ in model.layout.blocks:
             lines, first = self._add_columns(term.matrix, term.columns), len(slots)
             entries = [(column, column) for column in range(len(lines))] + term.pairs
-            parameters += [(lines[r], int(in_zero_part), first + s, first + r) for s, r in entries]
+            parameters += [(lines[r], int(in_zero_part), first + s) for s, r in entries]
             slots += [(term, int(in_zero_part))] * len(lines)
         if model.family.dispersion:
-            parameters.append((ONES, DISPERSION, ABSENT, ABSENT))
+            parameters.append((ONES, DISPERSION, ABSENT))
         offsets = [self._add_line(part.offset) if np.count_nonzero(part.offset) else ABSENT for part in parts]
         trials_line = self._add_line(model.trials) if model.family.link == "logit" else ONES
         weights_line = ABSENT if weights is None else self._add_line(weights)
@@ -86,7 +86,7 @@ class Prepared:
         lines_of_rows = np.empty((len(self._sources), model.nobs))
         index = np.empty((len(slots), model.nobs), np.uint32)
         in_lanes(lambda lane: self._copy(lines_of_rows, index, [term for term, _ in slots], lane), self.lanes)
-        self.bases = [self._orthonormalise(lines_of_rows, bounds, lines, shifts) for lines, shifts in self._groups]
+        self.bases = [self._orthonormalise(lines_of_rows, lines, shifts) for lines, shifts in self._groups]
         self.centre, self.spread = self._standardise_response(lines_of_rows, offsets[0])
         leading = list(takewhile(lambda line: line != ABSENT, self._groups[0][0]))
         self.table = Table(
@@ -95,7 +95,7 @@ class Prepared:
             trials_line,
             weights_line,
             (offsets[0], offsets[1] if len(parts) == 2 else ABSENT),
-            np.array(parameters, np.int64).reshape(-1, 4),
+            np.array(parameters, np.int64).reshape(-1, 3),
             np.array(leading if len(leading) > 6 else leading[: len(leading) // 4 * 4], np.int64),
             index,
             np.array([part for _, part in slots], np.int64),
@@ -143,7 +143,7 @@ class Prepared:
             codes = terms[slot].codes if self.order is None else terms[slot].codes.take(self.order)
             self.numbers[slot].take(codes, out=index[slot], mode="wrap")
 
-    def _orthonormalise(self, table: Floats, bounds: Integers, lines: list[int], shifts: Floats) -> Basis:
+    def _orthonormalise(self, table: Floats, lines: list[int], shifts: Floats) -> Basis:
         if lines in ([], [ONES]):
             return Basis(np.ones((len(lines), len(lines))), slice(None))
         chosen = np.array(lines)

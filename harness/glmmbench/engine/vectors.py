@@ -75,7 +75,7 @@ def gather(out: Floats, a: Floats, source: Floats, index: Indices) -> None:
 
 
 @routine
-def is_one_group(index: Indices) -> bool:
+def _is_one_group(index: Indices) -> bool:
     """Sums into one place wait for each other, so a group that fills a shard is better summed in registers."""
     if len(index) == 0 or index[0] != index[-1] or index[0] != index[len(index) // 2]:
         return False
@@ -88,11 +88,24 @@ def is_one_group(index: Indices) -> bool:
 @routine
 def scatter(target: Floats, index: Indices, a: Floats, b: Floats) -> None:
     """target[index] += a * b"""
-    if is_one_group(index):
+    if _is_one_group(index):
         target[index[0]] += dot(a[: len(index)], b)
         return
     for i in range(len(index)):
         target[index[i]] += a[i] * b[i]
+
+
+@routine
+def scatter_curvature(target: Floats, index: Indices, second: Floats, a: Floats, b: Floats) -> None:
+    """target[index] -= second * a * b"""
+    if _is_one_group(index):
+        curvature = 0.0
+        for i in range(len(index)):
+            curvature -= second[i] * a[i] * b[i]
+        target[index[0]] += curvature
+        return
+    for i in range(len(index)):
+        target[index[i]] -= second[i] * a[i] * b[i]
 
 
 @routine

@@ -9,7 +9,7 @@ import numpy as np
 
 from glmmbench.engine.linear import SECOND, Span
 from glmmbench.engine.table import Table
-from glmmbench.engine.vectors import add_product, fill, is_one_group, set_scaled
+from glmmbench.engine.vectors import add_product, fill, scatter_curvature, set_scaled
 from glmmbench.jit import routine, view
 from glmmbench.model.parts import Floats
 from glmmbench.vector_math import log
@@ -48,15 +48,8 @@ def factorise(solver: Separable, table: Table, span: Span, out: Floats, loaded: 
         index = table.effects[a, span[0] : span[1]]
         for b in range(a + 1):
             fill(_entry(solver, span, a, b), 1.0 if a == b else 0.0)
-            target, second = solver.blocks[b], out[SECOND[table.slot_parts[a], table.slot_parts[b]]]
-            if is_one_group(index):
-                curvature = 0.0
-                for i in range(len(index)):
-                    curvature -= second[i] * loaded[a, i] * loaded[b, i]
-                target[index[0]] += curvature
-                continue
-            for i in range(len(index)):
-                target[index[i]] -= second[i] * loaded[a, i] * loaded[b, i]
+            second = out[SECOND[table.slot_parts[a], table.slot_parts[b]]]
+            scatter_curvature(solver.blocks[b], index, second, loaded[a], loaded[b])
     log_determinant, smallest = 0.0, np.inf
     for k in range(slots):
         pivots = _entry(solver, span, k, k)

@@ -14,7 +14,7 @@ from glmmbench.engine.lapack import Lapack, cholesky, cholesky_invert, cholesky_
 from glmmbench.engine.laplace.pattern import analyse
 from glmmbench.engine.linear import SECOND, Span
 from glmmbench.engine.table import Table
-from glmmbench.engine.vectors import Indices, Integers, fill
+from glmmbench.engine.vectors import Indices, Integers, fill, scatter_curvature
 from glmmbench.jit import routine, view
 from glmmbench.model.parts import Floats
 
@@ -52,8 +52,7 @@ def factorise(solver: Sparse, table: Table, span: Span, out: Floats, loaded: Flo
         for b in range(a + 1):
             places = solver.places[a * (a + 1) // 2 + b, span[0] : span[1]]
             second = out[SECOND[table.slot_parts[a], table.slot_parts[b]]]
-            for i in range(len(places)):
-                values[places[i]] -= second[i] * loaded[a, i] * loaded[b, i]
+            scatter_curvature(values, places, second, loaded[a], loaded[b])
     log_determinant, smallest = 0.0, np.inf
     for j in range(span[2], min(span[3], solver.head)):
         pivot = values[starts[j]]

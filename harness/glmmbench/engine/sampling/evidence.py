@@ -9,7 +9,7 @@ from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows import EE, ZZ, derivatives
 from glmmbench.engine.sampling.density import Triangle
 from glmmbench.engine.sampling.effects import WIDTH, Effects
-from glmmbench.engine.sampling.layout import effect_slots
+from glmmbench.engine.sampling.layout import effect_slots, unknown_count
 from glmmbench.engine.sampling.likelihood import Rows, rows_of
 from glmmbench.engine.vectors import Indices
 from glmmbench.model.model import Model
@@ -28,7 +28,7 @@ class _Term(NamedTuple):
 def describe_effects(model: Model, guide: Fit) -> tuple[Rows, Effects, Triangle, Floats]:
     """The rows and effects, and the triangle and scales that make the scores independent standard normals."""
     assert guide.estimates is not None
-    size, terms = len(model.parameters) + model.layout.effect_count, []
+    size, terms = unknown_count(model), []
     for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
         covariance = block.term.covariance(guide.estimates[block.parameters])
         root = np.linalg.cholesky(covariance + np.diag(1e-13 * np.diag(covariance) + 1e-100))

@@ -7,7 +7,7 @@ from glmmbench.contract import Fit, Settings
 from glmmbench.engine.predictors import linear_predictors
 from glmmbench.engine.priors import prior_table
 from glmmbench.engine.rows import PLAIN_LINES
-from glmmbench.engine.sampling.layout import effect_slots, sweep_work
+from glmmbench.engine.sampling.layout import effect_slots, sweep_work, unknown_count
 from glmmbench.engine.sampling.runner import Chain, running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import POWER, moved_inside, scales_of
@@ -63,7 +63,7 @@ def gibbs_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
 
 def _conditionals(model: Model) -> Conditionals:
     count, layout, scales = len(model.parameters), model.layout, scales_of(model)
-    size, every_row = count + model.layout.effect_count, np.arange(model.nobs)
+    size, every_row = unknown_count(model), np.arange(model.nobs)
     parts, sd_of, effects_of = np.zeros(size, np.int64), np.full(size, -1, np.int64), np.zeros((size, 2), np.int64)
     parts[layout.zi] = 1
     fixed = [column for part in model.predictors for column in part.matrix.T]

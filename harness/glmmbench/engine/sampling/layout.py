@@ -17,6 +17,11 @@ def effect_slots(model: Model) -> list[slice]:
     return [slots[index] for index in range(len(terms))]
 
 
+def unknown_count(model: Model) -> int:
+    """The parameters and the random effects."""
+    return len(model.parameters) + model.layout.effect_count
+
+
 def row_work(model: Model) -> int:
     """A measure of what one pass over the data costs, in units of roughly a nanosecond on any machine.
 
@@ -33,5 +38,4 @@ def sweep_work(model: Model) -> int:
     """The same measure for updating every unknown once, each from the rows that depend on it."""
     entries = sum(int((part.matrix != 0).sum()) + model.nobs * len(part.random) for part in model.predictors)
     per_entry = 40 if model.family.dispersion else 10
-    unknowns = len(model.parameters) + model.layout.effect_count
-    return per_entry * (entries + model.nobs * bool(model.family.dispersion)) + 500 * unknowns
+    return per_entry * (entries + model.nobs * bool(model.family.dispersion)) + 500 * unknown_count(model)

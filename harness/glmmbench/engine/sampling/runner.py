@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from glmmbench.contract import Draws, Settings
-from glmmbench.engine.sampling.layout import effect_slots
+from glmmbench.engine.sampling.layout import effect_slots, unknown_count
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.stopping import shortfall
 from glmmbench.model.model import Model
@@ -75,7 +75,7 @@ class Runner:
 
     def pieces(self, chains: Sequence[Chain], draws: int, work: float) -> Iterator[Floats]:
         """`draws` more from each chain, in pieces (chain, draw, ...); fewer if time runs out. `work` is per draw."""
-        size = len(self.model.parameters) + self.model.layout.effect_count
+        size = unknown_count(self.model)
         longest = 1 if self.out_of_time else max(1, int(min(_PIECE_WORK / work, _PIECE_VALUES / size)))
         for start in range(0, draws, longest):
             length = min(longest, draws - start)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Method, Settings
+from glmmbench.engine.sampling.layout import unknown_count
 from glmmbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +43,6 @@ class Sampler(Method):
 
 def too_slow(how: str, model: Model, name: str) -> str:
     return (
-        f"{how} is too slow for {len(model.parameters) + model.layout.effect_count:,} unknowns on {model.nobs:,} rows. "
+        f"{how} is too slow for {unknown_count(model):,} unknowns on {model.nobs:,} rows. "
         f"Use mcmc, or insist with {name}:draws=1000."
     )

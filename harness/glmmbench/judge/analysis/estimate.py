@@ -111,8 +111,7 @@ def refit(model: Model, start: Floats | None = None) -> Estimate | None:
 def overdispersion_warning(fit: Fit) -> str:
     """For a fit that is printed without its checks. It speaks only where no simulation is needed to be sure."""
     model = fit.model
-    is_binary = model.family.link == "logit" and model.trials.max() == 1
-    if model.family.dispersion or model.family.quasi or is_binary or len(fit.effects) != len(model.layout.blocks):
+    if model.family.dispersion or model.family.quasi or model.is_binary or len(fit.effects) != len(model.layout.blocks):
         return ""
     estimate = estimate_from(fit)
     if estimate is None or not estimate.dispersion_statistic > 1.5 + 5 * (2 / max(estimate.residual_df, 1)) ** 0.5:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from glmmbench.engine.laplace.fit import fit_laplace
+from glmmbench.engine.structure import is_mixture
 from glmmbench.judge.referee.coordinates import Coordinates
 from glmmbench.judge.referee.laplace import Laplace
 from glmmbench.judge.referee.objective import Objective
@@ -23,9 +24,7 @@ class Referee:
         self.coordinates = Coordinates(model)
         self._candidates = candidates
         self.laplace_is_exact = not model.layout.blocks or (model.family.link == "identity" and model.zi is None)
-        self.laplace_has_spikes = (
-            model.zi is not None and not model.family.truncated and bool(observation_effect(model))
-        )
+        self.laplace_has_spikes = is_mixture(model) and bool(observation_effect(model))
         """A zero's integrand can then be flat at its mode, where the Laplace value rises without bound."""
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from glmmbench.contract.fit import CONVERGED, plain_json
-from glmmbench.judge.analysis.prose import number
+from glmmbench.judge.analysis.prose import capitalised, number
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel, Table
 from glmmbench.run.records import ANSWERED, Timings
 from glmmbench.run.studies.store import StudyLine
@@ -78,7 +78,7 @@ def _growth(
         rows.append(
             [method, None if slope is None else round(slope, 2), max(sizes, default=None), end.note if end else ""]
         )
-    panel = Panel(layers=layers, x_label=unit[0].upper() + unit[1:], y_label=label, x_log=True, y_log=True)
+    panel = Panel(layers=layers, x_label=capitalised(unit), y_label=label, x_log=True, y_log=True)
     return Exhibit(
         key=key,
         section="study",

@@ -35,7 +35,7 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
     key, title = "dispersion", "Dispersion"
     stated = f"The dispersion statistic, Pearson's χ² over its {estimate.residual_df:,} degrees of freedom, is "
     stated += number(statistic)
-    if residuals.is_binary:
+    if model.is_binary:
         return check(key, title, None, f"{stated}; a 0/1 response cannot be overdispersed.")
     if model.family.quasi:
         return check(key, title, None, f"{stated}; the standard errors are multiplied by {number(statistic**0.5)}.")
@@ -74,7 +74,7 @@ def zero_counts(residuals: Residuals) -> tuple[int, Floats]:
 
 def zeros_check(residuals: Residuals) -> Exhibit | None:
     model = residuals.estimate.model
-    if residuals.is_binary or model.family.link == "identity" or (model.family.truncated and model.zi is None):
+    if model.is_binary or model.family.link == "identity" or (model.family.truncated and model.zi is None):
         return None
     observed, simulated = zero_counts(residuals)
     expected = simulated.mean()
@@ -127,7 +127,7 @@ def range_check(residuals: Residuals) -> Exhibit | None:
 
 
 def rootogram_check(residuals: Residuals) -> Exhibit | None:
-    if residuals.is_binary:
+    if residuals.estimate.model.is_binary:
         return None
     model, y, simulated = residuals.estimate.model, residuals.y, residuals.simulated
     low, high = np.quantile(y, [0.002, 0.99])

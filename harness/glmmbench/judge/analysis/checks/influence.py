@@ -13,7 +13,6 @@ from glmmbench.engine.predictors import dispersion_of
 from glmmbench.engine.rows import E, Z, derivatives
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
-from glmmbench.judge.analysis.choice.nesting import is_within
 from glmmbench.judge.analysis.columns import Columns
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels, refit
 from glmmbench.judge.analysis.layers import MAX_POINTS, layer, table, thinned
@@ -39,7 +38,7 @@ def one_step_shifts(estimate: Estimate, codes: NDArray[np.integer]) -> Floats:
     take up part of its score.
     """
     model, fixed = estimate.model, slice(estimate.model.layout.zi.stop)
-    parts = [part for part in (model.cond, model.zi) if part]
+    parts = model.predictors
     dispersion = dispersion_of(model, estimate.values)
     slopes = derivatives(model.family, model.y, model.trials, *estimate.predictors, dispersion, [E, Z][: len(parts)])
     scores = np.column_stack(
@@ -49,7 +48,7 @@ def one_step_shifts(estimate: Estimate, codes: NDArray[np.integer]) -> Floats:
             for column in part.matrix.T
         ]
     )
-    shared = [not is_within(block.term, codes) for block in model.layout.blocks for _ in block.term.columns]
+    shared = [block.term.owners(codes) is None for block in model.layout.blocks for _ in block.term.columns]
     if any(shared):
         for slot in compress(conditional_predictors(model, estimate.values, None).slots, shared):
             scores += np.column_stack(

@@ -54,12 +54,15 @@ class Residuals:
         return self.estimate.pearson[self.rows]
 
     @property
+    def shrinkage(self) -> float:
+        """What fitting the coefficients leaves of the squared residuals. A fitted dispersion makes up for it."""
+        model = self.estimate.model
+        return 1 if model.family.dispersion else 1 - model.cond.matrix.shape[1] / model.nobs
+
+    @property
     def mean_square(self) -> float:
         """Of the Pearson residuals at the draw. Unlike the dispersion statistic, it is near 1 for any right model."""
-        model = self.estimate.model
-        # Fitting the coefficients shrinks the residuals, unless a fitted dispersion makes up for it.
-        kept = 1 if model.family.dispersion else 1 - model.cond.matrix.shape[1] / model.nobs
-        return float(np.mean(pearson_residuals(self.y, self.mean, self.variance) ** 2)) / kept
+        return float(np.mean(pearson_residuals(self.y, self.mean, self.variance) ** 2)) / self.shrinkage
 
     @cached_property
     def simulated_mean_squares(self) -> Floats:
@@ -73,11 +76,6 @@ class Residuals:
     @property
     def can_check(self) -> bool:
         return self.estimate.residual_df >= FEWEST_RESIDUAL_DF
-
-    @property
-    def is_binary(self) -> bool:
-        model = self.estimate.model
-        return model.family.link == "logit" and model.trials.max() == 1
 
     @property
     def sample_note(self) -> str:

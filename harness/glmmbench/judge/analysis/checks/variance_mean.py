@@ -23,20 +23,15 @@ TOLERANCE = 1.2
 
 def variance_check(residuals: Residuals) -> Exhibit | None:
     """In bins of the fitted value, the squared residuals against those of the simulations."""
-    rows = is_uncertain(residuals.variance)
+    model, rows = residuals.estimate.model, is_uncertain(residuals.variance)
     mean, variance = residuals.mean[rows], residuals.variance[rows]
     bins = quantile_bins(mean, BINS, least_rows=15)
-    if (
-        residuals.is_binary
-        or np.count_nonzero(np.bincount(bins) >= FEWEST_PRIVATE_ROWS) <= bins.max()
-        or not bins.any()
-    ):
+    if model.is_binary or np.count_nonzero(np.bincount(bins) >= FEWEST_PRIVATE_ROWS) <= bins.max() or not bins.any():
         return None
-    model = residuals.estimate.model
     responses = np.vstack([residuals.y, residuals.simulated])[:, rows]
     squares = pearson_residuals(responses, mean, variance) ** 2
     ratios = squares @ (np.eye(bins.max() + 1)[bins] / np.bincount(bins))
-    ratios[0] /= 1 - (0 if model.family.dispersion else model.cond.matrix.shape[1] / model.nobs)
+    ratios[0] /= residuals.shrinkage
     scores = np.cbrt(ratios)  # close to normal, as for a χ²
     distances = (((scores - scores.mean(axis=0)) / (scores[1:].std(axis=0) + 1e-12)) ** 2).sum(axis=1)
     passed = simulated_p(distances[0], distances[1:], False) > LEVEL or np.all(

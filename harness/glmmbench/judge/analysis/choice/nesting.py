@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from glmmbench.model.model import Model
@@ -89,15 +88,10 @@ def _boundaries(small: Predictor, large: Predictor) -> int | None:
 
 def _covers(outer: RandomTerm, inner: RandomTerm) -> bool:
     return (
-        len(outer.levels) == len(inner.levels) and is_within(inner, outer.codes) and spans(outer.matrix, inner.matrix)
+        len(outer.levels) == len(inner.levels)
+        and inner.owners(outer.codes) is not None
+        and spans(outer.matrix, inner.matrix)
     )
-
-
-def is_within(term: RandomTerm, codes: NDArray[np.integer]) -> bool:
-    """Whether each level of the term lies within one of these groups."""
-    owners = np.empty(len(term.levels), codes.dtype)
-    owners[term.codes] = codes
-    return np.array_equal(owners[term.codes], codes)
 
 
 def spans(basis: Floats, columns: Floats) -> bool:

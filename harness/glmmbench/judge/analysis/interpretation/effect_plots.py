@@ -120,8 +120,7 @@ def _panel(estimate: Estimate, grid: Grid, column: Column, observed: Floats, pri
     if other := _curve_factor(grid, column):
         curves = {grid.describe(other.name, k): {other.name: k} for k in range(len(other.levels or ()))}
 
-    is_binary = estimate.model.family.link == "logit" and estimate.model.trials.max() == 1
-    if private or is_binary:
+    if private or estimate.model.is_binary:
         bins = bins_of(values, MOST_LEVELS if names else 20, private)
         layers = [layer("points", x=bins.x, y=bins.means(observed), label="means of the data", muted=True)]
     else:

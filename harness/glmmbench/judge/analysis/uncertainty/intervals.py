@@ -87,7 +87,7 @@ def variance_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
 def coefficient_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
     """Those with the largest errors on the link scale are profiled first: that is where Wald's interval goes wrong."""
     model, labels, count = estimate.model, parameter_labels(estimate.model), estimate.model.layout.zi.stop
-    reach = np.concatenate([np.ptp(part.matrix, axis=0) for part in (model.cond, model.zi) if part])
+    reach = np.concatenate([np.ptp(part.matrix, axis=0) for part in model.predictors])
     order = np.argsort(-np.nan_to_num(estimate.se[:count] * np.where(reach > 0, reach, 1), nan=np.inf), kind="stable")
     shown, profiles = _profiles(estimate, order[:MAX_CATEGORIES].tolist(), PROFILED_CELLS)
     if np.isnan(profiles[:, 1:]).all():

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from glmmbench.api import Run, compare, fit
     from glmmbench.contract import Fit, Method
+    from glmmbench.data.table import read_table
     from glmmbench.errors import InputError
     from glmmbench.model.model import Model
-    from glmmbench.model.table import read_table
 
 __all__ = ["Fit", "InputError", "Method", "Model", "Run", "compare", "fit", "read_table"]
 
@@ -21,7 +21,7 @@ _HOMES = {
     "Run": "api",
     "compare": "api",
     "fit": "api",
-    "read_table": "model.table",
+    "read_table": "data.table",
 }
 
 

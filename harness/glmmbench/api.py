@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Method, Settings
+from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.fitted import FittedModel
 from glmmbench.model.model import Model
-from glmmbench.model.paths import user_path
 from glmmbench.run.discovery import DEFAULT_METHOD, MethodSpec
 from glmmbench.run.in_process import fit_here
 from glmmbench.run.machine import available_cores

@@ -11,8 +11,8 @@ import pytest
 from scipy import stats
 
 from glmmbench import InputError, Model
+from glmmbench.data.table import read_table
 from glmmbench.judge.verdicts import Entry, judge_model
-from glmmbench.model.table import read_table
 from glmmbench.run.contract_probes import probe_model
 from glmmbench.run.discovery import load_method
 

@@ -48,9 +48,9 @@ def fit(
 
     from glmmbench import api
     from glmmbench.contract.fit import CONVERGED
+    from glmmbench.data.table import read_table
     from glmmbench.fitted import FittedModel
     from glmmbench.model.model import Model
-    from glmmbench.model.table import read_table
 
     model = Model(formula, read_table(data, **given.reading_options(sheet, decimal, missing, encoding)), **arguments)
     try:

@@ -11,8 +11,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.paths import user_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -203,8 +203,8 @@ def case_from_data(
 
     `options` are those of `read_table`, and keys of case.toml such as `levels`, `time`, `site` and `coordinates`.
     """
+    from glmmbench.data.rows import as_frame
     from glmmbench.model.case_file import Reading, checked_case_file, model_combinations
-    from glmmbench.model.rows import as_frame
 
     options = {key: value for key, value in options.items() if value is not None}
     reading = {key: options.pop(key) for key in Reading.model_fields if key in options}

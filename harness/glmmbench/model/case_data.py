@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from glmmbench.data.paths import user_path
+from glmmbench.data.rows import without_rows
+from glmmbench.data.table import read_table
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.case_file import CaseFile, Simulation
 from glmmbench.model.download import fetch, file_sha256
 from glmmbench.model.model import Model
-from glmmbench.model.paths import user_path
 from glmmbench.model.priors import applicable, bind_priors
-from glmmbench.model.rows import without_rows
 from glmmbench.model.simulated import draw_columns, draw_response
-from glmmbench.model.table import read_table
 from glmmbench.model.terms import parse_formula
 
 _PRIOR_KINDS = ("priors", "sampling_priors")

@@ -5,13 +5,12 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.data.rows import name_rows
+from glmmbench.data.values import is_number, looks_numeric
 from glmmbench.errors import InputError
-from glmmbench.model.factors import Factor, is_number
+from glmmbench.model.factors import Factor
 from glmmbench.model.parts import Floats
-from glmmbench.model.rows import name_rows
 
-# Also what is a number to the eye only: 1,234.5, 12%, <0.1, $3.
-looks_numeric = re.compile(r"[<>~≤≥$€£(]?\s*[-+−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£)]?").fullmatch
 _LOOKS_LIKE_DATE = re.compile(
     r"\d{1,4}([-/.])(?:\d{1,2}|[^\W\d]{3})\1\d{1,4}(?:[ T].*)?|(?:-?\d+ days?,? ?)?\d{1,2}:\d\d(?::[\d.]+)?|-?\d+ days"
 ).fullmatch

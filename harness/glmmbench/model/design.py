@@ -6,13 +6,13 @@ from itertools import filterfalse
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.data.rows import name_rows
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.expressions import Evaluator
 from glmmbench.model.factors import Factor, interaction, near_duplicates
 from glmmbench.model.matrices import ModelMatrix
 from glmmbench.model.parts import Floats, Predictor, RandomTerm
 from glmmbench.model.rank import independent_columns
-from glmmbench.model.rows import name_rows
 from glmmbench.model.syntax import Node
 from glmmbench.model.terms import Bar, Terms, column_nodes
 from glmmbench.wording import listed

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError
-from glmmbench.model.paths import user_path
 
 DATA_VARIABLE = "GLMMBENCH_DATA"
 SECONDS_OF_SILENCE = 5.0

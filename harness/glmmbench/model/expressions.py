@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from glmmbench.data.cells import doubt_about
+from glmmbench.data.rows import name_rows, numbers_in, plain_series, row_numbers
+from glmmbench.data.values import level_label
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.cells import doubt_about
 from glmmbench.model.columns import check_text_predictor, text_as_numbers
-from glmmbench.model.factors import Factor, as_factor, level_label
+from glmmbench.model.factors import Factor, as_factor
 from glmmbench.model.parts import Floats
-from glmmbench.model.rows import name_rows, numbers_in, plain_series, row_numbers
 from glmmbench.model.syntax import COMPARISONS, Node
 from glmmbench.model.terms import column_nodes
 from glmmbench.model.transforms import TRANSFORMS

@@ -1,6 +1,5 @@
 """Columns as factors: a code for each row, and levels in an order that does not surprise."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import compress
@@ -13,10 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from glmmbench.data.values import is_number, level_label
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.syntax import NUMBER
-
-is_number = re.compile(f"[-+]?{NUMBER}").fullmatch
 
 
 class Factor(NamedTuple):
@@ -43,17 +40,6 @@ class Factor(NamedTuple):
             if level not in self.levels:
                 raise unknown_name(f"level of {name}", level, self.levels)
         return self.recoded([*wanted, *others])
-
-
-def level_label(value: object) -> str:
-    if isinstance(value, str):
-        return normalize("NFC", value)
-    if isinstance(value, bool | np.bool_):
-        return "TRUE" if value else "FALSE"
-    if isinstance(value, float | np.floating):
-        number = float(value)
-        return str(int(number)) if number.is_integer() and abs(number) < 2**63 else f"{number:.15g}"
-    return str(value).removesuffix(" 00:00:00")
 
 
 def as_factor(values: Any) -> Factor:

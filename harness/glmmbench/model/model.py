@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from glmmbench.data.rows import as_frame, kept_rows, name_rows, without_rows
+from glmmbench.data.table import read_table
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.default_priors import default_priors
 from glmmbench.model.design import Design, on_rows
@@ -22,8 +24,6 @@ from glmmbench.model.matrices import check_workload
 from glmmbench.model.parts import Block, Floats, Layout, Parameter, Predictor, Prior
 from glmmbench.model.priors import bind_priors, carried_over, describe, without_overlap
 from glmmbench.model.response import read_response, refuse_zeros, without_trials
-from glmmbench.model.rows import as_frame, kept_rows, name_rows, without_rows
-from glmmbench.model.table import read_table
 from glmmbench.model.terms import Terms, parse_formula, parse_zero_formula
 
 Priors: TypeAlias = Mapping[str, str] | Iterable[Prior] | None

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
+from glmmbench.data.values import is_number
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.factors import is_number
 from glmmbench.model.parts import INTERCEPT, Parameter, Prior, PriorClass
 from glmmbench.wording import parameter_name
 

@@ -5,13 +5,13 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.data.rows import name_rows
 from glmmbench.errors import InputError
 from glmmbench.model.design import Design
 from glmmbench.model.expressions import Evaluator
 from glmmbench.model.factors import Factor
 from glmmbench.model.families import Family
 from glmmbench.model.parts import Floats
-from glmmbench.model.rows import name_rows
 from glmmbench.model.syntax import Node
 from glmmbench.wording import listed
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmmbench.data.rows import as_frame
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.case_file import SimulatedColumn, Simulation
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats, Parameter, Predictor
-from glmmbench.model.rows import as_frame
 
 
 def draw_columns(simulation: Simulation, rng: np.random.Generator) -> pd.DataFrame:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
+from glmmbench.data.values import NUMBER
 from glmmbench.errors import InputError
 
 MAX_LENGTH = 20_000
 MAX_NESTING = 50
 
-NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NAME = r"(?:[^\W\d_]|\.(?!\d))[\w.]*"
 _TOKEN = re.compile(
     rf"""(?P<number>{NUMBER}L?)

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args, get_type_hints
 
 import glmmbench.methods
 from glmmbench.contract import Aim, Method
+from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.paths import user_path
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

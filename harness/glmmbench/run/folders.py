@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError
-from glmmbench.model.paths import user_path
 from glmmbench.run.files import safe_name
 
 

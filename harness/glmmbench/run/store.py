@@ -11,8 +11,8 @@ from zipfile import BadZipFile
 from pydantic import BaseModel, ValidationError
 
 from glmmbench.contract import Fit
+from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError
-from glmmbench.model.paths import user_path
 from glmmbench.run.files import safe_name
 from glmmbench.run.records import FORMAT_VERSION, Record, RunInfo, StoredExhibit, StoredVerdict, number
 

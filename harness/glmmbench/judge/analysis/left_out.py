@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from glmmbench.data.rows import name_rows
 from glmmbench.errors import InputError
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels, refit
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, table
@@ -9,7 +10,6 @@ from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.case import Case
 from glmmbench.model.model import Model
-from glmmbench.model.rows import name_rows
 
 
 def left_out_rows(case: Case, estimate: Estimate | None) -> Exhibit | None:

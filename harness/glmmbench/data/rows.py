@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from glmmbench.data.cells import retyped
+from glmmbench.data.values import level_label
 from glmmbench.errors import InputError
-from glmmbench.model.cells import retyped
-from glmmbench.model.factors import level_label
-from glmmbench.model.parts import Floats
 
 ROW = "row"
 """The name of an index that holds row numbers, counted from 1 below the header."""
@@ -75,7 +74,7 @@ def plain_series(frame: pd.DataFrame, name: str) -> pd.Series:
     return series
 
 
-def numbers_in(series: pd.Series) -> Floats:
+def numbers_in(series: pd.Series) -> NDArray[np.float64]:
     """With no copy where they are already floats."""
     if isinstance(series.dtype, np.dtype):
         return np.asarray(series.values, np.float64)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from glmmbench.data.cells import MISSING
+from glmmbench.data.values import looks_numeric
 from glmmbench.errors import InputError
-from glmmbench.model.cells import MISSING
-from glmmbench.model.columns import looks_numeric
 
 HEAD_LINES = 200
 """The header and the delimiter are looked for in this many lines."""

@@ -11,8 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from glmmbench.model.factors import is_number
-from glmmbench.model.syntax import NUMBER
+from glmmbench.data.values import NUMBER, is_number
 
 MISSING = (
     "", "NA", "na", "N/A", "n/a", "N/a", "n.a.", "N.A.", "#N/A", "#NA", "#NV", "<NA>", "NaN", "nan", "NULL", "null",

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from glmmbench.data.grids import HEAD_LINES, Grid, find_header
+from glmmbench.data.values import level_label
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.factors import level_label
-from glmmbench.model.grids import HEAD_LINES, Grid, find_header
 from glmmbench.wording import listed
 
 MAX_SHEET_CELLS = 50_000_000

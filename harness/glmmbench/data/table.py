@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from glmmbench.data.cells import CellReader
+from glmmbench.data.delimited import read_delimited
+from glmmbench.data.grids import Grid
+from glmmbench.data.paths import user_path
+from glmmbench.data.r_files import read_r_tables
+from glmmbench.data.rows import ROW, as_frame
+from glmmbench.data.sheets import read_sheet
+from glmmbench.data.values import level_label
 from glmmbench.errors import InputError
-from glmmbench.model.cells import CellReader
-from glmmbench.model.delimited import read_delimited
-from glmmbench.model.factors import level_label
-from glmmbench.model.grids import Grid
-from glmmbench.model.paths import user_path
-from glmmbench.model.r_files import read_r_tables
-from glmmbench.model.rows import ROW, as_frame
-from glmmbench.model.sheets import read_sheet
 
 MAX_BYTES = 2 * 10**9
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")

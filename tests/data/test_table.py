@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glmmbench import InputError, Model
-from glmmbench.model.table import read_table
+from glmmbench.data.table import read_table
 
 from catalogue import REFERENCES, data_path, read_data, reference_model
 
@@ -226,7 +226,7 @@ def test_a_file_that_is_not_what_its_name_says(name, saved):
 def test_a_file_that_is_absent_or_too_large(saved, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="There is no file"):
         read_table(tmp_path / "absent.csv")
-    monkeypatch.setattr("glmmbench.model.table.MAX_BYTES", 100)
+    monkeypatch.setattr("glmmbench.data.table.MAX_BYTES", 100)
     with pytest.raises(InputError, match="larger than the limit"):
         read_table(saved(GOPHER))
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from glmmbench.data.grids import HEAD_LINES, Grid, find_header
+from glmmbench.data.rows import name_rows
+from glmmbench.data.values import looks_numeric
 from glmmbench.errors import InputError
-from glmmbench.model.columns import looks_numeric
-from glmmbench.model.grids import HEAD_LINES, Grid, find_header
-from glmmbench.model.rows import name_rows
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _DELIMITERS = "\t;,| "

@@ -115,14 +115,25 @@ def on_compile(notify: Callable[[], None]) -> Iterator[None]:
 
 
 class _OptionalCache(caching.FunctionCache):
+    """A damaged file or a full disk costs a compilation, never a fit."""
+
     def load_overload(self, sig: Any, context: Any) -> Any:
         rtsys.initialize(context)  # numba's own also imports all that only compiling needs
-        with suppress(OSError):
+        with suppress(Exception):  # unpickling a damaged file can raise anything
             return self._load_overload(sig, context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next process a compilation, not this one its fit
+        with suppress(OSError):
+            self._forget_if_damaged()
             super().save_overload(sig, data)
+
+    def _forget_if_damaged(self) -> None:
+        """numba adds to the index that it finds, so one that cannot be read would never be replaced."""
+        try:
+            self._cache_file._load_index()
+        except Exception:
+            for path in Path(self.cache_path).glob(f"{self._impl.filename_base}.*"):
+                path.unlink()
 
 
 def _disk_cache(function: Callable[..., Any], module: str) -> Any:

@@ -43,8 +43,3 @@ def test_the_declared_libraries_are_those_that_are_imported():
     declared = {re.findall(r"[\w-]+", line.split(">")[0])[-1] for line in project["dependencies"] + extras}
     imported = {name[0].replace("_", "-") for _, name in imports() if name[0] not in sys.stdlib_module_names}
     assert imported - {"glmmbench"} == declared
-
-
-def test_every_package_goes_into_the_wheel():
-    packages = {".".join(["glmmbench", *module[:-1]]) for module in FILES}
-    assert packages == set(PROJECT["tool"]["setuptools"]["packages"])

@@ -1,13 +1,12 @@
-# R and the packages behind glmmtmb, lme4, blme, mcmcglmm and jags. With the environment's Rscript on PATH,
+# R and the packages behind glmmtmb, lme4, blme and mcmcglmm. With the environment's Rscript on PATH,
 # glmmbench finds them:  micromamba create -f environment.yml && micromamba activate glmmbench-r
+# For jags, add r-rjags, which is left out here because it has no build for Windows.
 name: glmmbench-r
 channels:
   - conda-forge
 dependencies:
-  - jags>=4.3
   - r-blme>=1.0
   - r-glmmtmb>=1.1.14
   - r-jsonlite
   - r-lme4
   - r-mcmcglmm>=2.36
-  - r-rjags

@@ -14,7 +14,7 @@ def main() -> None:
     child = subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE)
     assert child.stdin is not None
     threading.Thread(target=lambda: os._exit(child.wait()), daemon=True).start()
-    with suppress(BrokenPipeError):
+    with suppress(OSError):  # a dead R: EPIPE, or EINVAL on Windows
         for request in sys.stdin.buffer:
             child.stdin.write(request)
             child.stdin.flush()

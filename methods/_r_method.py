@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import shutil
-import subprocess
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from glmmbench.contract import Fit, Method, Settings
+from glmmbench.methods._r_library import installed_versions, is_older
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -18,16 +16,28 @@ if TYPE_CHECKING:
 class RMethod(Method):
     script: ClassVar[str]
     """The file in r/, without its suffix."""
-    r_packages: ClassVar[tuple[str, ...]]
+    r_package: ClassVar[str]
+    oldest_version: ClassVar[str] = "0"
+    also_needs: ClassVar[str] = ""
+    """A sentence on anything that must be installed outside R."""
 
     def unavailable(self) -> str | None:
-        needed = (*self.r_packages, "jsonlite")
-        install = f"conda install -c conda-forge {' '.join(f'r-{package.lower()}' for package in needed)}"
+        needed, versions = (self.r_package, "jsonlite"), self.versions()
+        if shutil.which("Rscript") is None:
+            fault = "Rscript is not on PATH. Install R, and add its bin folder to PATH."
+        elif missing := [name for name in needed if name not in versions]:
+            fault = f"R lacks {', '.join(missing)}."
+        elif is_older(version := versions[self.r_package], self.oldest_version):
+            fault = f"R has {self.r_package} {version}, and {self.oldest_version} or later is needed."
+        else:
+            return None
+        in_r = f"install.packages(c({', '.join(map(repr, needed))}))"
+        by_conda = f"conda install -c conda-forge {' '.join(f'r-{package.lower()}' for package in needed)}"
+        return " ".join(filter(None, [fault, self.also_needs, f"In R, run {in_r}. Or run: {by_conda}"]))
+
+    def versions(self) -> dict[str, str]:
         rscript = shutil.which("Rscript")
-        if rscript is None:
-            return f"Rscript is not on PATH. Run: {install}"
-        missing = [name for name in needed if not any((folder / name).is_dir() for folder in _libraries(rscript))]
-        return f"R lacks {', '.join(missing)}. Run: {install}" if missing else None
+        return installed_versions(rscript, (self.r_package, "jsonlite")) if rscript else {}
 
     def prepare(self, model: Model) -> None:
         from glmmbench.methods._r_session import session
@@ -67,11 +77,3 @@ class RMethod(Method):
             singular=reply.get("singular", False),
         )
         return answer.to_fit(model, Call(list(call.notes), call.seconds, dict(call.details)))
-
-
-@cache
-def _libraries(rscript: str) -> list[Path]:
-    """R's package folders. Without its default packages R answers in under a tenth of a second."""
-    command = [rscript, "--default-packages=NULL", "-e", "writeLines(.libPaths())"]
-    answer = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    return [Path(line) for line in answer.stdout.splitlines()]

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from glmmbench.contract import UnavailableError
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Floats, Predictor
 
@@ -28,7 +29,11 @@ class RSession:
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
         atexit.register(self.close)
-        self.versions: dict[str, str] = self._exchange(b"")["versions"]
+        greeting = self._exchange(b"")
+        if "error" in greeting:
+            self.close()
+            raise UnavailableError(f"R cannot load its packages: {' '.join(greeting['error'].split())}")
+        self.versions: dict[str, str] = greeting["versions"]
 
     def call(self, request: dict[str, Any]) -> dict[str, Any]:
         """What the script's `fit` returned, with `seconds` by R's clock and its `warnings`."""
@@ -39,7 +44,7 @@ class RSession:
 
     def close(self) -> None:
         assert self.process.stdin is not None and self.process.stdout is not None
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             self.process.stdin.close()
         self.process.stdout.close()
         self.process.wait()
@@ -48,7 +53,7 @@ class RSession:
         assert self.process.stdin is not None and self.process.stdout is not None
         last_words: deque[bytes] = deque(maxlen=8)
         try:
-            with suppress(BrokenPipeError):
+            with suppress(OSError):  # a dead R: EPIPE, or EINVAL on Windows
                 self.process.stdin.write(request)
                 self.process.stdin.flush()
             for line in self.process.stdout:

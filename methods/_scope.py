@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
+
+from glmmbench.contract import UnavailableError
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -20,6 +23,19 @@ WITH_LIKELIHOOD = (
 def not_installed(*modules: str) -> str | None:
     missing = " ".join(module for module in modules if find_spec(module) is None)
     return f"Not installed. Run: pip install {missing}" if missing else None
+
+
+def load_libraries(*modules: str) -> None:
+    """Import them. A library that is installed and cannot be loaded is this machine's fault, not its method's."""
+    for module in modules:
+        try:
+            import_module(module)
+        except Exception as error:  # ImportError, OSError from ctypes, or whatever a clash of versions raises
+            cause = " ".join(str(error).split())
+            advice = "On macOS, run: brew install libomp" if "libomp" in cause else "Reinstall it."
+            library = module.partition(".")[0]
+            message = f"{library} is installed, but cannot be loaded. {advice} ({type(error).__name__}: {cause})"
+            raise UnavailableError(message) from error
 
 
 def out_of_scope(

@@ -18,7 +18,7 @@ FAMILIES = ("poisson", "binomial", "geometric", "gaussian")
 class Blme(RMethod):
     aim = "laplace"
     script = "blme"
-    r_packages = ("blme",)
+    r_package = "blme"
 
     def supports(self, model: Model) -> str | None:
         if not model.layout.blocks:

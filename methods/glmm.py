@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._scope import not_installed, out_of_scope
+from glmmbench.methods._scope import load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -34,7 +34,7 @@ class Glmm(Method):
         return None
 
     def prepare(self, model: Model) -> None:
-        import_module("glmm")
+        load_libraries("glmm")
         import_module("glmmbench.methods._optimum")
 
     def fit(self, model: Model, settings: Settings) -> Fit:

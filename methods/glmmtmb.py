@@ -25,7 +25,8 @@ DISTRIBUTIONS = {
 class GlmmTMB(RMethod):
     aim = "laplace"
     script = "glmmtmb"
-    r_packages = ("glmmTMB",)
+    r_package = "glmmTMB"
+    oldest_version = "1.1.10"  # earlier ones have another name for the dispersion's parameter
 
     def supports(self, model: Model) -> str | None:
         for prior in model.priors:

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._scope import not_installed, out_of_scope
+from glmmbench.methods._scope import load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -34,7 +34,7 @@ class Glum(Method):
         return out_of_scope(model, "glum", FAMILIES)
 
     def prepare(self, model: Model) -> None:
-        import_module("glum")
+        load_libraries("glum")
         import_module("glmmbench.methods._optimum")
 
     def fit(self, model: Model, settings: Settings) -> Fit:

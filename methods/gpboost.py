@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._scope import not_installed, out_of_scope
+from glmmbench.methods._scope import load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -53,7 +53,7 @@ class GPBoost(Method):
         return None
 
     def prepare(self, model: Model) -> None:
-        import_module("gpboost")
+        load_libraries("gpboost")
         import_module("glmmbench.methods._optimum")
 
     def fit(self, model: Model, settings: Settings) -> Fit:

@@ -23,7 +23,8 @@ FIRST_WORK = 5e5
 class Jags(OutsideSampler, RMethod):
     aim = "posterior"
     script = "jags"
-    r_packages = ("rjags",)
+    r_package = "rjags"
+    also_needs = "rjags needs the program JAGS, and conda has no rjags for Windows."
 
     def supports(self, model: Model) -> str | None:
         return out_of_scope(model, "JAGS", WITH_LIKELIHOOD, random=True, zero_part=WITH_LIKELIHOOD, priors=True)

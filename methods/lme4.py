@@ -17,7 +17,7 @@ FAMILIES = ("poisson", "binomial", "geometric", "nbinom2", "gaussian")
 class Lme4(RMethod):
     aim = "laplace"
     script = "lme4"
-    r_packages = ("lme4",)
+    r_package = "lme4"
 
     def supports(self, model: Model) -> str | None:
         if not model.layout.blocks:

@@ -27,7 +27,7 @@ FIRST_WORK = 3e5
 class MCMCglmm(OutsideSampler, RMethod):
     aim = "neighbour"
     script = "mcmcglmm"
-    r_packages = ("MCMCglmm",)
+    r_package = "MCMCglmm"
 
     def supports(self, model: Model) -> str | None:
         for prior in model.priors:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.methods._sampler import SHORTEST_KEPT, OutsideSampler, Round
-from glmmbench.methods._scope import WITH_LIKELIHOOD, not_installed, out_of_scope
+from glmmbench.methods._scope import WITH_LIKELIHOOD, load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -45,14 +45,18 @@ class PyMC(OutsideSampler):
         return out_of_scope(model, "PyMC", WITH_LIKELIHOOD, random=True, zero_part=WITH_LIKELIHOOD, priors=True)
 
     def prepare(self, model: Model) -> None:
+        load_libraries("pymc", "nutpie")
         import nutpie
+        import pytensor
 
         from glmmbench.methods._pymc_model import build
 
         import_module("arviz_stats.base")
         if model.fingerprint not in self._compiled:
             kept = ["parameters", *(f"effects_{number}" for number in range(len(model.layout.blocks)))]
-            compiled = nutpie.compile_pymc_model(build(model, self.centred), var_names=kept)
+            # nutpie compiles with numba. PyTensor would also call a C++ compiler, with flags that Apple's rejects.
+            with pytensor.config.change_flags(cxx=""):
+                compiled = nutpie.compile_pymc_model(build(model, self.centred), var_names=kept)
             self._compiled = {model.fingerprint: compiled}
 
     def fit(self, model: Model, settings: Settings) -> Fit:

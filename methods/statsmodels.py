@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._scope import not_installed, out_of_scope
+from glmmbench.methods._scope import load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -36,6 +36,7 @@ class Statsmodels(Method):
         return out_of_scope(model, "statsmodels", FAMILIES, random=True, zero_part=WITH_ZERO_PART)
 
     def prepare(self, model: Model) -> None:
+        load_libraries("statsmodels.discrete.count_model")
         import_module("glmmbench.methods._statsmodels_fits")
 
     def fit(self, model: Model, settings: Settings) -> Fit:

@@ -81,8 +81,8 @@ def compare(
         raise InputError("To resume a run, give the same `out` as it had.")
     case = _as_case(model, time=time, site=site, coordinates=coordinates, effort=effort)
     given = [methods] if isinstance(methods, str | Path | Method | type) else methods or ()
-    plan = make_plan([case], [_spec(method) for method in given], "compare")
     settings = run_settings(seed, threads, repeats, timeout, memory)
+    plan = make_plan([case], [_spec(method) for method in given], "compare", timeout=timeout)
     scratch = tempfile.TemporaryDirectory(prefix="glmmbench-", ignore_cleanup_errors=True) if out is None else None
     place = Path(scratch.name if scratch else str(out))
     run = carry_out(plan, settings, place, case.name, name, resume, "glmmbench.compare(), in Python", check_best=True)

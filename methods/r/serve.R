@@ -89,7 +89,13 @@ cpu_seconds <- function() sum(proc.time()[c("user.self", "sys.self", "user.child
 
 script <- commandArgs(trailingOnly = TRUE)[1]
 source(script, chdir = TRUE)
-for (package in packages) suppressPackageStartupMessages(library(package, character.only = TRUE))
+tryCatch(
+  for (package in packages) suppressPackageStartupMessages(library(package, character.only = TRUE)),
+  error = function(error) {
+    reply(list(error = conditionMessage(error)))
+    quit()
+  }
+)
 versions <- lapply(setNames(nm = packages), function(package) format(packageVersion(package)))
 if ("rjags" %in% packages) versions$JAGS <- format(jags.version())
 reply(list(versions = c(list(R = format(getRversion())), versions)))

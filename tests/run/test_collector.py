@@ -3,13 +3,14 @@
 import errno
 import json
 import time
+from pathlib import Path
 
 import pytest
 
 from glmmbench import InputError, api
-from glmmbench.contract import Settings
+from glmmbench.contract import Method, Settings
 from glmmbench.model.case import load_case
-from glmmbench.run import collector, judging, writer
+from glmmbench.run import code_digest, collector, judging, writer
 from glmmbench.run.child import ChildError
 from glmmbench.run.folders import run_folder
 from glmmbench.run.in_process import fit_here
@@ -75,6 +76,51 @@ def test_changed_data_formulas_settings_and_code_are_refitted(bench, tmp_path):
     method.write_text(method.read_text() + "\n# edited\n")
     run = bench.run([str(method)], seed=2)
     assert len(bench.fitted) == len(run.records) == len((bench.folder / "fits.jsonl").read_text().splitlines()) == 2
+
+
+@pytest.mark.parametrize(
+    ("file", "is_stale"), [("engine/newton.py", True), ("methods/r/serve.R", True), ("report/export.py", False)]
+)
+def test_a_change_to_our_code_is_refitted_unless_it_only_shows_fits(bench, edit_our_code, file, is_stale):
+    bench.run()
+    edit_our_code(file)
+    bench.run()
+    assert len(bench.fitted) == (2 if is_stale else 0)
+
+
+def test_a_stale_fit_of_a_method_that_is_not_asked_for_is_dropped(bench, edit_our_code):
+    bench.run(["statsmodels"])
+    assert list(bench.run().methods) == ["statsmodels", "probe"]
+    edit_our_code("methods/_optimum.py")
+    assert list(bench.run().methods) == ["probe"]
+
+
+@pytest.fixture
+def edit_our_code(monkeypatch):
+    def edit(file):
+        read = Path.read_bytes
+        monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + (b"#" if path.match(file) else b""))
+        code_digest._our_code.cache_clear()
+
+    yield edit
+    code_digest._our_code.cache_clear()
+
+
+def test_a_new_version_of_an_r_package_is_refitted(bench, monkeypatch):
+    for version, fits in (("1.0", 2), ("1.0", 0), ("1.1", 2)):
+        monkeypatch.setattr(Method, "versions", lambda _, version=version: {"Matrix": version})
+        bench.run()
+        assert len(bench.fitted) == fits
+
+
+def test_a_change_to_a_file_that_a_method_imports_is_refitted(bench, tmp_path):
+    method = tmp_path / "mine.py"
+    method.write_text(PROBE.read_text() + "\ndef later():\n    import my_steps\n")
+    for edited, fits in (("my_steps.py", 2), ("unrelated.py", 0), ("my_steps.py", 2)):
+        with (tmp_path / edited).open("a") as file:
+            file.write("STEPS = 1\n")
+        bench.run([str(method)])
+        assert len(bench.fitted) == fits
 
 
 def test_a_method_can_be_added_to_a_run(bench):

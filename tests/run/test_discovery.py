@@ -3,11 +3,11 @@ import shutil
 import pytest
 
 from glmmbench import InputError
-from glmmbench.run import discovery
+from glmmbench.run import discovery, trial_import
 from glmmbench.run.discovery import load_method, method_label, method_names, split_spec
 from glmmbench.run.plan import make_plan
 
-from commands import PROBE, probe
+from commands import PROBE, glmmbench, probe
 
 
 @pytest.mark.parametrize(
@@ -81,3 +81,30 @@ def test_an_entry_point_joins_the_race_and_a_broken_one_spoils_nothing(installed
     entrants = make_plan([load_case("cbpp")]).entrants
     assert "theirs" in entrants and "rotten" not in entrants
     assert "'rotten' cannot be imported" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "message"),
+    [
+        (["run", "cbpp", "-m"], "import time; time.sleep(600)", "time limit of 1 s"),
+        (["check-method"], "import time; time.sleep(600)", "time limit of 1 s"),
+        (["run", "cbpp", "-m"], "import os; os._exit(3)", "exited with status 3"),
+    ],
+)
+def test_a_file_that_hangs_or_dies_on_import_is_named(tmp_path, monkeypatch, command, code, message):
+    monkeypatch.setattr(trial_import, "LEAST_SETUP_SECONDS", 0)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text(code)
+    ended = glmmbench(*command, "mine.py", "--timeout", 1)
+    assert ended.status == 2
+    assert "'mine.py' cannot be imported" in ended.err and message in ended.err
+
+
+def test_an_entry_point_that_hangs_on_import_is_left_out(installed, tmp_path, monkeypatch, capsys):
+    from glmmbench.model.case import load_case
+
+    monkeypatch.setattr(trial_import, "LEAST_SETUP_SECONDS", 0)
+    load_method("theirs")
+    (tmp_path / "no_such_module.py").write_text("import time; time.sleep(600)")
+    assert "rotten" not in make_plan([load_case("cbpp")], timeout=1).entrants
+    assert "time limit of 1 s (--timeout). It is left out." in capsys.readouterr().err

@@ -18,11 +18,13 @@ def main() -> None:
         with rare_collections():
             from glmmbench.cli.commands import app  # here, so that an early Ctrl-C is caught too
 
-            app(prog_name="glmmbench")
+            # On Windows it would take a formula's ~1 for a home folder, and its * for a pattern of files.
+            app(prog_name="glmmbench", windows_expand_args=False)
     except InputError as error:
         _fail(str(error), error, 2)
     except OSError as error:
-        _fail(f"{error.strerror or error}{f': {error.filename}' * bool(error.filename)}.", error, 1)
+        place = f": {error.filename}" if error.filename else ""
+        _fail(f"{error.strerror or error}{place}.", error, 1)
     except MemoryError as error:
         _fail("This machine has too little free memory for the job.", error, 1)
     except KeyboardInterrupt:

@@ -25,10 +25,11 @@ def list_all() -> None:
 
 
 def _method_rows(name: str) -> list[list[str]]:
-    from glmmbench.run.discovery import load_method, method_summary, option_names
+    from glmmbench.run.discovery import method_summary, option_names
+    from glmmbench.run.trial_import import load_within
 
     try:
-        method = load_method(name)
+        method = load_within(name)
     except InputError as error:
         return [[name, "broken", str(error)]]
     rows = [[name, "native" if method.native else "outside", method_summary(method)]]

@@ -39,7 +39,7 @@ def run_all(
 
     settings = run_settings(seed, threads, repeats, timeout, memory)
     cases = [load_case(case) for case in case_names(default_only=True)]
-    plan = make_plan(cases, methods or (), "full" if full else "usual")
+    plan = make_plan(cases, methods or (), "full" if full else "usual", timeout=timeout)
     _carry_out(plan, settings, out, "all", name, resume, export)
 
 
@@ -69,7 +69,9 @@ def run(
     from glmmbench.run.settings import run_settings
 
     settings = run_settings(seed, threads, repeats, timeout, memory)
-    plan = make_plan([load_case(case) for case in cases], methods or (), "full" if full else "usual", models or ())
+    plan = make_plan(
+        [load_case(case) for case in cases], methods or (), "full" if full else "usual", models or (), timeout
+    )
     # A case that `compare` saved must give the report that `compare` gave.
     is_own = {case.partition(":")[0] for case in cases}.isdisjoint(case_names())
     _carry_out(plan, settings, out, "-".join(plan.cases), name, resume, export, check_best=is_own)
@@ -142,7 +144,7 @@ def compare(
         coordinates=pair,
         effort=effort,
     )
-    plan = make_plan([case], methods or (), "compare")
+    plan = make_plan([case], methods or (), "compare", timeout=timeout)
     for note in dict.fromkeys(note for model in case.models.values() for note in model.notes):
         say(note)
     if save_case and not (resume and (save_case / cases.CASE_FILE).exists()):

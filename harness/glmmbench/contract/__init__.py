@@ -1,6 +1,6 @@
 """All that an adapter needs to know."""
 
 from glmmbench.contract.fit import Draws, Fit, GroupEffects, Status
-from glmmbench.contract.method import Aim, Method, Settings
+from glmmbench.contract.method import Aim, Method, Settings, UnavailableError
 
-__all__ = ["Aim", "Draws", "Fit", "GroupEffects", "Method", "Settings", "Status"]
+__all__ = ["Aim", "Draws", "Fit", "GroupEffects", "Method", "Settings", "Status", "UnavailableError"]

@@ -23,6 +23,10 @@ class Settings:
     """Seconds that one fit may take. A sampler that decides its own length stops before then."""
 
 
+class UnavailableError(RuntimeError):
+    """For `prepare` to raise when a library is installed but cannot be loaded. The message says how to mend that."""
+
+
 class Method(ABC):
     """One way to fit a model. A method's file defines one subclass, and the file's name is the method's name.
 
@@ -42,6 +46,10 @@ class Method(ABC):
     def unavailable(self) -> str | None:
         """What is missing on this machine, with the line that installs it; None if the method can run."""
         return None
+
+    def versions(self) -> dict[str, str]:
+        """The versions of what it calls outside Python, by name. Must be quick."""
+        return {}
 
     def supports(self, model: Model) -> str | None:
         """Why the method cannot fit this model; None if it can. Must be quick."""

@@ -55,9 +55,9 @@ def _breakable(text: str) -> str:
 
 
 def _csv_address(block: Block) -> str:
-    """The table travels inside its link, to 8 figures, so that a page is whole on its own. The BOM is for Excel."""
+    """The table travels inside its link, to 8 figures, so that a page is whole on its own."""
     table = block.table()
     assert table is not None
     rows = ([float(f"{value:.8g}") if isinstance(value, float) else value for value in row] for row in table.rows)
     text = csv_text(table.columns, rows).replace("\r\n", "\n")
-    return "data:text/csv;charset=utf-8," + quote("\ufeff" * (not text.isascii()) + text, safe=" ,:;()[]|/=+*~^$@!?")
+    return "data:text/csv;charset=utf-8," + quote(text, safe=" ,:;()[]|/=+*~^$@!?")

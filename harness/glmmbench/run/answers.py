@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from typing import TYPE_CHECKING, get_args
 
-from glmmbench.contract import Draws, Fit, GroupEffects, Method, Status
+from glmmbench.contract import Draws, Fit, GroupEffects, Method, Status, UnavailableError
 from glmmbench.contract.fit import CONVERGED, plain_json
 
 if TYPE_CHECKING:
@@ -17,6 +17,15 @@ def declined(method: Method, model: "Model") -> Fit | None:
         return Fit(model, status="unavailable", notes=(str(reason),))
     if reason := method.supports(model):
         return Fit(model, status="unsupported", notes=(str(reason),))
+    return None
+
+
+def failed_to_load(method: Method, model: "Model") -> Fit | None:
+    """Prepare the method. The Fit that says why its library cannot be loaded; None if it is ready."""
+    try:
+        method.prepare(model)
+    except UnavailableError as error:
+        return Fit(model, status="unavailable", notes=(str(error),))
     return None
 
 

@@ -63,7 +63,7 @@ class Child:
     def start(self, function: Callable[..., Iterator[Any]], *arguments: Any) -> None:
         """Have the child run a module's generator function; `receive` then gives each thing that it yields."""
         assert self._popen.stdin is not None
-        with suppress(BrokenPipeError):  # `receive` says how the child ended
+        with suppress(OSError):  # a dead child: EPIPE, or EINVAL on Windows. `receive` says how it ended
             self._popen.stdin.write(cloudpickle.dumps((function, arguments)))
             self._popen.stdin.flush()
 
@@ -178,9 +178,14 @@ class Child:
 
 
 def _python(*arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
-    # -P: a file in the user's folder must not shadow a library. A session of its own: Ctrl-C reaches the parent alone.
+    # Ctrl-C must reach the parent alone, which then ends its children in order.
+    if sys.platform == "win32":
+        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    else:
+        options["start_new_session"] = True
+    # -P: a file in the user's folder must not shadow a library.
     command = [sys.executable, "-P", *arguments]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True, **options)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
 
 
 def describe(error: BaseException) -> str:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from glmmbench.contract import Fit, Method, Settings
+from glmmbench.contract import Fit, Method, Settings, UnavailableError
 from glmmbench.errors import InputError
 from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.referee import Referee
@@ -24,6 +24,7 @@ from glmmbench.run.contract_probes import PROBES, probe_model
 from glmmbench.run.discovery import MethodSpec, absolute_spec, load_method
 from glmmbench.run.records import ANSWERED
 from glmmbench.run.settings import run_settings
+from glmmbench.run.trial_import import load_within
 
 _OFFSET_SHIFT = 1.5
 _LOGLIK_LIMIT = 1.0
@@ -59,7 +60,7 @@ class BreachError(Exception):
 def check_method(spec: MethodSpec, timeout: float = 120.0) -> Iterator[Finding]:
     """A finding for each model, as it comes. The method runs in a worker; if that dies or hangs, the test ends."""
     run = run_settings(timeout=timeout)
-    load_method(spec)  # a file that can't be imported is bad input, not a finding
+    load_within(spec, timeout)  # a file that can't be imported is bad input, not a finding
     child = Child(run.threads, run.memory_mb)
     subjects = ["set-up", *PROBES, "all models"]
     try:
@@ -114,6 +115,8 @@ def examine_on(probe: str, spec: MethodSpec, settings: Settings, thorough: bool 
             _check_offset(fit, load_method(spec), settings, optimum)
         if method.aim != "neighbour":
             _check_answer(fit, method, optimum)
+    except UnavailableError as error:
+        return Finding(probe, "declined", str(error))
     except BreachError as breach:
         return Finding(probe, "failed", str(breach))
     except Exception as error:

@@ -21,6 +21,7 @@ from glmmbench.errors import InputError, unknown_name
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+FILE_MODULE_PREFIX = "glmmbench_method_"
 ENTRY_POINT_GROUP = "glmmbench.methods"
 DEFAULT_METHOD = "laplace"
 
@@ -96,15 +97,12 @@ def method_summary(method: Method) -> str:
     return text.strip().partition("\n")[0]
 
 
-def source_digest(method: Method) -> str:
-    """Changes when the method's own file does."""
-    try:
-        source = Path(inspect.getfile(type(method))).read_bytes()
-    except (OSError, TypeError):  # defined at a prompt or in a notebook
-        import cloudpickle
-
-        source = cloudpickle.dumps(method)
-    return hashlib.sha256(source).hexdigest()
+def is_imported(spec: str) -> bool:
+    """Whether loading the method would run nobody else's code for the first time."""
+    source = split_spec(spec)[0]
+    if is_file(source):
+        return _file_module(source)[0] in sys.modules
+    return is_builtin(spec) or source not in _entry_points() or _entry_points()[source].module in sys.modules
 
 
 def is_file(source: str) -> bool:
@@ -139,13 +137,18 @@ def _named_class(name: str) -> type[Method]:
     return _with_aim(target, name)
 
 
-def _class_in_file(source: str) -> type[Method]:
+def _file_module(source: str) -> tuple[str, Path, bytes]:
+    """The name that a method file is imported by, its path and its code."""
     path = user_path(source).resolve()
     if not path.is_file():
         raise InputError(f"There is no method file '{source}'.")
     code = path.read_bytes()
     # Named after its contents: `pymc.py` shadows nothing, and a file edited in a live notebook is read again.
-    name = f"glmmbench_method_{hashlib.sha256(bytes(path) + code).hexdigest()[:16]}"
+    return FILE_MODULE_PREFIX + hashlib.sha256(bytes(path) + code).hexdigest()[:16], path, code
+
+
+def _class_in_file(source: str) -> type[Method]:
+    name, path, code = _file_module(source)
     if name not in sys.modules:
         module_spec = util.spec_from_file_location(name, path)
         assert module_spec is not None

@@ -50,7 +50,9 @@ def csv_text(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe; None is empty."""
     buffer = io.StringIO()
     csv.writer(buffer).writerows(map(_as_text, row) for row in (columns, *rows))
-    return buffer.getvalue()
+    text = buffer.getvalue()
+    # Without a byte-order mark, Excel reads the file in the machine's own code page.
+    return text if text.isascii() else f"\ufeff{text}"
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.run.answers import checked, declined, diagnosed
+from glmmbench.run.answers import checked, declined, diagnosed, failed_to_load
 from glmmbench.run.discovery import MethodSpec, is_builtin, load_method
 from glmmbench.run.progress import say
 
@@ -22,8 +22,7 @@ def fit_here(model: "Model", spec: MethodSpec, settings: Settings) -> Fit:
         return refusal
     if native:  # ours compile as they go, and keep to the contract
         return diagnosed(_fit_natively(method, model, settings))
-    method.prepare(model)
-    return diagnosed(checked(method.fit(model, settings), model))
+    return failed_to_load(method, model) or diagnosed(checked(method.fit(model, settings), model))
 
 
 def _fit_natively(method: Method, model: "Model", settings: Settings) -> Fit:

@@ -6,6 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from glmmbench.contract import Method
 
 CORE_PACKAGES = ("glmmbench", "numpy", "scipy", "numba", "pandas", "arviz-stats")
 
@@ -50,6 +54,11 @@ def describe_machine() -> dict[str, str | int | float]:
 def package_versions(names: Iterable[str] = ()) -> dict[str, str]:
     """The versions of our own dependencies, and of those of `names` that are installed."""
     return {name: version for name in (*CORE_PACKAGES, *names) if (version := _version(name))}
+
+
+def method_versions(method: "Method") -> dict[str, str]:
+    """The versions of all that a method's fits depend on."""
+    return package_versions(method.packages) | method.versions()
 
 
 @cache

@@ -17,7 +17,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.run.answers import checked, declined
+from glmmbench.run.answers import checked, declined, failed_to_load
 from glmmbench.run.child import MEGABYTE
 from glmmbench.run.discovery import MethodSpec, load_method
 from glmmbench.run.machine import rare_collections
@@ -60,10 +60,9 @@ def set_up(spec: MethodSpec, pickled_model: bytes, threads: int) -> Iterator[Set
     earlier_imports, started = list(_Kept.import_spans), time.monotonic()
     with rare_collections(), _timing_imports():
         method = _Kept.method = load_method(spec)
-        if refusal := declined(method, model):
+        if refusal := declined(method, model) or failed_to_load(method, model):
             yield replace(refusal, model=None)  # type: ignore[arg-type]
             return
-        method.prepare(model)
     spans = [*earlier_imports, (started, time.monotonic())]
     if not had_helper and psutil.Process().children():  # starting R, say, is paid once like an import
         _Kept.import_spans = spans.copy()

@@ -13,13 +13,13 @@ from glmmbench.run.discovery import (
     absolute_spec,
     builtin_names,
     is_file,
-    load_method,
     method_label,
     method_names,
     split_spec,
 )
 from glmmbench.run.progress import say
 from glmmbench.run.records import Pair
+from glmmbench.run.trial_import import load_within
 
 Breadth: TypeAlias = Literal["usual", "full", "compare"]
 """Without methods named: as the case says; every method on every model; or the defaults of `compare`."""
@@ -44,15 +44,22 @@ class Plan:
 
 
 def make_plan(
-    cases: Sequence[Case], methods: Sequence[MethodSpec] = (), breadth: Breadth = "usual", models: Sequence[str] = ()
+    cases: Sequence[Case],
+    methods: Sequence[MethodSpec] = (),
+    breadth: Breadth = "usual",
+    models: Sequence[str] = (),
+    timeout: float = 0.0,
 ) -> Plan:
-    """`methods`, if given, get every model. `models` narrows the cases to the models of those names."""
+    """`methods`, if given, get every model. `models` narrows the cases to the models of those names.
+
+    `timeout` is the run's, and limits the import of a method that is not built in.
+    """
     by_name = _by_name(cases)
     known_models = [name for case in cases for name in case.variants]
     for name in models:
         if name not in known_models:
             raise unknown_name("model", name, known_models)
-    entrants = entrants_of(methods) if methods else _installed()
+    entrants = entrants_of(methods, timeout) if methods else _installed(timeout)
     if not methods and breadth == "compare":
         entrants = {name: entrant for name, entrant in entrants.items() if _compared_by_default(name, entrant.method)}
     everyone = list(entrants)
@@ -61,7 +68,7 @@ def make_plan(
         for model, variant in case.variants.items():
             if models and model not in models:
                 continue
-            named = {} if methods else _named_by_case(case, variant.methods)
+            named = {} if methods else _named_by_case(case, variant.methods, timeout)
             if methods or breadth != "usual":
                 usual = everyone
             elif model == case.headline:
@@ -98,22 +105,22 @@ def _by_name(cases: Sequence[Case]) -> dict[str, Case]:
     return by_name
 
 
-def entrants_of(specs: Iterable[MethodSpec]) -> dict[str, Entrant]:
+def entrants_of(specs: Iterable[MethodSpec], timeout: float = 0.0) -> dict[str, Entrant]:
     entrants: dict[str, Entrant] = {}
     for given in specs:
         name, spec = method_label(given), absolute_spec(given)
         if name not in entrants:
-            entrants[name] = Entrant(spec, load_method(given))
+            entrants[name] = Entrant(spec, load_within(given, timeout))
         elif entrants[name].spec != spec:
             raise InputError(f"Two different methods would race under the name '{name}'. Rename one of them.")
     return entrants
 
 
-def _installed() -> dict[str, Entrant]:
+def _installed(timeout: float) -> dict[str, Entrant]:
     entrants: dict[str, Entrant] = {}
     for name in method_names():
         try:
-            entrants |= entrants_of([name])
+            entrants |= entrants_of([name], timeout)
         except InputError as error:
             if name in builtin_names():
                 raise
@@ -125,9 +132,9 @@ def _compared_by_default(name: str, method: Method) -> bool:
     return name in _COMPARED or not (method.native or method.slow or method.unavailable())
 
 
-def _named_by_case(case: Case, specs: Sequence[str]) -> dict[str, Entrant]:
+def _named_by_case(case: Case, specs: Sequence[str], timeout: float) -> dict[str, Entrant]:
     for spec in specs:
         # Running somebody's case must not run their code.
         if is_file(split_spec(spec)[0]):
             raise InputError(f"The case '{case.name}' names the file '{spec}' as a method. Give files with -m instead.")
-    return entrants_of(specs)
+    return entrants_of(specs, timeout)

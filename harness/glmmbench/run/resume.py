@@ -6,9 +6,11 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from glmmbench.contract import Method
 from glmmbench.errors import InputError
-from glmmbench.run.discovery import source_digest
-from glmmbench.run.machine import package_versions
+from glmmbench.run.code_digest import code_digest
+from glmmbench.run.discovery import is_builtin, load_method
+from glmmbench.run.machine import method_versions
 from glmmbench.run.plan import Plan
 from glmmbench.run.progress import say
 from glmmbench.run.records import DECLINED, Pair, Record, RunInfo, StoredExhibit, StoredVerdict
@@ -23,11 +25,16 @@ class Earlier(NamedTuple):
 
 def record_keys(plan: Plan, info: RunInfo) -> dict[Pair, str]:
     """For each planned fit, a hash of all that it depends on: the model's numbers, the method and the settings."""
-    methods = {
-        name: (name, source_digest(method), package_versions(method.packages), info.settings)
-        for name, (_, method) in plan.entrants.items()
-    }
-    return {pair: digest(info.cases[pair[0]].models[pair[1]].fingerprint, methods[pair[2]]) for pair in plan.pairs}
+    methods = {name: _identity(name, method) for name, (_, method) in plan.entrants.items()}
+    return {pair: _key(info, pair, methods[pair[2]]) for pair in plan.pairs}
+
+
+def _identity(name: str, method: Method) -> str:
+    return digest(name, code_digest(method), method_versions(method))
+
+
+def _key(info: RunInfo, pair: Pair, identity: str) -> str:
+    return digest(info.cases[pair[0]].models[pair[1]].fingerprint, identity, info.settings)
 
 
 def digest(*parts: object) -> str:
@@ -56,7 +63,7 @@ def carry_over(folder: Path, info: RunInfo, keys: dict[Pair, str]) -> Earlier:
     info.methods = {name: method for name, method in before.methods.items() if name in entered} | info.methods
     info.started, info.packages = before.started or info.started, before.packages | info.packages
     finished = sum(record.status not in DECLINED for record in kept)
-    say(f"Continuing {folder}. Fits kept: {finished}." + f" Stale: {len(stale)}." * bool(stale))
+    say(f"Continuing {folder}. Fits kept: {finished}." + (f" Stale: {len(stale)}." if stale else ""))
     return Earlier(in_run_order(info, kept), *_judgements(folder, before, info, {record.case for record in stale}))
 
 
@@ -84,7 +91,14 @@ def _still_holds(record: Record, before: RunInfo, info: RunInfo) -> bool:
         run.cases[record.case].models.get(record.model) if record.case in run.cases else None for run in (before, info)
     )
     same_model = old is not None and new is not None and old.fingerprint == new.fingerprint
-    return same_model and before.settings == info.settings and record.method in before.methods
+    if not (same_model and before.settings == info.settings and record.method in before.methods):
+        return False
+    if not is_builtin(record.method):
+        return True
+    try:
+        return record.key == _key(info, record.pair, _identity(record.method, load_method(record.method)))
+    except InputError:  # it had an option that is gone
+        return False
 
 
 def _judgements(

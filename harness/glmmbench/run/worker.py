@@ -14,13 +14,13 @@ from glmmbench.run.child import Child, ChildError, ChildTimeoutError, describe
 from glmmbench.run.discovery import MethodSpec, absolute_spec, is_builtin, load_method
 from glmmbench.run.measure import SetUp, Timed, fit_once, set_up
 from glmmbench.run.records import ANSWERED, RunSettings, Timings
+from glmmbench.run.trial_import import LEAST_SETUP_SECONDS, START_SECONDS
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
-_START_SECONDS = 120.0
-# Set-up may take this long even under a shorter --timeout. The built-in methods are known to compile.
-_BUILTIN_SETUP_SECONDS, _OTHER_SETUP_SECONDS = 600.0, 20.0
+# The built-in methods are known to compile, so their set-up may take this long even under a shorter --timeout.
+_BUILTIN_SETUP_SECONDS = 600.0
 # An optimiser's first fit may hide imports or compilation, so it is repeated once even beyond the budget.
 _ALWAYS_REPEAT_SECONDS = 20.0
 # A worker that has kept this much of earlier fits is replaced, so that they don't count in later peaks.
@@ -69,7 +69,7 @@ class Worker:
         with suppress(Exception):  # it will be raised again in the worker, where it becomes a record
             self._ready = declined(load_method(self._spec), model) if self._is_builtin else None
         if self._ready is None:
-            self._limit = _START_SECONDS
+            self._limit = START_SECONDS
             self._child = self._child or Child(self._settings.threads, self._settings.memory_mb)
             pickled = cloudpickle.dumps(model.without_unused_columns())
             self._child.start(set_up, self._spec, pickled, self._settings.threads)
@@ -79,7 +79,7 @@ class Worker:
         try:
             while self._ready is None and self._child and self._child.has_item(self._since, self._limit, wait):
                 self._ready, self._since = self._child.receive(self._limit), time.monotonic()
-                least = _BUILTIN_SETUP_SECONDS if self._is_builtin else _OTHER_SETUP_SECONDS
+                least = _BUILTIN_SETUP_SECONDS if self._is_builtin else LEAST_SETUP_SECONDS
                 self._limit = max(self._settings.timeout, least)
         except ChildError as error:
             self._ready = self._stopped("The set-up", error)

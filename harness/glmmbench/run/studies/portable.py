@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from glmmbench.run.discovery import is_file, source_digest, split_spec
-from glmmbench.run.machine import package_versions
+from glmmbench.run.code_digest import code_digest
+from glmmbench.run.discovery import is_file, split_spec
+from glmmbench.run.machine import method_versions
 from glmmbench.run.plan import entrants_of
 
 
@@ -33,13 +34,11 @@ class PortableMethod(NamedTuple):
         return self.label, self.digest, self.packages
 
 
-def portable_methods(specs: Sequence[str]) -> dict[str, PortableMethod]:
+def portable_methods(specs: Sequence[str], timeout: float = 0.0) -> dict[str, PortableMethod]:
     """By label. Raises InputError for a method that cannot be loaded."""
     found = {}
-    for label, (spec, method) in entrants_of(specs).items():
+    for label, (spec, method) in entrants_of(specs, timeout).items():
         file = split_spec(str(spec))[0]
         source = Path(file).read_bytes() if is_file(file) else None
-        found[label] = PortableMethod(
-            label, str(spec), source, package_versions(method.packages), source_digest(method)
-        )
+        found[label] = PortableMethod(label, str(spec), source, method_versions(method), code_digest(method))
     return found

@@ -17,7 +17,7 @@ from glmmbench.contract import Method, Settings
 from glmmbench.contract.fit import plain_json
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
-from glmmbench.run.answers import checked, declined, diagnosed
+from glmmbench.run.answers import checked, declined, diagnosed, failed_to_load
 from glmmbench.run.child import Child, ChildError, ChildTimeoutError, describe
 from glmmbench.run.discovery import load_method
 from glmmbench.run.records import RunSettings, reason_of
@@ -135,8 +135,7 @@ def _fit_batch(pickled_simulation: bytes | None, batch: Batch) -> Iterator[dict[
         simulation.entrants[cell.method].spec_here(Path(tempfile.gettempdir()))
     )
     refusal = declined(method, model)
-    if not refusal and cell[1:] not in _Kept.methods:
-        method.prepare(model)
+    if not refusal and cell[1:] not in _Kept.methods and not (refusal := failed_to_load(method, model)):
         threadpool_limits(simulation.settings.threads)
         warnings.simplefilter("ignore")
         _Kept.methods[cell[1:]] = method

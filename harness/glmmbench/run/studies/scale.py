@@ -45,7 +45,7 @@ def scale(
 ) -> Study:
     model_name = model_name or case.headline
     model = case_model(case, model_name)
-    entrants = portable_methods(methods or (_SOLVERS if model.layout.blocks else ["laplace"]))
+    entrants = portable_methods(methods or (_SOLVERS if model.layout.blocks else ["laplace"]), setup.settings.timeout)
     growth, run = Growth(model, rows_only), setup.settings
     sizes = sorted(set(sizes)) or _default_sizes(growth)
     _check_sizes(growth, sizes, run)

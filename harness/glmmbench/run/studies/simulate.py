@@ -45,7 +45,7 @@ def simulate(
     """The data come from `source_name`, or else from the first of `model_names`, or else from the headline model."""
     model_names = list(dict.fromkeys(model_names or [source_name or case.headline]))
     source_name = source_name or model_names[0]
-    entrants = portable_methods(methods or [DEFAULT_METHOD])
+    entrants = portable_methods(methods or [DEFAULT_METHOD], setup.settings.timeout)
     shared = on_shared_rows(source_name, {name: case_model(case, name) for name in (source_name, *model_names)})
     source, models = shared[source_name], {name: shared[name] for name in model_names}
     grid, origin = scenarios(case, source_name, assignments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -65,13 +66,20 @@ class FittedModel(Fit):
         """estimate, se, lower and upper for the rows of `frame`, or for the fitted rows.
 
         `scale` is "response" (per trial, for a binomial), "conditional" (the count part's mean), "link" or "zero". A
-        group that the fit has not seen gets an effect of 0, and its variance enters the error.
+        group that the fit has not seen gets an effect of 0, and its variance enters the error. A row that lacks a
+        predictor, or is not estimable, gets NaN. The index is that of the pandas frame that the rows came from.
         """
-        from glmmbench.engine.predict import predict
+        from glmmbench.engine.predict import Prediction, predict
 
-        prediction = predict(self, None if frame is None else self.model.predictors_for(frame), scale, random_effects)
-        index = self._rows if frame is None else frame.index if isinstance(frame, pd.DataFrame) else None
-        return pd.DataFrame(prediction._asdict(), index=index)
+        if frame is None:
+            return pd.DataFrame(predict(self, None, scale, random_effects)._asdict(), index=self.model.index)
+        rows = self.model.new_rows(frame, with_groups=random_effects)
+        table = np.full((len(rows.index), len(Prediction._fields)), np.nan)
+        if len(rows.answerable):
+            table[rows.answerable] = np.column_stack(predict(self, rows.parts, scale, random_effects))
+        for caution in rows.cautions:
+            warnings.warn(caution, stacklevel=2)
+        return pd.DataFrame(table, index=rows.index, columns=list(Prediction._fields))
 
     def simulate(self, replicates: int = 1, *, seed: int | None = None, new_groups: bool = True) -> pd.DataFrame:
         """One column of responses per replicate, with new random effects or, if not `new_groups`, the fitted ones."""
@@ -82,7 +90,7 @@ class FittedModel(Fit):
         effects = None if new_groups else [modes for modes, _ in self._group_effects()]
         columns = range(1, _at_least("replicates", replicates, 1) + 1)
         responses = {f"sim_{number}": simulate_response(model, values, rng, effects) for number in columns}
-        return pd.DataFrame(responses, index=self._rows)
+        return pd.DataFrame(responses, index=model.index)
 
     @property
     def random_effects(self) -> pd.DataFrame:
@@ -128,10 +136,6 @@ class FittedModel(Fit):
     def _remarks(self) -> list[str]:
         priors = self.model.describe_priors(sampling=bool(self.posterior))
         return list(dict.fromkeys([*self.notes, *(f"Prior: {prior}" for prior in priors), *self.model.notes]))
-
-    @property
-    def _rows(self) -> pd.Index:
-        return pd.Index(self.model.rows, name="row")
 
     def _need_estimates(self) -> Floats:
         if self.estimates is None:

@@ -96,7 +96,7 @@ def test_predictions_for_new_rows_and_a_new_group(scale, effects, estimates, err
     found = fit.predict(rows.drop(columns="SiblingNegotiation"), scale, random_effects=effects)
     np.testing.assert_allclose(found.estimate, estimates, rtol=1e-4)
     np.testing.assert_allclose(found.se, errors, rtol=1e-3)
-    np.testing.assert_allclose(fit.predict(scale=scale, random_effects=effects).loc[[1, 300, 599]], found[:3], 1e-6)
+    np.testing.assert_allclose(fit.predict(scale=scale, random_effects=effects).loc[[0, 299, 598]], found[:3], 1e-6)
 
 
 def test_predictions_with_crossed_effects():

@@ -1,7 +1,8 @@
 """The linear predictors of any rows at the conditional modes, with what their errors need.
 
 New rows join the fitted ones with a weight of 0, and new groups as one more level. They then change nothing, while the
-solver gives their conditional variances as it does those of every row.
+solver gives their conditional variances as it does those of every row. Only their groups matter to it, so they join as
+copies of the first row: their own values could overflow.
 """
 
 from collections.abc import Sequence
@@ -62,41 +63,41 @@ def conditional_predictors(model: Model, values: Floats, parts: Parts | None) ->
     numbers, modes = iter(objective.prepared.numbers), point.state
     to_x, slots = np.nan_to_num(coordinates.inverse_jacobian(x)), []
     mode_slopes, units = modes.slopes.T @ to_x, np.eye(len(x))
+    own = [term.matrix for part in parts or model.predictors if part for term in part.random]
     for position, (term, in_zero_part, place) in enumerate(joined.layout.blocks):
         changes = np.array([coordinates.loadings(unit, position) for unit in units[place]])
-        for column, loading in enumerate((term.matrix[rows] @ coordinates.loadings(x, position)).T):
+        for column, loading in enumerate((own[position] @ coordinates.loadings(x, position)).T):
             effect = next(numbers)[term.codes[rows]]
             change = loading[:, None] * mode_slopes[effect]
-            change += modes.values[effect, None] * (term.matrix[rows] @ changes[:, :, column].T @ to_x[place])
+            change += modes.values[effect, None] * (own[position] @ changes[:, :, column].T @ to_x[place])
             slots.append(Slot(int(in_zero_part), loading, change))
     covariances = np.empty((len(slots) * (len(slots) + 1) // 2, joined.nobs))
     _row_covariances(objective.table, objective.solver, covariances)
     if order is not None:
         covariances[:, order] = covariances.copy()
-    eta, zeta = linear_predictors(joined, values, group_modes(search, x, modes.values))
-    return Conditional(eta[rows], None if zeta is None else zeta[rows], slots, covariances[:, rows])
+    effects = group_modes(search, x, modes.values)  # a new group's mode, which comes last, is 0
+    return Conditional(*linear_predictors(model, values, effects, parts), slots, covariances[:, rows])
 
 
 def _joined(model: Model, parts: Parts) -> Model:
-    ones = np.ones(len(parts[0].offset))
+    rows = np.append(np.arange(model.nobs), np.zeros(len(parts[0].offset), np.intp))
     return model.replace(
-        y=np.append(model.y, ones),
-        trials=np.append(model.trials, ones),
-        cond=_stacked(model.cond, parts[0]),
-        zi=model.zi and parts[1] and _stacked(model.zi, parts[1]),
+        y=model.y[rows],
+        trials=model.trials[rows],
+        cond=_with_groups(model.cond.take(rows), parts[0]),
+        zi=model.zi and parts[1] and _with_groups(model.zi.take(rows), parts[1]),
         priors=(),
     )
 
 
-def _stacked(fitted: Predictor, new: Predictor) -> Predictor:
+def _with_groups(joined: Predictor, new: Predictor) -> Predictor:
+    """With the last rows in the groups of `new`."""
     terms = []
-    for old, added in zip(fitted.random, new.random, strict=True):
+    for old, added in zip(joined.random, new.random, strict=True):
         is_new = added.codes < 0
-        codes = np.append(old.codes, np.where(is_new, len(old.levels), added.codes)).astype(np.int32)
-        levels = [*old.levels, ""] if is_new.any() else old.levels
-        terms.append(replace(old, levels=levels, codes=codes, matrix=np.vstack([old.matrix, added.matrix])))
-    matrix = np.asfortranarray(np.vstack([fitted.matrix, new.matrix]))
-    return Predictor(fitted.terms, matrix, np.append(fitted.offset, new.offset), tuple(terms))
+        codes = np.append(old.codes[: -len(is_new)], np.where(is_new, len(old.levels), added.codes)).astype(np.int32)
+        terms.append(replace(old, levels=[*old.levels, ""] if is_new.any() else old.levels, codes=codes))
+    return replace(joined, random=tuple(terms))
 
 
 @kernel

@@ -65,7 +65,7 @@ def _spread(draws: Draws, most: int) -> list[tuple[int, int]]:
 def _likelihood(model: Model, draws: Draws, chosen: list[tuple[int, int]]) -> tuple[str, Floats]:
     """What the likelihood is conditional on, and each row's log density under it, as (draw, row)."""
     if "a/(a+b)" in draws.derived and rate_names(model.nobs)[-1] in draws.derived:
-        rates = np.stack([draws.derived[name] for name in rate_names(model.nobs)], axis=-1)
+        rates = np.stack([draws.derived[name] for name in rate_names(model.nobs)], axis=-1, dtype=float)
         logits = logit(np.clip(rates, 1e-300, 1 - 1e-16))
         densities = _densities(model, get_family("binomial"), ((logits[at], None, np.nan) for at in chosen))
         return "binomial, conditional on each row's rate", densities

@@ -11,6 +11,7 @@ from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.expressions import Evaluator
 from glmmbench.model.factors import Factor, interaction, near_duplicates
 from glmmbench.model.matrices import ModelMatrix
+from glmmbench.model.new_rows import estimable
 from glmmbench.model.parts import Floats, Predictor, RandomTerm
 from glmmbench.model.rank import independent_columns
 from glmmbench.model.syntax import Node
@@ -96,7 +97,16 @@ class Design:
         # This also covers `obs`: the row numbers of another table say nothing of the fitted rows.
         if not all(name in self.evaluator.frame.columns for name in column_nodes(bar.group)):
             return np.full(len(self.rows), -1, np.int32)
-        return interaction([self.evaluator.factor(node) for node in bar.group]).recoded(term.levels).codes
+        groups = interaction([self.evaluator.factor(node) for node in bar.group])
+        return groups.recoded(term.levels).codes[self.kept]
+
+    def estimable(self, part: Predictor, terms: Terms, fitted: "Design") -> NDArray[np.bool_]:
+        """Which of these rows have a prediction that does not depend on the columns that `part` dropped."""
+        columns = ModelMatrix(terms, self._variable, len(self.rows))
+        if len(columns.names) == len(part.terms):
+            return np.ones(len(self.rows), bool)
+        whole = ModelMatrix(terms, fitted._variable, len(fitted.rows)).matrix
+        return estimable(columns.matrix, whole, [columns.names.index(name) for name in part.terms])
 
     def _require(self, node: Node, defined: NDArray[np.bool_]) -> None:
         if not defined.all():

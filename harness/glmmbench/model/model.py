@@ -21,6 +21,7 @@ from glmmbench.model.design import Design, on_rows
 from glmmbench.model.expressions import Evaluator
 from glmmbench.model.families import Family, get_family
 from glmmbench.model.matrices import check_workload
+from glmmbench.model.new_rows import NewRows, far_outside, spelt_as_fitted, unseen_groups
 from glmmbench.model.parts import Block, Floats, Layout, Parameter, Predictor, Prior
 from glmmbench.model.priors import bind_priors, carried_over, describe, without_overlap
 from glmmbench.model.response import read_response, refuse_zeros, without_trials
@@ -79,6 +80,8 @@ class Model:
     """The levels of each factor among the predictors, baseline first, by its label in the formula."""
     _stated_sampling_priors: tuple[Prior, ...]
     _table: pd.DataFrame
+    _labels: pd.Index
+    """What the caller calls each row of `_table`."""
     _positions: NDArray[np.intp] | None
     _recipe: _Recipe
 
@@ -96,6 +99,7 @@ class Model:
     ) -> None:
         family = _family(family)
         whole = _frame(frame)
+        labels = _labels(frame, whole)
         table = without_rows(whole, drop_rows)
         columns = table.columns.tolist()
         response, cond_terms = parse_formula(formula, columns)
@@ -139,6 +143,7 @@ class Model:
             variables=variables,
             factors=design.factors,
             _table=table,
+            _labels=labels if table is whole else labels[whole.index.isin(table.index)],
             _positions=positions,
             _recipe=_Recipe(cond_terms, zi_terms, evaluator.learnt),
         )
@@ -217,6 +222,11 @@ class Model:
         """The rows of the table that the model uses, with every column, indexed by row number."""
         return self._table if self._positions is None else self._table.take(self._positions)
 
+    @property
+    def index(self) -> pd.Index:
+        """The fitted rows' labels in the caller's pandas frame. In any other table, their positions from 0."""
+        return self._labels if self._positions is None else self._labels.take(self._positions)
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that a fit depends on."""
@@ -276,18 +286,73 @@ class Model:
 
         A group that is new, missing, or whose column is absent has the code -1.
         """
-        table, recipe, roles = _frame(new_frame), self._recipe, self.variables
+        evaluator = self._evaluator_for(_frame(new_frame))
+        for name, missing in self._gaps(evaluator).items():
+            raise InputError(f"The new rows have no {name} in {name_rows(evaluator.rows[missing])}.")
+        return self._coded(Design(evaluator, None, dict(self.factors)))
+
+    def new_rows(self, new_frame: Any, with_groups: bool) -> NewRows:
+        """A user's rows, coded for prediction. Those that lack a predictor or are not estimable are set aside."""
+        table, roles = _frame(new_frame), self.variables
+        evaluator = self._evaluator_for(table)
+        groups = [node for part, terms in self._sides if part.random for node in terms.groups]
+        for name in Evaluator(self._table, {}, {}).columns_used(groups) if with_groups else ():
+            if name not in table.columns:
+                raise InputError(
+                    f"The new rows need the column '{name}', which names their groups. "
+                    "For a typical group, predict with random_effects=False."
+                )
+        complete = np.ones(len(table), bool)
+        for missing in self._gaps(evaluator).values():
+            complete &= ~missing
+        positions = np.flatnonzero(complete)
+        if not len(positions):
+            return NewRows(_labels(new_frame, table), positions, (self.cond, self.zi), [])
+        design = Design(evaluator, positions, dict(self.factors))
+        cond, zi = self._coded(design)
+        cautions = far_outside(evaluator, self.frame, (*roles.cond, *(roles.zi if self.zi else ())))
+        cautions += unseen_groups(filter(None, (cond, zi))) if with_groups else []
+        fitted = Design(self._evaluator_for(self.frame), None, dict(self.factors))
+        known = np.logical_and.reduce([design.estimable(part, terms, fitted) for part, terms in self._sides])
+        if not known.all():
+            cautions.append(
+                f"The fitted data hold no such combination of the predictors as in {name_rows(design.rows[~known])}. "
+                "The prediction is not estimable there, and is NaN."
+            )
+        chosen = np.flatnonzero(known)
+        parts = cond.take(chosen), zi and zi.take(chosen)
+        return NewRows(_labels(new_frame, table), positions[chosen], parts, cautions)
+
+    @property
+    def _sides(self) -> list[tuple[Predictor, Terms]]:
+        pairs = (self.cond, self._recipe.cond), (self.zi, self._recipe.zi)
+        return [(part, terms) for part, terms in pairs if part and terms]
+
+    def _evaluator_for(self, table: pd.DataFrame) -> Evaluator:
         if not len(table):
             raise InputError("The table has no rows.")
-        evaluator = Evaluator(table, {}, dict(recipe.learnt))
+        if table is not self.frame:
+            names = [name for role in self.variables[1:] for name in role]
+            table = spelt_as_fitted(table, self.frame, names)
+        return Evaluator(table, {}, dict(self._recipe.learnt))
+
+    def _gaps(self, evaluator: Evaluator) -> dict[str, NDArray[np.bool_]]:
+        """For each predictor that has missing values, where."""
+        roles, gaps = self.variables, {}
         for name in (*roles.cond, *(roles.zi if self.zi else ()), *roles.offset):
-            if name not in table.columns:
+            if name not in evaluator.frame.columns:
                 raise InputError(f"The new rows need the column '{name}'.")
             if (missing := evaluator.missing(name)) is not None and missing.any():
-                raise InputError(f"The new rows have no {name} in {name_rows(evaluator.rows[missing])}.")
-        design = Design(evaluator, None, dict(self.factors))
-        zi = design.like(self.zi, recipe.zi) if self.zi and recipe.zi else None
-        return design.like(self.cond, recipe.cond), zi
+                gaps[name] = missing
+        return gaps
+
+    def _coded(self, design: Design) -> tuple[Predictor, Predictor | None]:
+        cond, *zi = (design.like(part, terms) for part, terms in self._sides)
+        return cond, next(iter(zi), None)
+
+
+def _labels(given: Any, table: pd.DataFrame) -> pd.Index:
+    return given.index if isinstance(given, pd.DataFrame) else pd.RangeIndex(len(table))
 
 
 def _frame(table: Any) -> pd.DataFrame:

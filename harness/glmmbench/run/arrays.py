@@ -102,9 +102,13 @@ def _variable(group: Any, name: str, values: Floats, labels: dict[str, Sequence[
     for dimension, names in labels.items():
         group.dimensions[dimension] = len(names)
         group.create_variable(dimension, (dimension,), h5py.string_dtype())[:] = np.array(list(names), dtype=object)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         single = values.astype(np.float32)
-    return group.create_variable(name, ("chain", "draw", *labels), data=single, compression="gzip", shuffle=True)
+        # Half the size, unless rounding would blur the spread, as it does that of a mean of 1e9 known to within 1.
+        stored = (
+            single if (np.abs(single - values).max(axis=(0, 1)) <= 1e-3 * values.std(axis=(0, 1))).all() else values
+        )
+    return group.create_variable(name, ("chain", "draw", *labels), data=stored, compression="gzip", shuffle=True)
 
 
 def _floats(variable: Any) -> Floats:

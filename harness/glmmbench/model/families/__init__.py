@@ -41,6 +41,8 @@ class Family:
     """The dispersion (0 or infinity) at which the family's extra variance is gone."""
     truncated: bool = False
     """Zeros cannot occur; with a zero part, this is a hurdle model."""
+    untruncated: "Family | None" = None
+    """The family that a truncated one is cut from."""
     quasi: bool = False
     """No likelihood: the errors are scaled by the Pearson dispersion."""
 

@@ -65,4 +65,5 @@ def truncated_family(
         simulate=simulate,
         variance_formula=f"{base.variance_formula}, before zeros are cut off",
         truncated=True,
+        untruncated=base,
     )

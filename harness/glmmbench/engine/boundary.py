@@ -90,6 +90,13 @@ def boundary_notes(
                 "effects apart. The fixed effects and their errors are valid. Try || for |, or the prior "
                 "ranef_cor=lkj(2)."
             )
+    if model.family.truncated and model.layout.dispersion in unbounded and values[-1] < 1 and names(unbounded, "cond"):
+        notes.append(
+            "theta runs to 0 and the intercept to minus infinity: the counts have so long a tail that the fit is at "
+            "the family's limit, the log-series distribution. The log-likelihood and the fitted means hold."
+        )
+        ridge = (model.layout.dispersion, 0 if model.cond.terms[0] == INTERCEPT else None)
+        unbounded = [index for index in unbounded if index not in ridge]
     if terms := names(unbounded, "cond"):
         cause = "are perfectly separated" if model.family.link == "logit" else "hold only zeros"
         cause = "hold only the smallest count" if model.family.truncated else cause

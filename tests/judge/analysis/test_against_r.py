@@ -62,7 +62,9 @@ def test_aic_and_likelihood_ratio(analyse, cells):
     assert cells(found["aic"], "m2-nbinom2")["AIC"] == pytest.approx(1109.1510, abs=0.01)
     assert sum(row[found["aic"].table.columns.index("Weight")] for row in found["aic"].table.rows) == pytest.approx(1)
     row = list(cells(found["likelihood-ratio"], "m1-poisson", "m2-poisson").values())
-    assert row[2:5] == pytest.approx([45.798, 1, 1.311e-11], rel=2e-3)  # anova(test = "Chisq")
+    assert row[2:5] == [pytest.approx(45.798, rel=2e-3), 1, None]  # anova(test = "Chisq"), whose p is too small here
+    row = list(cells(found["likelihood-ratio"], "m1-nbinom2", "m2-nbinom2").values())
+    assert row[2:5] == pytest.approx([2.5017, 1, 0.114], rel=2e-3)  # anova of MASS::glm.nb, to three digits
 
 
 def test_a_mixed_binomial(analyse, cells):

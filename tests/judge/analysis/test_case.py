@@ -138,7 +138,7 @@ def test_large_data_give_small_exhibits(analyse):
     found = analyse(frame, "y ~ x + factor(f) + (1|g)", site="g")
     assert_sound(found)
     assert stored_size(found) < 120_000
-    assert "random 10,000 of the 40,000 rows" in found["quantile-residuals"].reading
+    assert "sample of 10,000 of the 40,000 rows" in found["quantile-residuals"].reading
 
 
 def test_a_fit_that_did_not_converge_is_not_interpreted(exhibits_of):

@@ -10,15 +10,15 @@ from threadpoolctl import threadpool_limits
 from glmmbench.contract import Fit
 from glmmbench.judge.analysis.checks.comparison import Summary, side_by_side, summarise
 from glmmbench.judge.analysis.checks.findings import check
-from glmmbench.judge.analysis.checks.residuals import simulate_residuals
-from glmmbench.judge.analysis.checks.suite import model_checks
+from glmmbench.judge.analysis.checks.residuals import Residuals, simulate_residuals
+from glmmbench.judge.analysis.checks.suite import advise, model_checks
 from glmmbench.judge.analysis.choice.aic import aic_table, comparable_sets, likelihood_ratio_tests
 from glmmbench.judge.analysis.choice.criteria import criteria_by_model
 from glmmbench.judge.analysis.choice.families import order_of_work
 from glmmbench.judge.analysis.choice.priors import prior_effect
 from glmmbench.judge.analysis.columns import Columns
 from glmmbench.judge.analysis.data_look import data_look
-from glmmbench.judge.analysis.estimate import Estimate, estimate_of
+from glmmbench.judge.analysis.estimate import Estimate, estimate_of, overdispersion_warning
 from glmmbench.judge.analysis.interpretation.contrasts import contrasts
 from glmmbench.judge.analysis.interpretation.effect_plots import effect_plots
 from glmmbench.judge.analysis.interpretation.grid import Grid
@@ -81,7 +81,7 @@ def case_exhibits(
     # Small matrices gain nothing from threads, and sums in one order give the same page on any machine.
     with threadpool_limits(1), np.errstate(all="ignore"):
         _fill(page, case, dict(models), fits, check_best, neighbours)
-    return page.exhibits
+    return [Exhibit(**{name: getattr(each, name) for name in Exhibit.model_fields}) for each in page.exhibits]
 
 
 def _fill(
@@ -103,30 +103,41 @@ def _fill(
     with_priors = [name for name, model in models.items() if model.priors]
     featured = {*in_full, *(with_priors if len(with_priors) < len(models) else [])}
 
+    summarised = [name for name in dict.fromkeys([*in_full, *ranked, *estimates]) if name in estimates]
+    summaries: dict[str, Summary] = {}
+    checked: dict[str, Residuals] = {}
+    for name in (name for name in models if name in summarised[:MOST_SUMMARISED]):
+        if residuals := page.attempt(name, simulate_residuals, estimates[name], case.restricted):
+            if summary := page.attempt(name, summarise, residuals):
+                summaries[name] = summary
+            if name in in_full:
+                checked[name] = residuals
+    overdispersed = {
+        name
+        for name, estimate in estimates.items()
+        if (summaries[name].is_overdispersed if name in summaries else overdispersion_warning(estimate.fit))
+    }
+
     page.add("", left_out_rows, case, estimates.get(headline))
     page.add("", data_look, columns[headline], case.restricted)
-    page.add("", aic_table, models, estimates)
-    page.add("", likelihood_ratio_tests, estimates)
+    page.add("", aic_table, models, estimates, overdispersed)
+    page.add("", likelihood_ratio_tests, estimates, overdispersed)
     page.add("", criteria_by_model, samples)
     page.add("", pooling, case, samples)
 
-    summaries: dict[str, Summary] = {}
-    summarised = list(dict.fromkeys([*in_full, *ranked, *estimates]))[:MOST_SUMMARISED]
     for name in models:
         if name not in estimates:
             page.add(name, _unfitted)
             continue
         estimate, checks = estimates[name], []
-        if name in summarised and (residuals := page.attempt(name, simulate_residuals, estimate, case.restricted)):
-            if summary := page.attempt(name, summarise, residuals):
-                summaries[name] = summary
-            if name in in_full:
-                for step, *arguments in model_checks(residuals, columns[name]):
-                    checks += page.add(name, step, *arguments)
+        if name in checked:
+            steps = enumerate(model_checks(checked[name], columns[name]))
+            placed = [(place, each) for place, step in steps for each in page.add(name, *step)]
+            page.attempt(name, advise, placed, checked[name], columns[name])
+            checks = [each for _, each in placed]
         readings = _interpret(page, name, estimate, columns[name], checks if name in in_full else None, case.restricted)
-        if name in summaries and summaries[name].is_overdispersed:
-            for exhibit in readings:
-                exhibit.reading += " The model is overdispersed, so its intervals are too narrow."
+        for exhibit in readings:
+            exhibit.reading += _caveat({each.key for each in checks if each.passed is False}, name in overdispersed)
         if name in featured:
             page.add(name, variance_intervals, estimate, samples[name])
             page.add(name, coefficient_intervals, estimate, samples[name])
@@ -156,6 +167,16 @@ def _interpret(
     if checks is not None:
         page.add(name, methods_paragraph, estimate, checks)
     return stated
+
+
+def _caveat(failed: set[str], overdispersed: bool) -> str:
+    """What the checks hold against a model's effects."""
+    sentences = [" The offset fails its check, so these effects may be biased."] if "offset" in failed else []
+    if overdispersed:
+        sentences.append(" The model is overdispersed, so its intervals are too narrow.")
+    elif failed & {"residuals-time", "residuals-place"}:
+        sentences.append(" Rows that are close in time or space are alike, so these intervals may be too narrow.")
+    return "".join(sentences) or (" The model fails a check, so read these with care." if failed else "")
 
 
 def _unfitted() -> Exhibit:

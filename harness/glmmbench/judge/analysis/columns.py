@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from glmmbench.model.case import Case
 from glmmbench.model.factors import as_factor
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
-
-MOST_OUTSIDE = 60
+from glmmbench.model.parts import INTERCEPT, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +60,15 @@ class Columns:
     def outside(self) -> list[Column]:
         """What the model leaves out, or has only as an offset. Row labels and other responses are passed over."""
         variables = self.model.variables
-        taken = {*variables.response, *variables.cond, *variables.zi, *variables.groups, self.site_name, self.time_name}
+        taken = {*variables.response, *variables.cond, *variables.zi, self.site_name, self.time_name}
+        # A grouping that has only slopes, or is only in the zero part, leaves its groups' levels to be checked.
+        intercepts = [term for term in self.model.cond.random if term.columns[0] == INTERCEPT]
+        for name in set(variables.groups) & set(self.model.frame.columns):
+            if any(term.owners(pd.factorize(self.model.frame[name])[0]) is not None for term in intercepts):
+                taken.add(name)
         taken.update(self.other_responses)
         names = [name for name in self.model.frame.columns.drop_duplicates(keep=False) if name not in taken]
-        found = [self._column(name) for name in names[:MOST_OUTSIDE]]
-        found = [replace(c, name=f"{c.name} (in the offset)") if c.name in variables.offset else c for c in found]
+        found = [self._factor(name) if name in variables.groups else self._column(name) for name in names]
         return [
             column
             for column in found

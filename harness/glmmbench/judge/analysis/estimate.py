@@ -15,6 +15,7 @@ from glmmbench.engine.predictors import linear_predictors, response_moments
 from glmmbench.judge.analysis.prose import number
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
+from glmmbench.model.syntax import quoted
 from glmmbench.wording import parameter_name
 
 
@@ -116,9 +117,10 @@ def overdispersion_warning(fit: Fit) -> str:
     estimate = estimate_from(fit)
     if estimate is None or not estimate.dispersion_statistic > 1.5 + 5 * (2 / max(estimate.residual_df, 1)) ** 0.5:
         return ""
-    return (
-        f"The dispersion statistic is {number(estimate.dispersion_statistic)}, so these standard errors are too small."
-    )
+    stated = f"The dispersion statistic is {number(estimate.dispersion_statistic)}"
+    if model.family.link == "log" and model.cond.offset.min() > 0 and (bare := offset_column(model, model.cond.offset)):
+        return f"If {bare} is not a log already, the estimates are wrong: use offset(log({quoted(bare)})). {stated}."
+    return f"{stated}, so these standard errors are too small."
 
 
 def parameter_labels(model: Model) -> list[str]:

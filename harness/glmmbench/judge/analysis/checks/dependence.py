@@ -8,19 +8,28 @@ import numpy as np
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.pattern_tests import Pattern, morans_i, pattern, serial_correlation
 from glmmbench.judge.analysis.checks.patterns import PEARSON, QUANTILE, residual_panel
-from glmmbench.judge.analysis.checks.residuals import Residuals
+from glmmbench.judge.analysis.checks.remedies import Remedy, intercepts_of, with_columns
+from glmmbench.judge.analysis.checks.residuals import MAX_ROWS, Residuals, simulate_residuals
 from glmmbench.judge.analysis.columns import Column, Columns
 from glmmbench.judge.analysis.layers import MAX_POINTS, group_means, layer, thinned
 from glmmbench.judge.analysis.prose import capitalised, number, p_value
 from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS
 from glmmbench.judge.exhibit import Exhibit, Panel
+from glmmbench.model.syntax import quoted
 
 MOST_PLACES = 2000
+RUNS = 100
 
 
 def time_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
     if columns.time is None:
         return None
+    model = residuals.estimate.model
+    if model.nobs > MAX_ROWS:
+        # Rows taken at random are seldom neighbours in time, so runs of neighbours are taken.
+        order = np.lexsort([columns.time.values, *([] if columns.site is None else [columns.site.values])])
+        runs = np.concatenate([run[: MAX_ROWS // RUNS] for run in np.array_split(order, RUNS)])
+        residuals = simulate_residuals(residuals.estimate, residuals.private, rows=np.sort(runs))
     time = columns.time.at(residuals.rows)
     known = ~np.isnan(time.values)
     if not known.any():
@@ -38,16 +47,22 @@ def time_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
         reading += (
             f"; from one time to the next{within} they correlate by {number(round(correlation, 2))}, {verdict} chance"
         )
-    own_trends = (
-        "" if columns.site is None else f", or a level and trend for each site, ({time.name}|{columns.site.name})"
-    )
+    same, name = Remedy.of(model), quoted(time.name)
+    remedies = with_columns(model, [time]) if trend.found(2) else []
+    if intercepts_of(model, columns.time.values) is None:
+        remedies.insert(0, same.adding(f"(1|{name})"))
+    if columns.site and columns.site_name and memory.found(2):
+        remedies.append(same.with_slope(f"scale({name})", quoted(columns.site_name)))
+        if intercepts_of(model, columns.site.values) is None:
+            remedies.insert(0, same.adding(f"(1|{quoted(columns.site_name)})"))
     return check(
         "residuals-time",
         "Residuals over time",
         not (trend.found(2) or memory.found(2)),
         f"{reading}.{residuals.sample_note}",
-        f"Try a trend or curve in {time.name}, or (1|{time.name}) for good and bad times{own_trends}. Until then the "
-        "standard errors are too small.",
+        "Rows that are close in time are alike, so the standard errors of trends, and of whatever changes slowly, are "
+        "too small.",
+        remedies=remedies,
         panels=[residual_panel(residuals, time, kind, most=40 if few else 15) for kind in (QUANTILE, PEARSON)],
     )
 
@@ -56,7 +71,7 @@ def place_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
     if columns.site is None:
         return None
     site, model = columns.site.at(residuals.rows), residuals.estimate.model
-    term = next((k for k, term in enumerate(model.cond.random) if term.group == site.name), None)
+    term = intercepts_of(model, columns.site.values)
     between = pattern(residuals.normal, site) if term is None else Pattern()
     findings = []
     if term is not None:
@@ -74,18 +89,24 @@ def place_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
         findings.append(f"neighbours are {alike} than chance ({evidence})")
     if not panels:
         return None
-    advice = [f"Add (1|{site.name})."] * between.found(2)
+    same, axes, remedies = Remedy.of(model), [axis.name for axis in columns.coordinates or ()], []
+    if between.found(2):
+        group = quoted(site.name) if columns.site_name else ":".join(f"factor({quoted(axis)})" for axis in axes)
+        same = same.adding(f"(1|{group})")
+        remedies.append(same)
     if clustering.found(2):
-        advice.append(
-            "Add what neighbours share: a habitat covariate, a region's effect, or poly() of the coordinates."
-        )
+        for form in ("{}", "poly({}, 2)", "poly({}, 3)"):
+            surface = same.with_form(axes[0], form).with_form(axes[1], form)
+            remedies += [surface, surface.adding(":".join(map(quoted, axes)))]
     reading = "; ".join(findings) or "there are too few places for a test"
     return check(
         "residuals-place",
         "Residuals by place",
-        not advice if between.tested or clustering.tested else None,
+        not remedies if between.tested or clustering.tested else None,
         f"{capitalised(reading)}.{residuals.sample_note}",
-        " ".join(advice),
+        "Rows that are close in space are alike, so the standard errors of whatever differs between places are too "
+        "small.",
+        remedies=remedies,
         panels=panels,
     )
 

@@ -4,29 +4,18 @@ import numpy as np
 from scipy.special import kolmogorov, ndtri
 
 from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.remedies import is_count, other_spreads, other_zeros
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p, simulated_range
 from glmmbench.judge.analysis.estimate import response_name
 from glmmbench.judge.analysis.layers import layer, table
 from glmmbench.judge.analysis.prose import interval, number, p_value
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel
-from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
 # With enough rows any departure is significant, so a check fails only on one that is also this large.
 SPREAD_TOLERANCE = 1.1
 SHARE_TOLERANCE = 0.02
 ROOTOGRAM_BINS = 30
-
-
-def wider_family(model: Model) -> str:
-    """What to try when the family's spread or shape is wrong."""
-    if model.family.link == "identity":
-        return "a count family, or a transformed response"
-    if model.family.link == "logit":
-        return "an observation-level effect, (1|obs)" if model.family.dispersion else "a beta-binomial"
-    if model.family.dispersion:
-        return "the other negative binomial (nbinom1 or nbinom2), or a Poisson with (1|obs)"
-    return f"a negative binomial ({'truncated_nbinom2' if model.family.truncated else 'nbinom2 or nbinom1'})"
 
 
 def dispersion_check(residuals: Residuals) -> Exhibit:
@@ -47,12 +36,12 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
     passed = by_chance or 1 / SPREAD_TOLERANCE < ratio < SPREAD_TOLERANCE
     finding = "in line with" if by_chance else "close to" if passed else "well above" if ratio > 1 else "well below"
     advice = (
-        "Standard errors are too small until this is mended. Look, in this order, for outliers, missing covariates or "
-        "interactions, excess zeros, dependence between rows, and curvature or the wrong link; then try "
-        f"{wider_family(model)}."
+        "Standard errors are too small until this is mended. The cause may be, in this order, outliers, missing "
+        "covariates or interactions, excess zeros, dependence between rows, curvature or the wrong link, or the family."
         if ratio > 1
-        else "The response varies less than the family allows, so the standard errors err on the wide side. Look for "
-        "too many terms, repeated rows, or a cap on the counts."
+        else "The response varies less than the family allows. Look for too many terms, repeated rows, or a cap on the "
+        "counts. The standard errors are too large only if the rows are independent: likeness in time or space makes "
+        "them too small."
     )
     low, high = simulated_range(simulated)
     rows = [["Pearson's χ² / df", statistic, None, None], ["Mean squared residual, as tested", observed, low, high]]
@@ -62,6 +51,7 @@ def dispersion_check(residuals: Residuals) -> Exhibit:
         passed,
         f"{stated}: the scatter is {finding} that of data simulated from the fit.",
         advice,
+        remedies=other_spreads(model) if ratio > 1 else other_zeros(model, too_many=False),
         table=table(["Statistic", "Data", "Simulated, 0.5%", "Simulated, 99.5%"], rows),
         paragraph="Fitted random effects take up some of the scatter, so a right model's statistic tends to be "
         "under 1. The test uses a draw of the effects, which does not." * bool(estimate.modes),
@@ -85,12 +75,6 @@ def zeros_check(residuals: Residuals) -> Exhibit | None:
         finding = (
             "about as many as the model gives" if low <= observed <= high else f"{finding}, but not by enough to matter"
         )
-    if observed < expected:
-        advice = "There are too few zeros. If none could be recorded, use a truncated family; else try a hurdle model."
-    elif model.zi is None:
-        advice = f"Try {wider_family(model)}, which also gives more zeros, and zero inflation (--zi '~1'); compare AIC."
-    else:
-        advice = "Give the zero part covariates, or try a hurdle model."
     heights, edges = np.histogram(simulated, _edges(simulated.min(), simulated.max(), 20))
     layers = [
         layer("bars", x=(edges[:-1] + edges[1:]) / 2, y=heights, label="simulated", muted=True),
@@ -102,15 +86,17 @@ def zeros_check(residuals: Residuals) -> Exhibit | None:
         None if model.family.quasi else passed,
         f"The data have {observed:,} zero{'s' * (observed != 1)}, {finding}; 99% of simulations have "
         f"{interval(low, high) if high > low else number(low)}.{_basis(residuals)}",
-        advice,
+        "Zeros may be structural, or the mark of a wider spread than the family's."
+        if observed > expected
+        else "Zeros may have gone unrecorded, or arise in another way than the other counts.",
+        remedies=[*other_zeros(model, observed > expected), *other_spreads(model)],
         panels=[Panel(layers=layers, x_label="Number of zeros", y_label="Simulations")],
     )
 
 
 def negative_share(residuals: Residuals) -> float:
     """The share of simulated values below 0, if the response is a count; else 0."""
-    y = residuals.estimate.model.y
-    return float(np.mean(residuals.simulated < 0)) if y.min() >= 0 and np.all(y == np.round(y)) else 0.0
+    return float(np.mean(residuals.simulated < 0)) if is_count(residuals.estimate.model) else 0.0
 
 
 def range_check(residuals: Residuals) -> Exhibit | None:
@@ -122,7 +108,8 @@ def range_check(residuals: Residuals) -> Exhibit | None:
         "Impossible values",
         share < 0.01,
         f"The response is a count, yet {share:.1%} of the values simulated from this model are negative.",
-        "Use a count family: poisson first, then nbinom2 if it is overdispersed.",
+        "Counts call for a count family.",
+        remedies=other_spreads(residuals.estimate.model),
     )
 
 
@@ -171,7 +158,8 @@ def rootogram_check(residuals: Residuals) -> Exhibit | None:
         "Rootogram",
         None if model.family.quasi else passed,
         reading + _basis(residuals),
-        f"A peak at 0 alone calls for zero inflation. Too many at both ends calls for {wider_family(model)}.",
+        "The family gives the response another shape than it has, so its predictions of single rows are off.",
+        remedies=[*other_spreads(model), *other_zeros(model, gaps[0] > 0)],
         panels=[
             Panel(layers=layers, x_label=f"{response_name(model)} (the end bars take the tails)", y_label="√ rows")
         ],
@@ -195,7 +183,8 @@ def quantile_check(residuals: Residuals) -> Exhibit:
         None if model.family.quasi else passed,
         f"The rows' ranks among their own simulations are {spread} evenly "
         f"(Kolmogorov–Smirnov distance {distance:.2g}, {p_value(p)}).{_basis(residuals)}",
-        f"The distribution's shape is wrong. See the dispersion and the zeros first; then try {wider_family(model)}.",
+        "The family gives the response another shape than it has, so the standard errors may be off either way.",
+        remedies=other_spreads(model),
         panels=[Panel(layers=[layer("diagonal", muted=True), points], x_label="Normal quantile", y_label="Residual")],
     )
 

@@ -12,12 +12,14 @@ from glmmbench.engine.conditional import conditional_predictors
 from glmmbench.engine.predictors import dispersion_of
 from glmmbench.engine.rows import E, Z, derivatives
 from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.remedies import Remedy, intercepts_of, other_spreads, with_own_effect
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
 from glmmbench.judge.analysis.columns import Columns
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels, refit
 from glmmbench.judge.analysis.layers import MAX_POINTS, layer, table, thinned
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.parts import Floats
+from glmmbench.model.syntax import quoted
 
 MOST_REFITS = 60
 REFITTED_CELLS = 600_000
@@ -131,13 +133,25 @@ def influence_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
         [labels[k], values[k], str(levels[g]), values[k] + shifts[g, k] * se[k], round(shifts[g, k], 2)]
         for k, g in zip(shown, sizes[:, shown].argmax(axis=0), strict=True)
     ]
+    remedies = other_spreads(model)
+    if name != "row":
+        group_by = quoted(name) if name in model.frame.columns else name
+        moved = model.parameters[terms[term]].term
+        same = Remedy.of(model)
+        slopes = [same.spelling(column.name) for column in columns.inside if column.name in moved]
+        remedies[:0] = [same.with_slope(slope, group_by) for slope in slopes]
+        if not residuals.private:
+            remedies += with_own_effect(model, name, str(levels[int(group)]), slopes[0] if slopes else "")
+        if intercepts_of(model, codes) is None:
+            remedies.insert(0, same.adding(f"(1|{group_by})"))
     return check(
         "influence",
         f"Leaving out one {name} at a time",
         passed,
         reading,
-        "Check its records, and report the fit with and without it. If many move the estimates this far, "
-        "the standard errors are too small: look for overdispersion, or a slope that differs between groups.",
+        "Check its records, and report the fit with and without it. If the effect differs between groups, its "
+        "standard error is too small.",
+        remedies=remedies,
         panels=[_strips(shifts[:, shown], labels[shown].tolist())],
         table=table(["Term", "Estimate", f"The {name} that moves it most", "Without it", "Shift, in SE"], rows),
         paragraph=how,

@@ -6,11 +6,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.remedies import Remedy
 from glmmbench.judge.analysis.checks.residuals import LEVEL
 from glmmbench.judge.analysis.choice.nesting import spans
 from glmmbench.judge.analysis.estimate import Estimate, exposure_name, offset_column, refit
 from glmmbench.judge.analysis.prose import interval, number
 from glmmbench.judge.exhibit import Exhibit
+from glmmbench.model.syntax import quoted
 
 TOLERANCE = 0.05
 
@@ -33,10 +35,13 @@ def offset_check(estimate: Estimate) -> Exhibit | None:
     reach = se * stdtrit(max(1, groups - 2), 1 - LEVEL / 2)
     passed = abs(gap) < max(reach, TOLERANCE)
     finding = "may well be" if abs(gap) < reach else "is nearly" if passed else "is not"
-    subject, advice = f"log {exposure}", "Put {} in the formula as a covariate, in place of the offset."
+    subject, advice = f"log {exposure}", "The effects of whatever goes with the exposure are biased."
+    remedies = [Remedy.of(model).with_offset_as("{}")]
     if bare := offset_column(model, part.offset):
         subject, exposure = bare, f"exp({bare})"
-        advice = "If {0} is not a log already, write offset(log({0})). If it is, make it a covariate instead."
+        advice = f"An offset is on the log scale: if {bare} is not a log already, write offset(log({quoted(bare)}))."
+        forms = ("offset(log({}))", "log({})")
+        remedies[:0] = [Remedy.of(model).with_offset_as(form) for form in forms]
     return check(
         "offset",
         "The offset's slope",
@@ -44,5 +49,6 @@ def offset_check(estimate: Estimate) -> Exhibit | None:
         f"The offset fixes the slope of {subject} at 1. Left free it is {number(1 + gap)} "
         f"({1 - LEVEL:.0%} interval {interval(1 + gap - reach, 1 + gap + reach)}), so the count {finding} "
         f"proportional to {exposure}.",
-        advice.format(subject),
+        advice,
+        remedies=remedies,
     )

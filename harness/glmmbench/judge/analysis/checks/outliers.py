@@ -1,10 +1,13 @@
 """The rows that the model explains worst."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import ndtr
 
 from glmmbench.engine.rows import log_density
 from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.remedies import Remedy, other_spreads
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
 from glmmbench.judge.analysis.estimate import response_name
 from glmmbench.judge.analysis.layers import table
@@ -13,6 +16,8 @@ from glmmbench.judge.exhibit import Exhibit
 from glmmbench.wording import listed
 
 SHOWN = 8
+MOST_MISTAKES = 3
+"""More rows than this are not taken for mistakes in the records."""
 CANDIDATES = 25
 """From each end. Tails are summed for these rows only."""
 
@@ -59,13 +64,17 @@ def outlier_check(residuals: Residuals) -> Exhibit:
         for row, chance in zip(candidates[shown], chances[shown], strict=True)
     ]
     columns = ["Row in the file", response_name(model), "Fitted", "Pearson residual", "Chance of one so far out"]
+    remedies = other_spreads(model)
+    if extreme.sum() <= MOST_MISTAKES and not residuals.private:
+        remedies.insert(0, replace(Remedy.of(model), without_rows=tuple(model.rows[candidates[extreme]].tolist())))
     return check(
         "largest-residuals",
         "Largest residuals",
         None if model.family.quasi else not extreme.any(),
         reading,
-        "Check these rows against the records, and refit without them to see whether the conclusions hold. Many such "
-        "rows point to overdispersion, not to mistakes.",
+        "Check these rows against the records. Leave one out only if it is a mistake, or to see whether the "
+        "conclusions hold without it.",
+        remedies=remedies,
         table=None if residuals.private else table(columns, cells),
         paragraph="Row 1 is the first below the header." * (not residuals.private),
     )

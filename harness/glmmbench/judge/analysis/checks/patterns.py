@@ -7,12 +7,14 @@ import numpy as np
 
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.pattern_tests import Pattern, pattern
+from glmmbench.judge.analysis.checks.remedies import Remedy, other_spreads, with_bends, with_columns
 from glmmbench.judge.analysis.checks.residuals import Residuals
 from glmmbench.judge.analysis.columns import Column, Columns
 from glmmbench.judge.analysis.layers import group_means, jittered, layer, scatter
 from glmmbench.judge.analysis.prose import p_value
 from glmmbench.judge.analysis.summaries import bins_of, mean_intervals
 from glmmbench.judge.exhibit import Exhibit, Panel
+from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 from glmmbench.wording import listed
 
@@ -41,7 +43,7 @@ def residual_panel(residuals: Residuals, column: Column, y_label: str = QUANTILE
     return Panel(layers=layers, x_label=column.name, y_label=y_label, categories=names, flip=len(names) > 4)
 
 
-def fitted_check(residuals: Residuals) -> Exhibit | None:
+def fitted_check(residuals: Residuals, columns: Columns) -> Exhibit | None:
     model = residuals.estimate.model
     if np.ptp(residuals.mean / model.trials[residuals.rows]) < 1e-9:
         return None
@@ -62,8 +64,8 @@ def fitted_check(residuals: Residuals) -> Exhibit | None:
         not faults,
         (reading if faults else "The residuals keep the same level and spread at all fitted values.")
         + residuals.sample_note,
-        "A changing level calls for a curve, an interaction or a free slope in place of the offset. A changing spread "
-        "calls for another variance: see the variance against the mean.",
+        "A changing level means that the fitted values are biased, and a changing spread that the variance is wrong.",
+        remedies=[*(with_bends(model, columns.inside[:4]) if centre.found(2) else []), *other_spreads(model)],
         panels=panels,
     )
 
@@ -76,56 +78,72 @@ def covariate_checks(residuals: Residuals, columns: Columns) -> list[Exhibit]:
             residuals,
             inside,
             "covariates in the model",
-            "For a number, try a curve, such as poly(x, 2) or log(x). For a pair, add their interaction. For a factor, "
-            "its levels differ in their zeros or their spread: try it in the zero part, or another family.",
+            "The effects are biased where a curve or an interaction is missing.",
             _interactions(residuals.normal, inside[:MOST_INTERACTING]),
         ),
         _against(
             residuals,
             outside,
             "columns that are not covariates",
-            "Add the column, unless it is measured from the response; a factor with many levels goes in as (1|factor).",
+            "A column that is left out can bias the effects. Add it, unless it is measured from the response.",
             {},
         ),
     ]
     return [exhibit for exhibit in exhibits if exhibit]
 
 
-def _interactions(values: Floats, columns: list[Column]) -> dict[str, Pattern]:
+def _interactions(values: Floats, columns: list[Column]) -> dict[tuple[str, ...], Pattern]:
     """Each pair's cells, with a number cut into thirds."""
     cut = {
         column.name: column.values if column.levels is not None else bins_of(column.values, 3, False).codes
         for column in columns
     }
     return {
-        f"{first} × {second}": pattern(values, Column("", cut[first] * (cut[second].max() + 1.0) + cut[second], []))
+        (first, second): pattern(values, Column("", cut[first] * (cut[second].max() + 1.0) + cut[second], []))
         for first, second in combinations(cut, 2)
     }
 
 
 def _against(
-    residuals: Residuals, columns: list[Column], which: str, advice: str, pairs: dict[str, Pattern]
+    residuals: Residuals, columns: list[Column], which: str, advice: str, pairs: dict[tuple[str, ...], Pattern]
 ) -> Exhibit | None:
-    tests = {column.name: pattern(residuals.normal, column) for column in columns}
+    tests: dict[tuple[str, ...], Pattern] = {(column.name,): pattern(residuals.normal, column) for column in columns}
     if not any(test.tested for test in tests.values()):
         return None
-    ranked = sorted(columns, key=lambda column: tests[column.name].p)
+    ranked = sorted(columns, key=lambda column: tests[column.name,].p)
     # Single columns and pairs share the level. Pairs come second, since their cells also show a single one's pattern.
-    found: list[str] = []
+    found: dict[tuple[str, ...], float] = {}
     for group in (tests, pairs):
         comparisons = len(group) * (2 if pairs else 1)
-        found = found or [
-            f"{name} ({p_value(test.p * comparisons)})"
-            for name, test in sorted(group.items(), key=lambda item: item[1].p)
+        found = found or {
+            names: test.p * comparisons
+            for names, test in sorted(group.items(), key=lambda item: item[1].p)
             if test.found(comparisons)
-        ]
-    reading = f"The residuals show no pattern in {listed(list(tests))}{', alone or in pairs' * bool(pairs)}."
+        }
+    model, remedies = residuals.estimate.model, []
+    reading = f"The residuals show no pattern in {listed([_label(model, name) for (name,) in tests])}"
+    if pairs:
+        reading += ", alone or in pairs" + (f" of the first {MOST_INTERACTING}" if columns[MOST_INTERACTING:] else "")
+    reading += "."
     if found:
-        reading = f"The residuals follow {listed(found, 4)}."
+        named = [f"{' × '.join(_label(model, name) for name in names)} ({p_value(p)})" for names, p in found.items()]
+        reading, same = f"The residuals follow {listed(named, 4)}.", Remedy.of(model)
+        if singles := [column for column in ranked if (column.name,) in found]:
+            remedies = [*with_columns(model, singles), *with_columns(model, singles[:1])]
+        # A missing interaction can show in one of its columns alone.
+        crossed = [names for names in sorted(pairs, key=lambda names: pairs[names].p) if pairs[names].found(len(pairs))]
+        terms = [":".join(map(same.spelling, names)) for names in crossed]
+        remedies += [same.adding(*terms[:1]), same.adding(*terms[:4])]
     if len(columns) > SHOWN_COVARIATES:
         reading += f" The {SHOWN_COVARIATES} strongest of {len(columns)} are shown."
-    shown = [column for column in ranked[:SHOWN_COVARIATES] if not np.isnan(column.values).all()]
+    shown = [replace(c, name=_label(model, c.name)) for c in ranked[:SHOWN_COVARIATES] if not np.isnan(c.values).all()]
     kinds = (QUANTILE, PEARSON)
     panels = [residual_panel(residuals, column, kind) for kind in kinds for column in shown]
     key = "residuals-" + which.split()[0]
-    return check(key, f"Residuals against {which}", not found, reading + residuals.sample_note, advice, panels=panels)
+    title = f"Residuals against {which}"
+    return check(key, title, not found, reading + residuals.sample_note, advice, remedies=remedies, panels=panels)
+
+
+def _label(model: Model, name: str) -> str:
+    only_offset = name in model.variables.offset and name not in (*model.variables.cond, *model.variables.zi)
+    return f"{name} (in the offset)" if only_offset else name

@@ -80,13 +80,18 @@ class Residuals:
     @property
     def sample_note(self) -> str:
         total = self.estimate.model.nobs
-        return "" if len(self.rows) == total else f" From a random {len(self.rows):,} of the {total:,} rows."
+        return "" if len(self.rows) == total else f" From a sample of {len(self.rows):,} of the {total:,} rows."
 
 
-def simulate_residuals(estimate: Estimate, private: bool = False, seed: int = 1) -> Residuals:
+def simulate_residuals(
+    estimate: Estimate, private: bool = False, seed: int = 1, rows: NDArray[np.intp] | None = None
+) -> Residuals:
     model, rng = estimate.model, np.random.default_rng(seed)
     eta, zeta, standardised = conditional_draw(estimate, rng)
-    rows = np.arange(model.nobs) if model.nobs <= MAX_ROWS else np.sort(rng.choice(model.nobs, MAX_ROWS, replace=False))
+    if rows is None:
+        rows = (
+            np.sort(rng.choice(model.nobs, MAX_ROWS, replace=False)) if model.nobs > MAX_ROWS else np.arange(model.nobs)
+        )
     y, trials = model.y[rows], model.trials[rows]
     mean, variance = response_moments(model, estimate.values, eta[rows], None if zeta is None else zeta[rows], trials)
     family, dispersion = model.family, dispersion_of(model, estimate.values)

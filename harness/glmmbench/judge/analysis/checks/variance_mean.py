@@ -5,8 +5,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
-from glmmbench.judge.analysis.checks.distribution import wider_family
 from glmmbench.judge.analysis.checks.findings import check
+from glmmbench.judge.analysis.checks.remedies import is_count, other_spreads
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p
 from glmmbench.judge.analysis.columns import Columns
 from glmmbench.judge.analysis.estimate import is_uncertain, pearson_residuals
@@ -52,9 +52,8 @@ def variance_check(residuals: Residuals) -> Exhibit | None:
         None if model.family.quasi else bool(passed),
         f"The variance is {lowest} times the model's at the lowest fitted values and {highest} "
         f"times at the highest, {finding}.{residuals.sample_note}",
-        f"Try {wider_family(model)}. A steady multiple of the Poisson's variance is nbinom1; a rising one is nbinom2."
-        if model.family.link == "log"
-        else f"Try {wider_family(model)}.",
+        "Standard errors are too small where the variance is above the model's, and too large where it is below.",
+        remedies=other_spreads(model),
         panels=[Panel(layers=layers, x_label="Fitted mean", y_label="Variance about the fit")],
     )
 
@@ -62,7 +61,7 @@ def variance_check(residuals: Residuals) -> Exhibit | None:
 def group_variance(columns: Columns, private: bool) -> Exhibit | None:
     """The raw counts' variance in groups of like rows, with each count family's curve."""
     model = columns.model
-    if model.family.link == "logit" or model.y.min() < 0 or np.any(model.y != np.round(model.y)):
+    if model.family.link == "logit" or not is_count(model):
         return None
     cells, names = _cells(columns)
     sizes, mean = np.bincount(cells), group_means(cells, model.y)

@@ -22,7 +22,7 @@ def comparable_sets(estimates: dict[str, Estimate]) -> list[dict[str, Estimate]]
         if _without_aic(estimate):
             continue
         for members in sets:
-            if _comparable(estimate.model, next(iter(members.values())).model):
+            if comparable(estimate.model, next(iter(members.values())).model):
                 members[name] = estimate
                 break
         else:
@@ -30,7 +30,7 @@ def comparable_sets(estimates: dict[str, Estimate]) -> list[dict[str, Estimate]]
     return [dict(sorted(members.items(), key=lambda item: _aic(item[1]))) for members in sets]
 
 
-def _comparable(first: Model, second: Model) -> bool:
+def comparable(first: Model, second: Model) -> bool:
     """A density and a probability are on different scales."""
     return same_data(first, second) and (first.family.link == "identity") == (second.family.link == "identity")
 
@@ -45,7 +45,7 @@ def _aic(estimate: Estimate) -> float:
     return np.inf if estimate.fit.aic is None else estimate.fit.aic
 
 
-def aic_table(models: dict[str, Model], estimates: dict[str, Estimate]) -> Exhibit | None:
+def aic_table(models: dict[str, Model], estimates: dict[str, Estimate], overdispersed: set[str]) -> Exhibit | None:
     sets = comparable_sets(estimates)
     if sum(map(len, sets)) < 2:
         return None
@@ -60,7 +60,7 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate]) -> Exhib
             note = f"set {place}" * (len(ranked) > 1)
             cells[name] = [estimate.fit.loglik, _aic(estimate), round(gap, 2), round(weight, 3), note]
         among = f"among the {len(members)} models of {models[name].nobs:,} rows, " * (len(ranked) > 1)
-        sentences.append(capitalised(among + _winner(list(members), gaps)))
+        sentences.append(capitalised(among + _winner(list(members), gaps, overdispersed)))
     for name in models:
         if name not in estimates:
             cells[name] = [None] * 4 + ["the fit did not converge"]
@@ -96,7 +96,12 @@ def _unequal_rows(models: dict[str, Model]) -> str:
     return advice * (len(counts) > 1)
 
 
-def _winner(names: list[str], gaps: Floats) -> str:
+def _winner(names: list[str], gaps: Floats, overdispersed: set[str]) -> str:
+    if names[0] in overdispersed:
+        return (
+            f"the lowest AIC is that of {names[0]}, {number(gaps[1])} below {names[1]}, but that model is "
+            "overdispersed, and AIC then favours needless terms."
+        )
     lead = f"{number(gaps[1])} below {names[1]}{': a clear win' * bool(gaps[1] > 10)}"
     # An idle parameter costs exactly 2, and rounding must not decide how that is worded.
     if close := [name for name, gap in zip(names[1:], gaps[1:], strict=True) if gap < 2.005]:
@@ -110,7 +115,7 @@ def family_label(model: Model) -> str:
     return f"{model.family.name}, {'hurdle' if model.family.truncated else 'zero-inflated'}"
 
 
-def likelihood_ratio_tests(estimates: dict[str, Estimate]) -> Exhibit | None:
+def likelihood_ratio_tests(estimates: dict[str, Estimate], overdispersed: set[str]) -> Exhibit | None:
     """Each model against those just above it: a pair with a third model between them is left out."""
     models = [estimate.model for estimate in estimates.values()]
     distinct = {
@@ -124,11 +129,15 @@ def likelihood_ratio_tests(estimates: dict[str, Estimate]) -> Exhibit | None:
         for small, large in permutations(members, 2)
         if (found := nesting(members[small].model, members[large].model))
     }
-    rows, needed, spare = [], list[str](), list[str]()
+    rows, needed, spare, void = list[list[Any]](), list[str](), list[str](), list[str]()
     for (small, large), found in nested.items():
         if any((small, middle) in nested and (middle, large) in nested for middle in estimates):
             continue
         statistic = max(0.0, _aic(estimates[small]) - _aic(estimates[large]) + 2 * found.df)
+        if large in overdispersed:
+            rows.append([small, large, round(statistic, 3), found.df, None, "no test: overdispersed"])
+            void.append(f"{large} against {small}")
+            continue
         p = found.p(statistic)
         rows.append([small, large, round(statistic, 3), found.df, float(f"{p:.3g}"), found.reference])
         (needed if p < 0.05 else spare).append(f"{large} over {small} ({p_value(p)})")
@@ -136,11 +145,13 @@ def likelihood_ratio_tests(estimates: dict[str, Estimate]) -> Exhibit | None:
         return None
     sentences = [f"The data favour {listed(needed, 3)}."] * bool(needed)
     sentences += [f"{'They' if needed else 'The data'} give no clear support to {listed(spare, 3)}."] * bool(spare)
+    if void:
+        sentences.append(f"There is no test of {listed(void, 3)}: under overdispersion, p would be too small.")
     return Exhibit(
         key="likelihood-ratio",
         section="choice",
         title="Likelihood-ratio tests",
         reading=" ".join(sentences),
         table=table(["Smaller model", "Larger model", "2 × gain in log-likelihood", "df", "p", "Referred to"], rows),
-        paragraph="A test holds only if the larger model passes its checks: under overdispersion, p is too small.",
+        paragraph="A test holds only if the larger model passes its checks.",
     )

@@ -63,7 +63,7 @@ def _finding(summary: Summary, plain: str | None, summaries: dict[str, Summary])
     if "negative counts" in failed:
         return f"It simulates negative counts: {summary.negative_share:.0%} of its values are below 0."
     if "dispersion" in failed:
-        side = "too low for this model, so its errors are too wide"
+        side = "too low for this model"
         if summary.is_overdispersed:
             side = f"{'far above 1' if statistic > 2 else 'too high for this model'}, so its errors are too small"
         sentence = f"The dispersion statistic is {number(statistic)}, {side}."

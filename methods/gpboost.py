@@ -43,7 +43,7 @@ class GPBoost(Method):
     def supports(self, model: Model) -> str | None:
         if reason := out_of_scope(model, "gpboost", LIKELIHOODS, random=True, zero_part=WITH_ZERO_PART):
             return reason
-        if model.cond.terms[0] != "(Intercept)":
+        if model.cond.terms[:1] != ("(Intercept)",):
             return "gpboost needs an intercept: without one its coefficients are not this model's."
         if any(term.pairs for term in model.cond.random):
             return "gpboost does not estimate correlations between random effects."

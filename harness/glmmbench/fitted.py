@@ -71,6 +71,7 @@ class FittedModel(Fit):
         """
         from glmmbench.engine.predict import Prediction, predict
 
+        self._warn_unless_converged()
         if frame is None:
             return pd.DataFrame(predict(self, None, scale, random_effects)._asdict(), index=self.model.index)
         rows = self.model.new_rows(frame, with_groups=random_effects)
@@ -87,6 +88,7 @@ class FittedModel(Fit):
 
         model, values, rng = self.model, self._need_estimates(), np.random.default_rng(seed)
         refuse_quasi(model)
+        self._warn_unless_converged()
         effects = None if new_groups else [modes for modes, _ in self._group_effects()]
         columns = range(1, _at_least("replicates", replicates, 1) + 1)
         responses = {f"sim_{number}": simulate_response(model, values, rng, effects) for number in columns}
@@ -136,6 +138,10 @@ class FittedModel(Fit):
     def _remarks(self) -> list[str]:
         priors = self.model.describe_priors(sampling=bool(self.posterior))
         return list(dict.fromkeys([*self.notes, *(f"Prior: {prior}" for prior in priors), *self.model.notes]))
+
+    def _warn_unless_converged(self) -> None:
+        if self.status == "not_converged":
+            warnings.warn("The fit did not converge, so numbers made from it are not to be used.", stacklevel=3)
 
     def _need_estimates(self) -> Floats:
         if self.estimates is None:

@@ -89,6 +89,7 @@ def test_the_bootstrap_repeats_and_is_near_wald_where_data_are_many():
         ("response", False, [10.067225, 5.871, 6.730949, 10.067225], [0.8446182, 0.4951771, 0.7789076, 0.8446182]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The group is new")
 def test_predictions_for_new_rows_and_a_new_group(scale, effects, estimates, errors):
     rows = read_data("owls").iloc[[0, 299, 598, 0]].reset_index(drop=True)
     rows.loc[3, "Nest"] = "new"
@@ -105,6 +106,7 @@ def test_predictions_with_crossed_effects():
     np.testing.assert_allclose(found.se, [0.4569911, 0.6025646], rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The group is new")
 def test_a_sampler_predicts_as_the_likelihood_does_where_data_are_many():
     rows = read_data("owls").iloc[[0, 299, 0]].assign(Nest=lambda table: [*table.Nest[:2], "new"])
     by_draws, by_delta = (fitted("owls-zip", method).predict(rows, "link") for method in ("mcmc", "laplace"))

@@ -176,3 +176,19 @@ def test_far_outside_the_data_there_is_one_warning_and_other_rows_hold(terms, fa
         found = fitted.predict(table[:3].assign(x=[table.x[0], 1e6, -1e6]))
     assert len(caught) == 1
     np.testing.assert_allclose(found[:1], fitted.predict()[:1], rtol=1e-6)
+
+
+def test_a_sampler_and_an_optimiser_both_predict_the_typical_new_group():
+    """With an SD of 2, the mean over groups is exp(2) times that of the typical one."""
+    model = Model("y ~ (1|g)", {"y": [1, 2, 3, 4], "g": list("aabb")})
+    draws = Draws(np.broadcast_to([np.log(5), 2], (2, 500, 2)), (np.zeros((2, 500, 2, 1)),))
+    with pytest.warns(UserWarning, match="new or missing"):
+        found = FittedModel(model, draws.parameters[0, 0], draws=draws).predict({"g": ["c"]}).iloc[0]
+    assert found.estimate == pytest.approx(5)
+    np.testing.assert_allclose(np.log([found.lower / 5, found.upper / 5]), [-3.92, 3.92], atol=0.5)
+
+
+@pytest.mark.parametrize("use", [FittedModel.predict, FittedModel.simulate])
+def test_numbers_from_a_fit_that_did_not_converge_come_with_a_warning(use):
+    with pytest.warns(UserWarning, match="did not converge"):
+        use(replace(fit("y ~ x", FAULTS / "one_missing.csv"), status="not_converged"))

@@ -16,7 +16,7 @@ EXPECTED = [json.loads(line) for line in (HERE / "design_expected.jsonl").read_t
 
 def assert_columns(names, sums, expected):
     assert list(names) == list(expected)
-    assert sums == pytest.approx(list(expected.values()), rel=1e-9, abs=1e-10)
+    assert sums == pytest.approx([expected[name] for name in names], rel=1e-9, abs=1e-10)
 
 
 @pytest.mark.parametrize("expected", EXPECTED, ids=lambda expected: expected["formula"])
@@ -75,6 +75,11 @@ def test_spellings_of_one_model(formula, same_as):
 def test_a_bar_inside_i_means_or():
     column = Model("y ~ I(!ok | n == 2)", DATA).cond.matrix[:, 1]
     assert column.tolist() == (~DATA.ok | (DATA.n == 2)).tolist()
+
+
+def test_an_interaction_may_name_the_groups():
+    named, plain = (Model(f"y ~ (1|{groups})", DATA).cond.random[0] for groups in ("interaction(g, b)", "b:g"))
+    assert named.codes.tolist() == plain.codes.tolist()
 
 
 def test_a_dot_stands_for_the_other_columns():

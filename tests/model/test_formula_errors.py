@@ -1,5 +1,6 @@
 """A bad formula gets a message that points at its place, and no formula does anything but build a model."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import glmmbench
 from glmmbench import InputError, Model
 from glmmbench.model.syntax import parse
 
@@ -27,11 +29,22 @@ DATA = pd.read_csv(Path(__file__).parent / "design.csv").assign(**{"leaf-mass": 
         ("Y ~ x", "Did you mean 'y'?", "Y"),
         ("y ~ leaf-mass", "back-quotes: `leaf-mass`", "leaf"),
         ("y ~ x - yeer", "Did you mean 'year'?", "yeer"),
-        ("y ~ sqr(z)", "Did you mean 'sqrt'?", "sqr(z)"),
-        ("y ~ s(z)", "poly(x, 2)", "s(z)"),
+        ("y ~ sqr(z)", "sqr() is not supported", "sqr(z)"),
+        ("y ~ s(z)", "s() is not supported", "s(z)"),
+        ("y ~ splines::ns(z, 2)", "without its package", ":"),
+        ("y ~ obs", "no column 'obs'", "obs"),
+        ("y ~ x + log(obs) + (1|obs)", "no column 'obs'", "obs"),
+        ("y ~ (obs|g)", "no column 'obs'", "obs"),
+        ("y ~ offset(log(obs))", "no column 'obs'", "obs"),
+        ("y ~ x + I(T^2)", "Unknown column 'T'", "T"),
+        ("y ~ cut(n, c(1, 2, 9))", "n is outside the breaks in rows 2 (1)", "cut(n, c(1, 2, 9))"),
+        ("y ~ cut(x, 3, labels = c('a', 'b'))", "need 3 different labels", "cut(x, 3, labels = c('a', 'b'))"),
+        ("y ~ cut(x, z)", "Expected numbers", "z"),
+        ("y ~ ifelse(ok, 1)", "ifelse() takes test, yes, no", "ifelse(ok, 1)"),
+        ("y ~ ifelse(x > 9, w, z)", "where ifelse() does not need it", "w"),
         ("y ~ x + 1|g", "brackets of its own", "x + 1|g"),
         ("y ~ x * (1|g)", "can only be added", "(1|g)"),
-        ("y ~ ar1(0 + a|g)", "no ar1() structure", "ar1(0 + a|g)"),
+        ("y ~ ar1(0 + a|g)", "ar1() is not supported", "ar1(0 + a|g)"),
         ("y ~ x:offset(z)", "can only be added", "offset(z)"),
         ("y ~ x^2", "Write I(x^2)", "x^2"),
         ("y ~ x/10", "arithmetic inside I()", "10"),
@@ -102,13 +115,27 @@ ATOMS = ["x", "z", "n", "w", "a", "b", "ok", "g", "h", "y", "obs", ".", "`leaf a
 ATOMS += ["'lo'", "TRUE", "T", "pi", "3L", "one"]
 OPERATORS = ["+", "+", "+", "-", "*", "/", ":", "^", "|", "||", "%in%", "%%", "==", ">", "&", "~", ",", "="]
 FUNCTIONS = ["", "", "I", "log", "sqrt", "exp", "factor", "relevel", "scale", "center", "poly", "offset", "cbind", "c"]
-FUNCTIONS += ["mean", "sd", "diag", "as.numeric", "-", "!"]
+FUNCTIONS += [
+    "mean",
+    "sd",
+    "diag",
+    "as.numeric",
+    "-",
+    "!",
+    "round",
+    "cut",
+    "pmin",
+    "interaction",
+    "as.integer",
+    "qlogis",
+]
 expressions = st.recursive(
     st.sampled_from(ATOMS),
     lambda inner: (
         st.builds("{} {} {}".format, inner, st.sampled_from(OPERATORS), inner)
         | st.builds("{}({})".format, st.sampled_from(FUNCTIONS), inner)
         | st.builds("{}({}, {})".format, st.sampled_from(FUNCTIONS), inner, inner)
+        | st.builds("ifelse({}, {}, {})".format, inner, inner, inner)
         | st.builds("({}|{})".format, inner, inner)
     ),
     max_leaves=6,
@@ -173,7 +200,50 @@ def test_an_effort_that_was_not_logged_is_refused_as_an_offset():
     assert Model("y ~ offset(area)", table, "gaussian").cond.offset.tolist() == table["area"]
 
 
-def test_a_total_in_the_place_of_the_failures_is_pointed_out():
+@pytest.mark.parametrize("effort", ["hours", "hours * 2"])
+def test_an_effort_in_whole_numbers_is_refused_however_narrow_its_range(effort):
+    table = pd.read_csv(Path(__file__).parents[1] / "data" / "faults" / "hours.csv")
+    with pytest.raises(InputError, match=re.escape(f"Write offset(log({effort}))")):
+        Model(f"y ~ t + offset({effort})", table)
+    fit = glmmbench.fit(Model(f"y ~ t + offset(log({effort}))", table))
+    assert fit.estimates[1] == pytest.approx(-0.0746567, abs=1e-6)  # R's glm
+
+
+def test_an_offset_that_may_be_an_effort_is_named_before_the_other_notes():
+    table = {"y": [3, 5, 9], "f": list("aab"), "hours": [0.5, 2, 7.5], "log_hours": [0.5, 2, 7.5]}
+    assert "Write offset(log(hours))" in Model("y ~ f + offset(hours)", table).notes[0]
+    assert "offset" not in " ".join(Model("y ~ f + offset(log_hours)", table).notes)
+
+
+@pytest.mark.parametrize("name", ["sinh", "logb", "cummax", "polym", "scale2", "ns", "ordered", "is.na"])
+def test_no_other_function_is_offered_for_one_that_is_not_supported(name):
+    with pytest.raises(InputError, match="is not supported") as caught:
+        Model(f"y ~ {name}(x)", DATA)
+    assert "Did you mean" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        *["quasibinomial", "beta_family()", "Gamma(link = 'log')", "truncated_nbinom1", "nbinom12", "compois"],
+        *["genpois", "truncated_genpois", "inverse.gaussian", "zipoisson", "binomial(link = 'probit')"],
+        *["poisson(sqrt)", "gaussian(link=log)"],
+    ],
+)
+def test_no_other_family_is_offered_for_one_that_is_not_supported(family):
+    with pytest.raises(InputError, match="is not supported") as caught:
+        Model("ok ~ x", DATA, family)
+    assert "Did you mean" not in str(caught.value)
+
+
+@pytest.mark.parametrize("family", ['poisson(link="log")', "nbinom2()", "binomial('logit')", "nbinom1( link = log )"])
+def test_a_family_may_be_written_as_in_r(family):
+    assert Model("ok ~ x", DATA, family).family.name == family.partition("(")[0]
+
+
+def test_a_total_in_the_place_of_the_failures_is_refused():
     table = {"dead": [3, 5, 9], "total": [10, 10, 12]}
-    assert "write cbind(dead, total - dead)" in Model("cbind(dead, total) ~ 1", table, "binomial").notes[0]
+    with pytest.raises(InputError, match=r"Write cbind\(dead, total - dead\), or I\(total\)"):
+        Model("cbind(dead, total) ~ 1", table, "binomial")
+    assert Model("cbind(dead, I(total)) ~ 1", table, "binomial").trials.tolist() == [13, 15, 21]
     assert Model("cbind(dead, total - dead) ~ 1", table, "binomial").notes == ()

@@ -115,25 +115,30 @@ def _from_draws(model: Model, draws: Draws, parts: Parts, scale: Scale, with_eff
     cond, zi = parts
     rows = np.arange(len(cond.offset))
     count = min(_MOST_DRAWS, max(200, _CELLS_AT_ONCE // len(rows)))
+    has_new_group = with_effects and any(term.codes.min() < 0 for part in parts if part for term in part.random)
     summaries = []
     for batch in np.array_split(rows, math.ceil(count * len(rows) / _CELLS_AT_ONCE)):
-        found = _at_draws(model, draws, count, (cond.take(batch), zi and zi.take(batch)), scale, with_effects)
-        summaries.append([found.mean(axis=0), found.std(axis=0, ddof=1), *np.quantile(found, [0.025, 0.975], axis=0)])
+        taken = cond.take(batch), zi and zi.take(batch)
+        found = typical = _at_draws(model, draws, count, taken, scale, with_effects, fresh=has_new_group)
+        if has_new_group:  # the estimate is for a typical group, as an optimiser's is
+            typical = _at_draws(model, draws, count, taken, scale, with_effects, fresh=False)
+        summaries.append([typical.mean(axis=0), found.std(axis=0, ddof=1), *np.quantile(found, [0.025, 0.975], axis=0)])
     return Prediction(*np.concatenate(summaries, axis=1))
 
 
-def _at_draws(model: Model, draws: Draws, most: int, parts: Parts, scale: Scale, with_effects: bool) -> Floats:
-    """The prediction, as (draw, row)."""
+def _at_draws(
+    model: Model, draws: Draws, most: int, parts: Parts, scale: Scale, with_effects: bool, fresh: bool
+) -> Floats:
+    """The prediction, as (draw, row). A new group's effect is 0, or if `fresh` is drawn anew each time."""
     thinning = draws.effects_thinning if with_effects else 1
     chains, length = (draws.effects[0] if with_effects else draws.parameters).shape[:2]
     rng, found = np.random.default_rng(0), np.empty((min(chains * length, most), len(parts[0].offset)))
     for row, position in zip(found, np.linspace(0, chains * length - 1, len(found)).astype(int), strict=True):
         chain, draw = divmod(position, length)
-        values, effects = draws.parameters[chain, draw * thinning].astype(float), []
-        if with_effects:
-            effects = _with_new_group(
-                [effect[chain, draw] for effect in draws.effects], draw_effects(model, values, rng)
-            )
+        values = draws.parameters[chain, draw * thinning].astype(float)
+        effects = [effect[chain, draw] for effect in draws.effects] if with_effects else []
+        if fresh:
+            effects = _with_new_group(effects, draw_effects(model, values, rng))
         linked = _linked(model, values, *linear_predictors(model, values, effects, parts), scale)
         row[:] = _unlinked(model, linked.value, scale)
     return found

@@ -168,6 +168,7 @@ def model_combinations(
         list(dict.fromkeys([given] if isinstance(given, str) else [item or "~0" for item in given or default]))
         for given, default in ((formulas, []), (families, ["poisson"]), (zis, [None]))
     )
+    family_list = list(dict.fromkeys(get_family(name).name for name in family_list))
     count = len(formula_list) * len(family_list) * len(zi_list)
     if not 0 < count <= MAX_MODELS:
         raise InputError(f"These formulas and families make {count:,} models; give from 1 to {MAX_MODELS}.")

@@ -1,5 +1,6 @@
 """A formula's right side on the kept rows -> a Predictor; and the same for new rows, coded as the fitted ones were."""
 
+import re
 from dataclasses import replace
 from itertools import filterfalse
 
@@ -21,6 +22,7 @@ from glmmbench.wording import listed
 MAX_EFFECTS_PER_GROUP = 20
 _WIDEST_LOG_EFFORT = 20
 """Efforts that differ by a factor of 500 million."""
+_NAMES_A_LOG = re.compile(r"(?i)log|(?<![a-z])ln").search
 
 
 class Design:
@@ -51,7 +53,7 @@ class Design:
         predictor, dropped = with_columns(predictor, fixed.independent_columns())
         if dropped:
             self.notes.append(f"Dropped from {part}, as combinations of other columns: {listed(dropped, 8)}.")
-        if not predictor.terms:
+        if not (predictor.terms or terms.bars):
             raise InputError(f"There is no fixed effect in {part}. Keep the intercept, or add a predictor.")
         if len(set(predictor.terms)) < len(predictor.terms):
             twice = next(name for name in predictor.terms if predictor.terms.count(name) > 1)
@@ -67,15 +69,22 @@ class Design:
                 random.append(term)
         return replace(predictor, random=tuple(random))
 
-    def refuse_unlogged_offsets(self, terms: Terms) -> None:
+    def check_offsets(self, terms: Terms) -> None:
         """Catch `offset(area)` written for `offset(log(area))`, which would fit without complaint."""
         for node in terms.offsets:
-            values, column = self.numbers(node), node.children[0]
-            if column.kind == "name" and values.min() >= 0 and np.ptp(values) > _WIDEST_LOG_EFFORT:
-                raise node.error(
-                    f"An offset is on the log scale, and {column.label} runs from {values.min():g} to "
-                    f"{values.max():g}. Write offset(log({column.label})), or offset(I({column.label})) if it is a log."
-                )
+            values, effort = self.numbers(node), node.children[0]
+            if values.min() < 0 or not np.ptp(values) or any(step.kind == "call" for step in effort.walk()):
+                continue
+            doubt = (
+                f"An offset is on the log scale, and {effort.label} runs from {values.min():g} to {values.max():g}. "
+                f"Write offset(log({effort.label})), or offset(I({effort.label})) if it is a log."
+            )
+            may_be_effort = values.min() > 0 and not _NAMES_A_LOG(effort.label)
+            # Logs of real efforts are not all whole numbers.
+            if np.ptp(values) > _WIDEST_LOG_EFFORT or (may_be_effort and not (values % 1).any()):
+                raise node.error(doubt)
+            if may_be_effort:
+                self.notes.insert(0, doubt)
 
     def like(self, fitted: Predictor, terms: Terms) -> Predictor:
         """The columns and groups of `fitted`, for these rows. A new group has the code -1."""
@@ -136,7 +145,7 @@ class Design:
 
     def _predictor(self, node: Node) -> Floats | Factor:
         learnt = self.evaluator.learnt
-        if node.kind == "name" and ("numeric", node.label) in learnt:
+        if ("numeric", node.label) in learnt and not isinstance(self.evaluator.value(node), np.ndarray):
             return self.evaluator.numbers(node)
         value = self.evaluator.predictor(node)
         if not isinstance(value, Factor):

@@ -1,6 +1,7 @@
 """The value of a formula's variable on a table. Only the functions listed here exist: a formula never runs code."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 
 from glmmbench.data.cells import doubt_about
 from glmmbench.data.rows import name_rows, numbers_in, plain_series, row_numbers
-from glmmbench.data.values import level_label
+from glmmbench.data.values import is_number, level_label
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.columns import check_text_predictor, text_as_numbers
 from glmmbench.model.factors import Factor, as_factor
+from glmmbench.model.functions import ELEMENTWISE, PARALLEL, crossed, cut, equal_breaks, rounded
 from glmmbench.model.parts import Floats
 from glmmbench.model.syntax import COMPARISONS, Node
 from glmmbench.model.terms import column_nodes
@@ -38,17 +40,19 @@ _TESTS: dict[str, Any] = {
     "==": np.equal, "!=": np.not_equal, "<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal,
     "&": np.logical_and, "|": np.logical_or,
 }  # fmt: skip
-_ELEMENTWISE: dict[str, Callable[[Floats], Floats]] = {
-    "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs,
-    "sin": np.sin, "cos": np.cos, "floor": np.floor, "offset": np.positive, "as.numeric": np.positive,
-}  # fmt: skip
-# Each function's arguments; all but the first may be left out.
+_TO_NUMBERS = ("as.numeric", "as.double", "as.integer")
+# Each function's arguments. Those in _REQUIRED, and the first, cannot be left out.
 _SIGNATURES = (
-    dict.fromkeys([*_ELEMENTWISE, "I", "as.factor"], ("x",))
-    | {"log": ("x", "base"), "factor": ("x", "levels"), "relevel": ("x", "ref")}
+    dict.fromkeys([*ELEMENTWISE, *_TO_NUMBERS, "I", "as.factor", "as.character"], ("x",))
+    | {"log": ("x", "base"), "round": ("x", "digits"), "factor": ("x", "levels"), "relevel": ("x", "ref")}
+    | {"ifelse": ("test", "yes", "no"), "cut": ("x", "breaks", "labels", "include.lowest", "right")}
     | {name: ("x", *transform.options) for name, transform in TRANSFORMS.items()}
 )
-_CONSTANTS = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0, "pi": np.pi}
+_REQUIRED = {"yes", "no", "breaks", "to"}
+_ONLY_IN_BREAKS = {"seq": ("from", "to", "by"), "quantile": ("x", "probs", "na.rm")}
+_ANY_NUMBER_OF_COLUMNS = (*PARALLEL, "interaction")
+_LOGICALS = ("TRUE", "FALSE", "T", "F")
+_CONSTANTS = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0, "pi": np.pi, "Inf": np.inf}
 
 
 class Evaluator:
@@ -70,6 +74,37 @@ class Evaluator:
         for name, node in column_nodes(expressions).items():
             if name not in self.frame.columns and name != "obs" and name not in _CONSTANTS:
                 raise node.error(self._unknown_column(node))
+
+    def check_measured(self, predictors: Sequence[Node], others: Sequence[Node]) -> None:
+        """A column that the table lacks must not pass for the row number `obs`, or for a constant such as `T`."""
+        for expression in (*predictors, *others):
+            names = column_nodes([expression])
+            if "obs" in names and "obs" not in self.frame.columns:
+                raise names["obs"].error("The table has no column 'obs'. Without one, obs is for grouping: (1|obs).")
+            if names and expression in predictors and not self.columns_used([expression]):
+                name = next(iter(names.values()))
+                raise name.error(self._unknown_column(name))
+
+    def refuse_needless_gaps(self, expressions: Sequence[Node]) -> None:
+        """A gap in any column costs the row. R keeps one whose gap lies in the branch that `ifelse()` does not take."""
+        choices = [step for expression in expressions for step in expression.walk() if step.is_call("ifelse")]
+        if not choices:
+            return
+        variables = [node for whole in expressions for node in (whole.children if whole.is_call("cbind") else [whole])]
+        usable = np.logical_and.reduce([self._is_defined(node) for node in variables if node.kind != "keyword"])
+        for name, node in column_nodes(choices).items():
+            if (lost := usable & ~self._is_defined(node)).any():
+                raise node.error(
+                    f"{name} is missing in {name_rows(self.rows[lost])}, where ifelse() does not need it. "
+                    "Fill those cells with any value to keep the rows, or drop them."
+                )
+
+    def _is_defined(self, node: Node) -> NDArray[np.bool_]:
+        value = self.value(node)
+        if isinstance(value, Factor):
+            return value.codes >= 0
+        numbers = value.numbers if isinstance(value, Logical) else value
+        return np.asarray(~np.isnan(numbers).reshape(len(numbers), -1).any(axis=1))
 
     def columns_used(self, expressions: Sequence[Node]) -> tuple[str, ...]:
         return tuple(name for name in column_nodes(expressions) if name in self.frame.columns)
@@ -144,8 +179,7 @@ class Evaluator:
     def predictor(self, node: Node) -> Floats | Factor:
         value = self.value(node)
         if isinstance(value, Factor) and node.kind == "name" and node.value not in self.levels:
-            declared = isinstance(self.series(node.value).dtype, pd.CategoricalDtype)
-            check_text_predictor(node.label, value, self.rows, declared)
+            check_text_predictor(node.label, value, self.rows, self._is_declared(node.value))
         return value.as_factor() if isinstance(value, Logical) else value
 
     def factor(self, node: Node) -> Factor:
@@ -179,6 +213,12 @@ class Evaluator:
                 break
         if not node.children:
             return node.error(f"{node.label} is infinite in {name_rows(self.rows[positions])}.")
+        if node.is_call("cut"):
+            inner = _arguments(node)["x"]
+            cells = name_rows(self.rows[positions], self.numbers(inner)[positions])
+            return node.error(
+                f"{inner.label} is outside the breaks in {cells}. Widen them, or set include.lowest = TRUE."
+            )
         if node.value.startswith(("log", "sqrt")):
             inner = _arguments(node)["x"]
             fault = {"sqrt": "negative", "log1p": "-1 or less"}.get(node.value, "0 or less")
@@ -229,8 +269,17 @@ class Evaluator:
         return Logical(np.where(np.isnan(operands).any(axis=0), np.nan, reduce(_TESTS[node.value], operands)))
 
     def _call(self, node: Node) -> Value:
+        if node.is_call(*_ANY_NUMBER_OF_COLUMNS):
+            return self._combined(node)
         function, options = node.value, _arguments(node)
+        if function == "ifelse":
+            return self._chosen(**options)
         subject = options.pop("x")
+        if function in _TO_NUMBERS:
+            numbers = self._as_numbers(node, subject)
+            return np.trunc(numbers) if function == "as.integer" else numbers
+        if function == "as.character":
+            return self.factor(subject)
         if function == "I":
             return self.value(subject)
         if function in ("factor", "as.factor", "relevel"):
@@ -247,40 +296,140 @@ class Evaluator:
         numbers = self.numbers(subject)
         if function == "log":
             return np.log(numbers) / np.log(self.numbers(options["base"])) if options else np.log(numbers)
-        if function in _ELEMENTWISE:
-            return _ELEMENTWISE[function](numbers)
+        if function in ELEMENTWISE:
+            return ELEMENTWISE[function](numbers)
+        if function == "cut":
+            return self._cut(node, numbers, options)
+        settings = {name: _setting(option) for name, option in options.items()}
+        if function == "round":
+            return rounded(numbers, **settings)
         transform = TRANSFORMS[function]
         if node.label not in self.learnt:
-            settings = {name: _setting(option) for name, option in options.items()}
-            try:
+            with _laid_on(node):
                 self.learnt[node.label] = transform.learn(numbers[np.isfinite(numbers)], **settings)
-            except InputError as error:
-                raise node.error(error) from None
         return transform.apply(numbers, self.learnt[node.label])
+
+    def _as_numbers(self, node: Node, subject: Node) -> Floats:
+        """A factor gives its codes, as in R. But a column whose levels all spell numbers gives those."""
+        if node.label not in self.learnt:
+            value, is_column = self.value(subject), subject.kind == "name"
+            has_codes = isinstance(value, Factor) and (
+                subject.is_call("factor", "as.factor", "relevel", "cut", "interaction")
+                or (is_column and self._is_declared(subject.value) and not any(map(is_number, value.levels)))
+            )
+            self.learnt[node.label] = self.factor(subject).levels if has_codes else None
+        if (levels := self.learnt[node.label]) is None:
+            return self.numbers(subject)
+        codes = self.factor(subject).recoded(levels).codes
+        return np.where(codes < 0, np.nan, codes + 1.0)
+
+    def _is_declared(self, name: str) -> bool:
+        return name in self.levels or isinstance(self.series(name).dtype, pd.CategoricalDtype)
+
+    def _combined(self, node: Node) -> Value:
+        columns = [child for child in node.children if child.kind != "keyword"]
+        options = {child.value: child.children[0] for child in node.children if child.kind == "keyword"}
+        allowed = ("sep", "drop") if node.value == "interaction" else ()
+        if not columns or not options.keys() <= set(allowed):
+            raise node.error(f"{node.value}() takes {', '.join(['columns', *allowed])}.")
+        if node.value in PARALLEL:
+            return np.asarray(reduce(PARALLEL[node.value], map(self.numbers, columns)))
+        factors, separator = list(map(self.factor, columns)), _literals(options["sep"])[0] if "sep" in options else "."
+        with _laid_on(node):
+            return crossed(factors, separator)
+
+    def _chosen(self, test: Node, yes: Node, no: Node) -> Value:
+        condition, branches = self.numbers(test), (yes, no)
+        values = [None if branch.kind == "text" else self.value(branch) for branch in branches]
+        if not any(value is None or isinstance(value, Factor) for value in values):
+            numbers = np.where(np.isnan(condition), np.nan, np.where(condition, self.numbers(yes), self.numbers(no)))
+            are_logical = all(
+                isinstance(value, Logical) or branch.label in _LOGICALS
+                for value, branch in zip(values, branches, strict=True)
+            )
+            return Logical(numbers) if are_logical else numbers
+        labels = np.where(condition != 0, *map(self._labels, branches))
+        return as_factor(pd.Series(np.where(np.isnan(condition), None, labels)).array)  # type: ignore[call-overload]
+
+    def _labels(self, node: Node) -> NDArray[np.object_]:
+        if node.kind == "text":
+            return np.array([node.value], object)
+        codes, levels = self.factor(node)
+        return np.array([*levels, None], object)[codes]
+
+    def _cut(self, node: Node, numbers: Floats, options: dict[str, Node]) -> Floats | Factor:
+        given = self.learnt[node.label] if node.label in self.learnt else self._vector(options["breaks"])
+        wants_codes = "labels" in options and options["labels"].label in ("FALSE", "F")
+        labels = _literals(options["labels"]) if "labels" in options and not wants_codes else None
+        flags = {name: bool(_setting(options[name])) for name in ("right", "include.lowest") if name in options}
+        with _laid_on(node):
+            breaks = np.sort(given) if len(given) > 1 else equal_breaks(numbers[np.isfinite(numbers)], given[0])
+            factor = cut(numbers, breaks, labels, flags.get("right", True), flags.get("include.lowest", False))
+        self.learnt[node.label] = breaks
+        return np.where(factor.codes < 0, np.nan, factor.codes + 1.0) if wants_codes else factor
+
+    def _vector(self, node: Node) -> Floats:
+        """A few numbers that belong to no row, such as `c(0, median(x), Inf)`."""
+        if node.is_call("c") and node.children:
+            return np.concatenate([self._vector(child) for child in node.children])
+        if node.is_call("quantile"):
+            options = _arguments(node, _ONLY_IN_BREAKS)
+            shares = self._vector(options["probs"]) if "probs" in options else np.linspace(0, 1, 5)
+            if not ((shares >= 0) & (shares <= 1)).all():
+                raise node.error("The probabilities must be from 0 to 1.")
+            return np.nanquantile(self.numbers(options["x"]), shares)
+        if node.is_call("seq") or (node.is_operator(":") and len(node.children) == 2):
+            named = (
+                _arguments(node, _ONLY_IN_BREAKS)
+                if node.kind == "call"
+                else dict(zip(("from", "to"), node.children, strict=True))
+            )
+            start, end = self._vector(named["from"])[0], self._vector(named["to"])[0]
+            step = self._vector(named["by"])[0] if "by" in named else np.copysign(1.0, end - start)
+            if not 0 <= (steps := (end - start) / step) <= 1000:
+                raise node.error("This must reach its end in at most 1,000 steps.")
+            return np.minimum(start + step * np.arange(int(steps + 1e-10) + 1), max(start, end))
+        numbers = self.numbers(node)
+        if not (numbers == numbers[0]).all():
+            raise node.error("Expected numbers, such as c(0, 5, 10).")
+        return numbers[:1]
+
+
+@contextmanager
+def _laid_on(node: Node) -> Iterator[None]:
+    """Points an error that names no place at this one."""
+    try:
+        yield
+    except InputError as error:
+        raise node.error(error) from None
 
 
 def _is_plain_integer(series: pd.Series) -> bool:
     return isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu"
 
 
-def _arguments(call: Node) -> dict[str, Node]:
-    if call.value not in _SIGNATURES:
+def _arguments(call: Node, signatures: Mapping[str, tuple[str, ...]] = _SIGNATURES) -> dict[str, Node]:
+    if call.value not in signatures:
         if call.value == "cbind":
             raise call.error("cbind(successes, failures) can only be the whole response of a binomial model.")
-        if call.value in ("s", "te", "bs", "ns"):
-            raise call.error("There are no splines. For a curve, write poly(x, 2).")
-        raise call.error(unknown_name("function", call.value, _SIGNATURES))
-    names = _SIGNATURES[call.value]
+        # No nearest match is offered: R has thousands of functions, and a like name means another model.
+        known = ", ".join(sorted([*signatures, *_ANY_NUMBER_OF_COLUMNS], key=str.casefold))
+        raise call.error(
+            f"The function {call.value}() is not supported. Add its result to the table as a column.\n"
+            f"A formula may use: {known}."
+        )
+    names = signatures[call.value]
     given = {child.value: child.children[0] for child in call.children if child.kind == "keyword"}
     positional = [child for child in call.children if child.kind != "keyword"]
     given |= zip([name for name in names if name not in given], positional, strict=False)
-    if len(given) != len(call.children) or "x" not in given or not given.keys() <= set(names):
+    required = {names[0], *_REQUIRED.intersection(names)}
+    if len(given) != len(call.children) or not required <= given.keys() <= set(names):
         raise call.error(f"{call.value}() takes {', '.join(names)}.")
     return given
 
 
 def _setting(node: Node) -> float | bool:
-    if node.label in ("TRUE", "FALSE", "T", "F"):
+    if node.label in _LOGICALS:
         return node.label.startswith("T")
     if node.is_operator("-") and len(node.children) == 1:
         return -float(_setting(node.children[0]))

@@ -20,6 +20,7 @@ from glmmbench.model.default_priors import default_priors
 from glmmbench.model.design import Design, on_rows
 from glmmbench.model.expressions import Evaluator
 from glmmbench.model.families import Family, get_family
+from glmmbench.model.identification import check_identified, grouping_notes
 from glmmbench.model.matrices import check_workload
 from glmmbench.model.new_rows import NewRows, far_outside, spelt_as_fitted, unseen_groups
 from glmmbench.model.parts import Block, Floats, Layout, Parameter, Predictor, Prior
@@ -112,6 +113,10 @@ class Model:
         sides = [terms for terms in (cond_terms, zi_terms) if terms]
         expressions = [response, *(node for terms in sides for node in terms.expressions)]
         evaluator.check_names(expressions)
+        evaluator.check_measured(
+            [node for terms in sides for node in terms.covariates],
+            [response, *(node for terms in sides for node in terms.offsets)],
+        )
         check_workload(expressions, len(table))
         variables = Variables(
             evaluator.columns_used([response]),
@@ -125,10 +130,14 @@ class Model:
         unusable = {f"with no {name}": evaluator.missing(name) for name in (*variables.all, *complete)}
         unusable["with no trials"] = without_trials(response, evaluator)
         positions, row_notes = kept_rows(len(table), len(whole) - len(table), unusable)
+        evaluator.refuse_needless_gaps(expressions)
         design = Design(evaluator, positions, {})
         y, trials = read_response(response, design, family)
         if family.link == "log":
-            design.refuse_unlogged_offsets(cond_terms)
+            design.check_offsets(cond_terms)
+        cond = design.fitted(cond_terms, "the formula")
+        zero_part = design.fitted(zi_terms, "the zero-inflation formula") if zi_terms else None
+        group_notes = grouping_notes([*cond.random, *(zero_part.random if zero_part else ())])
         vars(self).update(
             formula=formula,
             zi_formula=zi if zi_terms else None,
@@ -136,10 +145,10 @@ class Model:
             y=y,
             trials=trials,
             family=family,
-            cond=design.fitted(cond_terms, "the formula"),
-            zi=design.fitted(zi_terms, "the zero-inflation formula") if zi_terms else None,
+            cond=cond,
+            zi=zero_part,
             rows=design.rows,
-            notes=tuple(dict.fromkeys([*table.attrs.get("notes", ()), *row_notes, *design.notes])),
+            notes=tuple(dict.fromkeys([*table.attrs.get("notes", ()), *row_notes, *design.notes, *group_notes])),
             variables=variables,
             factors=design.factors,
             _table=table,
@@ -148,6 +157,7 @@ class Model:
             _recipe=_Recipe(cond_terms, zi_terms, evaluator.learnt),
         )
         self._check_family()
+        self._check_identified()
         vars(self).update(priors=self._bound(priors), _stated_sampling_priors=self._bound(sampling_priors))
 
     def _check_family(self) -> None:
@@ -158,9 +168,18 @@ class Model:
             refuse_zeros(self.response, self.y, self.rows, family)
         if family.dispersion and self.is_binary:
             raise InputError(f"With one trial in each row, {family.name} has no dispersion to estimate. Use binomial.")
-        for term in self.cond.random:
-            if family.link == "identity" and len(term.levels) == self.nobs:
-                raise InputError(f"{term.group} has one row per group, so its SD cannot be told from the residual SD.")
+
+    def _check_identified(self) -> None:
+        family, everywhere = self.family, np.ones(self.nobs, bool)
+        if (family.link == "identity" or family.quasi) and len(self.cond.terms) == self.nobs:
+            raise InputError("The dispersion is not identified: there are as many coefficients as rows. Drop a term.")
+        if family.link == "identity":
+            check_identified(self.cond, everywhere, "a row's own effect cannot be told from the residual SD")
+        else:
+            single = (self.trials == 1) & (family.link == "logit")
+            check_identified(self.cond, single, "a single success or failure cannot show extra variance")
+        if self.zi:
+            check_identified(self.zi, everywhere, "whether a single row is a zero cannot show extra variance")
 
     def _bound(self, priors: Priors) -> tuple[Prior, ...]:
         if isinstance(priors, Mapping):

@@ -40,9 +40,10 @@ def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, F
         y, others = _counts(successes, design), design.numbers(failures)
         _refuse(others < 0, f"There are more successes than trials: {failures.label} is negative", others, rows)
         if failures.kind == "name" and _NAMES_A_TOTAL(failures.value) and (others >= y).all():
-            design.notes.append(
-                f"{failures.label} is taken as the number of failures. If it is the number of trials, write "
-                f"cbind({successes.label}, {failures.label} - {successes.label})."
+            raise failures.error(
+                f"The second column of cbind() counts failures, and {failures.label} looks like the number of trials. "
+                f"Write cbind({successes.label}, {failures.label} - {successes.label}), or I({failures.label}) "
+                "if it does count failures."
             )
         return y, y + _counts(failures, design)
     if family.link == "identity":

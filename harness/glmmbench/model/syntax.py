@@ -127,6 +127,8 @@ class _Parser:
         hint = " Use == to compare." if token.text == "=" else ""
         if token.text == "$":
             hint = " Name the column alone: x, not data$x."
+        elif self.source[token.start - 1 : token.end] == "::":
+            hint = " Name the function alone, without its package."
         elif token.kind != "operator":
             hint = " Join terms with +, and put a name that holds spaces or signs in back-quotes: `like this`."
         return self.error(token, f"Unexpected {token.text[:40]!r} in the formula.{hint}")

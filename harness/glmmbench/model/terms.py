@@ -109,11 +109,15 @@ class _Expansion:
     def expand(self, node: Node, added: bool = False, removed: bool = False) -> _Sets:
         """`added` holds where the node is a summand of the whole formula, and `removed` behind a minus."""
         inner = node.children[0] if len(node.children) == 1 else node
-        if node.kind in ("brackets", "call") and inner.is_operator("|", "||") and not node.is_call("I"):
+        if (
+            node.kind in ("brackets", "call")
+            and inner.is_operator("|", "||")
+            and not node.is_call("I", "as.numeric", "as.integer", "factor", "as.factor")
+        ):
             if not added:
                 raise node.error("A random term can only be added to the formula, with +.")
             if node.value not in ("(", "us", "diag"):
-                raise node.error(f"There is no {node.value}() structure. Write (x|g), or (x||g) for no correlations.")
+                raise node.error(f"The structure {node.value}() is not supported.")
             self.bars += _bars(inner, correlated=inner.value == "|" and node.value != "diag")
             if len(self.bars) > MAX_RANDOM_TERMS:
                 raise _too_many_bars(node)

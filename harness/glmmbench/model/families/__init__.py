@@ -1,7 +1,9 @@
 """Response families: one file each, found by listing this folder, each defining `FAMILY`."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
@@ -9,11 +11,13 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from glmmbench.errors import InputError, unknown_name
+from glmmbench.errors import InputError
 from glmmbench.model.parts import Floats
 
 Moments: TypeAlias = Callable[[Floats, Floats, float], tuple[Floats, Floats]]
 Simulator: TypeAlias = Callable[[np.random.Generator, Floats, Floats, float], Floats]
+
+_AS_IN_R = re.compile(r"""\s*([\w.]+)\s*(?:\(\s*(?:(?:link\s*=\s*)?["']?([A-Za-z]\w*)["']?)?\s*\))?\s*""").fullmatch
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,25 @@ def family_names() -> list[str]:
 
 
 @cache
-def get_family(name: str) -> Family:
-    if name.casefold().startswith(("neg", "nb")) and name not in family_names():
-        raise InputError(f"Unknown family '{name}'. Did you mean 'nbinom2', the usual negative binomial, or 'nbinom1'?")
+def get_family(text: str) -> Family:
+    """By its name, or as R calls it: `nbinom2()`, `poisson(link = "log")`."""
+    name, link = call.groups() if (call := _AS_IN_R(text)) else (text, None)
     if name not in family_names():
-        raise unknown_name("family", name, family_names())
+        raise _unsupported(name)
     family: Family = import_module(f"{__name__}.{name}").FAMILY
+    if link not in (None, family.link):
+        raise InputError(f"The link '{link}' is not supported. The family {name} has the {family.link} link.")
     return family
+
+
+def _unsupported(name: str) -> InputError:
+    """Only a slip of one letter gets a suggestion: a name that is merely like ours is another distribution."""
+    folded = name.casefold()
+    if re.fullmatch(r"nb[12]?|nbinom|neg[a-z._ ]*[12]?", folded):
+        return InputError(
+            f"Unknown family '{name}'. Did you mean 'nbinom2', the usual negative binomial, or 'nbinom1'?"
+        )
+    numbered_alike = [known for known in family_names() if re.findall(r"\d", known) == re.findall(r"\d", name)]
+    if nearest := get_close_matches(folded, numbered_alike, n=1, cutoff=0.9):
+        return InputError(f"Unknown family '{name}'. Did you mean '{nearest[0]}'?")
+    return InputError(f"The family '{name}' is not supported. The families are {', '.join(family_names())}.")

@@ -71,6 +71,16 @@ def test_what_is_identified_is_taken(formula, family, variances):
     assert sum(parameter.component == "ranef" for parameter in Model(formula, DATA, family).parameters) == variances
 
 
+def test_a_large_table_is_judged_on_all_its_rows():
+    rows = np.arange(30_000)
+    table = pd.DataFrame({"y": rows % 3, "g": rows // 10, "trt": rows // 10 % 2})
+    with pytest.raises(InputError, match="not identified"):
+        Model("y ~ trt + (trt|g)", table)
+    assert (
+        len(Model("y ~ trt + (trt|g)", table.assign(trt=np.where(rows < 20_000, table.trt, rows % 2))).parameters) == 5
+    )
+
+
 def test_a_site_that_is_fixed_and_random_is_named():
     with pytest.raises(InputError, match="site is in the model twice"):
         Model("y ~ site + (1|site)", FAULTS / "fixed_and_random.csv")

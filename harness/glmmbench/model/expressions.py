@@ -1,7 +1,6 @@
-"""The value of a formula's variable on a table. Only the functions listed here exist: a formula never runs code."""
+"""The value of a formula's variable on a table. Only the functions in `calls` exist: a formula never runs code."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,8 +10,18 @@ from numpy.typing import NDArray
 
 from glmmbench.data.cells import doubt_about
 from glmmbench.data.rows import name_rows, numbers_in, plain_series, row_numbers
-from glmmbench.data.values import is_number, level_label
+from glmmbench.data.values import is_number
 from glmmbench.errors import InputError, unknown_name
+from glmmbench.model.calls import (
+    ANY_NUMBER_OF_COLUMNS,
+    LOGICALS,
+    TO_NUMBERS,
+    arguments,
+    laid_on,
+    literals,
+    setting,
+    vector,
+)
 from glmmbench.model.columns import check_text_predictor, text_as_numbers
 from glmmbench.model.factors import Factor, as_factor
 from glmmbench.model.functions import ELEMENTWISE, PARALLEL, crossed, cut, equal_breaks, rounded
@@ -40,18 +49,6 @@ _TESTS: dict[str, Any] = {
     "==": np.equal, "!=": np.not_equal, "<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal,
     "&": np.logical_and, "|": np.logical_or,
 }  # fmt: skip
-_TO_NUMBERS = ("as.numeric", "as.double", "as.integer")
-# Each function's arguments. Those in _REQUIRED, and the first, cannot be left out.
-_SIGNATURES = (
-    dict.fromkeys([*ELEMENTWISE, *_TO_NUMBERS, "I", "as.factor", "as.character"], ("x",))
-    | {"log": ("x", "base"), "round": ("x", "digits"), "factor": ("x", "levels"), "relevel": ("x", "ref")}
-    | {"ifelse": ("test", "yes", "no"), "cut": ("x", "breaks", "labels", "include.lowest", "right")}
-    | {name: ("x", *transform.options) for name, transform in TRANSFORMS.items()}
-)
-_REQUIRED = {"yes", "no", "breaks", "to"}
-_ONLY_IN_BREAKS = {"seq": ("from", "to", "by"), "quantile": ("x", "probs", "na.rm")}
-_ANY_NUMBER_OF_COLUMNS = (*PARALLEL, "interaction")
-_LOGICALS = ("TRUE", "FALSE", "T", "F")
 _CONSTANTS = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0, "pi": np.pi, "Inf": np.inf}
 
 
@@ -214,13 +211,13 @@ class Evaluator:
         if not node.children:
             return node.error(f"{node.label} is infinite in {name_rows(self.rows[positions])}.")
         if node.is_call("cut"):
-            inner = _arguments(node)["x"]
+            inner = arguments(node)["x"]
             cells = name_rows(self.rows[positions], self.numbers(inner)[positions])
             return node.error(
                 f"{inner.label} is outside the breaks in {cells}. Widen them, or set include.lowest = TRUE."
             )
         if node.value.startswith(("log", "sqrt")):
-            inner = _arguments(node)["x"]
+            inner = arguments(node)["x"]
             fault = {"sqrt": "negative", "log1p": "-1 or less"}.get(node.value, "0 or less")
             cells = name_rows(self.rows[positions], self.numbers(inner)[positions])
             return node.error(f"{node.label} is undefined: {inner.label} is {fault} in {cells}.")
@@ -257,7 +254,7 @@ class Evaluator:
         if left.kind == "text":
             left, right = right, left
         if node.value == "%in%" or (right.kind == "text" and node.value in ("==", "!=")):
-            factor, wanted = self.factor(left), _literals(right)
+            factor, wanted = self.factor(left), literals(right)
             # New rows need not hold every level, but a level absent from the fitted data is a slip.
             for level in () if node.label in self.learnt else wanted:
                 if level not in factor.levels:
@@ -269,13 +266,13 @@ class Evaluator:
         return Logical(np.where(np.isnan(operands).any(axis=0), np.nan, reduce(_TESTS[node.value], operands)))
 
     def _call(self, node: Node) -> Value:
-        if node.is_call(*_ANY_NUMBER_OF_COLUMNS):
+        if node.is_call(*ANY_NUMBER_OF_COLUMNS):
             return self._combined(node)
-        function, options = node.value, _arguments(node)
+        function, options = node.value, arguments(node)
         if function == "ifelse":
             return self._chosen(**options)
         subject = options.pop("x")
-        if function in _TO_NUMBERS:
+        if function in TO_NUMBERS:
             numbers = self._as_numbers(node, subject)
             return np.trunc(numbers) if function == "as.integer" else numbers
         if function == "as.character":
@@ -286,7 +283,7 @@ class Evaluator:
             factor = self.factor(subject)
             if not options or node.label in self.learnt:
                 return factor
-            wanted = self.learnt[node.label] = _literals(*options.values())
+            wanted = self.learnt[node.label] = literals(*options.values())
             factor = factor.reordered(subject.label, wanted)
             if "levels" in options and (unlisted := [level for level in factor.levels if level not in wanted]):
                 raise node.error(
@@ -300,12 +297,12 @@ class Evaluator:
             return ELEMENTWISE[function](numbers)
         if function == "cut":
             return self._cut(node, numbers, options)
-        settings = {name: _setting(option) for name, option in options.items()}
+        settings = {name: setting(option) for name, option in options.items()}
         if function == "round":
             return rounded(numbers, **settings)
         transform = TRANSFORMS[function]
         if node.label not in self.learnt:
-            with _laid_on(node):
+            with laid_on(node):
                 self.learnt[node.label] = transform.learn(numbers[np.isfinite(numbers)], **settings)
         return transform.apply(numbers, self.learnt[node.label])
 
@@ -334,8 +331,8 @@ class Evaluator:
             raise node.error(f"{node.value}() takes {', '.join(['columns', *allowed])}.")
         if node.value in PARALLEL:
             return np.asarray(reduce(PARALLEL[node.value], map(self.numbers, columns)))
-        factors, separator = list(map(self.factor, columns)), _literals(options["sep"])[0] if "sep" in options else "."
-        with _laid_on(node):
+        factors, separator = list(map(self.factor, columns)), literals(options["sep"])[0] if "sep" in options else "."
+        with laid_on(node):
             return crossed(factors, separator)
 
     def _chosen(self, test: Node, yes: Node, no: Node) -> Value:
@@ -344,7 +341,7 @@ class Evaluator:
         if not any(value is None or isinstance(value, Factor) for value in values):
             numbers = np.where(np.isnan(condition), np.nan, np.where(condition, self.numbers(yes), self.numbers(no)))
             are_logical = all(
-                isinstance(value, Logical) or branch.label in _LOGICALS
+                isinstance(value, Logical) or branch.label in LOGICALS
                 for value, branch in zip(values, branches, strict=True)
             )
             return Logical(numbers) if are_logical else numbers
@@ -358,89 +355,16 @@ class Evaluator:
         return np.array([*levels, None], object)[codes]
 
     def _cut(self, node: Node, numbers: Floats, options: dict[str, Node]) -> Floats | Factor:
-        given = self.learnt[node.label] if node.label in self.learnt else self._vector(options["breaks"])
+        given = self.learnt[node.label] if node.label in self.learnt else vector(options["breaks"], self.numbers)
         wants_codes = "labels" in options and options["labels"].label in ("FALSE", "F")
-        labels = _literals(options["labels"]) if "labels" in options and not wants_codes else None
-        flags = {name: bool(_setting(options[name])) for name in ("right", "include.lowest") if name in options}
-        with _laid_on(node):
+        labels = literals(options["labels"]) if "labels" in options and not wants_codes else None
+        flags = {name: bool(setting(options[name])) for name in ("right", "include.lowest") if name in options}
+        with laid_on(node):
             breaks = np.sort(given) if len(given) > 1 else equal_breaks(numbers[np.isfinite(numbers)], given[0])
             factor = cut(numbers, breaks, labels, flags.get("right", True), flags.get("include.lowest", False))
         self.learnt[node.label] = breaks
         return np.where(factor.codes < 0, np.nan, factor.codes + 1.0) if wants_codes else factor
 
-    def _vector(self, node: Node) -> Floats:
-        """A few numbers that belong to no row, such as `c(0, median(x), Inf)`."""
-        if node.is_call("c") and node.children:
-            return np.concatenate([self._vector(child) for child in node.children])
-        if node.is_call("quantile"):
-            options = _arguments(node, _ONLY_IN_BREAKS)
-            shares = self._vector(options["probs"]) if "probs" in options else np.linspace(0, 1, 5)
-            if not ((shares >= 0) & (shares <= 1)).all():
-                raise node.error("The probabilities must be from 0 to 1.")
-            return np.nanquantile(self.numbers(options["x"]), shares)
-        if node.is_call("seq") or (node.is_operator(":") and len(node.children) == 2):
-            named = (
-                _arguments(node, _ONLY_IN_BREAKS)
-                if node.kind == "call"
-                else dict(zip(("from", "to"), node.children, strict=True))
-            )
-            start, end = self._vector(named["from"])[0], self._vector(named["to"])[0]
-            step = self._vector(named["by"])[0] if "by" in named else np.copysign(1.0, end - start)
-            if not 0 <= (steps := (end - start) / step) <= 1000:
-                raise node.error("This must reach its end in at most 1,000 steps.")
-            return np.minimum(start + step * np.arange(int(steps + 1e-10) + 1), max(start, end))
-        numbers = self.numbers(node)
-        if not (numbers == numbers[0]).all():
-            raise node.error("Expected numbers, such as c(0, 5, 10).")
-        return numbers[:1]
-
-
-@contextmanager
-def _laid_on(node: Node) -> Iterator[None]:
-    """Points an error that names no place at this one."""
-    try:
-        yield
-    except InputError as error:
-        raise node.error(error) from None
-
 
 def _is_plain_integer(series: pd.Series) -> bool:
     return isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu"
-
-
-def _arguments(call: Node, signatures: Mapping[str, tuple[str, ...]] = _SIGNATURES) -> dict[str, Node]:
-    if call.value not in signatures:
-        if call.value == "cbind":
-            raise call.error("cbind(successes, failures) can only be the whole response of a binomial model.")
-        # No nearest match is offered: R has thousands of functions, and a like name means another model.
-        known = ", ".join(sorted([*signatures, *_ANY_NUMBER_OF_COLUMNS], key=str.casefold))
-        raise call.error(
-            f"The function {call.value}() is not supported. Add its result to the table as a column.\n"
-            f"A formula may use: {known}."
-        )
-    names = signatures[call.value]
-    given = {child.value: child.children[0] for child in call.children if child.kind == "keyword"}
-    positional = [child for child in call.children if child.kind != "keyword"]
-    given |= zip([name for name in names if name not in given], positional, strict=False)
-    required = {names[0], *_REQUIRED.intersection(names)}
-    if len(given) != len(call.children) or not required <= given.keys() <= set(names):
-        raise call.error(f"{call.value}() takes {', '.join(names)}.")
-    return given
-
-
-def _setting(node: Node) -> float | bool:
-    if node.label in _LOGICALS:
-        return node.label.startswith("T")
-    if node.is_operator("-") and len(node.children) == 1:
-        return -float(_setting(node.children[0]))
-    if node.kind != "number":
-        raise node.error("Expected a number, TRUE or FALSE.")
-    return float(node.value)
-
-
-def _literals(node: Node) -> list[str]:
-    """The levels that `"a"`, `2` or `c("a", "b")` names."""
-    items = node.children if node.is_call("c") else (node,)
-    if not items or any(item.kind not in ("text", "number") for item in items):
-        raise node.error("""Expected levels, such as "control" or c("low", "high").""")
-    return [item.value if item.kind == "text" else level_label(float(item.value)) for item in items]

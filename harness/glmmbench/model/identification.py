@@ -25,21 +25,29 @@ def check_identified(part: Predictor, silent: NDArray[np.bool_], cause: str) -> 
     """`silent` marks the rows whose own variance says nothing of the random effects, and `cause` says why."""
     for term in part.random:
         _refuse_if_also_fixed(part, term)
-    terms = part.random
-    if not terms or (len(terms) == len(terms[0].columns) == 1 and _has_informative_pair(terms[0])):
+    if not part.random:
         return
+    if len(silent) > _ROWS_LOOKED_AT:  # what a few rows identify, all of them do
+        first = part.take(np.arange(_ROWS_LOOKED_AT)).random
+        have_full_rank = all(len(independent_columns(term.matrix)) == len(term.columns) for term in first)
+        if have_full_rank and not _confusion(first, silent[:_ROWS_LOOKED_AT], cause):
+            return
+    if message := _confusion(part.random, silent, cause):
+        raise InputError(message)
+
+
+def _confusion(terms: Sequence[RandomTerm], silent: NDArray[np.bool_], cause: str) -> str | None:
+    """What cannot be told apart, if anything."""
+    if len(terms) == len(terms[0].columns) == 1 and np.count_nonzero(terms[0].matrix) > len(terms[0].levels):
+        return None  # the usual case: one variance, and a group with two rows to show it
     whole, own = _pattern_products(terms, silent)
     lengths = _pattern_lengths(terms, whole)
     owners = np.repeat(np.arange(len(terms)), [len(term.parameter_names) for term in terms])
-    for products, because_silent in ((whole, False), (whole - own, True)):
+    for products, because in ((whole, None), (whole - own, cause)):
         sizes, directions = np.linalg.eigh(products / np.outer(lengths, lengths))
         if sizes[0] < _DEPENDENT:
-            blamed = [terms[index] for index in np.unique(owners[np.abs(directions[:, 0]) > 1e-4])]
-            raise InputError(_explained(blamed, cause if because_silent else None))
-
-
-def _has_informative_pair(term: RandomTerm) -> bool:
-    return np.count_nonzero(term.matrix) > len(term.levels)
+            return _explained([terms[index] for index in np.unique(owners[np.abs(directions[:, 0]) > 1e-4])], because)
+    return None
 
 
 def _refuse_if_also_fixed(part: Predictor, term: RandomTerm) -> None:
@@ -143,9 +151,9 @@ def _is_constant_within(term: RandomTerm, column: Floats) -> bool:
 
 
 def _relation(first: RandomTerm, second: RandomTerm) -> str:
-    for inner, outer in ((second, first), (first, second)):
-        if inner.owners(outer.codes) is not None:
-            return f"{inner.group} is nested in {outer.group}."
+    for small, large in ((second, first), (first, second)):
+        if len(small.levels) >= len(large.levels) and small.owners(large.codes) is not None:
+            return f"{small.group} is nested in {large.group}."
     outer, inner = _spelt(first.group), _spelt(second.group)
     note = f"{outer} and {inner} are crossed: a label of {inner} means the same group in every {outer}."
     # With one row for each pair of labels, the nested term might not be identified.

@@ -42,4 +42,4 @@ def test_the_declared_libraries_are_those_that_are_imported():
     # dask[distributed] is imported by the name of its extra.
     declared = {re.findall(r"[\w-]+", line.split(">")[0])[-1] for line in project["dependencies"] + extras}
     imported = {name[0].replace("_", "-") for _, name in imports() if name[0] not in sys.stdlib_module_names}
-    assert imported - {"glmmbench"} == declared
+    assert {{"bs4": "beautifulsoup4"}.get(name, name) for name in imported} - {"glmmbench"} == declared

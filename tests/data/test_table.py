@@ -129,8 +129,9 @@ def test_rows_keep_their_numbers_below_the_header(saved):
 
 
 def test_a_row_of_sums_is_known_without_its_label(saved):
-    model = Model("shells ~ 1", saved(GOPHER + "Gesamt,,54,,,\n"))
-    assert (model.nobs, model.notes) == (30, ("Skipped row 31: it holds the sums of the rows above.",))
+    model = Model("shells ~ 1", saved(GOPHER + "Yhteensä,,54,,,\n"))
+    assert model.nobs == 30
+    assert model.notes[0].startswith("Skipped row 31: a total")
 
 
 def test_ordinary_values_raise_no_doubt(saved):
@@ -226,7 +227,7 @@ def test_a_file_that_is_not_what_its_name_says(name, saved):
 def test_a_file_that_is_absent_or_too_large(saved, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="There is no file"):
         read_table(tmp_path / "absent.csv")
-    monkeypatch.setattr("glmmbench.data.table.MAX_BYTES", 100)
+    monkeypatch.setattr("glmmbench.data.sources.MAX_BYTES", 100)
     with pytest.raises(InputError, match="larger than the limit"):
         read_table(saved(GOPHER))
 

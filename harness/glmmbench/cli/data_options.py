@@ -13,7 +13,13 @@ from glmmbench.errors import InputError
 _MOST_ROWS = 20_000_000
 _EXAMPLE = 'counts.csv "y ~ x + (1|site)"'
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, xlsx, Parquet, .rds or .RData file.")]
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA",
+        help="A CSV, Excel, Parquet, Feather, R, Stata, SPSS or SAS file; - for standard input.",
+    ),
+]
 Priors = Annotated[
     list[str] | None,
     Option("--prior", metavar="CLASS=PRIOR", help="A prior for every method, as in 'fixef=normal(0, 3)'. Repeatable."),
@@ -40,13 +46,27 @@ DropRows = Annotated[
     list[str] | None,
     Option("--drop-row", "--drop-rows", metavar="ROWS", help="Rows to leave out, from 1 below the header: 20,31-35."),
 ]
+KeepRows = Annotated[
+    list[str] | None,
+    Option("--keep-row", "--keep-rows", metavar="ROWS", help="Rows that are data, though they look like totals."),
+]
 
 
 def reading_options(
-    sheet: list[str] | None, decimal: str | None, missing: list[str] | None, encoding: str | None
+    sheet: list[str] | None,
+    decimal: str | None,
+    missing: list[str] | None,
+    encoding: str | None,
+    keep_rows: list[str] | None,
 ) -> dict[str, Any]:
     """The arguments of `read_table`."""
-    return {"sheet": tuple(sheet or ()) or None, "decimal": decimal, "missing": missing or (), "encoding": encoding}
+    return {
+        "sheet": tuple(sheet or ()) or None,
+        "decimal": decimal,
+        "missing": missing or (),
+        "encoding": encoding,
+        "keep_rows": _row_numbers("--keep-row", keep_rows or ()),
+    }
 
 
 def model_options(
@@ -65,7 +85,7 @@ def model_options(
         "priors": _assigned("--prior", priors, "'fixef=normal(0, 3)'"),
         "sampling_priors": _assigned("--sampling-prior", sampling_priors, "'ranef=halfnormal(1)'"),
         "levels": orders | firsts,
-        "drop_rows": _row_numbers(drop_rows or ()),
+        "drop_rows": _row_numbers("--drop-row", drop_rows or ()),
     }
 
 
@@ -99,14 +119,14 @@ def _assigned(option: str, assignments: list[str] | None, example: str) -> dict[
     return found
 
 
-def _row_numbers(lists: Iterable[str]) -> list[int]:
+def _row_numbers(option: str, lists: Iterable[str]) -> list[int]:
     rows: list[int] = []
     for item in (item for text in lists for item in text.split(",")):
         span = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:[-:]\s*([0-9]{1,9})\s*)?", item)
         numbers = range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0)
         if not numbers:
-            raise InputError(f"--drop-row takes row numbers and rising ranges, as in 20,31-35; not '{item}'.")
+            raise InputError(f"{option} takes row numbers and rising ranges, as in 20,31-35; not '{item}'.")
         if len(rows) + len(numbers) > _MOST_ROWS:
-            raise InputError(f"--drop-row takes up to {_MOST_ROWS:,} rows.")
+            raise InputError(f"{option} takes up to {_MOST_ROWS:,} rows.")
         rows += numbers
     return rows

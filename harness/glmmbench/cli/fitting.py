@@ -31,6 +31,7 @@ def fit(
     baselines: given.Baselines = None,
     levels: given.Levels = None,
     drop_rows: given.DropRows = None,
+    keep_rows: given.KeepRows = None,
     seed: options.Seed = 1,
     threads: options.Threads = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The time that a sampler may take.")] = options.TIMEOUT,
@@ -52,7 +53,8 @@ def fit(
     from glmmbench.fitted import FittedModel
     from glmmbench.model.model import Model
 
-    model = Model(formula, read_table(data, **given.reading_options(sheet, decimal, missing, encoding)), **arguments)
+    reading = given.reading_options(sheet, decimal, missing, encoding, keep_rows)
+    model = Model(formula, read_table(data, **reading, levels=arguments["levels"]), **arguments)
     try:
         result = api.fit(model, method, seed=seed, threads=threads, timeout=timeout)
     except InputError:

@@ -3,7 +3,7 @@
 What cannot be settled from the file is recorded as a doubt, which becomes an error only if a model uses the column.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,12 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from glmmbench.data.values import NUMBER, is_number
+from glmmbench.data.values import NUMBER, is_number, looks_numeric
 
-MISSING = (
-    "", "NA", "na", "N/A", "n/a", "N/a", "n.a.", "N.A.", "#N/A", "#NA", "#NV", "<NA>", "NaN", "nan", "NULL", "null",
-    "\\N", ".", "?",
-)  # fmt: skip
+_ALWAYS_MISSING = ("", "NA", "N/A", "n/a", "N/a", "n.a.", "N.A.", "#N/A", "#NA", "#NV", "<NA>", "NaN", "\\N")
+# Among words these may be levels: a null allele, an unknown sex.
+_PERHAPS_MISSING = ("na", "nan", "NULL", "null", ".", "?")
+MISSING = (*_ALWAYS_MISSING, *_PERHAPS_MISSING)
+# Beside these, NA may be North America or Namibia.
+_PLACES = {"EU", "SA", "AF", "OC", "ZA"}
 _DASHES = ("-", "--", "–", "—")
 # Among numbers these are missing too. Among words they may be levels: Na is sodium.
 _MISSING_AMONG_NUMBERS = ("Na", "NAN", "Null", "missing", "Missing", "MISSING", "#DIV/0!", "#VALUE!", "#NUM!", *_DASHES)
@@ -24,6 +26,7 @@ _CODES_FOR_MISSING = (-99, -999, -9999, -99999, -99.9, -999.9, 999, 9999, 99999,
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " '’\u00a0\u202f"
 _SAMPLE = 2_000
+_FINDINGS = ("doubts", "codes", "respelt", "open_levels", "read_as_missing", "written_once")
 
 
 def _pattern(mark: str) -> str:
@@ -60,22 +63,44 @@ class CellReader:
     missing: Sequence[str] = ()
     delimiter: str = ""
     """Empty for a spreadsheet. Semicolons go with decimal commas."""
-    doubts: dict[str, str] = field(default_factory=dict)
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By column, what the user says are levels."""
+    doubts: dict[str, str] = field(default_factory=dict, init=False)
     """By column, why it cannot be trusted as numbers."""
-    codes: dict[str, list[float]] = field(default_factory=dict)
+    codes: dict[str, list[float]] = field(default_factory=dict, init=False)
     """By column, the values that look like codes for a missing value."""
-    respelt: dict[str, tuple[str, str]] = field(default_factory=dict)
+    respelt: dict[str, tuple[str, str]] = field(default_factory=dict, init=False)
     """By column, two spellings of one number, which would merge if they named groups."""
+    open_levels: dict[str, list[str]] = field(default_factory=dict, init=False)
+    """By column, the words that could be levels or missing values. They stay in the table."""
+    read_as_missing: dict[str, list[str]] = field(default_factory=dict, init=False)
+    written_once: dict[str, bool] = field(default_factory=dict, init=False)
+    """The columns whose labels stand only in the first row of their groups."""
 
     def findings(self) -> dict[str, Any]:
         """For the frame's `attrs`."""
-        options = {"decimal": self.decimal, "missing": list(self.missing), "delimiter": self.delimiter}
-        return {"reader": options, "doubts": self.doubts, "codes": self.codes, "respelt": self.respelt}
+        options = {key: getattr(self, key) for key in ("decimal", "missing", "delimiter", "levels")}
+        return {"reader": options} | {key: getattr(self, key) for key in _FINDINGS}
+
+    def stored(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A table whose file gave its types, with the user's missing values applied and other codes looked for."""
+        codes = [float(code) for code in self.missing if is_number(code)]
+        for place, (name, series) in enumerate(list(frame.items())):
+            is_numeric = series.dtype.kind in "iuf"
+            if self.missing and (found := series.isin(codes if is_numeric else self.missing)).any():
+                frame.isetitem(place, series := (series.convert_dtypes() if is_numeric else series).mask(found))
+            if is_numeric:
+                self._find_codes(
+                    name, pa.chunked_array([pa.array(series.to_numpy(float, na_value=float("nan")), from_pandas=True)])
+                )
+        frame.attrs = {"notes": [], "codes": self.codes}
+        return frame
 
     def typed(self, names: Sequence[str], columns: Sequence[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
-        cleaned, plain = zip(*map(self._cleaned, columns), strict=True) if columns else ((), ())
+        cleaned, plain = zip(*map(self._cleaned, names, columns), strict=True) if columns else ((), ())
         numeric = [
-            cells if cast is not None else _as_numeric(cells) for cells, cast in zip(cleaned, plain, strict=True)
+            cells if cast is not None else _as_numeric(cells, self.levels.get(name, ()))
+            for name, cells, cast in zip(names, cleaned, plain, strict=True)
         ]
         marks = [_possible_marks(cells, cast) for cells, cast in zip(numeric, plain, strict=True)]
         # A spreadsheet's true numbers say nothing of how its text was typed.
@@ -83,7 +108,7 @@ class CellReader:
         typed = []
         for name, words, cells, numbers, possible in zip(names, cleaned, numeric, plain, marks, strict=True):
             if not possible or self._are_long_labels(cells, numbers):
-                typed.append(_as_words(words))
+                typed.append(self._as_words(name, words))
                 continue
             mark = possible if len(possible) == 1 else self._settle(name, cells, numbers, proven)
             if numbers is None or mark == ",":
@@ -92,21 +117,50 @@ class CellReader:
                 numbers = _cast(bare) or bare.cast(pa.float64())
             if codes := [float(code) for code in self.missing if is_number(code)]:  # -999 stands for -999.0 too
                 numbers = pc.if_else(pc.is_in(numbers.cast(pa.float64(), safe=False), pa.array(codes)), None, numbers)
-            self._inspect(name, cells, numbers)
+            self._find_codes(name, numbers)
+            self._find_respelt(name, cells, numbers)
+            self._find_dashes_for_zero(name, words, numbers)
             typed.append(numbers)
         return typed
 
-    def _cleaned(self, cells: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
+    def _cleaned(self, name: str, cells: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray | None]:
         """The cells without padding and missing values, and their numbers if they are plainly written."""
         if self.decimal != "," and (numbers := _cast(cells)) is not None:
             return cells, numbers
-        cells = _blanked(pc.utf8_trim_whitespace(cells), [*MISSING, *self.missing])
+        cells, named = pc.utf8_trim_whitespace(cells), self.levels.get(name, ())
+        spellings = [word for word in (*_ALWAYS_MISSING, *self.missing) if word not in named]
+        if found := pc.unique(cells.filter(pc.is_in(cells, pa.array(spellings)))).to_pylist():
+            if "NA" in found and "NA" not in self.missing and _are_places(cells):
+                found.remove("NA")
+            self.read_as_missing[name] = found
+            cells = _blanked(cells, found)
         return cells, None if self.decimal == "," else _cast(cells)
+
+    def _as_words(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        spellings = [word for word in ("NA", *_PERHAPS_MISSING, *_DASHES) if word not in self.levels.get(name, ())]
+        words = _blanked(cells, spellings)
+        if _all_match(words, "(?i:true|false)"):
+            return pc.equal(pc.utf8_lower(words), "true")
+        if words.null_count > cells.null_count:
+            distinct = pc.unique(words).drop_null()[:_SAMPLE].to_pylist()
+            if 2 * sum(bool(looks_numeric(word)) for word in distinct) > len(distinct):
+                return words  # numbers, but for a stray word
+            found = pc.unique(cells.filter(pc.is_null(words))).drop_null().to_pylist()
+            # Beside a plus, a dash is a level.
+            self.open_levels[name] = [word for word in found if not (word in _DASHES and "+" in distinct)]
+        filled = len(cells) - cells.null_count
+        if 2 <= filled <= cells.null_count and cells[0].is_valid:
+            places = pc.indices_nonzero(pc.is_valid(cells)).to_numpy()
+            if (places[1:] - places[:-1] > 1).mean() > 0.8 and len(pc.unique(cells)) > 0.8 * filled + 1:
+                self.written_once[name] = True
+        return cells
 
     @staticmethod
     def _are_long_labels(cells: pa.ChunkedArray, numbers: pa.ChunkedArray | None) -> bool:
         """Tag numbers that no integer holds, and that a float would merge."""
-        return (numbers is None or numbers.type != pa.int64()) and _all_match(cells, "[0-9]{19,}")
+        if (numbers is not None and numbers.type == pa.int64()) or not _all_match(cells, "[0-9]+"):
+            return False
+        return not _all_match(cells, "[0-9]{1,18}")
 
     def _settle(self, name: str, cells: pa.ChunkedArray, numbers: pa.ChunkedArray | None, proven: set[str]) -> str:
         """The decimal mark of a column that can be read with either, such as 1,250."""
@@ -125,14 +179,26 @@ class CellReader:
             )
         return "."
 
-    def _inspect(self, name: str, cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
-        for extreme in () if self.missing else pc.min_max(numbers).as_py().values():
+    def _find_dashes_for_zero(self, name: str, words: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
+        """Small counts with dashes and no zero: leaving those rows out would leave out the zeros."""
+        if numbers.null_count > words.null_count and numbers.type == pa.int64() and pc.min(numbers).as_py() in (1, 2):
+            dashes = words.filter(pc.is_in(words, pa.array(_DASHES)))
+            if len(dashes):
+                self.doubts[name] = (
+                    f"{name} has '{dashes[0]}' and no 0, so the dash could be a zero or a missing value. If it is a "
+                    f"zero, write 0. If it is missing, give --missing={dashes[0]}."
+                )
+
+    def _find_codes(self, name: str, numbers: pa.ChunkedArray) -> None:
+        for extreme in () if "NA" in self.missing else pc.min_max(numbers).as_py().values():
             if extreme not in _CODES_FOR_MISSING:
                 continue
             others = pc.min_max(numbers.filter(pc.not_equal(numbers, extreme))).as_py()
             nearest = others["min" if extreme < 0 else "max"]
             if nearest is not None and nearest / extreme < (0.25 if extreme < 0 else 0.1):
                 self.codes.setdefault(name, []).append(extreme)
+
+    def _find_respelt(self, name: str, cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
         is_measurement = numbers.type != pa.int64() and len(pc.unique(numbers[:_SAMPLE])) > 0.8 * _SAMPLE
         if not is_measurement and len(spellings := pc.unique(cells)) > len(pc.unique(numbers)):
             first_spelling: dict[float, str] = {}
@@ -165,17 +231,22 @@ def retyped(frame: pd.DataFrame) -> pd.DataFrame:
     )
     frame = frame.copy(deep=False)
     for name, cells in zip(names, columns, strict=True):
-        if cells.type != pa.string():
+        if cells.type != pa.string() and not (pc.max(cells).as_py() or 0) > 2**53:  # long identifiers stay text
             frame[name] = cells.to_numpy()
     frame.attrs = frame.attrs | {key: frame.attrs[key] | getattr(reader, key) for key in ("doubts", "codes", "respelt")}
     return frame
 
 
-def _as_numeric(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def _as_numeric(cells: pa.ChunkedArray, levels: Sequence[str]) -> pa.ChunkedArray:
     """The cells as they are to be read if they prove to be numbers."""
-    if not _all_match(_blanked(cells[:_SAMPLE], _MISSING_AMONG_NUMBERS), r"[-+−.,0-9].*|(?i:inf.*)"):
+    spellings = [word for word in (*_PERHAPS_MISSING, *_MISSING_AMONG_NUMBERS) if word not in levels]
+    if not _all_match(_blanked(cells[:_SAMPLE], spellings), r"[-+−.,0-9].*|(?i:inf.*)"):
         return cells
-    return pc.replace_substring(_blanked(cells, _MISSING_AMONG_NUMBERS), "−", "-")
+    return pc.replace_substring(_blanked(cells, spellings), "−", "-")
+
+
+def _are_places(cells: pa.ChunkedArray) -> bool:
+    return _all_match(cells, "[A-Z]{2}|") and not _PLACES.isdisjoint(pc.unique(cells).to_pylist())
 
 
 def _possible_marks(cells: pa.ChunkedArray, plain: pa.ChunkedArray | None) -> str:
@@ -183,10 +254,3 @@ def _possible_marks(cells: pa.ChunkedArray, plain: pa.ChunkedArray | None) -> st
     if plain is not None and plain.type == pa.int64():
         return ".,"
     return "".join(mark for mark in ".," if (mark == "." and plain is not None) or _all_match(cells, _pattern(mark)))
-
-
-def _as_words(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if _all_match(cells, "(?i:true|false)"):
-        return pc.equal(pc.utf8_lower(cells), "true")
-    # Beside a plus, a dash is a level.
-    return cells if pc.any(pc.equal(cells, "+")).as_py() else _blanked(cells, _DASHES)

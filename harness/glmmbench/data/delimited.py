@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -16,36 +17,34 @@ from glmmbench.data.rows import name_rows
 from glmmbench.data.values import looks_numeric
 from glmmbench.errors import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _DELIMITERS = "\t;,| "
+_QUOTED_OR_PADDING = re.compile(r'("[^"\r\n]*")|(?<![^ \r\n]) +| +(?![^\r\n])')
 
 
-def read_delimited(path: Path, encoding: str | None) -> Grid:
-    from charset_normalizer import from_bytes
+def read_delimited(content: bytes, path: Path, encoding: str | None) -> Grid:
+    from bs4.dammit import UnicodeDammit
     from pyarrow import csv as arrow_csv
 
-    # A table has too few words to judge a language by, and the library would take UTF-8 with one minus sign for
-    # Windows-1252. With a sample of one character, a byte-order mark or valid UTF-8 decides.
-    decoded = from_bytes(
-        path.read_bytes(),
-        steps=1,
-        chunk_size=1,
-        threshold=9,
-        cp_isolation=[encoding] if encoding else _ENCODINGS,
-        preemptive_behaviour=False,
-    ).best()
-    if decoded is None:
-        raise InputError(f"{path.name} is not text in {encoding or 'a usual encoding'}. Give its own with --encoding.")
-    if "\0" in (text := str(decoded)):
+    notes = []
+    if encoding:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    else:
+        decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+        text, read_as = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+        if not read_as.startswith("utf"):
+            notes.append(f"Read {path.name} as {read_as}. If its letters look wrong, give --encoding.")
+    if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
             f"In {path.name}, line {line} holds a NUL character. If the file is UTF-16 with no byte-order mark, give "
             "--encoding utf-16-le. Otherwise save it as CSV in UTF-8."
         )
-    guessed = not encoding and not text.isascii() and not decoded.encoding.startswith("utf")
-    notes = [f"Read {path.name} as Windows-1252. If its letters look wrong, give --encoding."] * guessed
-    head = list(islice(io.StringIO(text[:2_000_000], newline=""), HEAD_LINES))
-    delimiter, width = _delimiter(head)
+    head = _head(text)
+    count, delimiter, width = _delimiter(head)
+    # Two spaces enclose an empty cell, unless the columns line up at least as well without them.
+    if delimiter == " " and _delimiter(list(map(_unpadded, head)))[0] >= count:
+        head = _head(text := _unpadded(text))
+        _, delimiter, width = _delimiter(head)
     reader = csv.reader(head, delimiter=delimiter)
     records, line_counts = zip(*((record, reader.line_num) for record in reader), strict=True) if head else ((), ())
     header = find_header(records, path)
@@ -67,7 +66,10 @@ def read_delimited(path: Path, encoding: str | None) -> Grid:
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
     )
     unnamed = table.columns[len(records[header]) :]
-    if any(names[width:]) or any(pc.any(pc.not_equal(cells, "")).as_py() for cells in unnamed):
+    has_unnamed = any(pc.any(pc.not_equal(cells, "")).as_py() for cells in unnamed)
+    if has_unnamed and len(unnamed) == 1 and _are_row_names(table.column(0), head[line_counts[header] - 1], body):
+        names = ["", *records[header]]
+    elif any(names[width:]) or has_unnamed:
         raise InputError(
             f"The header of {path.name} has {len(records[header])} cells, but the rows have {width}. Give each column "
             "a name (from R, write with row.names = FALSE), and put quotes around a cell that holds the separator."
@@ -76,6 +78,19 @@ def read_delimited(path: Path, encoding: str | None) -> Grid:
     if '"' in body:
         _refuse_swallowed_rows(table.columns, rows, delimiter, path)
     return Grid(names[:width], table.columns, rows, notes + _remarks(irregular, delimiter, width, path), delimiter)
+
+
+def _head(text: str) -> list[str]:
+    return list(islice(io.StringIO(text[:2_000_000], newline=""), HEAD_LINES))
+
+
+def _unpadded(text: str) -> str:
+    return _QUOTED_OR_PADDING.sub(r"\1", text)
+
+
+def _are_row_names(cells: pa.ChunkedArray, header: str, body: str) -> bool:
+    """As R's write.table quotes them. Without the quotes, the name that is lacking could as well be the last."""
+    return header.startswith('"') and body.startswith('"') and len(pc.unique(cells)) == len(cells)
 
 
 def _refuse_swallowed_rows(columns: list[pa.ChunkedArray], rows: NDArray[np.int64], delimiter: str, path: Path) -> None:
@@ -90,15 +105,15 @@ def _open_quote(row: int, path: Path) -> InputError:
     return InputError(f"In row {row} of {path.name}, a quotation mark is opened and not closed.")
 
 
-def _delimiter(lines: list[str]) -> tuple[str, int]:
-    """The one that cuts the most lines into the same number of cells, and that number."""
+def _delimiter(lines: list[str]) -> tuple[int, str, int]:
+    """The most lines that one delimiter cuts into the same number of cells, that delimiter, and that number."""
     best = (0, ",", 1)
     for delimiter in _DELIMITERS:
         widths = Counter(len(record) for record in csv.reader(lines, delimiter=delimiter) if len(record) > 1)
         for width, count in widths.most_common(1):
             if count > best[0] and not (delimiter == " " and 2 * best[0] > count):
                 best = (count, delimiter, width)
-    return best[1:]
+    return best
 
 
 def _remarks(irregular: dict[int, str], delimiter: str, width: int, path: Path) -> list[str]:

@@ -14,10 +14,10 @@ from glmmbench.errors import InputError, unknown_name
 from glmmbench.wording import listed
 
 
-def read_r_tables(path: Path, names: list[str]) -> pd.DataFrame:
+def read_r_tables(content: bytes, path: Path, names: list[str]) -> pd.DataFrame:
     """The only table in the file, or the named ones side by side."""
     with warnings.catch_warnings(action="ignore"):  # about classes, such as a tibble's, that make no difference here
-        tables = {name: table for name, found in _objects(path) if (table := _as_table(found)) is not None}
+        tables = {name: table for name, found in _objects(content, path) if (table := _as_table(found)) is not None}
     if not tables:
         raise InputError(f"{path.name} holds no data frame that can be read.")
     if not names and len(tables) > 1:
@@ -31,16 +31,24 @@ def read_r_tables(path: Path, names: list[str]) -> pd.DataFrame:
     return pd.concat(chosen, axis=1)
 
 
-def _objects(path: Path) -> Iterator[tuple[str, Any]]:
+def _objects(content: bytes, path: Path) -> Iterator[tuple[str, Any]]:
     """Converted one by one, since a workspace holds fitted models and functions that the library cannot convert."""
     from rdata.conversion import DEFAULT_CLASS_MAP, convert
-    from rdata.parser import RObjectType, parse_file
+    from rdata.parser import RObjectType, parse_data
 
     try:
-        parsed = parse_file(path)
+        parsed = parse_data(content, extension=path.suffix)
     except (ValueError, NotImplementedError) as error:
         raise InputError(f"Cannot read {path} ({error}). In R, save the table alone with saveRDS().") from None
-    constructors = {**DEFAULT_CLASS_MAP, "data.frame": _data_frame}
+    constructors = {
+        **DEFAULT_CLASS_MAP,
+        "data.frame": _data_frame,
+        "factor": _factor,
+        "ordered": _factor,
+        "Date": _dates,
+        "POSIXct": _times,
+        "integer64": _long_integers,
+    }
     entry = parsed.object
     if entry.info.type != RObjectType.LIST:
         found = convert(parsed, constructors)
@@ -48,10 +56,10 @@ def _objects(path: Path) -> Iterator[tuple[str, Any]]:
             ((str(name), item) for name, item in found.items()) if isinstance(found, dict) else [(path.stem, found)]
         )
     while entry.info.type == RObjectType.LIST:
-        name, (content, entry) = entry.tag, entry.value
-        if name and content.info.type in (RObjectType.VEC, RObjectType.INT, RObjectType.REAL):
+        name, (item, entry) = entry.tag, entry.value
+        if name and item.info.type in (RObjectType.VEC, RObjectType.INT, RObjectType.REAL):
             with suppress(AssertionError, AttributeError, NotImplementedError, TypeError, ValueError):
-                yield str(convert(replace(parsed, object=name))), convert(replace(parsed, object=content), constructors)
+                yield str(convert(replace(parsed, object=name))), convert(replace(parsed, object=item), constructors)
 
 
 def _data_frame(columns: Mapping[str, Any], attributes: Mapping[str, Any]) -> pd.DataFrame:
@@ -65,6 +73,29 @@ def _data_frame(columns: Mapping[str, Any], attributes: Mapping[str, Any]) -> pd
         if getattr(column, "ndim", 0) == 1:
             plain[name] = column
     return dataframe_constructor(plain, attributes)
+
+
+def _factor(codes: Any, attributes: Mapping[str, Any]) -> pd.Categorical:
+    """`addNA()` makes a level of NA."""
+    given = list(attributes["levels"])
+    levels = [("<NA>" if "NA" in given else "NA") if level is None else str(level) for level in given]
+    return pd.Categorical.from_codes(np.ma.filled(codes, 0) - 1, levels, ordered="ordered" in attributes["class"])
+
+
+def _dates(days: Any, attributes: Mapping[str, Any]) -> Any:
+    return _times(days * 86400.0, {})
+
+
+def _times(seconds: Any, attributes: Mapping[str, Any]) -> Any:
+    """By the clock of the column's time zone, or else in UTC."""
+    times = pd.to_datetime(np.ma.filled(seconds.astype(float), np.nan), unit="s", utc=True, errors="coerce")
+    return times.tz_convert(str(attributes.get("tzone", [""])[0]) or "UTC").tz_localize(None).array
+
+
+def _long_integers(doubles: Any, attributes: Mapping[str, Any]) -> Any:
+    """bit64 keeps an integer in the bits of a double, and the lowest stands for NA."""
+    integers = np.asarray(doubles, np.float64).view(np.int64)
+    return pd.arrays.IntegerArray(integers, integers == np.iinfo(np.int64).min)
 
 
 def _as_table(found: Any) -> pd.DataFrame | None:

@@ -7,6 +7,8 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from glmmbench.data.cells import retyped
@@ -24,7 +26,7 @@ def as_frame(table: Any) -> pd.DataFrame:
     elif type(table).__module__.startswith("polars.") and hasattr(table, "collect_schema"):
         # Unlike an Enum's, a Categorical's order is that of first appearance, which nobody chose.
         unordered = [name for name, kind in table.collect_schema().items() if str(kind).startswith("Categorical")]
-        frame = table.lazy().cast(dict.fromkeys(unordered, str)).collect().to_pandas()
+        frame = from_arrow(table.lazy().cast(dict.fromkeys(unordered, str)).collect().to_arrow())
     elif isinstance(table, Mapping):
         try:
             frame = pd.DataFrame(table)
@@ -37,9 +39,20 @@ def as_frame(table: Any) -> pd.DataFrame:
         if named := [name for name in index.names if name is not None and name not in frame.columns]:
             frame = frame.reset_index(named)
         frame.index = pd.RangeIndex(1, len(frame) + 1, name=ROW)
+        frame.attrs.pop("summaries", None)  # which go by the old numbers
     given = frame.columns.tolist()
     if (names := [normalize("NFC", str(name)) for name in given]) != given:
         frame.columns = names
+    return frame
+
+
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    """pandas makes floats of integers with gaps, which would merge long identifiers."""
+    frame = table.to_pandas()
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        has_gaps = pa.types.is_integer(cells.type) and 0 < cells.null_count < len(cells)
+        if has_gaps and name in frame.columns and max(map(abs, pc.min_max(cells).as_py().values())) > 2**53:
+            frame[name] = pd.array(cells.to_pylist(), "UInt64" if cells.type == pa.uint64() else "Int64")
     return frame
 
 
@@ -81,11 +94,17 @@ def numbers_in(series: pd.Series) -> NDArray[np.float64]:
     return series.to_numpy(float, na_value=np.nan)
 
 
-def without_rows(frame: pd.DataFrame, numbers: Iterable[int]) -> pd.DataFrame:
-    numbers = list(numbers)
+def check_row_numbers(frame: pd.DataFrame, numbers: Iterable[int], purpose: str) -> list[int]:
+    """A summary that was skipped may still be named."""
+    numbers, skipped = list(numbers), set(frame.attrs.get("summaries", {}).get("sure", ()))
     for number in numbers:
-        if not isinstance(number, int | np.integer) or number not in frame.index:
-            raise InputError(f"There is no row {number!r} to leave out. Rows count from 1 to {frame.index.max():,}.")
+        if not isinstance(number, int | np.integer) or not (number in frame.index or number in skipped):
+            raise InputError(f"There is no row {number!r} to {purpose}. Rows count from 1 to {frame.index.max():,}.")
+    return numbers
+
+
+def without_rows(frame: pd.DataFrame, numbers: Iterable[int]) -> pd.DataFrame:
+    numbers = check_row_numbers(frame, numbers, "leave out")
     return retyped(frame[~frame.index.isin(numbers)]) if numbers else frame
 
 

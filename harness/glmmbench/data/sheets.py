@@ -1,5 +1,6 @@
 """A workbook's sheet -> a Grid."""
 
+import io
 import re
 from pathlib import Path
 
@@ -14,10 +15,10 @@ from glmmbench.wording import listed
 MAX_SHEET_CELLS = 50_000_000
 
 
-def read_sheet(path: Path, sheet: str | None) -> Grid:
+def read_sheet(content: bytes, path: Path, sheet: str | None) -> Grid:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    with CalamineWorkbook.from_path(path) as book:
+    with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown_name("sheet", sheet, book.sheet_names)
         shown = [
@@ -38,7 +39,19 @@ def read_sheet(path: Path, sheet: str | None) -> Grid:
             )
         records = [list(map(_cell_text, record)) for record in page.to_python(skip_empty_area=False)]
         merged = page.merged_cell_ranges or []
-    header = find_header(records[:HEAD_LINES], path)
+        header = find_header(records[:HEAD_LINES], path)
+        names = set(records[header]) - {""}
+        # Sheets with the same columns are years, sites or versions, and size does not say which is meant.
+        alike = [
+            title
+            for title, other in pages.items()
+            if any(
+                2 * len(names.intersection(map(_cell_text, row))) > max(len(names), 2)
+                for row in other.to_python(nrows=HEAD_LINES)
+            )
+        ]
+    if len(alike) > 1:
+        raise InputError(f"The sheets {listed(alike, 8)} of {path.name} share their columns. Choose one with --sheet.")
     for (top, left), (bottom, _) in merged:
         for record in records[top + 1 : bottom + 1] if top > header else ():
             record[left] = records[top][left]
@@ -54,4 +67,6 @@ def _cell_text(cell: object) -> str:
     if isinstance(cell, float) and not cell.is_integer():
         # A true number must not look like 1.250, which could be read as thousands.
         return re.sub(r"\.\d{3}$", r"\g<0>0", repr(cell))
+    if isinstance(cell, float) and abs(cell) > 2**53:
+        return repr(cell)  # it has lost digits, and must not pass for an exact identifier
     return level_label(cell)

@@ -1,6 +1,7 @@
 """One value: whether its text is a number, and how it is written as a level."""
 
 import re
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -20,3 +21,8 @@ def level_label(value: object) -> str:
         number = float(value)
         return str(int(number)) if number.is_integer() and abs(number) < 2**63 else f"{number:.15g}"
     return str(value).removesuffix(" 00:00:00")
+
+
+def level_labels(given: Any) -> list[str]:
+    """Of one value or several."""
+    return list(map(level_label, [given] if np.isscalar(given) else given))

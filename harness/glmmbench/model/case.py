@@ -204,11 +204,15 @@ def case_from_data(
     `options` are those of `read_table`, and keys of case.toml such as `levels`, `time`, `site` and `coordinates`.
     """
     from glmmbench.data.rows import as_frame
+    from glmmbench.data.sources import STANDARD_INPUT
+    from glmmbench.data.table import read_table
     from glmmbench.model.case_file import Reading, checked_case_file, model_combinations
 
     options = {key: value for key, value in options.items() if value is not None}
     reading = {key: options.pop(key) for key in Reading.model_fields if key in options}
     (headline, first), *others = model_combinations(formulas, families, zis).items()
+    if isinstance(data, str | Path) and str(data) == STANDARD_INPUT:
+        data = read_table(data, **reading, levels=options.get("levels"))
     path = user_path(data).absolute() if isinstance(data, str | Path) else None
     rows = tuple(drop_rows)
     content = {

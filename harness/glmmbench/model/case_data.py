@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from glmmbench.data.doubts import refuse_open_levels
 from glmmbench.data.paths import user_path
 from glmmbench.data.rows import without_rows
 from glmmbench.data.table import read_table
@@ -39,11 +40,12 @@ class CaseData:
         else:
             name, source = Path(str(file.data)), file.download
             self.path = fetch(name.name, source.url, source.sha256) if source else folder / user_path(name)
-            self.whole = read_table(self.path, **file.read.model_dump())
+            self.whole = read_table(self.path, **file.read.model_dump(), levels=file.levels)
         named = (file.time, file.site, file.effort, *(file.coordinates or ()), *file.variance_groups)
         for column in filter(None, (*named, *(entry.missing for entry in file.leave_out))):
             if column not in self.whole.columns:
                 raise unknown_name("column", column, self.whole.columns)
+        refuse_open_levels(self.whole, [entry.missing for entry in file.leave_out if entry.missing], file.levels)
         self.left_out = [
             LeftOut((*entry.rows, *self._rows_without(entry.missing)), entry.reason) for entry in file.leave_out
         ]
@@ -72,7 +74,16 @@ class CaseData:
     def _model(self, name: str, table: pd.DataFrame, dropped: list[int], used: list[str] | None = None) -> Model:
         formula, zi, family = self.file.formulas_and_family(name)
         with self._naming(name):
-            return Model(formula, table, family, zi, levels=self.file.levels, drop_rows=dropped, complete=used or ())
+            return Model(
+                formula,
+                table,
+                family,
+                zi,
+                levels=self.file.levels,
+                drop_rows=dropped,
+                complete=used or (),
+                keep_rows=self.file.read.keep_rows,
+            )
 
     @contextmanager
     def _naming(self, name: str) -> Iterator[None]:

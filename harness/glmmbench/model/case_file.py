@@ -66,6 +66,7 @@ class Reading(_Section):
     decimal: Literal[".", ","] | None = None
     missing: tuple[str | int | float, ...] = ()
     encoding: str | None = None
+    keep_rows: tuple[int, ...] = ()
 
 
 class LeaveOut(_Section):

@@ -23,6 +23,7 @@ MAX_EFFECTS_PER_GROUP = 20
 _WIDEST_LOG_EFFORT = 20
 """Efforts that differ by a factor of 500 million."""
 _NAMES_A_LOG = re.compile(r"(?i)log|(?<![a-z])ln").search
+_is_genotype = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE).fullmatch
 
 
 class Design:
@@ -175,10 +176,17 @@ class Design:
                 f"{level!r} ({name_rows(found) if len(found) <= 5 else f'{len(found):,} rows'})"
                 for level, found in rows.items()
             ]
-            self.notes.append(
-                f"{node.label} has levels that differ only in case, spacing or a full stop, and are fitted as "
-                f"different levels: {listed(places + alike[8:], 8)}."
+            found = (
+                f"{node.label} has levels that differ only in case, spacing or a full stop: "
+                f"{listed(places + alike[8:], 8)}."
             )
+            for name in self.evaluator.columns_used([node]):
+                declared = name in self.evaluator.levels or self.evaluator.series(name).dtype == "category"
+                if not declared and not all(map(_is_genotype, alike)):
+                    raise InputError(
+                        f"{found} Spell them alike. If they do differ, name the baseline: --baseline {name}=..."
+                    )
+            self.notes.append(f"{found} They are fitted as different levels.")
 
     def _random_terms(self, bar: Bar) -> list[RandomTerm]:
         self._refuse_swapped(bar)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from glmmbench.data.doubts import refuse_open_levels, refuse_rounded_labels, refuse_summaries
 from glmmbench.data.rows import as_frame, kept_rows, name_rows, without_rows
 from glmmbench.data.table import read_table
 from glmmbench.errors import InputError, unknown_name
@@ -60,7 +61,8 @@ class Model:
     `frame` is a pandas or polars frame, or the path of a file. `priors` hold for every method, and `sampling_priors`
     fill in the rest for samplers; both map a class such as "fixef" or "fixef[x]" to text such as "normal(0, 3)".
     `levels` gives a column's baseline or the order of its levels. `drop_rows` count from 1. A row that lacks a value in
-    a column named by `complete` is left out too, so that several models can share their rows.
+    a column named by `complete` is left out too, so that several models can share their rows. `keep_rows` are data,
+    though they look like totals.
     """
 
     formula: str
@@ -97,11 +99,14 @@ class Model:
         levels: Mapping[str, Any] | None = None,
         drop_rows: Iterable[int] = (),
         complete: Sequence[str] = (),
+        keep_rows: Iterable[int] = (),
     ) -> None:
         family = _family(family)
-        whole = _frame(frame)
+        keep_rows = list(keep_rows)
+        whole = _frame(frame, keep_rows=keep_rows, levels=levels)
         labels = _labels(frame, whole)
         table = without_rows(whole, drop_rows)
+        refuse_summaries(whole, table, keep_rows)
         columns = table.columns.tolist()
         response, cond_terms = parse_formula(formula, columns)
         zi_terms = None if zi is None else parse_zero_formula(zi, response, cond_terms)
@@ -128,6 +133,8 @@ class Model:
         if not variables.response:
             raise response.error("The response must use a column of the table.")
         unusable = {f"with no {name}": evaluator.missing(name) for name in (*variables.all, *complete)}
+        refuse_open_levels(table, (*variables.all, *complete), orders)
+        refuse_rounded_labels(table, variables.groups)
         unusable["with no trials"] = without_trials(response, evaluator)
         positions, row_notes = kept_rows(len(table), len(whole) - len(table), unusable)
         evaluator.refuse_needless_gaps(expressions)
@@ -305,14 +312,14 @@ class Model:
 
         A group that is new, missing, or whose column is absent has the code -1.
         """
-        evaluator = self._evaluator_for(_frame(new_frame))
+        evaluator = self._evaluator_for(self._new_table(new_frame))
         for name, missing in self._gaps(evaluator).items():
             raise InputError(f"The new rows have no {name} in {name_rows(evaluator.rows[missing])}.")
         return self._coded(Design(evaluator, None, dict(self.factors)))
 
     def new_rows(self, new_frame: Any, with_groups: bool) -> NewRows:
         """A user's rows, coded for prediction. Those that lack a predictor or are not estimable are set aside."""
-        table, roles = _frame(new_frame), self.variables
+        table, roles = self._new_table(new_frame), self.variables
         evaluator = self._evaluator_for(table)
         groups = [node for part, terms in self._sides if part.random for node in terms.groups]
         for name in Evaluator(self._table, {}, {}).columns_used(groups) if with_groups else ():
@@ -347,6 +354,11 @@ class Model:
         pairs = (self.cond, self._recipe.cond), (self.zi, self._recipe.zi)
         return [(part, terms) for part, terms in pairs if part and terms]
 
+    def _new_table(self, new_frame: Any) -> pd.DataFrame:
+        """A fitted level such as NA is a level in a file of new rows too."""
+        groups = {term.group: term.levels for part in self.predictors for term in part.random}
+        return _frame(new_frame, levels={**groups, **self.factors})
+
     def _evaluator_for(self, table: pd.DataFrame) -> Evaluator:
         if not len(table):
             raise InputError("The table has no rows.")
@@ -374,8 +386,8 @@ def _labels(given: Any, table: pd.DataFrame) -> pd.Index:
     return given.index if isinstance(given, pd.DataFrame) else pd.RangeIndex(len(table))
 
 
-def _frame(table: Any) -> pd.DataFrame:
-    return read_table(table) if isinstance(table, str | Path) else as_frame(table)
+def _frame(table: Any, **reading: Any) -> pd.DataFrame:
+    return read_table(table, **reading) if isinstance(table, str | Path) else as_frame(table)
 
 
 def _family(family: str | Family) -> Family:

@@ -52,6 +52,7 @@ def _with_rows(case: Case, model: Model, rows: set[int]) -> Estimate | None:
             model.zi_formula,
             levels=case.file.levels,
             drop_rows=case.whole_table.index[~kept],
+            keep_rows=case.file.read.keep_rows,
         )
     except InputError:
         return None

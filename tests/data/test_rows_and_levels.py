@@ -159,9 +159,9 @@ def test_na_among_continents_is_asked_about(saved):
 
 def test_a_dash_that_may_be_a_zero_is_asked_about(saved):
     path = saved("y,x\n1,1\n-,2\n4,3\n2,5\n")
-    with pytest.raises(InputError, match="a zero or a missing value"):
+    with pytest.raises(InputError, match=r"in row 2, .* a zero or a missing value"):
         Model("y ~ x", path)
-    assert Model("y ~ x", read_table(path, missing=["-"])).nobs == 3
+    assert Model("y ~ x", read_table(path, missing=["-"])).nobs == Model("y ~ x", path, drop_rows=[2]).nobs == 3
 
 
 def test_labels_written_once_for_each_group_are_not_missing_values(saved):

@@ -74,7 +74,9 @@ def test_order_of_levels(values, levels):
 )
 def test_every_row_keeps_its_own_group(labels):
     rows = labels + labels[::-1]
-    (term,) = Model("y ~ (1|g)", {"y": [1] * len(rows), "g": rows}).cond.random
+    (term,) = Model(
+        "y ~ (1|g)", {"y": [1] * len(rows), "g": rows}, levels={"g": labels[:1]} if isinstance(labels[0], str) else None
+    ).cond.random
     assert [term.levels[code] for code in term.codes] == list(map(str, rows))
 
 
@@ -93,7 +95,10 @@ def test_a_baseline_whose_rows_are_gone_is_not_the_baseline():
 @pytest.mark.parametrize("formula", ["y ~ g", "y ~ (1|g)"])
 @pytest.mark.parametrize("slip", ["Male", "male ", "ma le", "male.", "\uff4dale"])
 def test_levels_that_look_alike_are_pointed_out(formula, slip):
-    model = Model(formula, table(g=["male", "male", slip, "female", "female", "female"]))
+    frame = table(g=["male", "male", slip, "female", "female", "female"])
+    with pytest.raises(InputError, match="Spell them alike"):
+        Model(formula, frame)
+    model = Model(formula, frame, levels={"g": "female"})
     assert any(f"{slip!r} (row 3)" in note and "'male' (rows 1, 2)" in note for note in model.notes)
 
 

@@ -26,7 +26,7 @@ _CODES_FOR_MISSING = (-99, -999, -9999, -99999, -99.9, -999.9, 999, 9999, 99999,
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " '’\u00a0\u202f"
 _SAMPLE = 2_000
-_FINDINGS = ("doubts", "codes", "respelt", "open_levels", "read_as_missing", "written_once")
+_FINDINGS = ("doubts", "codes", "respelt", "open_levels", "read_as_missing", "written_once", "dashes")
 
 
 def _pattern(mark: str) -> str:
@@ -76,6 +76,8 @@ class CellReader:
     read_as_missing: dict[str, list[str]] = field(default_factory=dict, init=False)
     written_once: dict[str, bool] = field(default_factory=dict, init=False)
     """The columns whose labels stand only in the first row of their groups."""
+    dashes: dict[str, str] = field(default_factory=dict, init=False)
+    """By column, a dash that was read as missing and could be a zero."""
 
     def findings(self) -> dict[str, Any]:
         """For the frame's `attrs`."""
@@ -181,13 +183,10 @@ class CellReader:
 
     def _find_dashes_for_zero(self, name: str, words: pa.ChunkedArray, numbers: pa.ChunkedArray) -> None:
         """Small counts with dashes and no zero: leaving those rows out would leave out the zeros."""
-        if numbers.null_count > words.null_count and numbers.type == pa.int64() and pc.min(numbers).as_py() in (1, 2):
-            dashes = words.filter(pc.is_in(words, pa.array(_DASHES)))
-            if len(dashes):
-                self.doubts[name] = (
-                    f"{name} has '{dashes[0]}' and no 0, so the dash could be a zero or a missing value. If it is a "
-                    f"zero, write 0. If it is missing, give --missing={dashes[0]}."
-                )
+        if numbers.null_count == words.null_count or numbers.type != pa.int64():
+            return
+        if pc.min(numbers).as_py() in (1, 2) and len(dashes := words.filter(pc.is_in(words, pa.array(_DASHES)))):
+            self.dashes[name] = dashes[0].as_py()
 
     def _find_codes(self, name: str, numbers: pa.ChunkedArray) -> None:
         for extreme in () if "NA" in self.missing else pc.min_max(numbers).as_py().values():

@@ -29,7 +29,9 @@ def read_delimited(content: bytes, path: Path, encoding: str | None) -> Grid:
     if encoding:
         text = content.decode(encoding).removeprefix("\ufeff")
     else:
-        decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+        decoded = UnicodeDammit(content or b"\n", user_encodings=["utf-8", "windows-1252"])
+        if decoded.contains_replacement_characters:
+            raise InputError(f"{path.name} is not text in a usual encoding. Give its own with --encoding.")
         text, read_as = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
         if not read_as.startswith("utf"):
             notes.append(f"Read {path.name} as {read_as}. If its letters look wrong, give --encoding.")

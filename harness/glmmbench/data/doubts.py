@@ -45,6 +45,11 @@ def refuse_open_levels(table: pd.DataFrame, used: Iterable[str], levels: Mapping
                     f"missing, give --missing='{level}'. If it is a level, name it in --levels {name}=..., baseline "
                     "first."
                 )
+        if (dash := table.attrs.get("dashes", {}).get(name)) and len(rows := _rows_with(table, name, [np.nan])):
+            raise InputError(
+                f"{name} has no number in {name_rows(rows)}, and never a 0, so its '{dash}' could be a zero or a "
+                f"missing value. If it is a zero, write 0. If it is missing, give --missing={dash}."
+            )
         if name in table.attrs.get("written_once", ()) and name not in levels and table[name].hasnans:
             raise InputError(
                 f"{name} seems to be written only in the first row of each group, so most rows would be left out. "
@@ -64,5 +69,5 @@ def refuse_rounded_labels(table: pd.DataFrame, groups: Sequence[str]) -> None:
                 )
 
 
-def _rows_with(table: pd.DataFrame, name: str, levels: Collection[str]) -> np.ndarray:
+def _rows_with(table: pd.DataFrame, name: str, levels: Collection[object]) -> np.ndarray:
     return row_numbers(table)[table[[name]].isin(levels).any(axis=1).to_numpy()]

@@ -49,7 +49,7 @@ def as_factor(values: Any) -> Factor:
         codes, distinct = _sorted_codes(integers)
         return Factor(codes, tuple(map(str, distinct.tolist())))
     try:
-        codes, distinct = (values.codes, values.categories) if declared else pd.factorize(values)
+        codes, distinct = (values.codes, values.categories) if declared else pd.factorize(_unwrapped(values))
     except TypeError as error:
         raise InputError(f"A column holds values that are neither numbers nor text ({error}).") from None
     labels = distinct.to_numpy(object).tolist() if hasattr(distinct, "to_numpy") else distinct.tolist()
@@ -133,3 +133,8 @@ def near_duplicates(levels: Sequence[str]) -> list[str]:
     plain = [_plain(level + "\0") for level in levels]
     counts = Counter(plain)
     return [level for key, level in sorted(zip(plain, levels, strict=True)) if counts[key] > 1]
+
+
+def _unwrapped(values: Any) -> Any:
+    """pandas 2 warns when it is asked to factorize its own wrapper of a NumPy array."""
+    return values.to_numpy() if type(values) is pd.arrays.NumpyExtensionArray else values

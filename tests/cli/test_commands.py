@@ -95,7 +95,7 @@ def test_a_method_that_raises_in_fit_exits_1_without_a_traceback(counts):
         (["compare", "counts.csv", "y", "~", "x"], "Put each formula in quotes"),
         (["fit", "counts.csv", "y ~ x", "y ~ g"], "takes one formula"),
         (["fit", "counts.csv", "y ~ x", "--family", "poisson,nbinom2"], "takes one family"),
-        (["compare", "counts.csv", "y ~ x", "--family", "poisson, nbinom3"], "Unknown family 'nbinom3'"),
+        (["compare", "counts.csv", "y ~ x", "--family", "poisson, nbinom3"], "The family 'nbinom3' is not supported"),
         (["compare", "counts.csv", "y ~ x", "--export", "png,jpeg"], "Unknown export format 'jpeg'"),
         (["run", "owl"], "Did you mean 'owls'"),
         (["run", "owls", "--model", "zipp"], "Did you mean 'zip'"),

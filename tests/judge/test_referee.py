@@ -1,13 +1,16 @@
 """The referee's objectives, against plain SciPy integration and R's answers."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate, optimize, stats
-from scipy.special import expit
+from scipy.special import expit, log_expit, logsumexp
 
 from glmmbench.judge.referee.coordinates import Coordinates
-from glmmbench.judge.referee.quadrature import Quadrature
+from glmmbench.judge.referee.factors import SeveralFactors
+from glmmbench.judge.referee.quadrature import Quadrature, grouping_factors
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.model.model import Model
 
@@ -176,7 +179,7 @@ def test_the_optimum_is_lme4s_by_quadrature():
 
 @pytest.mark.parametrize(
     ("reference_id", "scored_by"),
-    [("quine-nbinom2", "closed form"), ("cbpp", "quadrature"), ("grouseticks", "Laplace")],
+    [("quine-nbinom2", "closed form"), ("cbpp", "quadrature"), ("grouseticks", "quadrature over BROOD")],
 )
 def test_it_says_how_it_scored(reference_id, scored_by):
     assert Referee(reference_model(reference_id)).scored_by.startswith(scored_by)
@@ -189,3 +192,73 @@ def test_separation_leaves_the_other_errors_as_they_are():
     assert 0 < exact.unbounded.sum() < 10
     assert laplace.unbounded.tolist() == exact.unbounded.tolist()
     assert laplace.se[:2] == pytest.approx(exact.se[:2], rel=0.02)
+
+
+def pair_likelihoods(frame, values, shifts, points=161):
+    """Each pair's log-likelihood at each shift of its predictor, by the trapezoid rule."""
+    z = np.linspace(-8, 8, points)
+    kinds, kind = np.unique(frame[["y", "x"]].to_numpy().reshape(-1, 4), axis=0, return_inverse=True)
+    y, x = kinds[:, ::2, None, None], kinds[:, 1::2, None, None]
+    rows = log_expit((2 * y - 1) * (values[0] + values[1] * x + shifts[:, None] + values[2] * z))
+    return logsumexp(rows.sum(axis=1) + stats.norm.logpdf(z), b=z[1] - z[0], axis=-1)[kind.ravel()]
+
+
+def pairs_in_sites():
+    return pd.read_csv(Path(__file__).parents[1] / "data" / "faults" / "pairs_in_sites.csv")
+
+
+@pytest.mark.parametrize("sd", [4, 8, 15])
+def test_binary_pairs_settle_at_a_large_sd(sd):
+    frame, values = pairs_in_sites(), np.array([-sd / 2, 1.0, sd])
+    coordinates = Coordinates(Model("y ~ x + (1|g)", frame, "binomial"))
+    quadrature = Quadrature(coordinates)
+    found = quadrature.expand(coordinates.point(values), None).value
+    assert found == pytest.approx(pair_likelihoods(frame, values, np.zeros(1), 4001).sum(), abs=1e-4)
+    assert quadrature.doubt == 0
+
+
+def test_nested_factors_match_nested_integration():
+    frame, z = pairs_in_sites(), np.linspace(-6, 6, 49)
+    in_site = pd.get_dummies(frame.h[::2]).to_numpy(float).T
+
+    def loss(values):
+        sites = in_site @ pair_likelihoods(frame, values, values[3] * z)
+        return -logsumexp(sites + stats.norm.logpdf(z), b=z[1] - z[0], axis=1).sum()
+
+    best = optimize.minimize(loss, [-3, 1, 2, 0.5])
+    with np.errstate(all="ignore"):
+        optimum = Referee(Model("y ~ x + (1|g) + (1|h)", frame, "binomial")).best
+    assert (np.abs(optimum.values - best.x) < 0.05 * optimum.se).all()
+    assert optimum.top.value == pytest.approx(-best.fun, abs=0.02)
+
+
+def test_crossed_factors_match_importance_sampling():
+    rng = np.random.default_rng(2)
+    g, h = np.divmod(np.arange(160), 4)
+    y = rng.random(160) < expit(rng.normal(0, 2, 40)[g] + rng.normal(0, 0.7, 4)[h])
+    model = Model("y ~ 1 + (1|g) + (1|h)", pd.DataFrame({"y": y.astype(int), "g": g, "h": h}), "binomial")
+    z, proposal = np.linspace(-6, 6, 41), stats.norm(0, 0.9)
+    effects = proposal.ppf(stats.qmc.Sobol(4, seed=1).random(1 << 13))
+    patterns, counts = np.unique(2 * y.reshape(40, 4) - 1, axis=0, return_counts=True)
+    log_weights = (stats.norm.logpdf(effects) - proposal.logpdf(effects)).sum(axis=1)
+    for signs, count in zip(patterns, counts, strict=True):
+        rows = expit(signs[:, None] * (0.2 + 0.7 * effects[:, :, None] + 2 * z))
+        log_weights += count * np.log(integrate.trapezoid(rows.prod(axis=1) * stats.norm.pdf(z), z))
+    coordinates = Coordinates(model)
+    found = SeveralFactors(coordinates, grouping_factors(model)[0]).value(coordinates.point(np.array([0.2, 2, 0.7])))
+    assert found == pytest.approx(logsumexp(log_weights) - np.log(len(effects)), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "zi"),
+    [("y ~ x + (1|g) + (x|h)", "nbinom2", "~x"), ("y ~ x + (1|g) + (1|h) + (1|obs)", "poisson", None)],
+)
+def test_the_curvature_with_several_factors_matches_differences_of_the_value(formula, family, zi):
+    model = Model(formula, table(8, 6).assign(h=np.arange(48) % 5), family, zi=zi)
+    likelihood = SeveralFactors(Coordinates(model), grouping_factors(model)[0])
+    point, direction = np.random.default_rng(1).uniform(0.3, 0.7, (2, len(model.parameters)))
+    with np.errstate(all="ignore"):
+        here = likelihood.expand(point, None)
+        above, below = (likelihood.value(point + step * direction) for step in (0.02, -0.02))
+    assert here.gradient @ direction == pytest.approx((above - below) / 0.04, rel=2e-3)
+    assert direction @ here.information @ direction == pytest.approx((2 * here.value - above - below) / 4e-4, rel=0.01)

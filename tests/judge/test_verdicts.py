@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize
 
 from glmmbench.contract import Fit, Settings
 from glmmbench.engine.em import em_steps, fit_em
@@ -18,11 +19,15 @@ from glmmbench.run.discovery import load_method
 from catalogue import REFERENCES, read_data, reference_model
 
 FAULTY = Path(__file__).parent / "plugins" / "faulty.py"
-POOR_LAPLACE = {"owls-lognormal", "owls-zi-nest", "culcita", "culcita-prior"}
+POOR_LAPLACE = {"owls-lognormal", "owls-zi-nest", "culcita", "culcita-prior", "grouseticks", "verbagg"}
 
 
 def verdict_on(fit, aim="laplace"):
     return judge_model(fit.model, [Entry("method", aim, fit)])[0]
+
+
+def verdict_on_r(reference_id):
+    return "approximates" if reference_id in POOR_LAPLACE else "agrees"
 
 
 def r_fit(reference_id):
@@ -34,7 +39,7 @@ def r_fit(reference_id):
 @pytest.mark.parametrize("reference_id", REFERENCES)
 def test_rs_answers_pass(reference_id):
     verdict = verdict_on(r_fit(reference_id), "exact" if "nodes" in REFERENCES[reference_id] else "laplace")
-    assert verdict.verdict == ("approximates" if reference_id in POOR_LAPLACE else "agrees"), verdict.reason
+    assert verdict.verdict == verdict_on_r(reference_id), verdict.reason
     assert verdict.ranked
 
 
@@ -157,7 +162,7 @@ def test_nonsense_from_one_method_differs_and_harms_no_other(reference_id, value
     right = r_fit(reference_id)
     wrong = replace(right, estimates=np.full(len(right.estimates), value))
     verdicts = judge_model(right.model, [Entry("wrong", "laplace", wrong), Entry("right", "laplace", right)])
-    assert [verdict.verdict for verdict in verdicts] == ["differs", "agrees"]
+    assert [verdict.verdict for verdict in verdicts] == ["differs", verdict_on_r(reference_id)]
 
 
 def test_every_entry_gets_a_verdict_that_can_be_stored():
@@ -170,3 +175,56 @@ def test_every_entry_gets_a_verdict_that_can_be_stored():
     verdicts = judge_model(fit.model, entries)
     assert [verdict.verdict for verdict in verdicts] == ["unchecked", "other_model", "agrees"]
     assert Verdict.from_dict(verdicts[2].as_dict()) == verdicts[2]
+
+
+@pytest.fixture(scope="module")
+def biased():
+    frame = pd.read_csv(Path(__file__).parents[1] / "data" / "faults" / "pairs_in_sites.csv")
+    return fit_laplace(Model("y ~ x + (1|g) + (1|h)", frame, "binomial"))
+
+
+def test_laplaces_bias_is_seen_with_several_factors(biased):
+    # Nested integration's optimum, from test_referee.py, moved by a tenth of a standard error.
+    near = Fit(biased.model, np.array([-3.067, 0.88 + 0.03, 2.06, 0.29]), np.array([0.42, 0.29, np.nan, np.nan]))
+    entries = [Entry("a", "laplace", biased), Entry("b", "exact", biased), Entry("c", "exact", near)]
+    verdicts = judge_model(biased.model, entries)
+    assert [verdict.verdict for verdict in verdicts] == ["approximates", "differs", "approximates"]
+    assert verdicts[0].error > 5
+    assert "own doubt" in verdicts[2].reason
+
+
+def test_past_its_work_limit_it_calls_neither_laplace_right_nor_an_exact_fit_wrong(biased, monkeypatch):
+    monkeypatch.setattr("glmmbench.judge.referee.factors._MOST_WORK", 0)
+    right = Fit(biased.model, np.array([-3.067, 0.88, 2.06, 0.29]))
+    entries = [Entry("a", "laplace", biased), Entry("b", "exact", biased), Entry("c", "exact", right)]
+    verdicts = judge_model(biased.model, entries)
+    assert [verdict.verdict for verdict in verdicts] == ["approximates", "unchecked", "unchecked"]
+    assert "out of reach" in verdicts[0].scored_by
+
+
+@pytest.mark.parametrize(
+    ("objective", "aim", "expected"),
+    [
+        ("laplace", "exact", "approximates"),
+        ("quadrature", "laplace", "differs"),
+        ("laplace", "neighbour", "other_model"),
+    ],
+)
+def test_a_fit_is_held_to_the_objective_that_it_states(objective, aim, expected):
+    assert verdict_on(replace(r_fit("culcita"), details={"objective": objective}), aim).verdict == expected
+
+
+def test_an_sd_just_above_zero_is_confirmed():
+    rng = np.random.default_rng(4)
+    plot = np.repeat(np.arange(24), 12)
+    spread = rng.normal(0, 0.3, 24)
+    spread -= spread.reshape(4, 6).mean(axis=1).repeat(6)
+    counts = rng.poisson(20 * np.exp(spread[plot]))
+
+    def fitted(block_effect):
+        frame = pd.DataFrame({"y": counts, "plot": plot, "block": plot // 6, "o": block_effect * (-1) ** (plot // 6)})
+        return fit_laplace(Model("y ~ 1 + offset(o) + (1|block/plot)", frame))
+
+    # The offset sets how far the blocks differ, and so brings their SD to 0.011.
+    fit = fitted(optimize.brentq(lambda effect: fitted(effect).estimates[2] - 0.011, 0, 0.5, xtol=1e-6))
+    assert verdict_on(fit).verdict == "agrees"

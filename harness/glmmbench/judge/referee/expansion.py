@@ -11,11 +11,12 @@ from glmmbench.judge.referee.coordinates import Coordinates
 from glmmbench.model.parts import Floats
 
 Evaluator: TypeAlias = Callable[[Floats], tuple[float, Floats]]
-"""Values on the reported scale -> a log density and its gradient, of which only the coefficients' part is read."""
+"""Parameters -> a log density and its gradient, of which only the coefficients' part is read."""
 
 LEAST_INFORMATION = 1e-9
 
 _LONGEST_STEP = 0.02
+_STEP_AT_ZERO_SD = 0.002
 # The second difference that a step aims for: 0.03 standard errors, far above rounding and well inside the quadratic.
 _TARGET_DROP = 1e-3
 _HOLDING_INFORMATION = 1e9
@@ -43,6 +44,17 @@ class Expansion(NamedTuple):
         )
 
 
+def in_coordinates(evaluate: Evaluator, coordinates: Coordinates) -> Evaluator:
+    """Turns an evaluator of values on the reported scale into one of points."""
+    count = coordinates.coefficients
+
+    def at(point: Floats) -> tuple[float, Floats]:
+        value, gradient = evaluate(coordinates.values(point))
+        return value, gradient[:count] @ coordinates.colouring[:count, :count]
+
+    return at
+
+
 def expand_by_differences(
     evaluate: Evaluator, coordinates: Coordinates, point: Floats, axes: Floats, steps: Floats | None = None
 ) -> Expansion:
@@ -51,14 +63,17 @@ def expand_by_differences(
     `axes` must mix no coordinates but the coefficients'. `steps` is a first guess at the step along each.
     """
     size, count = coordinates.size, coordinates.coefficients
-    to_axes = (coordinates.colouring @ axes)[:count, :count].T
+    to_axes = axes[:count, :count].T
 
     def at(shift: Floats) -> tuple[float, Floats]:
-        value, gradient = evaluate(coordinates.values(point + shift))
+        value, gradient = evaluate(point + shift)
         return value, to_axes @ gradient[:count]
 
     centre = at(np.zeros(size))[0]
-    steps = np.minimum(np.full(size, np.inf) if steps is None else steps, _LONGEST_STEP)
+    longest = np.full(size, _LONGEST_STEP)
+    for block in coordinates.layout.blocks:  # near an SD of 0 the objective is a quartic, which a long step would blur
+        longest[block.parameters] = np.clip(np.abs(point[block.parameters]) / 4, _STEP_AT_ZERO_SD, _LONGEST_STEP)
+    steps = longest.copy() if steps is None else np.minimum(steps, longest)
     gradient, information, held = np.zeros(size), np.zeros((size, size)), np.zeros(size, bool)
     for index, axis in enumerate(axes.T if np.isfinite(centre) else ()):
         better = steps[index]
@@ -67,7 +82,7 @@ def expand_by_differences(
             (above, slope_above), (below, slope_below) = at(step * axis), at(-step * axis)
             drop = 2 * centre - above - below
             better = step * np.sqrt(_TARGET_DROP / (abs(drop) + 1e-300)) if np.isfinite(drop) else step / 5
-            better = min(better, _LONGEST_STEP)
+            better = min(better, longest[index])
             if 0.25 < better / step < 4:
                 break
         if not np.isfinite(drop):

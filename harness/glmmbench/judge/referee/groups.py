@@ -6,7 +6,7 @@ plus the variance of the score.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -56,6 +56,12 @@ class Groups:
         y, trials, eta, zeta = self.fixed
         fixed = Observations(y[kept], trials[kept], eta[kept], None if zeta is None else zeta[kept])
         return Groups(self.rows[kept], self.sizes[chosen], fixed, self.loadings[:, kept], self.drives, self.density)
+
+    def shifted(self, shift: Floats | float, channel: int = COUNT) -> "Groups":
+        y, trials, eta, zeta = self.fixed
+        if channel == ZERO and zeta is not None:
+            return replace(self, fixed=Observations(y, trials, eta, zeta + shift))
+        return replace(self, fixed=Observations(y, trials, eta + shift, zeta))
 
     def by_row(self, by_group: np.ndarray) -> np.ndarray:
         return np.repeat(by_group, self.sizes, axis=-1)

@@ -7,17 +7,17 @@ import numpy as np
 
 from glmmbench.engine.laplace.fit import laplace_evaluator
 from glmmbench.judge.referee.coordinates import Coordinates
-from glmmbench.judge.referee.expansion import Expansion, expand_by_differences, steps_for
+from glmmbench.judge.referee.expansion import Expansion, expand_by_differences, in_coordinates, steps_for
 from glmmbench.model.parts import Floats
 
 
 class Laplace:
     def __init__(self, coordinates: Coordinates) -> None:
         self._coordinates = coordinates
-        self._evaluate = laplace_evaluator(coordinates.model)
+        self._evaluate = in_coordinates(laplace_evaluator(coordinates.model), coordinates)
 
     def value(self, point: Floats) -> float:
-        return float(self._evaluate(self._coordinates.values(point))[0])
+        return float(self._evaluate(point)[0])
 
     def expand(self, point: Floats, guide: Floats | None) -> Expansion:
         axes = np.eye(len(point))

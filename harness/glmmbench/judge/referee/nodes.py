@@ -13,11 +13,12 @@ from glmmbench.model.parts import Floats
 Probe: TypeAlias = Callable[[Floats], tuple[Floats, Floats, Floats]]
 """z, integrals by dimensions -> l, its gradient and its Hessian, for each integral."""
 
-LADDER = (3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200)
+LADDER = (3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200, 300, 450)
 """The numbers of nodes per dimension that are tried in turn."""
 
 # A mixture can be flat or convex at a point; the normal that multiplies it still bounds its width.
 _LEAST_CURVATURE = 0.25
+_MOST_HERMITE_NODES = 60
 
 
 class Peaks(NamedTuple):
@@ -41,6 +42,11 @@ class Peaks(NamedTuple):
 @cache
 def rule(count: int, dimensions: int) -> tuple[Floats, Floats]:
     """A product rule's nodes, and their log weights divided by the normal kernel."""
+    if dimensions == 1 and count > _MOST_HERMITE_NODES:
+        # Binary rows under a large SD cut the normal off at a cliff, which no polynomial follows. The trapezoid rule
+        # does, and on a sinh scale it also reaches a tail that is 60 times as wide as the peak.
+        steps, spacing = np.linspace(-4.1, 4.1, count, retstep=True)
+        return 2 * np.sinh(steps)[:, None], np.log(2 * np.cosh(steps) * spacing / np.sqrt(2 * np.pi))
     nodes, weights = roots_hermitenorm(count)
     grid = np.array(list(product(range(count), repeat=dimensions)), dtype=int).reshape(count**dimensions, dimensions)
     return nodes[grid], (np.log(weights / weights.sum()) + nodes**2 / 2)[grid].sum(axis=1)

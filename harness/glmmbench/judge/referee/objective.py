@@ -8,7 +8,7 @@ import numpy as np
 
 from glmmbench.engine.priors import prior_density, prior_table
 from glmmbench.judge.referee.coordinates import Coordinates
-from glmmbench.judge.referee.expansion import LEAST_INFORMATION, Expansion, expand_by_differences
+from glmmbench.judge.referee.expansion import LEAST_INFORMATION, Expansion, expand_by_differences, in_coordinates
 from glmmbench.model.parts import Floats, Prior
 
 # Within this squared distance in standard errors, an expansion gives the value to about 1e-5.
@@ -38,7 +38,8 @@ class LogPrior:
             return expansion
         # Along the user's own coefficients, since it is those that a prior may limit.
         axes = self._coordinates.whitening / np.linalg.norm(self._coordinates.whitening, axis=0)
-        return expansion.plus(expand_by_differences(self._density, self._coordinates, expansion.point, axes))
+        density = in_coordinates(self._density, self._coordinates)
+        return expansion.plus(expand_by_differences(density, self._coordinates, expansion.point, axes))
 
 
 class Objective:
@@ -80,10 +81,14 @@ class Objective:
     def climb(self, start: Floats, guide: Floats | None = None) -> Expansion | None:
         """Newton's method to the nearest maximum. None if it finds none."""
         point = start
+        almost: Expansion | None = None
         for _ in range(60):
             here = self.prior.added_to(self.expand_likelihood(point, guide))
             if not here.is_finite():
                 return None
+            # Near a variance of 0 the slope from differences can point the wrong way, and the steps would circle.
+            if almost is not None and here.value <= almost.value:
+                return almost
             guide = here.information
             sizes, axes = np.linalg.eigh(here.information)
             slopes = axes.T @ here.gradient
@@ -94,12 +99,13 @@ class Objective:
             step = axes @ lengths
             if here.predict(step) - here.value < _NO_GAIN and slopes @ lengths < 2 * _NO_GAIN:
                 return here
+            almost = here if slopes @ lengths < 1e-3 else None
             for _ in range(12):
                 if self.value(point + step) > here.value + _NO_GAIN / 10:
                     break
                 step = step / 3
             else:
-                return here if slopes @ lengths < 1e-3 else None
+                return almost
             point = point + step
         return None
 

@@ -14,7 +14,7 @@ from glmmbench.model.model import Model
 from glmmbench.model.parts import Block, Floats
 
 _BATCH_ROWS = 1 << 14
-_MOST_DIMENSIONS = 4
+MOST_DIMENSIONS = 4
 _MOST_NODES = 70_000
 # Densities in one pass at a typical rule. More would keep a run waiting for minutes.
 _MOST_WORK = 1.5e8
@@ -28,50 +28,72 @@ def observation_effect(model: Model) -> Block | None:
     return None
 
 
-def can_integrate(model: Model) -> bool:
+def grouping_factors(model: Model) -> list[list[Block]]:
+    """The blocks that group the rows alike, without any observation-level effect."""
     observation = observation_effect(model)
-    terms = [block.term for block in model.layout.blocks if block is not observation]
-    dimensions = sum(len(term.columns) for term in terms)
+    factors: dict[bytes, list[Block]] = {}
+    for block in model.layout.blocks:
+        if block is not observation:
+            factors.setdefault(block.term.codes.tobytes(), []).append(block)
+    return list(factors.values())
+
+
+def dimensions_of(factor: list[Block]) -> int:
+    return sum(len(block.term.columns) for block in factor)
+
+
+def can_integrate(model: Model) -> bool:
+    observation, factors = observation_effect(model), grouping_factors(model)
+    dimensions = sum(map(dimensions_of, factors))
     return (
-        all(np.array_equal(term.codes, terms[0].codes) for term in terms[1:])
-        and dimensions <= _MOST_DIMENSIONS
+        len(factors) <= 1
+        and dimensions <= MOST_DIMENSIONS
         and model.nobs * 12**dimensions * (60 if observation else 1) <= _MOST_WORK
     )
 
 
 class Quadrature:
-    """Each group's number of nodes is raised until its integral stops changing."""
+    """Each group's number of nodes is raised until its integral stops changing.
 
-    def __init__(self, coordinates: Coordinates) -> None:
+    With several grouping factors it integrates `factor`, and leaves out the others.
+    """
+
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        factor: list[Block] | None = None,
+        batch_rows: int = _BATCH_ROWS,
+        tolerance: float = 2e-7,
+    ) -> None:
         self._coordinates, self._model = coordinates, coordinates.model
         model = self._model
-        self._constant = float(model.family.constant(model.y, model.trials).sum())
+        self.constant = float(model.family.constant(model.y, model.trials).sum())
         self._observation = observation_effect(model)
-        self._blocks = [block for block in model.layout.blocks if block is not self._observation]
+        self._blocks = factor or [block for block in model.layout.blocks if block is not self._observation]
         self._effect_designs = [coordinates.effect_design(block) for block in self._blocks]
         self._drives = tuple(
             ZERO if block.in_zero_part else COUNT for block in self._blocks for _ in block.term.columns
         )
         self._bundles = list(self._make_bundles())
 
-        codes = self._blocks[0].term.codes if self._blocks else np.arange(model.nobs) // _BATCH_ROWS
+        codes = self._blocks[0].term.codes if self._blocks else np.arange(model.nobs) // batch_rows
         sizes = np.bincount(codes)
-        firsts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // _BATCH_ROWS)) + 1
+        firsts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // batch_rows)) + 1
         rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[firsts - 1])
         self._batches = list(zip(rows, np.split(sizes, firsts), strict=True))
         self._ladder = [count for count in LADDER if count ** len(self._drives) <= _MOST_NODES]
-        self._tolerance = max(1e-5 / len(sizes), 2e-7)
+        self._tolerance = max(1e-5 / len(sizes), tolerance)
         self.nodes = 0
         """The most nodes per dimension that an integral needed, at the last point that was expanded."""
         self.doubt = 0.0
         """How much the last nodes still changed the integrals that never settled, at that point."""
 
     def value(self, point: Floats) -> float:
-        return self._constant + sum(float(logs.sum()) for _, _, _, logs, _ in self._settle(point))
+        return self.constant + sum(float(logs.sum()) for _, _, _, logs, _ in self._settle(point))
 
     def expand(self, point: Floats, guide: Floats | None) -> Expansion:
         size = len(point)
-        value, gradient, hessian = self._constant, np.zeros(size), np.zeros((size, size))
+        value, gradient, hessian = self.constant, np.zeros(size), np.zeros((size, size))
         self.nodes, self.doubt = 0, 0.0
         for groups, peaks, count, logs, doubt in self._settle(point):
             own_gradient, own_hessian = groups.derivatives(peaks, count, logs, self._bundles, size)
@@ -89,24 +111,36 @@ class Quadrature:
 
     def _settle(self, point: Floats) -> Iterator[tuple[Groups, Peaks, int, Floats, float]]:
         """Groups that settled at the same rule, with its nodes per dimension, their log integrals and any doubt."""
-        for groups in self._groups(point):
-            modes = np.zeros((len(groups.sizes), len(self._drives)))
+        for groups, peaks in map(self.find_peaks, self.groups(point)):
             if self._blocks:
-                step = longest_step(self._model.family, float(np.abs(groups.loadings).mean(axis=1).max()))
-                peaks = find_peaks(groups.probe, modes, step)
-            else:
-                peaks = Peaks(modes, np.zeros((*modes.shape, 0)), np.zeros(len(modes)))
-            if self._observation:
-                sample = slice(None, None, max(1, len(groups.rows) // 1000))
-                y, trials, eta, zeta = groups.at(peaks.modes)
-                rows = Observations(y[sample], trials[sample], eta[sample], None if zeta is None else zeta[sample])
-                groups = replace(groups, density=groups.density.settled(rows))
-            if self._blocks:
-                yield from self._raise_nodes(groups, peaks)
+                yield from self.raise_nodes(groups, peaks)
             else:
                 yield groups, peaks, 1, groups.log_integrals(peaks, 1), 0.0
 
-    def _raise_nodes(self, groups: Groups, peaks: Peaks) -> Iterator[tuple[Groups, Peaks, int, Floats, float]]:
+    def laplace_error(self, point: Floats) -> float:
+        """Roughly how far one node for each group would leave the value, were no two groups' errors to cancel."""
+        count = 12 if len(self._drives) == 1 else 4
+        return sum(
+            float(np.abs(groups.log_integrals(peaks, count) - groups.log_integrals(peaks, 1)).sum())
+            for groups, peaks in map(self.find_peaks, self.groups(point))
+        )
+
+    def find_peaks(self, groups: Groups) -> tuple[Groups, Peaks]:
+        """The groups, with enough nodes for any observation-level effect, and their peaks."""
+        modes = np.zeros((len(groups.sizes), len(self._drives)))
+        if self._blocks:
+            step = longest_step(self._model.family, float(np.abs(groups.loadings).mean(axis=1).max()))
+            peaks = find_peaks(groups.probe, modes, step)
+        else:
+            peaks = Peaks(modes, np.zeros((*modes.shape, 0)), np.zeros(len(modes)))
+        if self._observation:
+            sample = slice(None, None, max(1, len(groups.rows) // 1000))
+            y, trials, eta, zeta = groups.at(peaks.modes)
+            rows = Observations(y[sample], trials[sample], eta[sample], None if zeta is None else zeta[sample])
+            groups = replace(groups, density=groups.density.settled(rows))
+        return groups, peaks
+
+    def raise_nodes(self, groups: Groups, peaks: Peaks) -> Iterator[tuple[Groups, Peaks, int, Floats, float]]:
         # A group of zeros alone may be all structural or all chance: a second mode, which few nodes would not reach.
         two_modes = (groups.by_group(groups.fixed.y) == 0) & (self._model.zi is not None)
         previous = groups.log_integrals(peaks, self._ladder[0])
@@ -129,7 +163,7 @@ class Quadrature:
                 two_modes[moving],
             )
 
-    def _groups(self, point: Floats) -> Iterator[Groups]:
+    def groups(self, point: Floats) -> Iterator[Groups]:
         model, coordinates = self._model, self._coordinates
         eta, *zeta = (
             design @ point[place] + part.offset

@@ -2,18 +2,38 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.structure import is_mixture
 from glmmbench.judge.referee.coordinates import Coordinates
+from glmmbench.judge.referee.factors import SeveralFactors, can_integrate_given_others
 from glmmbench.judge.referee.laplace import Laplace
 from glmmbench.judge.referee.objective import Objective
 from glmmbench.judge.referee.optimum import Optimum, find_optimum
-from glmmbench.judge.referee.quadrature import Quadrature, can_integrate, observation_effect
+from glmmbench.judge.referee.quadrature import Quadrature, can_integrate, grouping_factors, observation_effect
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
 _MOST_DOUBT = 0.005
+# In standard errors and in the log-likelihood: what Laplace over the other factors may leave where it looks harmless.
+_LEAST_DOUBT = 0.1
+# With fewer trials than this for each level, Laplace can be far off on a logit scale.
+_SMALL_GROUP = 5
+# A start this far below Laplace's optimum is not worth the integrals.
+_FAR_BELOW = 100.0
+
+
+class NearlyExact(NamedTuple):
+    """The optimum by quadrature over one factor and Laplace over the others, and how far off the exact one may lie."""
+
+    optimum: Optimum
+    scored_by: str
+    estimate_doubt: float
+    """In standard errors."""
+    loglik_doubt: float
 
 
 class Referee:
@@ -42,15 +62,60 @@ class Referee:
         guide = self.exact.top.information if self.exact else None
         return find_optimum(Objective(self.coordinates, Laplace(self.coordinates)), self._starts, guide)
 
+    @cached_property
+    def nearly_exact(self) -> NearlyExact | None:
+        """For several factors, of which it integrates the one where Laplace is worst. None if that is out of reach."""
+        model, factors = self.model, grouping_factors(self.model)
+        if len(factors) < 2 or self.laplace_is_exact or self.laplace_has_spikes or not (laplace := self.laplace):
+            return None
+        if not any(can_integrate_given_others(model, factor) for factor in factors):
+            return None
+        alone = [Quadrature(self.coordinates, factor) for factor in factors]
+        index = int(np.argmax([quadrature.laplace_error(laplace.top.point) for quadrature in alone]))
+        if not can_integrate_given_others(model, worst := factors[index]):
+            return None
+        likelihood = SeveralFactors(self.coordinates, worst)
+        starts = [laplace.values, *(values for values in self._candidates if laplace.standing(values).gap < _FAR_BELOW)]
+        optimum = find_optimum(Objective(self.coordinates, likelihood), starts, laplace.top.information)
+        if optimum is None or not likelihood.doubt < _MOST_DOUBT:
+            return None
+        # What is left of Laplace's error is taken as what was removed, in proportion to the factors' own errors.
+        errors = [quadrature.laplace_error(optimum.top.point) for quadrature in alone]
+        share = (sum(errors) - errors[index]) / max(*errors, 1e-12)
+        moved = optimum.standing(laplace.values)
+        change = abs(moved.loglik - laplace.objective.loglik(laplace.top.point))
+        return NearlyExact(
+            optimum,
+            f"quadrature over {worst[0].term.group} ({likelihood.nodes} nodes) and Laplace over the other factors",
+            _LEAST_DOUBT + 2 * share * float(moved.error),
+            _LEAST_DOUBT + change + sum(errors),
+        )
+
+    @property
+    def integrated(self) -> Optimum | None:
+        """The optimum of the exact likelihood, or of one that is nearly so."""
+        return self.nearly_exact.optimum if self.nearly_exact else self.exact
+
+    @property
+    def is_blind(self) -> bool:
+        """It has only Laplace, on small binary groups, where that may be far from the exact answer."""
+        model = self.model
+        levels = max((len(block.term.levels) for block in model.layout.blocks), default=0)
+        return model.family.link == "logit" and levels * _SMALL_GROUP > model.trials.sum() and not self.integrated
+
     @property
     def best(self) -> Optimum | None:
         """The optimum of the objective that every method is scored on; None if there is no fair one."""
-        return self.exact or (None if self.laplace_has_spikes else self.laplace)
+        return self.integrated or (None if self.laplace_has_spikes else self.laplace)
 
     @property
     def scored_by(self) -> str:
+        if self.nearly_exact:
+            return self.nearly_exact.scored_by
+        if not self.best:
+            return ""
         if not self.exact:
-            return "Laplace" if self.best else ""
+            return "Laplace" if self.laplace_is_exact else "Laplace (the integrals are out of reach)"
         return f"quadrature ({self._quadrature.nodes} nodes)" if self.model.layout.blocks else "closed form"
 
     @cached_property

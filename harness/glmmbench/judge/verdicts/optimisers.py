@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.contract import Fit
+from glmmbench.contract import Aim, Fit
 from glmmbench.engine.em import em_steps
 from glmmbench.judge.referee.optimum import Optimum, Standing
 from glmmbench.judge.referee.referee import Referee
@@ -26,6 +26,8 @@ _AT_LIMIT = 0.1
 _EM_STEPS = 40
 # A fixed point this far below the optimum is another answer, such as one without any structural zeros.
 _COLLAPSE, _COLLAPSE_PER_ROW = 5.0, 0.002
+# What a fit says that it maximised, in `details["objective"]`, counts before its method's aim.
+_STATED_AIMS: dict[str, Aim] = {"laplace": "laplace", "quadrature": "exact", "exact": "exact"}
 
 
 class _Ruling(NamedTuple):
@@ -52,8 +54,16 @@ class Score(NamedTuple):
     def passes(self) -> bool:
         return self.at_optimum and self.errors_right
 
+    def is_within(self, doubt: float) -> bool:
+        """It would pass, were the optimum `doubt` standard errors away in each parameter."""
+        gap_limit = (np.sqrt(2 * OBJECTIVE_LIMIT) + doubt * np.sqrt(len(self.optimum.values))) ** 2 / 2
+        errors_near = self.se_ratio is None or abs(self.se_ratio - 1) <= SE_LIMIT + doubt / 2
+        return bool(self.standing.gap <= gap_limit and self.standing.error <= ESTIMATE_LIMIT + doubt and errors_near)
+
 
 def judge_optimiser(referee: Referee, entry: Entry, estimates: Floats) -> Verdict:
+    if entry.aim != "neighbour":
+        entry = entry._replace(aim=_STATED_AIMS.get(str(entry.fit.details.get("objective")), entry.aim))
     method, aim, fit = entry
     if referee.best is None:
         return Verdict(method, "unchecked", _why_unscored(referee), claimed_loglik=fit.loglik)
@@ -89,9 +99,15 @@ def _rule(referee: Referee, entry: Entry, estimates: Floats, neutral: Score, own
         )
     if not np.isfinite(neutral.standing.gap):
         return _Ruling("differs", "Its estimates are missing, or lie where the model has no likelihood")
-    if (referee.exact or referee.laplace_is_exact) if aim == "exact" else referee.laplace:
+    if aim == "exact" and (nearly := referee.nearly_exact):
+        false_claim = _false_claim(fit, neutral, own, nearly.loglik_doubt)
+        if not (neutral.passes or false_claim) and neutral.is_within(nearly.estimate_doubt):
+            unranked = _why_unranked(fit, neutral.optimum)
+            reached = f"a point {_approximation(referee, neutral)}; that is within the referee's own doubt"
+            return _Ruling("approximates", f"It reaches {reached}{unranked}", not unranked)
+    elif (referee.exact or referee.laplace_is_exact) if aim == "exact" else referee.laplace:
         false_claim = _false_claim(fit, neutral, own)
-    elif neutral.passes:
+    elif neutral.passes and not referee.is_blind:
         false_claim = ""  # one objective's value is no test of another's
     else:
         unreachable = (
@@ -110,6 +126,10 @@ def _rule(referee: Referee, entry: Entry, estimates: Floats, neutral: Score, own
         return _Ruling("differs", f"Its estimates are right, but {false_claim}")
 
     doubt = _why_unranked(fit, own.optimum)
+    if neutral.passes and referee.is_blind:
+        caveat = "which on such small binary groups may lie far from the exact answer; that is beyond the referee here"
+        reached = f"the optimum of {_objective_name(referee, neutral)}"
+        return _Ruling("approximates", f"It reaches {reached}, {caveat}{doubt}", not doubt)
     if neutral.passes:
         reached = f"the optimum of {_objective_name(referee, neutral)}{_limits_note(referee, neutral.optimum)}"
         return _Ruling("agrees", f"It reaches {reached}{doubt}", not doubt)
@@ -151,12 +171,12 @@ def _at_em_fixed_point(referee: Referee, fit: Fit, estimates: Floats, own: Score
     return _score(Optimum(objective, here), estimates, fit.se) if here.is_finite() else own
 
 
-def _false_claim(fit: Fit, neutral: Score, own: Score) -> str:
+def _false_claim(fit: Fit, neutral: Score, own: Score, doubt: float = 0.0) -> str:
     """A claim may be the exact value, that of the method's own approximation, or anything between."""
     if fit.loglik is None or fit.model.family.quasi:
         return ""
     low, high = sorted((neutral.standing.loglik, own.standing.loglik))
-    allowed = OBJECTIVE_LIMIT + 1e-8 * abs(high)
+    allowed = OBJECTIVE_LIMIT + doubt + 1e-8 * abs(high)
     if low - allowed <= fit.loglik <= high + allowed:
         return ""
     return f"it claims a log-likelihood of {fit.loglik:.2f} where its estimates give {own.standing.loglik:.2f}"
@@ -184,6 +204,8 @@ def _objective_name(referee: Referee, score: Score) -> str:
     if referee.model.family.quasi:
         return "the quasi-likelihood"
     kind = "exact" if score.optimum is referee.exact or referee.laplace_is_exact else "Laplace"
+    if referee.nearly_exact and score.optimum is referee.nearly_exact.optimum:
+        kind = "nearly exact"
     return f"the {kind} log-likelihood{' plus priors' if referee.model.priors else ''}"
 
 

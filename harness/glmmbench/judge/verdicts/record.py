@@ -53,7 +53,7 @@ class Verdict:
     referee_loglik: float | None = None
     """The referee's log-likelihood at the method's estimates, without priors."""
     scored_by: str = ""
-    """How: "closed form", "quadrature (21 nodes)" or "Laplace"."""
+    """How: "closed form", "quadrature (21 nodes)", "Laplace", or quadrature over one factor and Laplace."""
     gap: float | None = None
     """How far below the best value of the referee's objective, priors included."""
     own_gap: float | None = None

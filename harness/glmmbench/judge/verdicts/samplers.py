@@ -96,8 +96,7 @@ def _anchor(referee: Referee) -> Anchor | None:
         return None
     if optimum.loosest > 0.5 or optimum.clearance.min(initial=np.inf) < 3 or optimum.top.held.any():
         return None
-    is_rough = not (referee.exact or referee.laplace_is_exact)
-    if is_rough and model.family.link == "logit" and _most_levels(referee) > model.trials.sum() / 5:
+    if referee.is_blind or (referee.nearly_exact and referee.nearly_exact.estimate_doubt > _MEAN_LEEWAY):
         return None
 
     coordinates, point = referee.coordinates, optimum.top.point
@@ -112,12 +111,9 @@ def _anchor(referee: Referee) -> Anchor | None:
     if (shift > np.where(is_coefficient, 0.2, 0.5)).any() or (np.abs(narrowing - 1)[is_coefficient] > 0.15).any():
         return None
     leeway = np.where(is_coefficient, _MEAN_LEEWAY, _VARIANCE_LEEWAY) * optimum.se
-    # Laplace's own bias does not shrink as groups are added.
-    return Anchor(optimum, is_coefficient, leeway + 0.1 * np.abs(optimum.values) * is_rough)
-
-
-def _most_levels(referee: Referee) -> int:
-    return max(len(block.term.levels) for block in referee.model.layout.blocks)
+    if not (referee.exact or referee.laplace_is_exact):  # Laplace's own bias does not shrink as groups are added
+        leeway += 0.1 * np.abs(optimum.values)
+    return Anchor(optimum, is_coefficient, leeway)
 
 
 def _against_likelihood(anchor: Anchor, posterior: Sequence[Mapping[str, Any]]) -> Contrast:

@@ -15,6 +15,7 @@ from glmmbench.judge.referee.coordinates import Coordinates
 from glmmbench.judge.referee.expansion import Expansion, expand_by_differences, steps_for
 from glmmbench.judge.referee.groups import Groups
 from glmmbench.judge.referee.nodes import Peaks, log_sum, rule
+from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.quadrature import (
     MOST_DIMENSIONS,
     Quadrature,
@@ -28,20 +29,21 @@ from glmmbench.model.parts import Block, Floats
 
 # Densities in the passes for one expansion, at a typical rule. The limit is some seconds of work.
 _MOST_WORK = 2e7
-# Dense algebra does about this many multiplications in the time of one density.
-_PRODUCTS_PER_DENSITY = 500
+# Dense algebra does about this many multiplications in the time of one density, and of one group's slope in one effect.
+_PRODUCTS_PER_DENSITY, _PRODUCTS_PER_SCORE = 500, 100
 # The change in a predictor that gives a third derivative from two second ones.
 _NUDGE = 1e-5
 # In a group's log integral. The Laplace part is no closer than this.
 _TOLERANCE = 1e-5
 _HOPELESS_DOUBT = 1.0
+_HOPELESS_GAP_PER_ROW = 1.0
 
 
 def can_integrate_given_others(model: Model, factor: list[Block]) -> bool:
     others = _others(model, factor)
     dimensions, effects = dimensions_of(factor), sum(map(_effect_count, others))
     densities = model.nobs * (12 if observation_effect(model) else 1)
-    products = (len(factor[0].term.levels) + effects) * effects**2
+    products = (len(factor[0].term.levels) + effects) * effects * (effects + _PRODUCTS_PER_SCORE)
     work = 2 * len(model.parameters) * 12**dimensions * (densities + products / _PRODUCTS_PER_DENSITY)
     widest = max(map(dimensions_of, grouping_factors(model)))
     return widest <= MOST_DIMENSIONS and work <= _MOST_WORK and not any(block.in_zero_part for block in others)
@@ -101,7 +103,10 @@ class _Loadings:
 
 
 class SeveralFactors:
-    def __init__(self, coordinates: Coordinates, factor: list[Block]) -> None:
+    """A point that lies hopelessly far below `laplace` keeps Laplace's value: its integrals could take minutes."""
+
+    def __init__(self, coordinates: Coordinates, factor: list[Block], laplace: Optimum | None = None) -> None:
+        self._screen = laplace
         self._coordinates, model = coordinates, coordinates.model
         self.quadrature = Quadrature(coordinates, factor, batch_rows=model.nobs, tolerance=_TOLERANCE)
         self._others = _others(model, factor)
@@ -120,6 +125,10 @@ class SeveralFactors:
         """As a `Quadrature`'s."""
 
     def value(self, point: Floats) -> float:
+        if self._screen:
+            rough, best = (self._screen.objective.loglik(at) for at in (point, self._screen.top.point))
+            if best - rough > _HOPELESS_GAP_PER_ROW * self._coordinates.model.nobs:
+                return rough
         return self._laplace(self._settle(point)[0])
 
     def expand(self, point: Floats, guide: Floats | None) -> Expansion:

@@ -22,8 +22,6 @@ _MOST_DOUBT = 0.005
 _LEAST_DOUBT = 0.1
 # With fewer trials than this for each level, Laplace can be far off on a logit scale.
 _SMALL_GROUP = 5
-# A start this far below Laplace's optimum is not worth the integrals.
-_FAR_BELOW = 100.0
 
 
 class NearlyExact(NamedTuple):
@@ -74,8 +72,8 @@ class Referee:
         index = int(np.argmax([quadrature.laplace_error(laplace.top.point) for quadrature in alone]))
         if not can_integrate_given_others(model, worst := factors[index]):
             return None
-        likelihood = SeveralFactors(self.coordinates, worst)
-        starts = [laplace.values, *(values for values in self._candidates if laplace.standing(values).gap < _FAR_BELOW)]
+        likelihood = SeveralFactors(self.coordinates, worst, laplace)
+        starts = [laplace.values, *self._candidates]
         optimum = find_optimum(Objective(self.coordinates, likelihood), starts, laplace.top.information)
         if optimum is None or not likelihood.doubt < _MOST_DOUBT:
             return None

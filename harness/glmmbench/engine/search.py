@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from glmmbench.engine.conflict import Beliefs, is_strained, starts_towards
 from glmmbench.engine.coordinates import Coordinates
 from glmmbench.engine.newton import Objective, Optimum, Point, measure_curvature, minimise
 from glmmbench.engine.penalty import Penalised, Spring
@@ -15,6 +16,7 @@ from glmmbench.model.parts import Floats
 
 _MANY_ROWS = 20_000  # with this many, rival optima were never met unless the first fit ended at a boundary
 _BETTER = 1e-6
+_MOST_SWITCHED = 20
 
 
 class Likelihood(Objective, Protocol):
@@ -37,6 +39,8 @@ class Search:
         self.likelihood, self.prepared, self.model = likelihood, likelihood.prepared, likelihood.prepared.model
         self.coordinates = Coordinates(self.prepared)
         self._priors = prior_table(self.model.priors)
+        self.optima: list[Found] = []
+        """Where each start of the last `best_rival` ended. The same optimum may be there several times."""
 
     def best(self, start: Floats | None = None) -> Found:
         """The best optimum from our own starts, or the one nearest to the reported values `start`."""
@@ -46,9 +50,37 @@ class Search:
 
     def best_rival(self, found: Found) -> Found:
         """`found`, or a better optimum from other starts where the model can have several."""
+        self.optima = [found]
         if self._may_have_rivals(found.optimum):
             for x in other_starts(self.prepared, self.coordinates, found.optimum.point.x, not found.optimum.converged):
-                found = _better(found, self.descend(x, warm=True, known=found.optimum))
+                found = self._challenge(found, x, warm=True)
+        return self._settle_conflict(found) if self.model.priors else found
+
+    def _challenge(self, found: Found, x: Floats, warm: bool = False) -> Found:
+        self.optima.append(self.descend(x, warm=warm, known=found.optimum))
+        return _better(found, self.optima[-1])
+
+    def _settle_conflict(self, found: Found) -> Found:
+        """Where a prior and the data disagree, either may give way, and each way can have an optimum of its own."""
+        beliefs, point, coordinates = Beliefs(self.model), found.optimum.point, self.coordinates
+        if not beliefs.may_split or not np.isfinite(point.value):
+            return found
+        unpenalised = self.likelihood.evaluate(point.x, point, 1e-3)
+        if not (found.held or beliefs.doubted(coordinates.to_values(point.x)[0]) or is_strained(unpenalised)):
+            return found
+        start = self.likelihood.warm_start(first_start(self.prepared, coordinates), coordinates)
+        estimates = coordinates.to_values(minimise(self.likelihood, start, coordinates.factor_columns).point.x)[0]
+        if not (doubted := beliefs.doubted(estimates)):
+            return found
+        found = self._challenge(found, self.resume(estimates))
+        for x in starts_towards(coordinates, self.resume(estimates), doubted):
+            found = self._challenge(found, x)
+        # A heavy tail lets each parameter side with its prior or with the data, whatever the others do.
+        for index in [index for index in doubted if index in beliefs.heavy_tailed][:_MOST_SWITCHED]:
+            x = found.optimum.point.x
+            value = coordinates.to_values(x)[0][index]
+            other_side = max(doubted[index], estimates[index], key=lambda side: abs(side - value))
+            found = self._challenge(found, next(starts_towards(coordinates, x, {index: other_side})))
         return found
 
     def stay_at(self, values: Floats, converged: bool) -> Found:

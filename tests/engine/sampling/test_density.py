@@ -11,8 +11,9 @@ from glmmbench.engine.sampling.adaptation import refit, refit_bends
 from glmmbench.engine.sampling.bends import bent, fit_bends, straight, unbent
 from glmmbench.engine.sampling.density import GRADIENT, POSITION, VALUES, Geometry, evaluate, scratch_for
 from glmmbench.engine.sampling.layout import effect_slots
+from glmmbench.engine.sampling.modes import posterior_modes
 from glmmbench.engine.sampling.scales import with_correlations, with_partial_correlations
-from glmmbench.engine.sampling.target import approximate_posterior, posterior_mode
+from glmmbench.engine.sampling.target import approximate_posterior
 from glmmbench.model.model import Model
 
 from catalogue import reference_model
@@ -33,7 +34,7 @@ def tangled_model():
 
 
 def bent_posterior(model):
-    target, geometry = approximate_posterior(posterior_mode(model))
+    target, geometry = approximate_posterior(posterior_modes(model)[0].fit)
     spread = np.random.default_rng(0).uniform(-0.3, 0.3, geometry.bends.shape)
     return target, geometry._replace(bends=geometry.bends + spread)
 
@@ -133,7 +134,7 @@ def test_a_normal_model_has_exactly_standard_normal_scores():
     frame = frame.assign(g=frame.k // 3, y=rng.normal(size=200) + rng.normal(size=24)[frame.k])
     for terms, anywhere in [("(x|g)", True), ("(1|g) + (1|k)", True), ("(x|h) + (1|g) + (1|k)", False)]:
         model = Model(f"y ~ x + {terms}", frame, "gaussian")
-        target, geometry = approximate_posterior(posterior_mode(model))
+        target, geometry = approximate_posterior(posterior_modes(model)[0].fit)
         count, size = geometry.axes.shape
         geometry.centre[2 : count - 1] += anywhere
         gradients = [evaluated(target, geometry, at)[1][GRADIENT, count:] for at in np.eye(size + 1, size)[count:]]

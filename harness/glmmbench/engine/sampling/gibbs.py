@@ -8,6 +8,7 @@ from glmmbench.engine.predictors import linear_predictors
 from glmmbench.engine.priors import prior_table
 from glmmbench.engine.rows import PLAIN_LINES
 from glmmbench.engine.sampling.layout import effect_slots, sweep_work, unknown_count
+from glmmbench.engine.sampling.modes import checked_against, posterior_modes
 from glmmbench.engine.sampling.runner import Chain, running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import POWER, moved_inside, scales_of
@@ -50,6 +51,7 @@ class _GibbsChain(Chain):
 
 def gibbs_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
     with running(model, plan, settings) as runner:
+        modes = posterior_modes(model)
         conditionals = _conditionals(model)
         chains = [_GibbsChain(rng, model, conditionals) for rng in runner.generators]
         work = _THINNING * sweep_work(model)
@@ -58,7 +60,7 @@ def gibbs_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
             chain.gain = 0.0
         draws = runner.sample(chains, work, 400, runner.budget(work, _BUDGET))
     details = {"warmup": _THINNING * _WARM_UP_DRAWS, "thinning": _THINNING * runner.thinning}
-    return Fit(model, draws=draws, notes=runner.notes, details=details)
+    return checked_against(modes, Fit(model, draws=draws, notes=runner.notes, details=details))
 
 
 def _conditionals(model: Model) -> Conditionals:

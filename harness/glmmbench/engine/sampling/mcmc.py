@@ -8,12 +8,14 @@ import numpy as np
 from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.engine.sampling.density import Geometry, Target
 from glmmbench.engine.sampling.hamiltonian import ACCEPTED, DIVERGENCES, EVALUATIONS, STEP, transitions
+from glmmbench.engine.sampling.jumps import sample_across
 from glmmbench.engine.sampling.layout import row_work
+from glmmbench.engine.sampling.modes import checked_against, missed_rivals, posterior_modes
 from glmmbench.engine.sampling.placed import PlacedChain, refit_to_history
 from glmmbench.engine.sampling.runner import MixingPoorly, Runner, running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import with_correlations
-from glmmbench.engine.sampling.target import approximate_posterior, posterior_mode
+from glmmbench.engine.sampling.target import approximate_posterior
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
@@ -60,6 +62,10 @@ class _Ensemble:
         """For one draw."""
         return self._gradient_work * min(max(self.chains[0].duration / self.step, 1.0), 128)
 
+    @property
+    def most_draws(self) -> int:
+        return _MOST_DRAWS_PER_ESS * max(self.runner.plan.ess, 1000) // self.runner.plan.chains
+
     def tune_step(self, draws: int, gain: float) -> None:
         for chain in self.chains:
             chain.gain = gain
@@ -92,8 +98,7 @@ class _Ensemble:
 
     def sample(self) -> Draws:
         """Draws that mix poorly are not kept: they show the posterior better than the warm-up did, and so retune it."""
-        plan, retunings = self.runner.plan, 0
-        most = _MOST_DRAWS_PER_ESS * max(plan.ess, 1000) // plan.chains
+        plan, retunings, most = self.runner.plan, 0, self.most_draws
         while True:
             first = max(int(max(plan.ess / 2.5, min(plan.ess, _QUICK_WORK / self.work)) * 4 / plan.chains), 50)
             try:
@@ -110,17 +115,29 @@ class _Ensemble:
 
 def sample_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
     with running(model, plan, settings) as runner:
-        if (guide := posterior_mode(model)).estimates is None:
+        modes = posterior_modes(model)
+        if (guide := modes[0].fit).estimates is None:
             return guide
         ensemble = _Ensemble(runner, *approximate_posterior(guide))
         ensemble.warm_up()
         draws = ensemble.sample()
-    tally, total = np.sum([chain.tally for chain in ensemble.chains], axis=0), draws.parameters[..., 0].size
-    with_correlations(model, draws.parameters)
+        with_correlations(model, draws.parameters)
+        chains = ensemble.chains
+        if (rivals := missed_rivals(modes, draws)) and not runner.out_of_time:
+            others = [_Ensemble(runner, *approximate_posterior(mode.fit)) for mode in rivals]
+            for other in others:
+                other.warm_up()
+            for chain in chains:
+                chain.tally[ACCEPTED:] = 0
+            by_mode = [chains, *(other.chains for other in others)]
+            draws = sample_across(runner, by_mode, [modes[0], *rivals], ensemble.work, ensemble.most_draws)
+            chains = [chain for own in by_mode for chain in own]
+    tally, total = np.sum([chain.tally for chain in chains], axis=0), draws.parameters[..., 0].size
     details = {
         "warmup": ensemble.warm_up_draws,
         "step_size": ensemble.step,
         "acceptance_rate": float(tally[ACCEPTED] / total),
         "gradients_per_draw": float(tally[EVALUATIONS] / total),
     }
-    return Fit(model, draws=replace(draws, divergences=int(tally[DIVERGENCES])), notes=runner.notes, details=details)
+    fit = Fit(model, draws=replace(draws, divergences=int(tally[DIVERGENCES])), notes=runner.notes, details=details)
+    return checked_against(modes, fit)

@@ -8,12 +8,14 @@ from glmmbench.contract import Fit, Settings
 from glmmbench.engine.sampling.addresses import call
 from glmmbench.engine.sampling.density import POSITION, Geometry, Scratch, Target
 from glmmbench.engine.sampling.hamiltonian import copy_lines
+from glmmbench.engine.sampling.jumps import sample_across
 from glmmbench.engine.sampling.layout import row_work
+from glmmbench.engine.sampling.modes import checked_against, missed_rivals, posterior_modes
 from glmmbench.engine.sampling.placed import PlacedChain, refit_to_history
-from glmmbench.engine.sampling.runner import running
+from glmmbench.engine.sampling.runner import Runner, running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import with_correlations
-from glmmbench.engine.sampling.target import approximate_posterior, posterior_mode
+from glmmbench.engine.sampling.target import approximate_posterior
 from glmmbench.engine.vectors import add_scaled, set_scaled
 from glmmbench.jit import kernel
 from glmmbench.model.model import Model
@@ -76,25 +78,36 @@ class _WalkingChain(PlacedChain):
         return self.record(trace)
 
 
+def _warmed_up(runner: Runner, guide: Fit) -> tuple[list[_WalkingChain], float, int]:
+    """Chains around this mode, the work of a draw, and the proposals that the warm-up took."""
+    target, geometry = approximate_posterior(guide)
+    chains = [_WalkingChain(rng, target, geometry) for rng in runner.generators]
+    work = chains[0].thinning * (row_work(runner.model) + 15 * len(geometry.centre))
+    for window in _WINDOWS:
+        runner.discard(chains, window, work)
+        refit_to_history(chains, with_bends=window == _WINDOWS[-1])
+    runner.discard(chains, _FINAL_TUNING, work)
+    warm_up = chains[0].tries
+    for chain in chains:
+        chain.gain, chain.moves, chain.tries = 0.0, 0, 0
+    return chains, work, warm_up
+
+
 def walk_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
     with running(model, plan, settings) as runner:
-        if (guide := posterior_mode(model)).estimates is None:
+        modes = posterior_modes(model)
+        if (guide := modes[0].fit).estimates is None:
             return guide
-        target, geometry = approximate_posterior(guide)
-        chains = [_WalkingChain(rng, target, geometry) for rng in runner.generators]
-        thinning = chains[0].thinning
-        work = thinning * (row_work(model) + 15 * len(geometry.centre))
-        for window in _WINDOWS:
-            runner.discard(chains, window, work)
-            refit_to_history(chains, with_bends=window == _WINDOWS[-1])
-        runner.discard(chains, _FINAL_TUNING, work)
-        warm_up = chains[0].tries
-        for chain in chains:
-            chain.gain, chain.moves, chain.tries = 0.0, 0, 0
-        draws = runner.sample(chains, work, 500, runner.budget(work, _BUDGET))
-    with_correlations(model, draws.parameters)
+        chains, work, warm_up = _warmed_up(runner, guide)
+        most = runner.budget(work, _BUDGET)
+        draws = runner.sample(chains, work, 500, most)
+        with_correlations(model, draws.parameters)
+        if (rivals := missed_rivals(modes, draws)) and not runner.out_of_time:
+            by_mode = [chains, *(_warmed_up(runner, mode.fit)[0] for mode in rivals)]
+            draws = sample_across(runner, by_mode, [modes[0], *rivals], work, most)
     rate = sum(chain.moves for chain in chains) / sum(chain.tries for chain in chains)
-    thinning *= runner.thinning
+    thinning = chains[0].thinning * runner.thinning
     note = f"The random walk accepted {rate:.0%} of its proposals, and kept one point in {thinning}."
     details = {"warmup": warm_up, "thinning": thinning, "acceptance_rate": rate}
-    return Fit(model, draws=draws, notes=(note, *runner.notes), details=details)
+    fit = Fit(model, draws=draws, notes=(note, *runner.notes), details=details)
+    return checked_against(modes, fit)

@@ -34,9 +34,9 @@ def scales_of(model: Model) -> Scales:
     for prior in stated:
         first = prior.parameters[0]
         if prior.applies_to in ("shapes", "zi_prob"):
-            jacobians.append(Prior("zi_prob", (first,), "beta", (2.0, 2.0)))
+            jacobians.append(Prior("zi_prob", (first,), "beta", (2.0, 2.0), True))
         if prior.applies_to == "shapes":
-            jacobians.append(Prior("disp", prior.parameters[1:], "gamma", (_FLAT, 2.0)))
+            jacobians.append(Prior("disp", prior.parameters[1:], "gamma", (_FLAT, 2.0), True))
     single = [prior for prior in stated if prior.applies_to != "shapes"]
     for prior, row in zip(single, prior_table(single), strict=True):
         support = row[[LOWER, UPPER]]
@@ -63,7 +63,7 @@ def priors_of_free_values(model: Model, scales: Scales) -> tuple[Prior, ...]:
     for index in range(model.layout.zi.stop, len(model.parameters)):
         if index not in correlations:
             priors.append(
-                Prior("disp" if index == model.layout.dispersion else "ranef", (index,), "gamma", (_FLAT, 2.0))
+                Prior("disp" if index == model.layout.dispersion else "ranef", (index,), "gamma", (_FLAT, 2.0), True)
             )
     return tuple(priors)
 

@@ -1,11 +1,8 @@
 """Builds the posterior that `density.evaluate` computes, and its first geometry, around a Laplace fit."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from glmmbench.contract import Fit
-from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.priors import prior_table
 from glmmbench.engine.sampling.bends import straight
 from glmmbench.engine.sampling.density import GRADIENT, POSITION, Geometry, Target, evaluate, linked, scratch_for
@@ -14,7 +11,6 @@ from glmmbench.engine.sampling.scales import (
     POWER,
     Scales,
     moved_inside,
-    priors_of_free_values,
     scales_of,
     unconstrain,
     with_partial_correlations,
@@ -24,11 +20,6 @@ from glmmbench.model.parts import Floats
 
 _WIDEST_FREE_SD = 1.5
 _NUDGE = 1e-3
-
-
-def posterior_mode(model: Model) -> Fit:
-    """The Laplace fit that guides a sampler. It need not have converged, but it has no estimates if it failed."""
-    return replace(fit_laplace(model.replace(priors=priors_of_free_values(model, scales_of(model)))), model=model)
 
 
 def approximate_posterior(guide: Fit) -> tuple[Target, Geometry]:

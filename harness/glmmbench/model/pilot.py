@@ -63,9 +63,8 @@ def fit_pilot(predictor: Predictor, response: Response, means: Floats, scales: F
     all_errors[columns] = errors * widths * max(_pearson(response, eta), 1.0) ** 0.5
     spreads = []
     for term in predictor.random:
-        seen, expected, trials = (
-            np.bincount(term.codes, values) for values in (response.y, response.moments(eta)[1], response.trials)
-        )
+        by_row = response.y, response.moments(eta)[1], response.trials
+        seen, expected, trials = (np.bincount(term.codes, values).astype(float) for values in by_row)
         departures = response.linked(seen, trials) - response.linked(expected, trials)
         spreads.append(float(np.sqrt(np.mean(departures**2))))
         eta = eta + departures[term.codes]

@@ -1,14 +1,17 @@
 """Verdicts on samplers, with draws made here from the known posterior of owls."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from glmmbench.contract import Draws, Fit
 from glmmbench.judge.chains import diagnose
 from glmmbench.judge.verdicts import Entry, judge_model
 from glmmbench.judge.verdicts.montecarlo import contrast
+from glmmbench.model.model import Model
 
 from catalogue import REFERENCES, reference_model
 
@@ -87,3 +90,13 @@ def test_many_comparisons_raise_no_more_false_alarms_than_few():
         ]
 
     assert sum(bool(contrast(summary(), summary()).fault) for _ in range(500)) <= 1
+
+
+def test_with_few_sites_the_likelihood_confirms_a_sampler_but_refutes_none():
+    frame = pd.read_csv(Path(__file__).parents[1] / "data" / "faults" / "pairs_in_sites.csv")
+    model = Model("y ~ x + (1|g) + (1|h)", frame, "binomial")
+    spread = np.random.default_rng(1).standard_normal((4, 400, 4)) * [0.42, 0.29, 0.39, 0.05]
+    # Around the optimum by nested integration, from test_referee.py, and around Laplace's.
+    for centre, expected in (([-3.07, 0.88, 2.06, 0.29], "agrees"), ([-8.1, 1.9, 7.7, 0.29], "unchecked")):
+        entry = Entry("a", "posterior", diagnose(Fit(model, draws=Draws(centre + spread))))
+        assert judged(entry)[0].verdict == expected

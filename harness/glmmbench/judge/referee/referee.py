@@ -20,6 +20,7 @@ from glmmbench.model.parts import Floats
 _MOST_DOUBT = 0.005
 # In standard errors and in the log-likelihood: what Laplace over the other factors may leave where it looks harmless.
 _LEAST_DOUBT = 0.1
+_BLINDING_DOUBT = 0.5
 # With fewer trials than this for each level, Laplace can be far off on a logit scale.
 _SMALL_GROUP = 5
 
@@ -90,21 +91,20 @@ class Referee:
         )
 
     @property
-    def integrated(self) -> Optimum | None:
-        """The optimum of the exact likelihood, or of one that is nearly so."""
-        return self.nearly_exact.optimum if self.nearly_exact else self.exact
-
-    @property
     def is_blind(self) -> bool:
-        """It has only Laplace, on small binary groups, where that may be far from the exact answer."""
+        """It leans on Laplace over small binary groups, and so may be far from the exact answer."""
+        if self.nearly_exact and self.nearly_exact.estimate_doubt <= _BLINDING_DOUBT:
+            return False
         model = self.model
         levels = max((len(block.term.levels) for block in model.layout.blocks), default=0)
-        return model.family.link == "logit" and levels * _SMALL_GROUP > model.trials.sum() and not self.integrated
+        return model.family.link == "logit" and levels * _SMALL_GROUP > model.trials.sum() and not self.exact
 
     @property
     def best(self) -> Optimum | None:
         """The optimum of the objective that every method is scored on; None if there is no fair one."""
-        return self.integrated or (None if self.laplace_has_spikes else self.laplace)
+        if self.nearly_exact:
+            return self.nearly_exact.optimum
+        return self.exact or (None if self.laplace_has_spikes else self.laplace)
 
     @property
     def scored_by(self) -> str:

@@ -26,12 +26,16 @@ class Anchor(NamedTuple):
     optimum: Optimum
     is_coefficient: np.ndarray
     leeway: np.ndarray
+    can_refute: bool
+    """With few levels or a variance near its limit a right posterior may stray, so only a match is evidence."""
 
 
 def judge_samplers(referee: Referee, entries: Sequence[Entry]) -> list[Verdict]:
     """A sampler that did not converge, or that the likelihood rules out, is no witness against another."""
     anchor = _anchor(referee) if entries else None
     by_likelihood = [_against_likelihood(anchor, entry.fit.posterior) if anchor else None for entry in entries]
+    if anchor and not anchor.can_refute:
+        by_likelihood = [None if found and found.fault else found for found in by_likelihood]
     witnesses = [
         entry
         for entry, found in zip(entries, by_likelihood, strict=True)
@@ -92,11 +96,11 @@ def _anchor(referee: Referee) -> Anchor | None:
     """None unless the likelihood is close to a quadratic, and the priors barely move it."""
     model = referee.model
     fewest_levels = min((len(block.term.levels) for block in model.layout.blocks), default=np.inf)
-    if model.nobs < 20 * len(model.parameters) or fewest_levels < 20 or (optimum := referee.best) is None:
+    if model.nobs < 20 * len(model.parameters) or (optimum := referee.best) is None:
         return None
-    if optimum.loosest > 0.5 or optimum.clearance.min(initial=np.inf) < 3 or optimum.top.held.any():
+    if optimum.loosest > 0.5 or optimum.top.held.any():
         return None
-    if referee.is_blind or (referee.nearly_exact and referee.nearly_exact.estimate_doubt > _MEAN_LEEWAY):
+    if referee.is_blind:
         return None
 
     coordinates, point = referee.coordinates, optimum.top.point
@@ -108,12 +112,13 @@ def _anchor(referee: Referee) -> Anchor | None:
     jacobian = coordinates.jacobian(point)
     narrowing = np.einsum("ij,jk,ik->i", jacobian, covariance, jacobian) / optimum.se**2
     is_coefficient = np.arange(len(point)) < coordinates.coefficients
-    if (shift > np.where(is_coefficient, 0.2, 0.5)).any() or (np.abs(narrowing - 1)[is_coefficient] > 0.15).any():
+    can_refute = bool(fewest_levels >= 20 and optimum.clearance.min(initial=np.inf) >= 3 and (shift <= 0.5).all())
+    if (shift[is_coefficient] > 0.2).any() or (np.abs(narrowing - 1)[is_coefficient] > 0.15).any():
         return None
     leeway = np.where(is_coefficient, _MEAN_LEEWAY, _VARIANCE_LEEWAY) * optimum.se
     if not (referee.exact or referee.laplace_is_exact):  # Laplace's own bias does not shrink as groups are added
         leeway += 0.1 * np.abs(optimum.values)
-    return Anchor(optimum, is_coefficient, leeway)
+    return Anchor(optimum, is_coefficient, leeway, can_refute)
 
 
 def _against_likelihood(anchor: Anchor, posterior: Sequence[Mapping[str, Any]]) -> Contrast:

@@ -94,7 +94,7 @@ class _Loadings:
         size = self.matrix.shape[1]
         cells = self.places[:, :, None] * size + self.places[:, None, :]
         products = weights[:, None, None] * self.values[:, :, None] * self.values[:, None, :]
-        return np.bincount(cells.ravel(), products.ravel(), size * size).reshape(size, size)
+        return np.bincount(cells.ravel(), products.ravel(), size * size).astype(float).reshape(size, size)
 
     def variances(self, covariance: Floats) -> Floats:
         """The diagonal of A S A'."""
@@ -230,7 +230,8 @@ def _integrate(groups: Groups, loadings: _Loadings, nodes: _Nodes, effects: Floa
 
 def _row_slopes(state: _State, loadings: _Loadings, channel: int) -> Floats:
     """The slope of the whole value in each row's predictor, through f, through log det H, and through the mode."""
-    groups, terms, covariance = state.groups, state.terms, np.linalg.inv(state.information)
+    groups, terms = state.groups, state.terms
+    covariance = np.asarray(np.linalg.inv(state.information), dtype=np.float64)
     weights, variances = groups.by_row(state.weights), loadings.variances(covariance)
     solved = state.scores @ covariance
     solved_by_row = solved.reshape(len(solved), -1) @ loadings.by_group.T

@@ -111,8 +111,8 @@ def _neglect(modes: list[Mode], draws: Draws) -> str | None:
         visits = np.count_nonzero((distances.argmin(axis=0) == number) & (distances[number] < _REACH))
         if _matters(mode, modes[0]) and visits < max(len(pooled) * mode.share / _SHORTFALL, _FEWEST_VISITS):
             return (
-                f"The posterior has more than one mode: {_describe(mode, modes[0 if number else 1])}. Only {visits:,} "
-                f"of {len(pooled):,} draws lie there, so these numbers are not to be used. {_CAUSE}"
+                f"The posterior has more than one mode: {_describe(mode, modes[0 if number else 1])}. The chains were "
+                f"there in {visits:,} of {len(pooled):,} draws, so these numbers are not to be used. {_CAUSE}"
             )
     return None
 

@@ -1,23 +1,22 @@
 """95% intervals that do not assume a parabola: profile likelihood and the parametric bootstrap."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from glmmbench.contract.fit import CONVERGED, Z_95, Fit
+from glmmbench.engine.auto import fit_auto
 from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.newton import Point
 from glmmbench.engine.penalty import Spring
 from glmmbench.engine.priors import prior_table, without_limits
-from glmmbench.engine.quadrature.fit import fit_quadrature
-from glmmbench.engine.quadrature.objective import QuadratureObjective
-from glmmbench.engine.search import Search
+from glmmbench.engine.quadrature.fit import fit_quadrature, integrator
+from glmmbench.engine.search import Likelihood, Search
 from glmmbench.engine.simulate import refuse_quasi, simulate_response
 from glmmbench.errors import InputError
-from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
 _FAR = 50.0  # in a linear predictor; a profile that is still flat here is taken to stay so
@@ -49,24 +48,30 @@ def profile_intervals(fit: Fit, indices: Sequence[int] | None = None, threads: i
     An end that the data do not bound is the parameter's limit; one that could not be found is NaN.
     """
     model, laplace = fit.model, LaplaceObjective(fit.model, threads=threads)
-    nodes = fit.details.get("nodes") if model.layout.blocks else None
-    profile = _Profile(Search(QuadratureObjective(laplace, nodes) if nodes else laplace), fit)
+    profile = _Profile(Search(_objective_of(fit, laplace)), fit)
     chosen = range(len(model.parameters)) if indices is None else indices
     return np.array([[profile.end(index, side) for side in (-1, 1)] for index in chosen]).reshape(-1, 2)
+
+
+def _objective_of(fit: Fit, laplace: LaplaceObjective) -> Likelihood:
+    details = fit.details
+    if "nodes" not in details or not fit.model.layout.blocks:
+        return laplace
+    slots = details.get("slots", list(range(len(laplace.table.effects))))
+    objective = integrator(laplace, slots, details["nodes"], details.get("refined", False))
+    if objective.nodes > 1 and objective.dimensions == 1:  # a profile reaches larger SDs, which need more
+        objective.nodes *= 2
+    return objective
 
 
 def bootstrap_intervals(fit: Fit, replicates: int = 1000, seed: int = 1, threads: int = 1) -> Bootstrap:
     """Percentiles of refits to responses simulated from the fit. NaN if more than a tenth of the refits fail."""
     model, values = fit.model, _estimates(fit)
     refuse_quasi(model)
-    refit: Callable[[Model], Fit] = (
-        (lambda other: fit_quadrature(other, threads=threads))
-        if "nodes" in fit.details
-        else (lambda other: fit_laplace(other, threads=threads))
-    )
+    refit = fit_auto if "laplace_error" in fit.details else fit_quadrature if "nodes" in fit.details else fit_laplace
     estimates = np.full((replicates, len(values)), np.nan)
     for row, stream in zip(estimates, np.random.default_rng(seed).spawn(replicates), strict=True):
-        again = refit(model.with_response(simulate_response(model, values, stream)))
+        again = refit(model.with_response(simulate_response(model, values, stream)), threads=threads)
         if again.status in CONVERGED:
             row[:] = again.estimates
     if np.isnan(estimates[:, 0]).mean() > _FAILED_SHARE:

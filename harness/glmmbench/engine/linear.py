@@ -7,7 +7,26 @@ from typing import TypeAlias
 
 import numpy as np
 
-from glmmbench.engine.rows import DD, ED, EE, EZ, INFLATED_LINES, ZD, ZZ, D, E, Z, row_derivatives
+from glmmbench.engine.rows import (
+    DD,
+    ED,
+    EE,
+    EED,
+    EEE,
+    EEZ,
+    EZ,
+    EZD,
+    EZZ,
+    INFLATED_LINES,
+    ZD,
+    ZZ,
+    ZZD,
+    ZZZ,
+    D,
+    E,
+    Z,
+    row_derivatives,
+)
 from glmmbench.engine.table import ABSENT, CHANNEL, DISPERSION, LINE, RESPONSE, SLOT, Table
 from glmmbench.engine.vectors import add_scaled, dot, fill, set_scaled
 from glmmbench.jit import routine
@@ -18,6 +37,7 @@ Span: TypeAlias = tuple[int, int, int, int]
 # The lines of `row_derivatives` by channel.
 FIRST = np.array([E, Z, D])
 SECOND = np.array([[EE, EZ, ED], [EZ, ZZ, ZD], [ED, ZD, DD]])
+THIRD = np.array([[[EEE, EEZ], [EEZ, EZZ]], [[EEZ, EZZ], [EZZ, ZZZ]], [[EED, EZD], [EZD, ZZD]]])
 
 
 @routine

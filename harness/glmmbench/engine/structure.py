@@ -28,6 +28,10 @@ def is_mixture(model: Model) -> bool:
     return model.zi is not None and not model.family.truncated
 
 
+def laplace_is_exact(model: Model) -> bool:
+    return not model.layout.blocks or model.family.link == "identity"
+
+
 def laplace_obstacle(model: Model, solver: SolverName | None = None) -> str | None:
     if model.family.quasi and model.layout.blocks:
         return "Quasi-likelihood gives nothing to integrate random effects over. Use nbinom1, which has its variance."

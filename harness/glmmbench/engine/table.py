@@ -40,6 +40,8 @@ class Table(NamedTuple):
     effects: Indices
     """Slots by rows: the effect that each row takes in each slot. A slot is one column of one random term."""
     slot_parts: Integers
+    slot_factors: Integers
+    """For each slot, the first one with the same grouping factor."""
     bounds: Integers
     entry_starts: Integers
     entry_parameters: Indices
@@ -89,6 +91,7 @@ class Prepared:
         self.bases = [self._orthonormalise(lines_of_rows, lines, shifts) for lines, shifts in self._groups]
         self.centre, self.spread = self._standardise_response(lines_of_rows, offsets[0])
         leading = list(takewhile(lambda line: line != ABSENT, self._groups[0][0]))
+        groups = [term.group for term, _ in slots]
         self.table = Table(
             model.family.kernel(),
             lines_of_rows,
@@ -99,6 +102,7 @@ class Prepared:
             np.array(leading if len(leading) > 6 else leading[: len(leading) // 4 * 4], np.int64),
             index,
             np.array([part for _, part in slots], np.int64),
+            np.array([groups.index(group) for group in groups], np.int64),
             bounds,
             *(self._sparse_entries() if self._sparse else _NO_ENTRIES),
         )

@@ -11,13 +11,13 @@ from glmmbench.engine.priors import prior_density, prior_table
 from glmmbench.engine.result import NOT_CONVERGED, log_likelihood, to_fit
 from glmmbench.engine.search import Search
 from glmmbench.engine.steps import Stepper
-from glmmbench.engine.structure import SolverName, is_mixture
+from glmmbench.engine.structure import SolverName, is_mixture, laplace_is_exact
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
 _SPIKES = (
     " With zero inflation, a random effect can have two modes, and the Laplace approximation then breaks down. "
-    "Try `mcmc`, `quadrature`, or a negative binomial family in place of an observation-level effect."
+    "Try `auto`, `mcmc`, or a negative binomial family in place of an observation-level effect."
 )
 
 
@@ -27,6 +27,7 @@ def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1
     search = Search(objective)
     found = search.best(start)
     details: dict[str, object] = {"evaluations": objective.evaluations}
+    details["objective"] = "exact" if laplace_is_exact(model) else "laplace"
     if model.layout.blocks:
         details["solver"] = objective.solver_name
     may_spike = is_mixture(model) and bool(model.layout.blocks)

@@ -10,8 +10,6 @@ and its slope in the row's loaded value in slot s is r u_s + l' t_s - l'' (V S)_
 t corrects, to first order, for modes that are not quite converged.
 """
 
-import numpy as np
-
 from glmmbench.engine.laplace.modes import (
     ADJOINT,
     DRIFT,
@@ -26,16 +24,12 @@ from glmmbench.engine.laplace.modes import (
     push,
 )
 from glmmbench.engine.laplace.solver import Solver, inverse_entries, invert, solve
-from glmmbench.engine.linear import FIRST, SECOND, Span, collect_fixed, collect_loading, is_dispersed, part_count
-from glmmbench.engine.rows import EED, EEE, EEZ, EZD, EZZ, ZZD, ZZZ, D
+from glmmbench.engine.linear import FIRST, SECOND, THIRD, Span, collect_fixed, collect_loading, is_dispersed, part_count
+from glmmbench.engine.rows import D
 from glmmbench.engine.table import DISPERSION, Table
 from glmmbench.engine.vectors import add_product, add_scaled, dot, fill, gather, scatter, set_scaled, total
 from glmmbench.jit import routine
 from glmmbench.model.parts import Floats
-
-# By the number of derivatives in zeta.
-_THIRD = np.array([EEE, EEZ, EZZ, ZZZ])
-_THIRD_DISPERSED = np.array([EED, EZD, ZZD])
 
 
 @routine
@@ -79,7 +73,9 @@ def add_gradient(
         _leverages(table, solver, span, work, varying, variances)
         for part in range(parts):
             for line in range(2 * varying - 1):
-                add_product(adjoint[part, :n], lines[LEVERAGE + line], out[_THIRD[line + part]], -0.5)
+                add_product(
+                    adjoint[part, :n], lines[LEVERAGE + line], out[THIRD[part, line // 2, (line + 1) // 2]], -0.5
+                )
         set_scaled(shift[span[2] : span[3]], work.vectors[DRIFT, span[2] :], 1.0)
         for slot in range(slots):
             scatter(shift, table.effects[slot, span[0] : span[1]], loaded[slot], adjoint[table.slot_parts[slot]])
@@ -97,7 +93,7 @@ def add_gradient(
     if is_dispersed(table):
         gradient[-1] -= total(out[D, :n])
         for line in range(2 * varying - 1):
-            gradient[-1] -= 0.5 * dot(lines[LEVERAGE + line, :n], out[_THIRD_DISPERSED[line]])
+            gradient[-1] -= 0.5 * dot(lines[LEVERAGE + line, :n], out[THIRD[DISPERSION, line // 2, (line + 1) // 2]])
         for part in range(varying):
             gradient[-1] += dot(pushed[part, :n], out[SECOND[DISPERSION, part]])
     slope = lines[SPARE, :n]

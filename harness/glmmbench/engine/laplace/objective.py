@@ -7,6 +7,7 @@ import numpy as np
 
 from glmmbench.engine.coordinates import Coordinates
 from glmmbench.engine.lapack import blas_threads, threads_worth_waking
+from glmmbench.engine.laplace.error import next_term
 from glmmbench.engine.laplace.gradient import add_gradient
 from glmmbench.engine.laplace.information import add_information, finish_information
 from glmmbench.engine.laplace.modes import DRIFT, FIXED, LOADED, PULLS, STEP, Work, find_modes
@@ -22,13 +23,13 @@ from glmmbench.jit import kernel, unchecked
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
-_Sums: TypeAlias = tuple[float, Floats, Floats]
+_Sums: TypeAlias = tuple[float, Floats, Floats, Floats]
 
 _SAMPLE = 8  # a warm start uses at most one shard in this many
 # A log-concave family keeps every pivot at 1 or more. Zero inflation can flatten a mode, and as the pivot nears 0 the
 # approximation spikes to infinity while the likelihood does nothing of the kind.
 _LEAST_PIVOT = 0.05
-_NOTHING = np.zeros((0, 0))
+_NOTHING = np.zeros((0, 0)), np.zeros(0)
 _FARTHEST_GUESS = 2.0  # the modes are extrapolated no further than this, in the linear predictor
 
 
@@ -40,6 +41,8 @@ class Modes(NamedTuple):
     slopes: Floats
     variances: Floats
     """If asked for: at [b, effect in slot a], the conditional covariance with the same row's effect in slot b."""
+    error_slopes: Floats
+    """If asked for: the slopes in x of what the log-likelihood has beyond its Laplace approximation."""
 
 
 @kernel
@@ -54,6 +57,7 @@ def _evaluate(
     work: Work,
     results: Floats,
     information: Floats,
+    errors: Floats,
 ) -> float:
     """Add each point's gradient, and then its value, to its line of `results`. `found` gets the last point's modes.
 
@@ -80,6 +84,8 @@ def _evaluate(
             results[point, -1] += add_gradient(table, solver, span, found.values, work, results[point, :-1], variances)
             if len(information):
                 add_information(table, solver, span, found.values, work, information, found.slopes)
+            if len(errors):
+                errors[point] += next_term(table, solver, span, x, work)
             add_scaled(own, work.vectors[STEP, span[2] :], 1.0)
     finish_information(table, information)
     check = 0.0
@@ -102,6 +108,8 @@ class LaplaceObjective:
         self.solver = SOLVERS[solver].build(table, 1 if model.zi is None else 2)
         self.information_is_exact = not model.layout.blocks
         self.evaluations = 0
+        self.measures_error = False
+        """Whether a survey also gives `Modes.error_slopes`."""
         count, slots, effects = len(table.parameters), len(table.effects), table.bounds.item(-1)
         starts, lanes = table.bounds[:, 0].tolist(), self.prepared.lanes
         longest = max(map(sub, starts[1:], starts))
@@ -113,7 +121,7 @@ class LaplaceObjective:
         self.work = [
             Work(np.empty((kinds, width)), np.empty((lines, width)), vectors, _LEAST_PIVOT) for _ in range(lanes)
         ]
-        self._origin = Modes(np.zeros(count), np.zeros(effects), np.zeros((count, effects)), _NOTHING)
+        self._origin = Modes(np.zeros(count), np.zeros(effects), np.zeros((count, effects)), *_NOTHING)
         self._use_shards(np.arange(len(starts) - 1))
         # Only a single shard can have a dense part.
         self._blas_threads = (
@@ -144,29 +152,37 @@ class LaplaceObjective:
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
         known = Modes(x, *self._origin[1:]) if near is None else near.state
-        found = Modes(x, np.empty(len(known.values)), np.empty(known.slopes.shape), _NOTHING)
-        value, results, information = self._sum(x[None], known, found, tolerance, len(x))
+        found = Modes(x, np.empty(len(known.values)), np.empty(known.slopes.shape), *_NOTHING)
+        value, results, information, _ = self._sum(x[None], known, found, tolerance, len(x))
         return Point(x, value, results[0, :-1], information, found)
 
     def survey(self, points: Floats, near: Point) -> tuple[Floats, Point]:
         """The gradients at points very close to `near`, and the last of them as a Point, with its variances."""
         known = near.state
         variances = np.empty((len(self.table.effects), len(known.values)))
-        found = Modes(points[-1], np.empty(len(known.values)), known.slopes, variances)
-        value, results, _ = self._sum(points, known, found, 1e-8, 0)
+        found = Modes(points[-1], np.empty(len(known.values)), known.slopes, variances, _NOTHING[1])
+        value, results, _, errors = self._sum(points, known, found, 1e-8, 0)
+        if len(errors):
+            steps = points[:-1] - points[-1]  # at right angles, and of one length
+            found = found._replace(error_slopes=(errors[:-1] - errors[-1]).dot(steps) / steps[0].dot(steps[0]))
         return results[:, :-1], Point(points[-1], value, results[-1, :-1], near.information, found)
 
     def _sum(self, points: Floats, known: Modes, found: Modes, tolerance: float, order: int) -> _Sums:
         def run(lane: int) -> _Sums:
             results, information = np.zeros((len(points), points.shape[1] + 1)), np.zeros((order, order))
             inputs = self.table, self.solver, self.shards[lane], points, known, found, tolerance, self.work[lane]
-            return unchecked(_evaluate, self.solver_name, *inputs, results, information), results, information
+            outputs = results, information, np.zeros(len(points) if self.measures_error and len(points) > 1 else 0)
+            return unchecked(_evaluate, self.solver_name, *inputs, *outputs), *outputs
 
         self.evaluations += len(points)
         if self._blas_threads:
             with blas_threads(self._blas_threads):
                 return run(0)
-        (value, results, information), *others = in_lanes(run, len(self.shards))
+        sums, *others = in_lanes(run, len(self.shards))
         for other in others:
-            value, results, information = value + other[0], results + other[1], information + other[2]
-        return value, results, information
+            sums = sums[0] + other[0], sums[1] + other[1], sums[2] + other[2], sums[3] + other[3]
+        return sums
+
+    def accept_flat_modes(self) -> None:
+        """For a caller that wants the modes and not the value, which a flat mode spoils."""
+        self.work = [work._replace(least_pivot=1e-3) for work in self.work]

@@ -11,8 +11,8 @@ _TAIL_DENSITY = 0.2  # from here on LAPACK does the full square sooner than inde
 _NONE = -1
 
 
-def analyse(index: Indices, effects: int, may_have_tail: bool) -> tuple[int, Integers, Indices, Indices]:
-    """(head, starts, rows, places), as the fields of `sparse.Sparse`."""
+def analyse(index: Indices, effects: int, may_have_tail: bool) -> tuple[int, Integers, Indices]:
+    """(head, starts, rows), as the fields of `sparse.Sparse`."""
     starts, capacity, head = np.zeros(effects + 1, np.int64), 2 * index.size + effects, _NONE
     while head == _NONE:
         keys = np.empty(capacity, np.int64)
@@ -27,10 +27,14 @@ def analyse(index: Indices, effects: int, may_have_tail: bool) -> tuple[int, Int
         )
     keys = np.sort(keys[: starts[head]])
     starts[head:] = starts[head] + np.minimum(np.arange(tail + 1) * (tail + 1), tail * tail)
-    rows = (keys & 0xFFFFFFFF).astype(np.uint32)
+    return head, starts, (keys & 0xFFFFFFFF).astype(np.uint32)
+
+
+def locate(index: Indices, head: int, starts: Integers, rows: Indices) -> Indices:
+    """For each pair of slots a >= b and each row of `index`: where the factor holds that entry."""
     places = np.empty((len(index) * (len(index) + 1) // 2, index.shape[1]), np.uint32)
     _locate(index, head, starts, rows, places)
-    return head, starts, rows, places
+    return places
 
 
 @kernel
@@ -82,7 +86,7 @@ def _locate(index: Indices, head: int, starts: Integers, rows: Indices, places: 
                 place = starts[column]
                 if column >= head:
                     place += row - column
-                elif a != b:
+                elif row != column:
                     length = starts[column + 1] - place
                     while length > 1:
                         half = length // 2

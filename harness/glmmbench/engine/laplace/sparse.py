@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmbench.engine.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
-from glmmbench.engine.laplace.pattern import analyse
+from glmmbench.engine.laplace.pattern import analyse, locate
 from glmmbench.engine.linear import SECOND, Span
 from glmmbench.engine.table import Table
 from glmmbench.engine.vectors import Indices, Integers, fill, scatter_curvature
@@ -32,7 +32,12 @@ class Sparse(NamedTuple):
 
 
 def build(table: Table, parts: int) -> Sparse:
-    head, starts, rows, places = analyse(table.effects, int(table.bounds[-1, 1]), len(table.bounds) == 2)
+    return for_pattern(table.effects, int(table.bounds[-1, 1]), may_have_tail=len(table.bounds) == 2)
+
+
+def for_pattern(index: Indices, effects: int, may_have_tail: bool) -> Sparse:
+    head, starts, rows = analyse(index, effects, may_have_tail)
+    places = locate(index, head, starts, rows)
     size = starts[-1]
     return Sparse(lapack_for(len(starts) - 1 - head), head, starts, rows, places, np.empty(size), np.empty(size))
 
@@ -44,7 +49,7 @@ def _tail(solver: Sparse, values: Floats) -> Floats:
 
 @routine
 def factorise(solver: Sparse, table: Table, span: Span, out: Floats, loaded: Floats) -> tuple[float, float]:
-    values, starts, rows = solver.factor, solver.starts, solver.rows
+    values, starts = solver.factor, solver.starts
     fill(values[starts[span[2]] : starts[span[3]]], 0.0)
     for j in range(span[2], span[3]):
         values[starts[j]] = 1.0
@@ -53,6 +58,13 @@ def factorise(solver: Sparse, table: Table, span: Span, out: Floats, loaded: Flo
             places = solver.places[a * (a + 1) // 2 + b, span[0] : span[1]]
             second = out[SECOND[table.slot_parts[a], table.slot_parts[b]]]
             scatter_curvature(values, places, second, loaded[a], loaded[b])
+    return decompose(solver, span)
+
+
+@routine
+def decompose(solver: Sparse, span: Span) -> tuple[float, float]:
+    """Factor the Hessian that `solver.factor` holds."""
+    values, starts, rows = solver.factor, solver.starts, solver.rows
     log_determinant, smallest = 0.0, np.inf
     for j in range(span[2], min(span[3], solver.head)):
         pivot = values[starts[j]]

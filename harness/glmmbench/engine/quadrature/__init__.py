@@ -1,1 +1,1 @@
-"""Adaptive Gauss-Hermite quadrature for one grouping factor."""
+"""Adaptive Gauss-Hermite quadrature over one grouping factor."""

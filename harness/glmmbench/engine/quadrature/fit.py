@@ -1,6 +1,7 @@
 """The exact likelihood's optimum, climbing from Laplace's with as many nodes as it takes."""
 
 import math
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,17 +10,33 @@ from glmmbench.engine.laplace.fit import compile_laplace, fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.newton import Point
 from glmmbench.engine.quadrature.objective import QuadratureObjective
-from glmmbench.engine.result import to_fit
+from glmmbench.engine.quadrature.partial import PartialQuadrature
+from glmmbench.engine.quadrature.refined import RefinedQuadrature
+from glmmbench.engine.quadrature.rules import ladder
+from glmmbench.engine.result import NOT_CONVERGED, to_fit
 from glmmbench.engine.search import Found, Search
 from glmmbench.engine.starts import first_start
-from glmmbench.engine.structure import MOST_NODES
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Floats
 
-# Even, since a node at the mode would carry a flat mode's false spike along.
-_LADDER = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 360)
+Integrator: TypeAlias = QuadratureObjective | PartialQuadrature
+
 _NODES_IN_ALL = 4_000_000  # a hundred times what a usual fit takes with two effects per group
 _SETTLED = 2e-5  # in log-likelihood, between one rule and the next
+_RUNGS_AT_ONCE = 3  # Laplace's optimum can lie where integrals are far harder than at the true one
+
+
+class Integrated(NamedTuple):
+    search: Search
+    found: Found
+    nodes: int
+    evaluations: int
+    failure: str
+    """What to say if it has not converged."""
+
+    def to_fit(self, **more: object) -> Fit:
+        details = {"objective": "quadrature", "nodes": self.nodes, "evaluations": self.evaluations, **more}
+        return to_fit(self.search, self.found, details, self.failure)
 
 
 def fit_quadrature(model: Model, nodes: int | None = None, threads: int = 1, start: Floats | None = None) -> Fit:
@@ -28,24 +45,44 @@ def fit_quadrature(model: Model, nodes: int | None = None, threads: int = 1, sta
         return fit_laplace(model, threads=threads, start=start)
     laplace = LaplaceObjective(model, threads=threads)
     rough = Search(laplace).best(start)
-    objective = QuadratureObjective(laplace, nodes or _LADDER[0])
-    objective.nodes_left = math.inf if nodes else _NODES_IN_ALL
+    objective = QuadratureObjective(laplace, nodes or ladder(1)[0])
+    return integrate(objective, rough, None if nodes else _SETTLED, start is None).to_fit()
+
+
+def integrator(laplace: LaplaceObjective, slots: list[int], nodes: int, refined: bool = False) -> Integrator:
+    """The objective that integrates these slots of one factor, and if `refined` then each other effect."""
+    if len(slots) == len(laplace.table.effects):
+        return QuadratureObjective(laplace, nodes)
+    return (RefinedQuadrature if refined else PartialQuadrature)(laplace, slots, nodes)
+
+
+def integrate(objective: Integrator, rough: Found, tolerance: float | None, seek_rivals: bool) -> Integrated:
+    """From Laplace's optimum `rough`. Without a `tolerance` the objective's nodes stay as they are."""
     search = Search(objective)
-    x = rough.optimum.point.x if rough.optimum.converged else first_start(search.prepared, search.coordinates)
-    found, change = (search.descend(x), 0.0) if nodes else _settle(search, objective, x)
-    if start is None and not (
-        rough.optimum.converged and abs(found.optimum.point.value - rough.optimum.point.value) < 1
-    ):
-        rival = search.best_rival(found)  # Laplace's choice among optima counts for little where it is this far off
+    objective.nodes_left = _NODES_IN_ALL if tolerance else math.inf
+
+    def climb(x: Floats) -> tuple[Found, float]:
+        return _settle(search, objective, x, tolerance) if tolerance else (search.descend(x), 0.0)
+
+    has_start = rough.optimum.converged
+    found, change = climb(rough.optimum.point.x if has_start else first_start(search.prepared, search.coordinates))
+    # Laplace's choice among optima counts for little where it is far off.
+    if seek_rivals and not (has_start and abs(found.optimum.point.value - rough.optimum.point.value) < 1):
+        rival = search.best_rival(found)
         if rival is not found:
-            found, change = (rival, 0.0) if nodes else _settle(search, objective, rival.optimum.point.x)
-    details = {"nodes": objective.nodes, "evaluations": objective.evaluations}
+            found, change = climb(rival.optimum.point.x)
     if objective.nodes_left < 0 and not found.optimum.converged:
         found, change = found if math.isfinite(found.optimum.point.value) else rough, math.inf
-    if change > 1e-3:
-        unsettled = f"The integrals had not settled at {objective.nodes} nodes, so these numbers are not to be used."
-        return to_fit(search, found._replace(optimum=found.optimum._replace(converged=False)), details, unsettled)
-    return to_fit(search, found, details)
+    failure = NOT_CONVERGED
+    if change > max(1e-3, 10 * (tolerance or 0.0)):
+        found = found._replace(optimum=found.optimum._replace(converged=False))
+        failure = f"The integrals had not settled at {objective.nodes} nodes, so these numbers are not to be used."
+    if not found.optimum.converged and _largest_sd(search, found) > 20:
+        failure += (
+            " An SD runs to infinity, as when the responses in nearly every group are alike. "
+            "The prior ranef=halfnormal(5) keeps it finite."
+        )
+    return Integrated(search, found, objective.nodes, objective.evaluations, failure)
 
 
 def compile_quadrature(model: Model) -> None:
@@ -54,26 +91,35 @@ def compile_quadrature(model: Model) -> None:
         QuadratureObjective(LaplaceObjective(model), 1).evaluate(np.zeros(len(model.parameters)), None, 1.0)
 
 
-def _settle(search: Search, objective: QuadratureObjective, x: Floats) -> tuple[Found, float]:
-    """The optimum under the first rule that the next one confirms there, and what the last rule tried still changed."""
-    dimensions = len(search.prepared.numbers)
-    finer = [count for count in _LADDER if objective.nodes < count and count**dimensions <= MOST_NODES]
-    point, found, change = objective.evaluate(x, None, 0.0), None, 0.0
+def _settle(search: Search, objective: Integrator, x: Floats, tolerance: float) -> tuple[Found, float]:
+    """The optimum under the first rule that the next one confirms there, and by how much those two differ.
+
+    The finest rule has no next one, and is held to the one before it.
+    """
+    rules = ladder(objective.dimensions)
+
+    def under(nodes: int, point: Point, value: float) -> tuple[Point, float]:
+        kept, objective.nodes = objective.nodes, nodes
+        other = objective.evaluate(point.x, _if_valid(point), 0.0)
+        objective.nodes = kept
+        return other, abs(other.value - value) - 1e-14 * abs(value) if math.isfinite(other.value + value) else math.inf
+
+    point, found = objective.evaluate(x, None, 0.0), None
     while True:
-        value = point.value - (found.penalty if found else 0.0)
-        if finer and objective.nodes_left > 0:
-            coarse, objective.nodes = objective.nodes, finer[0]
-            check = objective.evaluate(point.x, _if_valid(point), 0.0)
-            rounding = 1e-14 * abs(value)
-            change = abs(check.value - value) - rounding if math.isfinite(check.value + value) else math.inf
-            if change > _SETTLED:
-                point, found, finer = check, None, finer[1:]
-                continue
-            objective.nodes = coarse
+        value, change = point.value - (found.penalty if found else 0.0), 0.0
+        for nodes in [count for count in rules if count > objective.nodes][:_RUNGS_AT_ONCE]:
+            finer, change = under(nodes, point, value)
+            if change <= tolerance or objective.nodes_left < 0:
+                break
+            objective.nodes, point, value, found = nodes, finer, finer.value, None
         if found:
-            return found, change
+            return found, under(rules[-2], point, value)[1] if objective.nodes == rules[-1] else change
         found = search.descend(point.x, near=_if_valid(point))
         point = found.optimum.point
+
+
+def _largest_sd(search: Search, found: Found) -> float:
+    return max(float(np.linalg.norm(found.optimum.point.x[column])) for column in search.coordinates.factor_columns)
 
 
 def _if_valid(point: Point) -> Point | None:

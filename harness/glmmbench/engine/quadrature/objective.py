@@ -10,26 +10,23 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.special import roots_hermitenorm
 
 from glmmbench.engine.coordinates import Coordinates
 from glmmbench.engine.laplace.modes import DRIFT
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.newton import Point
 from glmmbench.engine.quadrature.nodes import SCRATCH_LINES, Placement, Rule, add_nodes
+from glmmbench.engine.quadrature.rules import product_rule
 from glmmbench.engine.threads import in_lanes
 from glmmbench.model.parts import Floats
 
 _TIGHT = 1e-9
-_LEAST_PIVOT = 1e-3  # a flat mode spoils Laplace's value, but here it only spreads the nodes
 
 
 @cache
 def _rule(count: int, dimensions: int) -> Rule:
-    nodes, weights = roots_hermitenorm(count)
-    grid = np.indices((count,) * dimensions).reshape(dimensions, -1).T
-    log_weights = (np.log(weights / weights.sum()) + nodes**2 / 2)[grid].sum(axis=1)
-    return Rule(np.ascontiguousarray(np.pad(nodes[grid], ((1, 1), (0, 0)))), np.pad(log_weights, 1))
+    nodes, log_weights = product_rule(count, dimensions)
+    return Rule(np.ascontiguousarray(np.pad(nodes, ((1, 1), (0, 0)))), np.pad(log_weights, 1))
 
 
 class QuadratureObjective:
@@ -38,7 +35,8 @@ class QuadratureObjective:
     def __init__(self, laplace: LaplaceObjective, nodes: int) -> None:
         """Takes over `laplace`, whose solver must be the separable one."""
         self.laplace, self.prepared, self.nodes = laplace, laplace.prepared, nodes
-        laplace.work = [work._replace(least_pivot=_LEAST_PIVOT) for work in laplace.work]
+        self.dimensions = len(laplace.table.effects)
+        laplace.accept_flat_modes()
         self._numbers = np.array(self.prepared.numbers, dtype=np.intp).T
         self._scratch = np.empty((SCRATCH_LINES, self._numbers.size))
         self.evaluations = 0

@@ -1,0 +1,167 @@
+"""The default fit: Laplace's where a gauge shows it to be close to the exact likelihood's, and else quadrature's."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glmmbench.contract import Fit
+from glmmbench.engine.laplace.fit import fit_laplace
+from glmmbench.engine.laplace.objective import LaplaceObjective
+from glmmbench.engine.newton import Objective, Optimum
+from glmmbench.engine.result import to_fit
+from glmmbench.engine.search import Found, Search
+from glmmbench.engine.structure import MOST_DIMENSIONS, is_mixture, laplace_is_exact, same_grouping
+from glmmbench.errors import InputError
+from glmmbench.model.model import Model
+from glmmbench.model.parts import INTERCEPT, Floats, RandomTerm
+from glmmbench.wording import listed
+
+PROMISE = 0.2
+"""How far from the exact likelihood's optimum a fit may lie, in standard errors."""
+
+_KEEP_LAPLACE = 0.15  # the gauge is itself approximate
+_SETTLED = 1e-3  # in log-likelihood, between one rule and the next; more rows need less, as the root of their number
+_MOST_PARTIAL_DIMENSIONS = 2
+_LEAST_CURVATURE = 1e-2  # below this a direction has no standard error worth the name
+_LEFT_BY_REFINING = 1 / 3  # of the error that it mends: 0.18 to 0.38 on small crossed binary designs
+_WIDE = 1.0  # the variance of a predictor's conditional distribution, past which the gauge's expansion may fail
+
+
+def fit_auto(model: Model, threads: int = 1, start: Floats | None = None, always_integrate: bool = False) -> Fit:
+    """With `start`, finds the optimum nearest to those values."""
+    if laplace_is_exact(model):
+        return fit_laplace(model, threads=threads, start=start)
+    laplace = LaplaceObjective(model, threads=threads)
+    laplace.measures_error = True
+    search = Search(laplace)
+    rough = search.best(start)
+    laplace.measures_error = False
+    error = _gauged_error(search, rough.optimum)
+    if always_integrate or not error < _KEEP_LAPLACE:
+        return _integrated(laplace, search, rough, error, start is None)
+    fit = to_fit(search, rough, {"objective": "laplace", "laplace_error": error, "evaluations": laplace.evaluations})
+    said = f"Fitted by Laplace's approximation, whose error here is about {max(error, 0.01):.2f} standard errors."
+    return replace(fit, notes=(*fit.notes, said))
+
+
+def on_one_objective(fits: Sequence[Fit]) -> list[Fit]:
+    """Fits whose log-likelihoods can be compared: if one was integrated, those that kept Laplace are integrated too."""
+    if all(fit.details.get("objective") != "quadrature" for fit in fits):
+        return list(fits)
+    return [
+        fit_auto(fit.model, start=fit.estimates, always_integrate=True)
+        if fit.details.get("objective") == "laplace"
+        else fit
+        for fit in fits
+    ]
+
+
+def _gauged_error(search: Search, optimum: Optimum) -> float:
+    """How far the next term of Laplace's expansion would move the optimum; infinite where that is no guide."""
+    modes, model = optimum.point.state, search.model
+    if not optimum.converged or not len(modes.error_slopes):
+        return math.inf
+    if max(widths.max() for widths, _ in _conditional_variances(search, optimum)) > _WIDE:
+        return math.inf
+    if is_mixture(model) and _may_have_two_modes(search, optimum):
+        return math.inf
+    return _shift(modes.error_slopes, optimum)
+
+
+def _shift(slopes: Floats, optimum: Optimum) -> float:
+    """The most that these added slopes move any combination of the parameters, in its own standard errors."""
+    return math.sqrt((np.square(slopes.dot(optimum.axes)) / np.maximum(optimum.curvatures, _LEAST_CURVATURE)).sum())
+
+
+def _conditional_variances(search: Search, optimum: Optimum) -> list[tuple[Floats, Floats]]:
+    """For each slot: its effects' variances given the data, in the predictor, and the share that the data removed."""
+    x, variances, found = optimum.point.x, optimum.point.state.variances, []
+    for slot, column in enumerate(search.coordinates.factor_columns):
+        own = variances[slot].take(search.prepared.numbers[slot]) if len(variances) else np.full(1, 0.5)
+        found.append((own * x[column].dot(x[column]), np.abs(1 - own)))
+    return found
+
+
+def _may_have_two_modes(search: Search, optimum: Optimum) -> bool:
+    """A group of zeros alone may be all structural or all chance, which no expansion about one mode can see."""
+    model, slots = search.model, iter(search.coordinates.factor_columns)
+    for term, _, _ in model.layout.blocks:
+        sds = [np.linalg.norm(optimum.point.x[next(slots)]) for _ in term.columns]
+        if max(sds) > 0.3 and not np.bincount(term.codes, model.y).all():
+            return True
+    return False
+
+
+def _integrated(laplace: LaplaceObjective, search: Search, rough: Found, error: float, seek_rivals: bool) -> Fit:
+    from glmmbench.engine.quadrature.fit import integrate, integrator
+
+    model = search.model
+    if not math.isfinite(rough.optimum.point.value):
+        return to_fit(search, rough, {})
+    terms = [(term, column) for term, _, _ in model.layout.blocks for column in term.columns]
+    slots = _worst_slots([term for term, _ in terms], _blame(search, rough.optimum))
+    tolerance = _SETTLED * math.sqrt(max(1.0, model.nobs / 600))
+    try:
+        result = integrate(integrator(laplace, slots, 4), rough, tolerance, seek_rivals)
+    except InputError as obstacle:
+        fit = to_fit(search, rough, {"objective": "laplace", "laplace_error": error})
+        return fit if error < PROMISE else _out_of_reach(fit, f"Quadrature cannot take this model. {obstacle}")
+    left, is_refined = 0.0, False
+    if len(slots) < len(terms) and result.found.optimum.converged:
+        refined = integrator(laplace, slots, result.nodes, refined=True)
+        left = _disagreement(refined, result.search.likelihood, result.found.optimum)
+        if is_refined := not left < _KEEP_LAPLACE:
+            result = integrate(refined, result.found, 10 * tolerance, seek_rivals=False)
+            others = [term for slot, (term, _) in enumerate(terms) if slot not in slots]
+            is_exact = len(others) == 1 and terms[slots[0]][0].owners(others[0].codes) is not None
+            left = 0.0 if is_exact else left * _LEFT_BY_REFINING
+    fit = result.to_fit(slots=slots, refined=is_refined, laplace_error=left)
+    if fit.estimates is None:
+        return fit
+    names = [f"({'1' if column == INTERCEPT else column}|{term.group})" for term, column in terms]
+    said = f"Fitted by quadrature over {listed([names[slot] for slot in slots])} with {result.nodes} nodes"
+    if rest := [name for slot, name in enumerate(names) if slot not in slots]:
+        how = "then along each effect of" if is_refined else "by Laplace's approximation over"
+        said += f", and {how} {listed(rest)}"
+    fit = replace(fit, notes=(*fit.notes, f"{said}."))
+    if left > PROMISE and fit.status != "not_converged":
+        return _out_of_reach(fit, f"Each level of {listed(rest)} holds too little, and depends on too many others.")
+    return fit
+
+
+def _blame(search: Search, optimum: Optimum) -> Floats:
+    """Each slot's part in Laplace's error: wide conditional distributions count, where the data have shaped them."""
+    return np.nan_to_num([widths.dot(shaped) for widths, shaped in _conditional_variances(search, optimum)])
+
+
+def _worst_slots(terms: list[RandomTerm], blame: Floats) -> list[int]:
+    """Given each slot's term: the slots to integrate."""
+    every = list(range(len(terms)))
+    factors = [[other for other in every if same_grouping(term, terms[other])] for term in terms]
+    if factors[0] == every and len(every) <= MOST_DIMENSIONS:
+        return every
+    worst = max(factors, key=lambda slots: blame[slots].sum())
+    # Given the effects within it, a factor's own are narrow, and integrating them would gain nothing.
+    within = [
+        slots
+        for slots in factors
+        if terms[slots[0]].owners(terms[worst[0]].codes) is not None and blame[slots].sum() >= blame[worst].sum() / 50
+    ]
+    finest = max(within, key=lambda slots: len(terms[slots[0]].levels))
+    return sorted(sorted(finest, key=lambda slot: -blame[slot])[:_MOST_PARTIAL_DIMENSIONS])
+
+
+def _disagreement(finer: Objective, rougher: Objective, optimum: Optimum) -> float:
+    """How far the finer objective's optimum lies from this one of the rougher."""
+    fine, rough = (each.evaluate(optimum.point.x, optimum.point, 0.0) for each in (finer, rougher))
+    return _shift(fine.gradient - rough.gradient, optimum) if math.isfinite(fine.value) else math.inf
+
+
+def _out_of_reach(fit: Fit, cause: str) -> Fit:
+    note = (
+        f"These estimates may lie more than {PROMISE} standard errors from the exact likelihood's. {cause} "
+        "The method mcmc needs no approximation, and laplace gives Laplace's answer as it is."
+    )
+    return replace(fit, status="not_converged", notes=(note, *fit.notes))

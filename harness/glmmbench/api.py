@@ -37,7 +37,7 @@ def fit(
     threads: int | None = None,
     timeout: float = Settings.timeout,
 ) -> FittedModel:
-    """Fit `model` in this process, by `laplace` unless another method is given: "em", "quadrature:nodes=25", "mcmc".
+    """Fit `model` in this process, by `auto` unless another method is given: "em", "quadrature:nodes=25", "mcmc".
 
     `threads` defaults to all cores. `timeout` is the time that a sampler may take. Look at `status`: a method that
     cannot fit the model gives "unsupported", with its reason in `notes`.
@@ -177,8 +177,10 @@ class Run:
         table = run_table(self.stored, kind, case, model)
         return _frame(table.columns, table.rows)
 
-    def fit(self, method: str = DEFAULT_METHOD, *, model: str | None = None) -> FittedModel:
-        """One method's fit of the headline model, or of the one named."""
+    def fit(self, method: str | None = None, *, model: str | None = None) -> FittedModel:
+        """One method's fit of the headline model, or of the one named: by default `auto`'s, or else `laplace`'s."""
+        if method is None:
+            method = DEFAULT_METHOD if DEFAULT_METHOD in self.stored.info.methods else "laplace"
         record = self._record(method, None, model)
         if record.case not in self._cases:
             raise InputError("A stored run holds no rows of data. Use its `estimates`, or fit the model again.")

@@ -153,7 +153,7 @@ class FittedModel(Fit):
         if self.draws is not None and self.draws.effects:
             return [(draws.mean(axis=(0, 1)), draws.std(axis=(0, 1), ddof=1)) for draws in self.draws.effects]
         if len(self.effects) != len(self.model.layout.blocks):
-            raise InputError("This method does not return random effects. Fit the model with laplace or mcmc.")
+            raise InputError("This method does not return random effects. Fit the model with auto or mcmc.")
         return self.effects
 
     def _indices(self, terms: str | Sequence[str] | None) -> list[int]:

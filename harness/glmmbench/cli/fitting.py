@@ -36,7 +36,7 @@ def fit(
     threads: options.Threads = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The time that a sampler may take.")] = options.TIMEOUT,
 ) -> None:
-    """Fit one model to your file, by laplace or the method given, and print it."""
+    """Fit one model to your file, by auto or the method given, and print it."""
     from glmmbench.run.discovery import DEFAULT_METHOD, load_method, method_label
     from glmmbench.run.progress import say, show
 

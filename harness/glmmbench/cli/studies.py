@@ -101,7 +101,7 @@ def simulate(
 ) -> None:
     """Measure bias, coverage and power on data drawn from known parameters.
 
-    They are the case's stated or fitted values, except those given with --set. Without -m the method is laplace.
+    They are the case's stated or fitted values, except those given with --set. Without -m the method is auto.
     """
     from glmmbench.model.case import load_case
     from glmmbench.run.machine import available_cores

@@ -104,7 +104,9 @@ def _integrated(laplace: LaplaceObjective, search: Search, rough: Found, error: 
     slots = _worst_slots([term for term, _ in terms], _blame(search, rough.optimum))
     tolerance = _SETTLED * math.sqrt(max(1.0, model.nobs / 600))
     try:
-        result = integrate(integrator(laplace, slots, 4), rough, tolerance, seek_rivals)
+        result = integrate(
+            integrator(laplace, slots, 4 if len(slots) == len(terms) else 6), rough, tolerance, seek_rivals
+        )
     except InputError as obstacle:
         fit = to_fit(search, rough, {"objective": "laplace", "laplace_error": error})
         return fit if error < PROMISE else _out_of_reach(fit, f"Quadrature cannot take this model. {obstacle}")

@@ -54,6 +54,7 @@ def conditional_predictors(model: Model, values: Floats, parts: Parts | None) ->
     joined, rows = (model, slice(None)) if parts is None else (_joined(model, parts), slice(model.nobs, None))
     weights = None if parts is None else (np.arange(joined.nobs) < model.nobs).astype(float)
     objective = LaplaceObjective(joined, weights=weights)
+    objective.accept_flat_modes()
     search = Search(objective)
     coordinates, order = search.coordinates, objective.prepared.order
     x = coordinates.from_values(values)

@@ -31,6 +31,8 @@ class Point(NamedTuple):
 
 class Objective(Protocol):
     information_is_exact: bool
+    value_error: float
+    """How far the value may stray from what the gradient leads one to expect."""
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
         """`tolerance` is how accurately any inner problem must be solved. The value is infinite at a rejected
@@ -159,7 +161,7 @@ def _line_search(objective: Objective, point: Point, step: Floats, decrement: fl
             if gain >= 1e-4 * scale * decrement:
                 return trial
             # The value's own error may hide a small gain; the slope then shows whether the step was right.
-            blur = 10 * _noise(point.value) + 1e-3 * decrement + 1e-7
+            blur = 10 * _noise(point.value) + 1e-3 * decrement + objective.value_error
             if gain > -blur and abs(trial.gradient @ step) < 0.5 * decrement:
                 return trial
             scale *= max(0.1, 0.5 * scale * decrement / (scale * decrement - gain))

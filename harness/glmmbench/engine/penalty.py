@@ -25,6 +25,7 @@ class Penalised:
         self, likelihood: Objective, coordinates: Coordinates, priors: Floats, springs: tuple[Spring, ...] = ()
     ) -> None:
         self.likelihood, self.coordinates, self.priors, self.springs = likelihood, coordinates, priors, springs
+        self.value_error = likelihood.value_error
 
     def penalty(self, values: Floats) -> tuple[float, Floats]:
         """The penalty and its slopes in the reported values."""

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 FILE_MODULE_PREFIX = "glmmbench_method_"
 ENTRY_POINT_GROUP = "glmmbench.methods"
-DEFAULT_METHOD = "laplace"
+DEFAULT_METHOD = "auto"
 
 MethodSpec: TypeAlias = str | Method
 """A name or a file, with any options; or, from Python, a Method itself."""

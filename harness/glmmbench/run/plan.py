@@ -24,7 +24,7 @@ from glmmbench.run.trial_import import load_within
 Breadth: TypeAlias = Literal["usual", "full", "compare"]
 """Without methods named: as the case says; every method on every model; or the defaults of `compare`."""
 
-_COMPARED = (DEFAULT_METHOD, "quadrature", "mcmc")
+_COMPARED = (DEFAULT_METHOD, "laplace", "quadrature", "mcmc")
 
 
 class Entrant(NamedTuple):
@@ -92,7 +92,13 @@ def in_usual_order(entrants: dict[str, Entrant]) -> list[str]:
 
     def place(name: str) -> tuple[bool, bool, bool, bool, str]:
         method = entrants[name].method
-        return method.slow, not method.native, method.aim == "posterior", not name.startswith(DEFAULT_METHOD), name
+        return (
+            method.slow,
+            not method.native,
+            method.aim == "posterior",
+            not name.startswith((DEFAULT_METHOD, "laplace")),
+            name,
+        )
 
     return sorted(entrants, key=place)
 

@@ -97,6 +97,8 @@ def _evaluate(
 
 
 class LaplaceObjective:
+    value_error = 1e-7
+
     def __init__(
         self, model: Model, solver: SolverName | None = None, threads: int = 1, weights: Floats | None = None
     ) -> None:
@@ -162,7 +164,7 @@ class LaplaceObjective:
         variances = np.empty((len(self.table.effects), len(known.values)))
         found = Modes(points[-1], np.empty(len(known.values)), known.slopes, variances, _NOTHING[1])
         value, results, _, errors = self._sum(points, known, found, 1e-8, 0)
-        if len(errors):
+        if len(errors) and np.isfinite(errors).all():
             steps = points[:-1] - points[-1]  # at right angles, and of one length
             found = found._replace(error_slopes=(errors[:-1] - errors[-1]).dot(steps) / steps[0].dot(steps[0]))
         return results[:, :-1], Point(points[-1], value, results[-1, :-1], near.information, found)

@@ -31,6 +31,7 @@ def _rule(count: int, dimensions: int) -> Rule:
 
 class QuadratureObjective:
     information_is_exact = False
+    value_error = 1e-7
 
     def __init__(self, laplace: LaplaceObjective, nodes: int) -> None:
         """Takes over `laplace`, whose solver must be the separable one."""

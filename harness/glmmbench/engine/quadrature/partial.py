@@ -16,6 +16,7 @@ fixed, which is right to the accuracy of the rule.
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -90,6 +91,7 @@ class Slopes(NamedTuple):
 
 class PartialQuadrature:
     information_is_exact = False
+    value_error = 1e-2
     refines = False
     """Whether `_refinement` integrates along each outer effect."""
 
@@ -126,7 +128,7 @@ class PartialQuadrature:
         guide = self._guide(points[-1], near)
         surveyed = self.laplace.survey(points[-1:], guide)[1]  # for the conditional variances
         centre, placement = self._point(points[-1], surveyed if math.isfinite(surveyed.value) else guide, None)
-        found = [*(self._point(x, guide, placement)[0] for x in points[:-1]), centre]
+        found = [self._point(x, centre, placement)[0] for x in points]
         value = centre.value if max(point.value for point in found) < np.inf else np.inf
         return np.array([point.gradient for point in found]), centre._replace(value=value)
 
@@ -144,6 +146,7 @@ class PartialQuadrature:
         rejected = Point(x, np.inf, np.zeros(len(x)), guide.information, guide.state), placement
         if self.nodes_left < 0 or not math.isfinite(guide.value):
             return rejected
+        tolerance = 1e-6 if placement is None else 1e-9
         _spread(self.table, x, self._fixed, self._loaded)
         effects = guide.state.values + self._beyond_laplace
         modes, effects[self._inner_effects] = effects[self._inner_effects], 0.0
@@ -164,7 +167,7 @@ class PartialQuadrature:
                 best, (log_determinant, is_convex) = value, self._factorise(integrals)
                 step = self._hessian.solve(integrals.score - effects)
                 reach = np.abs(self._outer_predictors(step) - self._fixed).max()
-                if is_convex and reach < 1e-6:
+                if is_convex and max(reach, np.abs(step).max()) < tolerance:
                     break
                 step /= max(1.0, reach / 2)
                 effects += step
@@ -247,14 +250,8 @@ class PartialQuadrature:
         for _, _, rows, weight in self._at_nodes(x, eta, placement):
             mean_rows += np.einsum("kln,kn->ln", rows, weight.take(self._groups, axis=1))
             weights.append(weight)
-            scores.append(
-                sum(
-                    summed(
-                        rows[:, FIRST[self._parts[slot]]] * self._loaded[slot], contacts, len(hessian.contact_groups)
-                    )
-                    for slot, contacts in zip(self.outer, hessian.contacts, strict=True)
-                )
-            )
+            by_slot = [rows[:, FIRST[self._parts[slot]]] * self._loaded[slot] for slot in self.outer]
+            scores.append(sum(map(partial(summed, size=len(hessian.contact_groups)), by_slot, hessian.contacts)))
         shares, score = np.concatenate(weights), np.concatenate(scores)
         totals = shares.sum(axis=0)
         shares /= totals

@@ -18,7 +18,7 @@ from glmmbench.judge.analysis.choice.families import order_of_work
 from glmmbench.judge.analysis.choice.priors import prior_effect
 from glmmbench.judge.analysis.columns import Columns
 from glmmbench.judge.analysis.data_look import data_look
-from glmmbench.judge.analysis.estimate import Estimate, estimate_of, overdispersion_warning
+from glmmbench.judge.analysis.estimate import Estimate, estimate_of, for_ranking, overdispersion_warning
 from glmmbench.judge.analysis.interpretation.contrasts import contrasts
 from glmmbench.judge.analysis.interpretation.effect_plots import effect_plots
 from glmmbench.judge.analysis.interpretation.grid import Grid
@@ -97,7 +97,8 @@ def _fill(
     samples = {name: Samples.of(fits.get(name, {}), neighbours) for name in models}
     found = {name: page.attempt(name, estimate_of, model, fits.get(name, {})) for name, model in models.items()}
     estimates = {name: estimate for name, estimate in found.items() if estimate}
-    ranked = [name for members in sorted(comparable_sets(estimates), key=len, reverse=True) for name in members]
+    rivals = page.attempt("", for_ranking, estimates) or {}
+    ranked = [name for members in sorted(comparable_sets(rivals), key=len, reverse=True) for name in members]
     in_full = list(dict.fromkeys([headline, *ranked[: int(check_best)]]))
     # Where a case sets models with priors among others, the priors are its subject.
     with_priors = [name for name, model in models.items() if model.priors]
@@ -120,8 +121,8 @@ def _fill(
 
     page.add("", left_out_rows, case, estimates.get(headline))
     page.add("", data_look, columns[headline], case.restricted)
-    page.add("", aic_table, models, estimates, overdispersed)
-    page.add("", likelihood_ratio_tests, estimates, overdispersed)
+    page.add("", aic_table, models, rivals, overdispersed)
+    page.add("", likelihood_ratio_tests, rivals, overdispersed)
     page.add("", criteria_by_model, samples)
     page.add("", pooling, case, samples)
 
@@ -180,5 +181,5 @@ def _caveat(failed: set[str], overdispersed: bool) -> str:
 
 
 def _unfitted() -> Exhibit:
-    reading = "The Laplace fit did not converge, so this model is neither checked nor interpreted."
+    reading = "The fit did not converge, so this model is neither checked nor interpreted."
     return check("unchecked", "Model checks", None, reading)

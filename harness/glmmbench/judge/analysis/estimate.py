@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from glmmbench.contract import Fit
 from glmmbench.contract.fit import CONVERGED
-from glmmbench.engine.laplace.fit import fit_laplace
+from glmmbench.engine.auto import fit_auto, on_one_objective
 from glmmbench.engine.predictors import linear_predictors, response_moments
 from glmmbench.judge.analysis.prose import number
 from glmmbench.model.model import Model
@@ -21,7 +21,7 @@ from glmmbench.wording import parameter_name
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A converged Laplace fit, with nothing optional left."""
+    """A converged fit by `auto`, with nothing optional left."""
 
     fit: Fit
     model: Model
@@ -44,7 +44,10 @@ class Estimate:
     def cost(self) -> int:
         """A measure of the work in a refit. Budgets count this and not time, so that a page is the same on any day."""
         model = self.model
-        return model.nobs * len(model.parameters) * max(1, len(model.layout.blocks)) ** 2
+        nodes = self.fit.details.get("nodes", 1) ** (
+            len(self.fit.details.get("slots", [])) + self.fit.details.get("refined", 0)
+        )
+        return int(model.nobs * len(model.parameters) * max(1, len(model.layout.blocks)) ** 2 * nodes)
 
     @cached_property
     def finite_values(self) -> Floats:
@@ -99,14 +102,20 @@ def estimate_from(fit: Fit) -> Estimate | None:
 
 
 def estimate_of(model: Model, fits: Mapping[str, Fit]) -> Estimate | None:
-    """The run's own fit by `laplace` if it is there in full, else a new one."""
-    fit = fits.get("laplace")
+    """The run's own fit by `auto` if it is there in full, else a new one."""
+    fit = fits.get("auto")
     whole = fit is not None and fit.covariance is not None and len(fit.effects) == len(model.layout.blocks)
     return estimate_from(fit) if fit is not None and whole else refit(model)
 
 
+def for_ranking(estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    """The same models with log-likelihoods of one objective, less any that then did not converge."""
+    fits = on_one_objective([estimate.fit for estimate in estimates.values()])
+    return {name: found for name, found in zip(estimates, map(estimate_from, fits), strict=True) if found}
+
+
 def refit(model: Model, start: Floats | None = None) -> Estimate | None:
-    return estimate_from(fit_laplace(model, start=start))
+    return estimate_from(fit_auto(model, start=start))
 
 
 def overdispersion_warning(fit: Fit) -> str:
@@ -121,6 +130,12 @@ def overdispersion_warning(fit: Fit) -> str:
     if model.family.link == "log" and model.cond.offset.min() > 0 and (bare := offset_column(model, model.cond.offset)):
         return f"If {bare} is not a log already, the estimates are wrong: use offset(log({quoted(bare)})). {stated}."
     return f"{stated}, so these standard errors are too small."
+
+
+def integration_in_words(fit: Fit) -> str:
+    """Empty where the likelihood needs no approximation."""
+    words = {"laplace": "the Laplace approximation", "quadrature": "adaptive Gauss-Hermite quadrature"}
+    return words.get(fit.details.get("objective", ""), "")
 
 
 def parameter_labels(model: Model) -> list[str]:

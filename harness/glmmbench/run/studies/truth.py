@@ -83,9 +83,9 @@ def _read_grid(assignments: Sequence[str], labels: list[str]) -> dict[int, list[
 
 
 def _fitted_values(model: Model, name: str) -> Floats:
-    from glmmbench.engine.laplace.fit import fit_laplace
+    from glmmbench.engine.auto import fit_auto
 
-    fit = fit_laplace(model)
+    fit = fit_auto(model)
     if fit.estimates is None or fit.status not in CONVERGED:
         raise InputError(
             f"The fit of {name} did not converge, so there is nothing to draw from. Use --set for each parameter."

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from glmmbench.judge.analysis.choice.nesting import equivalent, nesting, same_data
-from glmmbench.judge.analysis.estimate import Estimate
+from glmmbench.judge.analysis.estimate import Estimate, integration_in_words
 from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.analysis.prose import capitalised, number, p_value
 from glmmbench.judge.exhibit import Exhibit
@@ -73,8 +73,8 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate], overdisp
     notes = ["Models are ranked only against those with the same rows, response and kind of likelihood."] * (
         len(sets) > 1
     )
-    if any(model.layout.blocks for model in models.values()):
-        notes.append("Random effects are integrated out by the Laplace approximation.")
+    if how := next(filter(None, (integration_in_words(estimate.fit) for estimate in estimates.values())), ""):
+        notes.append(f"In all these models, random effects are integrated out by {how}.")
     rows = [
         [name, *ranking, loglik, len(models[name].parameters), models[name].nobs, family_label(models[name]), note]
         for name, (loglik, *ranking, note) in cells.items()

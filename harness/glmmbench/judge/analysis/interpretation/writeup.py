@@ -4,7 +4,13 @@ from importlib.metadata import version
 
 import numpy as np
 
-from glmmbench.judge.analysis.estimate import Estimate, exposure_name, priors_in_words, response_name
+from glmmbench.judge.analysis.estimate import (
+    Estimate,
+    exposure_name,
+    integration_in_words,
+    priors_in_words,
+    response_name,
+)
 from glmmbench.judge.analysis.interpretation.ratios import exposure_unit
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
@@ -128,7 +134,8 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
     how = "quasi-likelihood" if model.family.quasi else "maximum likelihood"
     if model.priors:
         how = f"their posterior mode (priors: {listed(priors_in_words(model), 4)})"
-    approximation = ", with the Laplace approximation," * bool(effects)
+    integration = integration_in_words(estimate.fit)
+    approximation = f", with {integration}," if integration else ""
     sentences.append(
         f"Parameters were estimated by {how}{approximation} in glmmbench {version('glmmbench')}; intervals are "
         "95% Wald intervals."

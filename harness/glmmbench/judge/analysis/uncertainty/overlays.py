@@ -1,4 +1,4 @@
-"""The samplers' posteriors laid over each other and over the Laplace approximation."""
+"""The samplers' posteriors laid over each other and over the normal approximation."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from glmmbench.judge.exhibit import Exhibit, Layer, Panel
 from glmmbench.wording import listed
 
 MOST_PANELS = 9
-LABEL = "Laplace approximation"
+LABEL = "Normal approximation"
 
 
 def overlay(samples: Samples, estimate: Estimate | None) -> Exhibit | None:
@@ -32,10 +32,10 @@ def overlay(samples: Samples, estimate: Estimate | None) -> Exhibit | None:
         if far := [labels[index] for index in np.argsort(-gaps, kind="stable") if gaps[index] > 0.5]:
             rest = "; for the rest it is close" * (len(far) < len(labels))
             sentences.append(
-                f"The Laplace approximation is too narrow, too wide or off centre for {listed(far, 3)}{rest}."
+                f"The normal approximation is too narrow, too wide or off centre for {listed(far, 3)}{rest}."
             )
         else:
-            sentences.append("The Laplace approximation is close for every parameter.")
+            sentences.append("The normal approximation is close for every parameter.")
     # Variances come first, then the coefficients that the approximation fits worst.
     priority = sorted(range(len(labels)), key=lambda index: (index < best.model.layout.zi.stop, -gaps[index]))
     panels = []

@@ -41,7 +41,7 @@ def _chains(method: str, fit: Fit, estimate: Estimate | None, count: int, folded
         chains = {f"chain {place + 1}": values for place, values in enumerate(draws[:MOST_CHAINS, :, index])}
         trace = [layer("line", x=steps, y=values[steps], label=label, digits=3) for label, values in chains.items()]
         if failed and estimate:
-            trace.append(layer("hline", y=estimate.finite_values[index], label="Laplace estimate", muted=True))
+            trace.append(layer("hline", y=estimate.finite_values[index], label="Likelihood estimate", muted=True))
         densities = [density(values, label) for label, values in chains.items()]
         panels.append(Panel(layers=trace, title=labels[index], x_label="Draw"))
         panels.append(Panel(layers=densities, title=labels[index], y_label="Density"))
@@ -54,7 +54,7 @@ def _chains(method: str, fit: Fit, estimate: Estimate | None, count: int, folded
         reading = fit.notes[0] if fit.notes else "The chains have not converged."
         if estimate and estimate.se[worst] > 0:
             mean, mode = posterior_column(fit, "estimate")[worst], estimate.values[worst]
-            reading += f" These chains put {labels[worst]} at {number(mean)}; the Laplace fit has {number(mode)}."
+            reading += f" These chains put {labels[worst]} at {number(mean)}; the likelihood fit has {number(mode)}."
     shown = "The parameter that mixes" if len(slowest) == 1 else f"The {len(slowest)} parameters that mix"
     notes = [f"{shown} slowest, of {len(labels):,}."] * (len(slowest) < len(labels))
     notes += [f"The traces show one draw in {step:,}; the densities use all."] * (step > 1)

@@ -10,6 +10,9 @@ from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.penalty import Penalised, Spring
 from glmmbench.engine.priors import prior_table
 from glmmbench.engine.quadrature.objective import QuadratureObjective
+from glmmbench.engine.quadrature.partial import PartialQuadrature
+from glmmbench.engine.quadrature.refined import RefinedQuadrature
+from glmmbench.engine.search import Search
 from glmmbench.engine.starts import first_start
 
 from catalogue import reference_model
@@ -55,6 +58,24 @@ def test_laplace(name, changes):
 def test_quadrature_with_too_few_nodes_to_be_exact(name, changes, nodes):
     objective = QuadratureObjective(LaplaceObjective(reference_model(name, **changes)), nodes)
     assert_gradient(objective, somewhere(objective))
+
+
+@pytest.mark.parametrize("kind", [PartialQuadrature, RefinedQuadrature])
+@pytest.mark.parametrize(
+    ("name", "changes", "slots"),
+    [
+        ("grouseticks", {"drop_rows": [row for row in range(1, 404) if row % 4]}, [0]),
+        ("epilepsy", {}, [0]),
+        (*SEVERAL_FACTORS[1], [2]),
+        (*SEVERAL_FACTORS[1], [3]),
+    ],
+)
+def test_quadrature_over_one_factor_given_the_others(kind, name, changes, slots):
+    objective = kind(LaplaceObjective(reference_model(name, **changes)), slots, 16)
+    x = Search(objective.laplace).best().optimum.point.x + 0.05
+    point, direction = objective.evaluate(x, None, 0), np.random.default_rng(1).normal(size=len(x))
+    ahead, behind = (objective.evaluate(x + step * direction, point, 0).value for step in (1e-4, -1e-4))
+    assert point.gradient @ direction == pytest.approx((ahead - behind) / 2e-4, abs=1e-3)
 
 
 def test_priors_and_springs():

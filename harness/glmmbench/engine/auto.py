@@ -1,8 +1,11 @@
 """The default fit: Laplace's where a gauge shows it to be close to the exact likelihood's, and else quadrature's."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,11 +21,16 @@ from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Floats, RandomTerm
 from glmmbench.wording import listed
 
+if TYPE_CHECKING:
+    from glmmbench.engine.quadrature.fit import Integrator
+
 PROMISE = 0.2
 """How far from the exact likelihood's optimum a fit may lie, in standard errors."""
 
 _KEEP_LAPLACE = 0.15  # the gauge is itself approximate
 _SETTLED = 1e-3  # in log-likelihood, between one rule and the next; more rows need less, as the root of their number
+_SMALL_GAP = 0.1  # in log-likelihood; a larger one spoils the standard errors even where the estimates hold
+_FIRST_NODES = {False: (8, 6, 4, 4), True: (16, 8, 6, 4)}  # by dimension; few nodes would not reach a second mode
 _MOST_PARTIAL_DIMENSIONS = 2
 _LEAST_CURVATURE = 1e-2  # below this a direction has no standard error worth the name
 _LEFT_BY_REFINING = 1 / 3  # of the error that it mends: 0.18 to 0.38 on small crossed binary designs
@@ -38,12 +46,28 @@ def fit_auto(model: Model, threads: int = 1, start: Floats | None = None, always
     search = Search(laplace)
     rough = search.best(start)
     laplace.measures_error = False
-    error = _gauged_error(search, rough.optimum)
-    if always_integrate or not error < _KEEP_LAPLACE:
-        return _integrated(laplace, search, rough, error, start is None)
-    fit = to_fit(search, rough, {"objective": "laplace", "laplace_error": error, "evaluations": laplace.evaluations})
-    said = f"Fitted by Laplace's approximation, whose error here is about {max(error, 0.01):.2f} standard errors."
-    return replace(fit, notes=(*fit.notes, said))
+    optimum, slopes = rough.optimum, rough.optimum.point.state.error_slopes
+    if not math.isfinite(optimum.point.value):
+        return to_fit(search, rough, {})
+    error = _shift(slopes, optimum) if optimum.converged and len(slopes) and not always_integrate else math.inf
+    has_two_modes = is_mixture(model) and _may_have_two_modes(search, optimum)
+    if error < _KEEP_LAPLACE and not has_two_modes and _widest(search, optimum) < _WIDE:
+        return _laplace_fit(search, rough, error)
+
+    from glmmbench.engine.quadrature.fit import integrator
+
+    terms = [term for term, _, _ in model.layout.blocks for _ in term.columns]
+    slots = _worst_slots(terms, _blame(search, optimum))
+    try:
+        objective = integrator(laplace, slots, _FIRST_NODES[has_two_modes][len(slots) - 1])
+    except InputError as obstacle:
+        fit = _laplace_fit(search, rough, error)
+        return fit if error < PROMISE else _out_of_reach(fit, f"Quadrature cannot take this model. {obstacle}")
+    if error < _KEEP_LAPLACE:  # but the expansion behind that gauge may not hold here
+        error, gap = _disagreement(objective, laplace, optimum)
+        if error < _KEEP_LAPLACE and gap < _SMALL_GAP:
+            return _laplace_fit(search, rough, error)
+    return _integrated(objective, slots, terms, rough, seek_rivals=start is None)
 
 
 def on_one_objective(fits: Sequence[Fit]) -> list[Fit]:
@@ -58,16 +82,16 @@ def on_one_objective(fits: Sequence[Fit]) -> list[Fit]:
     ]
 
 
-def _gauged_error(search: Search, optimum: Optimum) -> float:
-    """How far the next term of Laplace's expansion would move the optimum; infinite where that is no guide."""
-    modes, model = optimum.point.state, search.model
-    if not optimum.converged or not len(modes.error_slopes):
-        return math.inf
-    if max(widths.max() for widths, _ in _conditional_variances(search, optimum)) > _WIDE:
-        return math.inf
-    if is_mixture(model) and _may_have_two_modes(search, optimum):
-        return math.inf
-    return _shift(modes.error_slopes, optimum)
+def _laplace_fit(search: Search, found: Found, error: float) -> Fit:
+    fit = to_fit(search, found, {"objective": "laplace", "laplace_error": error})
+    if not error < PROMISE:
+        return fit
+    said = f"Fitted by Laplace's approximation, whose error here is about {max(error, 0.01):.2f} standard errors."
+    return replace(fit, notes=(*fit.notes, said))
+
+
+def _widest(search: Search, optimum: Optimum) -> float:
+    return max(widths.max() for widths, _ in _conditional_variances(search, optimum))
 
 
 def _shift(slopes: Floats, optimum: Optimum) -> float:
@@ -94,39 +118,30 @@ def _may_have_two_modes(search: Search, optimum: Optimum) -> bool:
     return False
 
 
-def _integrated(laplace: LaplaceObjective, search: Search, rough: Found, error: float, seek_rivals: bool) -> Fit:
+def _integrated(
+    objective: Integrator, slots: list[int], terms: list[RandomTerm], rough: Found, seek_rivals: bool
+) -> Fit:
+    """`terms` has each slot's."""
     from glmmbench.engine.quadrature.fit import integrate, integrator
 
-    model = search.model
-    if not math.isfinite(rough.optimum.point.value):
-        return to_fit(search, rough, {})
-    terms = [(term, column) for term, _, _ in model.layout.blocks for column in term.columns]
-    slots = _worst_slots([term for term, _ in terms], _blame(search, rough.optimum))
+    model, others = objective.prepared.model, [slot for slot in range(len(terms)) if slot not in slots]
     tolerance = _SETTLED * math.sqrt(max(1.0, model.nobs / 600))
-    try:
-        result = integrate(
-            integrator(laplace, slots, 4 if len(slots) == len(terms) else 6), rough, tolerance, seek_rivals
-        )
-    except InputError as obstacle:
-        fit = to_fit(search, rough, {"objective": "laplace", "laplace_error": error})
-        return fit if error < PROMISE else _out_of_reach(fit, f"Quadrature cannot take this model. {obstacle}")
-    left, is_refined = 0.0, False
-    if len(slots) < len(terms) and result.found.optimum.converged:
-        refined = integrator(laplace, slots, result.nodes, refined=True)
-        left = _disagreement(refined, result.search.likelihood, result.found.optimum)
+    result, left, is_refined = integrate(objective, rough, tolerance, seek_rivals), 0.0, False
+    if others and result.found.optimum.converged:
+        refined = integrator(objective.laplace, slots, result.nodes, refined=True)
+        left = _disagreement(refined, objective, result.found.optimum)[0]
         if is_refined := not left < _KEEP_LAPLACE:
             result = integrate(refined, result.found, 10 * tolerance, seek_rivals=False)
-            others = [term for slot, (term, _) in enumerate(terms) if slot not in slots]
-            is_exact = len(others) == 1 and terms[slots[0]][0].owners(others[0].codes) is not None
+            is_exact = len(others) == 1 and terms[slots[0]].owners(terms[others[0]].codes) is not None
             left = 0.0 if is_exact else left * _LEFT_BY_REFINING
     fit = result.to_fit(slots=slots, refined=is_refined, laplace_error=left)
     if fit.estimates is None:
         return fit
-    names = [f"({'1' if column == INTERCEPT else column}|{term.group})" for term, column in terms]
+    blocks = model.layout.blocks
+    names = [f"({column.replace(INTERCEPT, '1')}|{term.group})" for term, _, _ in blocks for column in term.columns]
     said = f"Fitted by quadrature over {listed([names[slot] for slot in slots])} with {result.nodes} nodes"
-    if rest := [name for slot, name in enumerate(names) if slot not in slots]:
-        how = "then along each effect of" if is_refined else "by Laplace's approximation over"
-        said += f", and {how} {listed(rest)}"
+    if rest := [names[slot] for slot in others]:
+        said += f", and {'then along each effect of' if is_refined else 'by Laplace over'} {listed(rest)}"
     fit = replace(fit, notes=(*fit.notes, f"{said}."))
     if left > PROMISE and fit.status != "not_converged":
         return _out_of_reach(fit, f"Each level of {listed(rest)} holds too little, and depends on too many others.")
@@ -155,10 +170,11 @@ def _worst_slots(terms: list[RandomTerm], blame: Floats) -> list[int]:
     return sorted(sorted(finest, key=lambda slot: -blame[slot])[:_MOST_PARTIAL_DIMENSIONS])
 
 
-def _disagreement(finer: Objective, rougher: Objective, optimum: Optimum) -> float:
-    """How far the finer objective's optimum lies from this one of the rougher."""
+def _disagreement(finer: Objective, rougher: Objective, optimum: Optimum) -> tuple[float, float]:
+    """How far the finer objective's optimum lies from this one of the rougher, and how far their values differ."""
     fine, rough = (each.evaluate(optimum.point.x, optimum.point, 0.0) for each in (finer, rougher))
-    return _shift(fine.gradient - rough.gradient, optimum) if math.isfinite(fine.value) else math.inf
+    gap = abs(fine.value - rough.value)
+    return _shift(fine.gradient - rough.gradient, optimum) if math.isfinite(gap) else math.inf, gap
 
 
 def _out_of_reach(fit: Fit, cause: str) -> Fit:

@@ -14,6 +14,7 @@ from glmmbench.engine.newton import Point
 from glmmbench.engine.penalty import Spring
 from glmmbench.engine.priors import prior_table, without_limits
 from glmmbench.engine.quadrature.fit import fit_quadrature, integrator
+from glmmbench.engine.result import pearson_dispersion
 from glmmbench.engine.search import Likelihood, Search
 from glmmbench.engine.simulate import refuse_quasi, simulate_response
 from glmmbench.errors import InputError
@@ -91,7 +92,7 @@ class _Profile:
         self.top = search.best(_estimates(fit)).optimum
         self.values, self.jacobian = search.coordinates.to_values(self.top.point.x)
         self.errors = np.full(len(self.values), np.nan) if fit.se is None else fit.se
-        self.dispersion = fit.details["dispersion"] if self.model.family.quasi else 1.0
+        self.dispersion = pearson_dispersion(self.model, self.values) if self.model.family.quasi else 1.0
         self.limits = np.column_stack(without_limits(prior_table(self.model.priors), len(self.values))[1:])
 
     def end(self, index: int, side: int) -> float:

@@ -44,7 +44,7 @@ def to_fit(search: Search, found: Found, details: Mapping[str, Any], failure: st
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
     notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
     if model.family.quasi:
-        dispersion = _pearson_dispersion(model, values)
+        dispersion = pearson_dispersion(model, values)
         loglik, covariance, details = None, covariance * dispersion, {**details, "dispersion": dispersion}
         notes.append(f"Errors are widened for a Pearson dispersion of {dispersion:.4g}. There is no likelihood or AIC.")
     se = np.sqrt(covariance.diagonal())
@@ -64,7 +64,7 @@ def to_fit(search: Search, found: Found, details: Mapping[str, Any], failure: st
     )
 
 
-def _pearson_dispersion(model: Model, values: Floats) -> float:
+def pearson_dispersion(model: Model, values: Floats) -> float:
     from glmmbench.engine.predictors import linear_predictors, response_moments  # brings in scipy.special
 
     mean, variance = response_moments(model, values, *linear_predictors(model, values))

@@ -43,10 +43,8 @@ class Estimate:
     @property
     def cost(self) -> int:
         """A measure of the work in a refit. Budgets count this and not time, so that a page is the same on any day."""
-        model = self.model
-        nodes = self.fit.details.get("nodes", 1) ** (
-            len(self.fit.details.get("slots", [])) + self.fit.details.get("refined", 0)
-        )
+        model, details = self.model, self.fit.details
+        nodes = details.get("nodes", 1) ** (len(details.get("slots", [])) + details.get("refined", 0))
         return int(model.nobs * len(model.parameters) * max(1, len(model.layout.blocks)) ** 2 * nodes)
 
     @cached_property

@@ -115,3 +115,17 @@ def test_a_map_adds_the_prior_with_no_jacobian(prior, density):
 def test_a_fit_that_runs_out_of_steps_is_not_ok(monkeypatch, method):
     monkeypatch.setattr(newton, "_MOST_STEPS", 0)
     assert glmmbench.fit(reference_model("owls-zip"), method).status == "not_converged"
+
+
+@pytest.mark.parametrize("far_row", [False, True])
+def test_a_slope_on_a_very_skewed_column_is_no_boundary(far_row):
+    import statsmodels.api as sm
+
+    rng = np.random.default_rng(1)
+    x = np.append(1e7, rng.normal(size=599)) if far_row else np.exp(3 * rng.normal(size=600))
+    y = rng.binomial(1, 1 / (1 + np.exp(1 - x)))
+    fit = glmmbench.fit(Model("y ~ x", pd.DataFrame({"x": x, "y": y}), family="binomial"))
+    expected = sm.Logit(y[x < 40], sm.add_constant(x[x < 40])).fit(disp=False)  # the other rows are sure successes
+    assert fit.status == "ok"
+    assert fit.estimates == pytest.approx(expected.params, rel=1e-3)
+    assert fit.se == pytest.approx(expected.bse, rel=1e-2)

@@ -5,7 +5,7 @@ from bisect import bisect
 import numpy as np
 
 from glmmbench.engine.coordinates import Coordinates
-from glmmbench.engine.newton import DECREMENT, Optimum
+from glmmbench.engine.newton import DECREMENT, Objective, Optimum
 from glmmbench.model.model import Model
 from glmmbench.model.parts import INTERCEPT, Floats, Predictor
 from glmmbench.wording import listed
@@ -40,7 +40,9 @@ def singular_parameters(model: Model, values: Floats, vanished: list[int]) -> li
     return found
 
 
-def flat_directions(model: Model, optimum: Optimum, jacobian: Floats) -> tuple[list[int], list[int]]:
+def flat_directions(
+    model: Model, objective: Objective, optimum: Optimum, jacobian: Floats
+) -> tuple[list[int], list[int]]:
     """The Hessian's axes along which the likelihood is flat, and the parameters that move along them.
 
     An estimate that runs off to infinity leaves a curvature near the last decrement, times the square of the rate at
@@ -56,13 +58,29 @@ def flat_directions(model: Model, optimum: Optimum, jacobian: Floats) -> tuple[l
         direction = optimum.axes[:, axis]
         change = jacobian @ direction / unit
         rate = max(1.0, *(np.abs(part.matrix @ change[place]).max() for part, place in parts))
-        if -1e-2 < curvatures[axis] < max(_FLAT, 20 * DECREMENT * rate**2) + rounding:
+        is_low = -1e-2 < curvatures[axis] < max(_FLAT, 20 * DECREMENT * rate**2) + rounding
+        if is_low and not _is_bowl(objective, optimum, axis):
             flat.append(axis)
             shares = np.abs(direction)
             for part, place in parts:
                 shares[place] = np.abs(change[place]) * _ranges(part) / rate
             moving.update(np.flatnonzero(shares > 1e-2).tolist())
     return flat, sorted(moving)
+
+
+def _is_bowl(objective: Objective, optimum: Optimum, axis: int) -> bool:
+    """Whether a small curvature holds over a hundredth of a standard error, as none does on the way to infinity.
+
+    A well-determined coefficient has one where a few far rows, which say nothing, set the scale of its column.
+    """
+    curvature, direction, point = optimum.curvatures[axis], optimum.axes[:, axis], optimum.point
+    if not curvature > 1e-14 * optimum.curvatures[-1]:
+        return False
+    for step in (0.01 * curvature**-0.5, -0.01 * curvature**-0.5):
+        moved = objective.evaluate(point.x + step * direction, point, 1e-8)
+        if not (moved.value < np.inf and 0.8 < (moved.gradient - point.gradient) @ direction / step / curvature < 1.25):
+            return False
+    return True
 
 
 def _ranges(part: Predictor) -> Floats:

@@ -33,7 +33,7 @@ def to_fit(search: Search, found: Found, details: Mapping[str, Any], failure: st
     values, jacobian = coordinates.to_values(x)
     for index, limit, _ in found.held:
         values[index] = limit
-    flat, unbounded = flat_directions(model, optimum, jacobian) if optimum.converged else ([], [])
+    flat, unbounded = flat_directions(model, search.likelihood, optimum, jacobian) if optimum.converged else ([], [])
     singular, held = singular_parameters(model, values, vanished), [spring.parameter for spring in found.held]
     at_boundary = sorted({*singular, *unbounded, *held})
     curvatures = [curvature if curvature > 0 else math.nan for curvature in optimum.curvatures.tolist()]

@@ -91,14 +91,8 @@ def in_usual_order(entrants: dict[str, Entrant]) -> list[str]:
     """Ours first, optimisers before samplers: the quick answers are saved before the slow ones are begun."""
 
     def place(name: str) -> tuple[bool, bool, bool, bool, str]:
-        method = entrants[name].method
-        return (
-            method.slow,
-            not method.native,
-            method.aim == "posterior",
-            not name.startswith((DEFAULT_METHOD, "laplace")),
-            name,
-        )
+        method, leads = entrants[name].method, name.startswith((DEFAULT_METHOD, "laplace"))
+        return method.slow, not method.native, method.aim == "posterior", not leads, name
 
     return sorted(entrants, key=place)
 

@@ -128,6 +128,19 @@ def test_a_profile_of_an_integrated_fit_ends_where_the_exact_likelihood_has_fall
         assert rest.fun + fit.loglik == pytest.approx(1.9207, abs=0.01)
 
 
+def test_a_profile_goes_on_past_a_spike_of_the_approximation():
+    model = random_model(23)
+    assert np.isnan(glmmbench.fit(model, "laplace").confint("profile", "sd(x|g)").upper[0])
+    exact = glmmbench.fit(model, "quadrature").confint("profile", "sd(x|g)").upper[0]
+    assert glmmbench.fit(model).confint("profile", "sd(x|g)").upper[0] == pytest.approx(exact, rel=0.01)
+
+
+def test_a_quasi_fit_by_another_method_has_a_profile():
+    model = reference_model("quine-quasipoisson")
+    theirs, ours = (glmmbench.fit(model, method).confint("profile") for method in ("glum", "auto"))
+    np.testing.assert_allclose(theirs.lower, ours.lower, atol=1e-3)
+
+
 def test_rival_models_share_one_objective():
     fits = [fit_auto(reference_model(name)) for name in ("owls-zip", "owls-lognormal")]
     assert [fit.details["objective"] for fit in fits] == ["laplace", "quadrature"]

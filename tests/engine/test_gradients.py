@@ -64,14 +64,14 @@ def test_quadrature_with_too_few_nodes_to_be_exact(name, changes, nodes):
 @pytest.mark.parametrize(
     ("name", "changes", "slots"),
     [
-        ("grouseticks", {"drop_rows": [row for row in range(1, 404) if row % 4]}, [0]),
+        ("grouseticks", {"drop_rows": [row for row in range(1, 404) if row % 4]}, [1]),
         ("epilepsy", {}, [0]),
         (*SEVERAL_FACTORS[1], [2]),
         (*SEVERAL_FACTORS[1], [3]),
     ],
 )
 def test_quadrature_over_one_factor_given_the_others(kind, name, changes, slots):
-    objective = kind(LaplaceObjective(reference_model(name, **changes)), slots, 16)
+    objective = kind(LaplaceObjective(reference_model(name, **changes)), slots, 24)
     x = Search(objective.laplace).best().optimum.point.x + 0.05
     point, direction = objective.evaluate(x, None, 0), np.random.default_rng(1).normal(size=len(x))
     ahead, behind = (objective.evaluate(x + step * direction, point, 0).value for step in (1e-4, -1e-4))

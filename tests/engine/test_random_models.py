@@ -25,7 +25,7 @@ def test_we_reach_every_optimum_that_glmmtmb_does(batch):
         model = random_model(int(seed))
         if model.y.sum() != pytest.approx(total):
             pytest.skip("this NumPy draws other data than glmmTMB was given")
-        fit = glmmbench.fit(model)
+        fit = glmmbench.fit(model, "laplace")
         gave_up = fit.status not in ("ok", "boundary") and not (seed == SPIKED and fit.status == "not_converged")
         if gave_up or fit.loglik < loglik - 1e-3:
             worse[seed] = (fit.status, fit.loglik, loglik)

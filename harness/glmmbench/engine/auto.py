@@ -172,7 +172,7 @@ def _worst_slots(terms: list[RandomTerm], blame: Floats) -> list[int]:
 
 def _disagreement(finer: Objective, rougher: Objective, optimum: Optimum) -> tuple[float, float]:
     """How far the finer objective's optimum lies from this one of the rougher, and how far their values differ."""
-    fine, rough = (each.evaluate(optimum.point.x, optimum.point, 0.0) for each in (finer, rougher))
+    fine, rough = (each.evaluate(optimum.point.x, optimum.point, 1e-8) for each in (finer, rougher))
     gap = abs(fine.value - rough.value)
     return _shift(fine.gradient - rough.gradient, optimum) if math.isfinite(gap) else math.inf, gap
 

@@ -51,7 +51,13 @@ def profile_intervals(fit: Fit, indices: Sequence[int] | None = None, threads: i
     model, laplace = fit.model, LaplaceObjective(fit.model, threads=threads)
     profile = _Profile(Search(_objective_of(fit, laplace)), fit)
     chosen = range(len(model.parameters)) if indices is None else indices
-    return np.array([[profile.end(index, side) for side in (-1, 1)] for index in chosen]).reshape(-1, 2)
+    ends = np.array([[profile.end(index, side) for side in (-1, 1)] for index in chosen]).reshape(-1, 2)
+    kept_laplace = "laplace_error" in fit.details and "nodes" not in fit.details
+    if kept_laplace and len(lost := np.flatnonzero(np.isnan(ends).any(axis=1))):  # on a spike of the approximation
+        exact = fit_auto(model, threads, fit.estimates, always_integrate=True)
+        if exact.status in CONVERGED and "nodes" in exact.details:
+            ends[lost] = profile_intervals(exact, [chosen[row] for row in lost], threads)
+    return ends
 
 
 def _objective_of(fit: Fit, laplace: LaplaceObjective) -> Likelihood:

@@ -72,7 +72,7 @@ def time_fits(contender, workload, threads):
     """Each fit gets a model that nothing has touched."""
     pickled = pickle.dumps(workload.model())
     if contender in (OURS, OURS_WITH_PARSING):
-        glmmbench.fit(pickle.loads(pickled), threads=threads)  # compiles
+        glmmbench.fit(pickle.loads(pickled), "laplace", threads=threads)  # compiles
     else:
         method, model = load_method(contender), pickle.loads(pickled)
         if refusal := declined(method, model):
@@ -85,9 +85,9 @@ def time_fits(contender, workload, threads):
 
     def fit_once(count):
         if contender == OURS_WITH_PARSING:
-            return _timed(lambda: glmmbench.fit(workload.model(), threads=count))
+            return _timed(lambda: glmmbench.fit(workload.model(), "laplace", threads=count))
         if contender == OURS:
-            return _timed(lambda model: glmmbench.fit(model, threads=count), pickle.loads(pickled))
+            return _timed(lambda model: glmmbench.fit(model, "laplace", threads=count), pickle.loads(pickled))
         return _timed(method.fit, pickle.loads(pickled), Settings(threads=count))
 
     # Threads slow some peers down on small data, so there each is also tried with one, and its better time counts.
@@ -133,11 +133,11 @@ def time_sampling(contender, model, limit):
 
 def allocated_mb(workload, threads):
     """The most memory that a fit holds at once. Unlike resident memory, this is exact for a small fit too."""
-    glmmbench.fit(workload.model(), threads=threads)
+    glmmbench.fit(workload.model(), "laplace", threads=threads)
     model = workload.model()
     yield None
     tracemalloc.start()
-    glmmbench.fit(model, threads=threads)
+    glmmbench.fit(model, "laplace", threads=threads)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     yield from (peak / 2**20, None)

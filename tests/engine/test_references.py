@@ -14,7 +14,7 @@ EXACT_OWLS = -1999.80086
 @pytest.mark.parametrize("name", REFERENCES)
 def test_every_reference_matches(name):
     nodes = REFERENCES[name].get("nodes")
-    fit = glmmbench.fit(reference_model(name), f"quadrature:nodes={nodes}" if nodes else None)
+    fit = glmmbench.fit(reference_model(name), f"quadrature:nodes={nodes}" if nodes else "laplace")
     assert fit.status == ("boundary" if name == "gopher" else "ok")
     assert_matches_reference(fit, name)
 

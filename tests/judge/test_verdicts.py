@@ -186,7 +186,11 @@ def biased():
 def test_laplaces_bias_is_seen_with_several_factors(biased):
     # Nested integration's optimum, from test_referee.py, moved by a tenth of a standard error.
     near = Fit(biased.model, np.array([-3.067, 0.88 + 0.03, 2.06, 0.29]), np.array([0.42, 0.29, np.nan, np.nan]))
-    entries = [Entry("a", "laplace", biased), Entry("b", "exact", biased), Entry("c", "exact", near)]
+    entries = [
+        Entry("a", "laplace", biased),
+        Entry("b", "exact", replace(biased, details={})),
+        Entry("c", "exact", near),
+    ]
     verdicts = judge_model(biased.model, entries)
     assert [verdict.verdict for verdict in verdicts] == ["approximates", "differs", "approximates"]
     assert verdicts[0].error > 5
@@ -196,7 +200,11 @@ def test_laplaces_bias_is_seen_with_several_factors(biased):
 def test_past_its_work_limit_it_calls_neither_laplace_right_nor_an_exact_fit_wrong(biased, monkeypatch):
     monkeypatch.setattr("glmmbench.judge.referee.factors._MOST_WORK", 0)
     right = Fit(biased.model, np.array([-3.067, 0.88, 2.06, 0.29]))
-    entries = [Entry("a", "laplace", biased), Entry("b", "exact", biased), Entry("c", "exact", right)]
+    entries = [
+        Entry("a", "laplace", biased),
+        Entry("b", "exact", replace(biased, details={})),
+        Entry("c", "exact", right),
+    ]
     verdicts = judge_model(biased.model, entries)
     assert [verdict.verdict for verdict in verdicts] == ["approximates", "unchecked", "unchecked"]
     assert "out of reach" in verdicts[0].scored_by

@@ -20,9 +20,9 @@ def test_the_usual_plan_follows_the_case():
     plan = make_plan([load_case("owls"), load_case("epilepsy")])
     assert given(plan, "owls", "zip") == set(builtin_names())
     assert given(plan, "epilepsy", "slopes") == set(builtin_names()) - SLOW
-    assert given(plan, "owls", "poisson") == {"laplace"}
-    assert given(plan, "owls", "zinb2") == {"laplace", "gpboost"}
-    assert plan.pairs[0] == ("owls", "zip", "laplace")
+    assert given(plan, "owls", "poisson") == {"auto"}
+    assert given(plan, "owls", "zinb2") == {"auto", "gpboost"}
+    assert plan.pairs[0] == ("owls", "zip", "auto")
 
 
 def test_full_gives_every_model_to_every_method():
@@ -41,7 +41,7 @@ def test_named_methods_get_every_model_in_the_order_given():
 def test_compare_leaves_out_what_is_slow_or_not_installed(monkeypatch):
     monkeypatch.setenv("PATH", "")
     methods = set(make_plan([load_case("epilepsy")], breadth="compare").entrants)
-    assert methods - {"gpboost", "glmm"} == {"laplace", "quadrature", "mcmc", "statsmodels", "glum"}
+    assert methods - {"gpboost", "glmm"} == {"auto", "laplace", "quadrature", "mcmc", "statsmodels", "glum"}
 
 
 def test_two_things_of_one_name_are_refused(tmp_path):

@@ -2,7 +2,9 @@
 
 import pytest
 
-from catalogue import REFERENCES, read_data
+from glmmbench.judge.referee.referee import Referee
+
+from catalogue import read_data, reference_model
 
 QUINE = "Days ~ Eth + Sex + Age + Lrn"
 
@@ -86,8 +88,8 @@ def test_a_mixed_binomial(analyse, cells):
 def test_owls(built_in, cells):
     found = built_in("owls")
     for name in ("zip", "zinb1", "zinb2", "poisson"):
-        reference = REFERENCES[f"owls-{name}"]
-        expected = 2 * (len(reference["coefficients"]) - reference["loglik"])
+        model = reference_model(f"owls-{name}")  # one rival is integrated, so all are
+        expected = 2 * (len(model.parameters) - Referee(model).exact.top.value)
         assert cells(found["aic"], name)["AIC"] == pytest.approx(expected, abs=0.01)
     assert "zinb1" in found["aic"].reading
     assert "clear win" in found["aic"].reading

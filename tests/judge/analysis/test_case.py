@@ -145,7 +145,7 @@ def test_a_fit_that_did_not_converge_is_not_interpreted(exhibits_of):
     case = case_from_data(field_data(), "y ~ x")
     model = case.models[case.headline]
     stopped = Fit(model, np.zeros(2), np.ones(2), -1.0, "not_converged", covariance=np.eye(2))
-    found = exhibits_of(case, {case.headline: {"laplace": stopped}})
+    found = exhibits_of(case, {case.headline: {"auto": stopped}})
     assert list(found) == ["unchecked"]
 
 

@@ -70,5 +70,5 @@ def test_a_gaussian_headline_does_not_hide_the_best_count_model(exhibits_of):
 
 def test_a_row_left_out_is_put_back(built_in, cells):
     found = built_in("culcita")["left-out"]
-    assert "row 20 has a Pearson residual of −23" in found.reading
-    assert cells(found, "(Intercept)")["With the rows put back"] == pytest.approx(5.096, abs=0.01)  # glmer, all rows
+    assert "row 20 has a Pearson residual of −22.5" in found.reading
+    assert cells(found, "(Intercept)")["With the rows put back"] == pytest.approx(5.015, abs=0.01)  # glmer, nAGQ = 50

@@ -34,7 +34,7 @@ def test_overlays_match_the_normal_that_was_drawn_from(two_ways, exhibits_of, sa
     assert "other" in found["posteriors"].paragraph
     assert {"traces-one", "traces-two", "traces-other"} <= found.keys()
     fit, layers = fit_laplace(model), found["posteriors"].panels[1].layers
-    assert {each.label for each in layers} == {"one", "two", "Laplace approximation"}
+    assert {each.label for each in layers} == {"one", "two", "Normal approximation"}
     for each in layers:
         expected = stats.norm(fit.estimates[1], fit.se[1]).pdf(each.x)
         assert each.y == pytest.approx(expected, abs=0.1 * expected.max())

@@ -56,7 +56,7 @@ def profile_intervals(fit: Fit, indices: Sequence[int] | None = None, threads: i
     if kept_laplace and len(lost := np.flatnonzero(np.isnan(ends).any(axis=1))):  # on a spike of the approximation
         exact = fit_auto(model, threads, fit.estimates, always_integrate=True)
         if exact.status in CONVERGED and "nodes" in exact.details:
-            ends[lost] = profile_intervals(exact, [chosen[row] for row in lost], threads)
+            ends[lost] = profile_intervals(exact, [chosen[row] for row in lost.tolist()], threads)
     return ends
 
 

@@ -259,7 +259,7 @@ class PartialQuadrature:
         return Integrals(
             placement.log_integrals(totals),
             shares,
-            np.bincount(hessian.contact_effects, mean_score, hessian.size),
+            summed(mean_score[None], hessian.contact_effects, hessian.size)[0],
             score - mean_score,
             mean_rows / totals[self._groups],
         )
@@ -307,10 +307,10 @@ class PartialQuadrature:
         pairs = list(product(varying, repeat=2))
         quadratic = by_contact(found.centred * solved)
         mean_trace = sum(covariance[a, b] * found.rows[SECOND[a, b]] for a, b in pairs)
-        quadratic -= (quadratic * found.weights).sum(axis=0) + self._by_group(np.atleast_2d(mean_trace))
+        quadratic = quadratic - (quadratic * found.weights).sum(axis=0) - self._by_group(np.atleast_2d(mean_trace))
         for some, inner, rows, _ in self._at_nodes(x, eta, placement):
-            trace = sum(covariance[a, b] * rows[:, SECOND[a, b]] for a, b in pairs)
-            third = sum(covariance[a, b] * rows[:, THIRD[self._channels, a, b]] for a, b in pairs)
+            trace = np.sum([covariance[a, b] * rows[:, SECOND[a, b]] for a, b in pairs], axis=0)
+            third = np.sum([covariance[a, b] * rows[:, THIRD[self._channels, a, b]] for a, b in pairs], axis=0)
             moved = [-solved[some].take(contacts, axis=1) for contacts in hessian.contacts]
             add(some, inner, rows, -1 - (quadratic[some] + self._by_group(trace)) / 2, moved, -third / 2)
 

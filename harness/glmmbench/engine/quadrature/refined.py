@@ -47,7 +47,7 @@ class RefinedQuadrature(PartialQuadrature):
         is_nested = len(own) == len(mode.placement.modes)
         move = self._placed_anew(mode) if is_nested else self._reweighted(mode, contact_of_row, groups)
 
-        totals, mean_shift, mean, node_weights = np.zeros(len(effects)), 0.0, self._no_slopes(), 0.0
+        (totals, mean_shift), mean, node_weights = np.zeros((2, len(effects))), self._no_slopes(), np.zeros(1)
         nodes, log_weights = product_rule(self.nodes, 1)
         for node in np.argsort(np.where(nodes[:, 0] > 0, nodes[:, 0], 100 - nodes[:, 0])):  # outwards on each side
             shifts, eta = widths * nodes[node, 0], mode.eta.copy()

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from glmmbench.engine.structure import is_mixture
+from glmmbench.arrays import Floats
+from glmmbench.engine.obstacles import is_mixture
+from glmmbench.formula.columns import INTERCEPT
 from glmmbench.methods._priors import by_parameter, is_on_probability, partial_correlation_shapes, start_within, support
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Block, Floats, Predictor, Prior
+from glmmbench.model.parts import Block, Predictor, Prior
 
 # A mean of exactly 0 is refused as a parent, even of a count of 0.
 TINY = "1.0E-10"

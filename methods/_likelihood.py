@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 from glmmbench.contract import Aim, Fit, Method, Settings
 
 if TYPE_CHECKING:
-    from glmmbench.engine.structure import SolverName
+    from glmmbench.engine.obstacles import SolverName
     from glmmbench.model.model import Model
 
 
@@ -18,7 +18,7 @@ class LaplaceEngine(Method):
     solver: ClassVar[SolverName | None] = None
 
     def supports(self, model: Model) -> str | None:
-        from glmmbench.engine.structure import laplace_obstacle
+        from glmmbench.engine.obstacles import laplace_obstacle
 
         return laplace_obstacle(model, self.solver)
 

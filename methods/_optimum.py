@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit, Status
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats, Predictor
+from glmmbench.model.parts import Predictor
 
 NEGLIGIBLE = 1e-3
 """An SD on the link scale, a share of extra variance or a correlation's distance from 1 that counts as none."""

@@ -9,10 +9,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from glmmbench.arrays import Floats
+from glmmbench.formula.columns import INTERCEPT
 from glmmbench.methods._priors import by_parameter, is_on_probability, partial_correlation_shapes, start_within, support
 from glmmbench.methods._scaling import standardise
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Block, Floats, Predictor, Prior
+from glmmbench.model.parts import Block, Predictor, Prior
 
 Tensor: TypeAlias = Any
 

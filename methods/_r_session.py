@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import UnavailableError
+from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Floats, Predictor
+from glmmbench.model.parts import Predictor
 
 FOLDER = Path(__file__).parent
 REPLY_MARK = b"glmmbench reply: "

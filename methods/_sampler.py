@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from glmmbench.contract import Draws, Fit, Method, Settings
 
 if TYPE_CHECKING:
-    from glmmbench.model.parts import Floats
+    from glmmbench.arrays import Floats
 
 CHAINS = 4
 WANTED_ESS = 1000

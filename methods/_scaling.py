@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from glmmbench.model.parts import INTERCEPT, Floats, Predictor
+from glmmbench.arrays import Floats
+from glmmbench.formula.columns import INTERCEPT
+from glmmbench.model.parts import Predictor
 
 
 class Scaled(NamedTuple):

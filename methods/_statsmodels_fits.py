@@ -14,10 +14,11 @@ from statsmodels.genmod import families
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMParams, VCSpec
 
+from glmmbench.arrays import Floats
 from glmmbench.methods._optimum import Answer
 from glmmbench.methods._scaling import Scaled, standardise, unscale
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats, Predictor
+from glmmbench.model.parts import Predictor
 
 # Its default of 35 BFGS steps often stops far from the optimum.
 SEARCH = {"method": "bfgs", "maxiter": 2000, "gtol": 1e-6, "disp": False}

@@ -16,7 +16,7 @@ class Em(Method):
     packages = ("numba",)
 
     def supports(self, model: Model) -> str | None:
-        from glmmbench.engine.structure import em_obstacle
+        from glmmbench.engine.obstacles import em_obstacle
 
         return em_obstacle(model)
 

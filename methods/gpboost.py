@@ -13,8 +13,8 @@ from glmmbench.contract import Fit, Method, Settings
 from glmmbench.methods._scope import load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
+    from glmmbench.arrays import Floats
     from glmmbench.model.model import Model
-    from glmmbench.model.parts import Floats
 
 LIKELIHOODS = {
     "poisson": "poisson",

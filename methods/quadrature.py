@@ -25,7 +25,7 @@ class Quadrature(Method):
             raise ValueError("nodes must be from 1 to 360.")
 
     def supports(self, model: Model) -> str | None:
-        from glmmbench.engine.structure import quadrature_obstacle
+        from glmmbench.engine.obstacles import quadrature_obstacle
 
         return quadrature_obstacle(model, self.nodes)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from glmmbench.model.case import load_case
-from glmmbench.model.download import local_copy
+from glmmbench.model.cases.case import load_case
+from glmmbench.model.cases.download import local_copy
 from glmmbench.model.model import Model
 
 TESTS = Path(__file__).parent

@@ -9,8 +9,9 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 ORDER = [
-    "errors", "wording", "jit", "vector_math", "cases", "data", "model", "contract", "engine", "methods", "judge",
-    "run", "report", "fitted", "api", "cli", "__main__", "__init__",
+    "errors", "wording", "arrays", "compiled", "cases", "data", "formula", "model", "contract", "engine", "methods",
+    "inference", "analysis", "judge", "results", "run", "studies", "report", "fitted", "api", "cli", "__main__",
+    "__init__",
 ]  # fmt: skip
 # The file of each module, by its name below `glmmbench`.
 FILES = {

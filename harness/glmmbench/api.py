@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from glmmbench.model.case import Case
+    from glmmbench.model.cases.case import Case
     from glmmbench.run.plan import Plan
     from glmmbench.run.records import Record, RunSettings
 
@@ -233,7 +233,7 @@ def _spec(method: object) -> MethodSpec:
 
 
 def _as_case(given: object, **columns: Any) -> Case:
-    from glmmbench.model.case import case_from_models, load_case
+    from glmmbench.model.cases.case import case_from_models, load_case
 
     columns = {role: column for role, column in columns.items() if column is not None}
     if isinstance(given, str | Path):

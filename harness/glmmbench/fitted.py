@@ -14,8 +14,8 @@ from glmmbench.contract.fit import Z_95
 from glmmbench.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
-    from glmmbench.engine.predict import Scale
-    from glmmbench.model.parts import Floats
+    from glmmbench.arrays import Floats
+    from glmmbench.inference.predict import Scale
 
 Interval = Literal["wald", "profile", "bootstrap"]
 
@@ -40,7 +40,7 @@ class FittedModel(Fit):
         A sampler's "wald" intervals are its posterior's. `replicates` and `seed` are the bootstrap's; the table's
         `attrs["failed"]` counts the refits that did not converge.
         """
-        from glmmbench.engine.intervals import bootstrap_intervals, profile_intervals
+        from glmmbench.inference.intervals import bootstrap_intervals, profile_intervals
 
         if method not in get_args(Interval):
             raise unknown_name("interval", method, get_args(Interval))
@@ -69,7 +69,7 @@ class FittedModel(Fit):
         group that the fit has not seen gets an effect of 0, and its variance enters the error. A row that lacks a
         predictor, or is not estimable, gets NaN. The index is that of the pandas frame that the rows came from.
         """
-        from glmmbench.engine.predict import Prediction, predict
+        from glmmbench.inference.predict import Prediction, predict
 
         self._warn_unless_converged()
         if frame is None:

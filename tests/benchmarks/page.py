@@ -28,7 +28,8 @@ EXPLANATIONS = {
     "likelihood": """Ours is `glmmbench.fit(model, "laplace")` on a freshly built model, after compilation.
 A peer gets the same matrices, and only its own calls are timed. Each time is a median, includes the standard errors,
 and may use all cores; under 10,000 rows a peer is also tried on one thread, and its better time counts.
-Our log-likelihood must be no more than 0.001 below any peer's. A peer that ends far below ours is left out, and the last column says so.""",
+Our log-likelihood must be no more than 0.001 below any peer's.
+A peer that ends far below ours is left out, and the last column says so.""",
     "shapes": "The same measurement, on data that are each hard in one way. See `tests/benchmarks/workloads.py`.",
     "samplers": """`mcmc` on each case's headline model: the smallest bulk ESS per second on one core, warm-up included
 and compilation left out. PyMC runs nutpie on centred columns, with non-centred random effects and its default metric

@@ -7,7 +7,7 @@ from statistics import median
 import pytest
 from benchmarks.timing import time_sampling
 
-from glmmbench.model.case import case_names, load_case
+from glmmbench.model.cases.case import case_names, load_case
 
 from catalogue import read_data
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmmbench.model.case import load_case
+from glmmbench.model.cases.case import load_case
 from glmmbench.model.model import Model
 
 from catalogue import REFERENCES, read_data

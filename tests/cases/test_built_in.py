@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from glmmbench import InputError
-from glmmbench.model.case import case_names, case_summaries, load_case
+from glmmbench.model.cases.case import case_names, case_summaries, load_case
 
 from catalogue import REFERENCES, read_data, reference_model
 
@@ -40,7 +40,7 @@ def test_run_all_starts_with_owls_and_leaves_out_the_large_workloads():
 
 
 def test_listing_imports_no_numerics():
-    code = "import sys, glmmbench.model.case as c; c.case_summaries(); print(*sys.modules)"
+    code = "import sys, glmmbench.model.cases.case as c; c.case_summaries(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "glmmbench.cases" in loaded
     assert not {"numpy", "pandas", "numba", "pydantic"} & set(loaded)

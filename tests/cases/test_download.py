@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from glmmbench.model import download
-from glmmbench.model.case import load_case
-from glmmbench.model.download import DataUnavailable
+from glmmbench.model.cases import download
+from glmmbench.model.cases.case import load_case
+from glmmbench.model.cases.download import DataUnavailable
 
 from catalogue import data_path
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from glmmbench import InputError
-from glmmbench.model.case import case_from_data, load_case, save_case
+from glmmbench.model.cases.case import case_from_data, load_case, save_case
 
 from catalogue import data_path, read_data
 

@@ -10,7 +10,7 @@ import pyreadstat
 import pytest
 
 from glmmbench import InputError, Model, read_table
-from glmmbench.model.case import case_from_data, load_case, save_case
+from glmmbench.model.cases.case import case_from_data, load_case, save_case
 
 from commands import glmmbench
 

@@ -9,7 +9,7 @@ import pytest
 
 from glmmbench import InputError, Model, fit, read_table
 from glmmbench.data.summaries import find_summaries
-from glmmbench.model.case import load_case
+from glmmbench.model.cases.case import load_case
 
 from commands import glmmbench
 

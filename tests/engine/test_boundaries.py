@@ -7,7 +7,7 @@ from scipy import optimize, stats
 
 import glmmbench
 from glmmbench import Model
-from glmmbench.engine import newton
+from glmmbench.engine.optimise import newton
 
 from catalogue import read_data, reference_model
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from glmmbench.engine import rows
+from glmmbench.engine.rows import derivatives as rows
 from glmmbench.model.families import family_names, get_family
 
 

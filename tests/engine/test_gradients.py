@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 
 from glmmbench import Model
-from glmmbench.engine.coordinates import Coordinates
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.penalty import Penalised, Spring
-from glmmbench.engine.priors import prior_table
+from glmmbench.engine.log_prior import prior_table
+from glmmbench.engine.optimise.coordinates import Coordinates
+from glmmbench.engine.optimise.penalty import Penalised, Spring
+from glmmbench.engine.optimise.search import Search
+from glmmbench.engine.optimise.starts import first_start
 from glmmbench.engine.quadrature.objective import QuadratureObjective
 from glmmbench.engine.quadrature.partial import PartialQuadrature
 from glmmbench.engine.quadrature.refined import RefinedQuadrature
-from glmmbench.engine.search import Search
-from glmmbench.engine.starts import first_start
 
 from catalogue import reference_model
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 from glmmbench.contract import Settings
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
-from glmmbench.engine.rows import log_density
+from glmmbench.engine.rows.derivatives import log_density
 from glmmbench.judge.chains import diagnose
 from glmmbench.run.contract_probes import PROBES, probe_model
 

@@ -9,7 +9,7 @@ import pytest
 
 from glmmbench import InputError, api
 from glmmbench.contract import Method, Settings
-from glmmbench.model.case import load_case
+from glmmbench.model.cases.case import load_case
 from glmmbench.run import code_digest, collector, judging, writer
 from glmmbench.run.child import ChildError
 from glmmbench.run.folders import run_folder

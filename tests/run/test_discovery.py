@@ -74,7 +74,7 @@ def installed(tmp_path, monkeypatch):
 
 
 def test_an_entry_point_joins_the_race_and_a_broken_one_spoils_nothing(installed, capsys):
-    from glmmbench.model.case import load_case
+    from glmmbench.model.cases.case import load_case
 
     assert {"theirs", "rotten"} <= set(method_names())
     assert load_method("theirs:rows=3").rows == 3
@@ -101,7 +101,7 @@ def test_a_file_that_hangs_or_dies_on_import_is_named(tmp_path, monkeypatch, com
 
 
 def test_an_entry_point_that_hangs_on_import_is_left_out(installed, tmp_path, monkeypatch, capsys):
-    from glmmbench.model.case import load_case
+    from glmmbench.model.cases.case import load_case
 
     monkeypatch.setattr(trial_import, "LEAST_SETUP_SECONDS", 0)
     load_method("theirs")

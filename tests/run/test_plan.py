@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from glmmbench import InputError
-from glmmbench.model.case import load_case
+from glmmbench.model.cases.case import load_case
 from glmmbench.run.discovery import builtin_names
 from glmmbench.run.plan import make_plan
 

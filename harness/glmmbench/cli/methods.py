@@ -11,7 +11,7 @@ from glmmbench.errors import InputError
 
 def list_all() -> None:
     """List the built-in cases, and the methods with their options."""
-    from glmmbench.model.case import case_summaries
+    from glmmbench.model.cases.case import case_summaries
     from glmmbench.run.columns import in_columns
     from glmmbench.run.discovery import method_names
     from glmmbench.run.progress import show

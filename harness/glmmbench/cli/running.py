@@ -33,7 +33,7 @@ def run_all(
     export: options.Export = None,
 ) -> None:
     """Run every built-in case and write the report."""
-    from glmmbench.model.case import case_names, load_case
+    from glmmbench.model.cases.case import case_names, load_case
     from glmmbench.run.plan import make_plan
     from glmmbench.run.settings import run_settings
 
@@ -64,7 +64,7 @@ def run(
 
     Methods given with -m get every model of each case.
     """
-    from glmmbench.model.case import case_names, load_case
+    from glmmbench.model.cases.case import case_names, load_case
     from glmmbench.run.plan import make_plan
     from glmmbench.run.settings import run_settings
 
@@ -121,7 +121,7 @@ def compare(
 
     Every combination of formula, family and zero part is fitted, all on the same rows.
     """
-    from glmmbench.model import case as cases
+    from glmmbench.model.cases import case as cases
     from glmmbench.report.export import check_formats
     from glmmbench.run.plan import make_plan
     from glmmbench.run.progress import say

@@ -56,7 +56,7 @@ def scale(
 
     Without -m it races the dense, separable and sparse Laplace solvers.
     """
-    from glmmbench.model.case import load_case
+    from glmmbench.model.cases.case import load_case
     from glmmbench.run.machine import available_cores
     from glmmbench.run.settings import run_settings
     from glmmbench.run.studies.scale import scale
@@ -103,7 +103,7 @@ def simulate(
 
     They are the case's stated or fitted values, except those given with --set. Without -m the method is auto.
     """
-    from glmmbench.model.case import load_case
+    from glmmbench.model.cases.case import load_case
     from glmmbench.run.machine import available_cores
     from glmmbench.run.settings import run_settings
     from glmmbench.run.studies.simulate import simulate

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 if TYPE_CHECKING:
     import pandas as pd
 
+    from glmmbench.arrays import Floats
     from glmmbench.model.model import Model
-    from glmmbench.model.parts import Floats
 
 Status: TypeAlias = Literal["ok", "boundary", "not_converged", "unsupported", "unavailable", "failed", "timeout"]
 

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.newton import Objective, Optimum
-from glmmbench.engine.result import to_fit
-from glmmbench.engine.search import Found, Search
-from glmmbench.engine.structure import MOST_DIMENSIONS, is_mixture, laplace_is_exact, same_grouping
+from glmmbench.engine.obstacles import MOST_DIMENSIONS, is_mixture, laplace_is_exact, same_grouping
+from glmmbench.engine.optimise.newton import Objective, Optimum
+from glmmbench.engine.optimise.result import to_fit
+from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.errors import InputError
+from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Floats, RandomTerm
+from glmmbench.model.parts import RandomTerm
 from glmmbench.wording import listed
 
 if TYPE_CHECKING:

@@ -10,17 +10,17 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.engine.laplace.fit import compile_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
+from glmmbench.engine.optimise.result import group_modes, to_fit
+from glmmbench.engine.optimise.search import Found, Search
+from glmmbench.engine.optimise.starts import first_start
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
-from glmmbench.engine.result import group_modes, to_fit
-from glmmbench.engine.rows import log_density
-from glmmbench.engine.search import Found, Search
-from glmmbench.engine.starts import first_start
-from glmmbench.engine.table import RESPONSE
+from glmmbench.engine.rows.derivatives import log_density
+from glmmbench.engine.rows.table import RESPONSE
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 # Nearly all zeros start as structural. Otherwise an observation-level effect bends to explain each one, and keeps it.
 _START = 6.0

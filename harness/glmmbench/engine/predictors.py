@@ -6,8 +6,9 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import expit
 
+from glmmbench.arrays import Floats
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats, Predictor
+from glmmbench.model.parts import Predictor
 
 Parts: TypeAlias = tuple[Predictor, Predictor | None]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
+from glmmbench.arrays import Floats
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.errors import InputError
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 
 def refuse_quasi(model: Model) -> None:

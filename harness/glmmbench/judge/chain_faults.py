@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from glmmbench.contract import Draws
+from glmmbench.formula.columns import INTERCEPT
 from glmmbench.judge.verdicts.wording import parameter_phrase
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT
 
 LARGEST_RHAT = 1.01
 SMALLEST_ESS = 400

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit
 from glmmbench.engine.sampling.derived import derived_draws
 from glmmbench.judge.chain_faults import convergence_notes
-from glmmbench.model.parts import Floats, Parameter
+from glmmbench.model.parts import Parameter
 
 FEWEST_DRAWS = 20
 """Per chain. With fewer, the diagnostics cannot be computed."""

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit
+from glmmbench.engine.obstacles import is_mixture
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
-from glmmbench.engine.rows import INFLATED_LINES, PLAIN_LINES, L, row_derivatives
+from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES, L, row_derivatives
 from glmmbench.engine.sampling.derived import rate_names
-from glmmbench.engine.structure import is_mixture
 from glmmbench.model.families import Family, get_family
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 MOST_DRAWS = 2000
 FEWEST_DRAWS = 100

@@ -7,16 +7,17 @@ from itertools import filterfalse
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.data.rows import name_rows
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.expressions import Evaluator
-from glmmbench.model.factors import Factor, interaction, near_duplicates
-from glmmbench.model.matrices import ModelMatrix
+from glmmbench.formula.expressions import Evaluator
+from glmmbench.formula.factors import Factor, interaction, near_duplicates
+from glmmbench.formula.matrices import ModelMatrix
+from glmmbench.formula.rank import independent_columns
+from glmmbench.formula.syntax import Node
+from glmmbench.formula.terms import Bar, Terms, column_nodes
 from glmmbench.model.new_rows import estimable
-from glmmbench.model.parts import Floats, Predictor, RandomTerm
-from glmmbench.model.rank import independent_columns
-from glmmbench.model.syntax import Node
-from glmmbench.model.terms import Bar, Terms, column_nodes
+from glmmbench.model.parts import Predictor, RandomTerm
 from glmmbench.wording import listed
 
 MAX_EFFECTS_PER_GROUP = 20

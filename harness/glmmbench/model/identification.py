@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
-from glmmbench.model.parts import INTERCEPT, Floats, Predictor, RandomTerm
-from glmmbench.model.rank import independent_columns
-from glmmbench.model.syntax import quoted
+from glmmbench.formula.columns import INTERCEPT
+from glmmbench.formula.rank import independent_columns
+from glmmbench.formula.syntax import quoted
+from glmmbench.model.parts import Predictor, RandomTerm
 from glmmbench.wording import listed
 
 _DEPENDENT = 1e-11

@@ -13,21 +13,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.data.doubts import refuse_open_levels, refuse_rounded_labels, refuse_summaries
 from glmmbench.data.rows import as_frame, kept_rows, name_rows, without_rows
 from glmmbench.data.table import read_table
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.default_priors import default_priors
+from glmmbench.formula.expressions import Evaluator
+from glmmbench.formula.matrices import check_workload
+from glmmbench.formula.terms import Terms, parse_formula, parse_zero_formula
 from glmmbench.model.design import Design, on_rows
-from glmmbench.model.expressions import Evaluator
 from glmmbench.model.families import Family, get_family
 from glmmbench.model.identification import check_identified, grouping_notes
-from glmmbench.model.matrices import check_workload
 from glmmbench.model.new_rows import NewRows, far_outside, spelt_as_fitted, unseen_groups
-from glmmbench.model.parts import Block, Floats, Layout, Parameter, Predictor, Prior
-from glmmbench.model.priors import bind_priors, carried_over, describe, without_overlap
+from glmmbench.model.parts import Block, Layout, Parameter, Predictor, Prior
+from glmmbench.model.priors.defaults import default_priors
+from glmmbench.model.priors.stated import bind_priors, carried_over, describe, without_overlap
 from glmmbench.model.response import read_response, refuse_zeros, without_trials
-from glmmbench.model.terms import Terms, parse_formula, parse_zero_formula
 
 Priors: TypeAlias = Mapping[str, str] | Iterable[Prior] | None
 

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.data.rows import name_rows, numbers_in, plain_series
 from glmmbench.data.values import is_number, level_label
 from glmmbench.errors import InputError
-from glmmbench.model.expressions import Evaluator
-from glmmbench.model.factors import as_factor
-from glmmbench.model.parts import Floats, Predictor
+from glmmbench.formula.expressions import Evaluator
+from glmmbench.formula.factors import as_factor
+from glmmbench.model.parts import Predictor
 from glmmbench.wording import listed
 
 

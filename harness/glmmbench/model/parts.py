@@ -7,12 +7,11 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+from glmmbench.arrays import Floats
+
 Component: TypeAlias = Literal["cond", "zi", "ranef", "zi_ranef", "disp", "derived"]
 PriorClass: TypeAlias = Literal["fixef", "fixef_zi", "zi_prob", "ranef", "ranef_cor", "disp", "shapes"]
 Code = TypeVar("Code", bound=np.integer)
-
-INTERCEPT = "(Intercept)"
 
 
 class Parameter(NamedTuple):

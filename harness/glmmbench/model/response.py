@@ -5,14 +5,14 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.data.rows import name_rows
 from glmmbench.errors import InputError
+from glmmbench.formula.expressions import Evaluator
+from glmmbench.formula.factors import Factor
+from glmmbench.formula.syntax import Node
 from glmmbench.model.design import Design
-from glmmbench.model.expressions import Evaluator
-from glmmbench.model.factors import Factor
 from glmmbench.model.families import Family
-from glmmbench.model.parts import Floats
-from glmmbench.model.syntax import Node
 from glmmbench.wording import listed
 
 MAX_COUNT = 2**53

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit, GroupEffects
-from glmmbench.model.parts import Floats
 from glmmbench.run.files import write_whole
 
 # Longer chains are thinned to these many values; summaries and diagnostics were made from every draw.

@@ -11,13 +11,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit, Method, Settings, UnavailableError
 from glmmbench.errors import InputError
 from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.judge.verdicts.wording import term_name
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 from glmmbench.run.answers import checked, diagnosed
 from glmmbench.run.child import Child, ChildError, describe
 from glmmbench.run.contract_probes import PROBES, probe_model

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from glmmbench.contract import Method
-from glmmbench.model.case import Case
-from glmmbench.model.download import DataUnavailable
+from glmmbench.model.cases.case import Case
+from glmmbench.model.cases.download import DataUnavailable
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Prior
 from glmmbench.run.discovery import method_summary

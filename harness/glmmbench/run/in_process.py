@@ -31,7 +31,7 @@ def _fit_natively(method: Method, model: "Model", settings: Settings) -> Fit:
     kind = method.__class__, model.family.name, model.zi is None, structure, not model.priors
     if kind in _fitted_kinds:
         return method.fit(model, settings)
-    from glmmbench.jit import on_compile
+    from glmmbench.compiled.jit import on_compile
 
     _fitted_kinds.add(kind)
     with on_compile(lambda: say("Compiling for this kind of model. This is done once, and may take half a minute.")):

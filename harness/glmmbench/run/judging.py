@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from glmmbench.contract import Fit
 from glmmbench.contract.fit import plain_json
-from glmmbench.model.case import Case
+from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
 from glmmbench.run.child import ChildError, describe
 from glmmbench.run.describe import without_folders

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from glmmbench.contract import Method
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.case import Case
+from glmmbench.model.cases.case import Case
 from glmmbench.run.discovery import (
     DEFAULT_METHOD,
     MethodSpec,

@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 from glmmbench import Model, fit
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.search import Search
+from glmmbench.engine.optimise.search import Search
 
 TWO_MODES = pd.read_csv(Path(__file__).parents[2] / "data/faults/two_modes.csv")
 GROUPS = TWO_MODES.groupby("g").y

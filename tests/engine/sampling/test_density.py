@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
-from glmmbench.engine.rows import log_density
+from glmmbench.engine.rows.derivatives import log_density
 from glmmbench.engine.sampling.adaptation import refit, refit_bends
 from glmmbench.engine.sampling.bends import bent, fit_bends, straight, unbent
 from glmmbench.engine.sampling.density import GRADIENT, POSITION, VALUES, Geometry, evaluate, scratch_for

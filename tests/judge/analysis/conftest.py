@@ -7,7 +7,7 @@ import pytest
 from glmmbench.contract import Draws, Fit
 from glmmbench.judge.analysis.case import case_exhibits
 from glmmbench.judge.chains import diagnose
-from glmmbench.model.case import case_from_data, load_case
+from glmmbench.model.cases.case import case_from_data, load_case
 
 from catalogue import read_data
 

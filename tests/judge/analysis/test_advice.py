@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from glmmbench.judge.analysis.checks.remedies import Remedy
 from glmmbench.judge.analysis.estimate import overdispersion_warning, refit
-from glmmbench.model.case import case_from_data
+from glmmbench.model.cases.case import case_from_data
 from glmmbench.model.model import Model
 
 from surveys import FAULTS, FORMULA, PLACES, survey

@@ -9,7 +9,7 @@ import pytest
 from glmmbench.contract import Fit
 from glmmbench.judge.analysis import case as module
 from glmmbench.judge.exhibit import Exhibit
-from glmmbench.model.case import case_from_data, case_names, load_case
+from glmmbench.model.cases.case import case_from_data, case_names, load_case
 
 
 def assert_sound(found):

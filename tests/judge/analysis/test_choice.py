@@ -1,7 +1,7 @@
 import pytest
 
 from glmmbench.judge.analysis.choice.nesting import equivalent, nesting
-from glmmbench.model.case import case_from_data, case_from_models
+from glmmbench.model.cases.case import case_from_data, case_from_models
 from glmmbench.model.model import Model
 
 from catalogue import read_data

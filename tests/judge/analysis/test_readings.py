@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from glmmbench.judge.analysis.case import case_exhibits
 from glmmbench.judge.analysis.prose import with_interval
-from glmmbench.model.case import case_from_models
+from glmmbench.model.cases.case import case_from_models
 from glmmbench.model.model import Model
 from glmmbench.wording import listed
 

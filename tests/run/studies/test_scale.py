@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from glmmbench.errors import InputError
-from glmmbench.model.case import load_case
+from glmmbench.model.cases.case import load_case
 from glmmbench.run.settings import run_settings
 from glmmbench.run.studies.growth import Growth
 from glmmbench.run.studies.scale import scale

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from glmmbench.errors import InputError
-from glmmbench.model.case import load_case
+from glmmbench.model.cases.case import load_case
 from glmmbench.model.parts import Parameter
 from glmmbench.run.settings import run_settings
 from glmmbench.run.studies.performance import accuracy

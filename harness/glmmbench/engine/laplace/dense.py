@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.engine.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, cross_product, lapack_for
-from glmmbench.engine.linear import SECOND, Span, part_count
-from glmmbench.engine.table import Table
-from glmmbench.jit import routine
-from glmmbench.model.parts import Floats
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import routine
+from glmmbench.compiled.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, cross_product, lapack_for
+from glmmbench.engine.rows.linear import SECOND, Span, part_count
+from glmmbench.engine.rows.table import Table
 
 
 class Dense(NamedTuple):

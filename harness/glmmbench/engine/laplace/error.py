@@ -10,11 +10,9 @@ factor, and the two parts of the model are taken one by one: this is a gauge, an
 
 import numpy as np
 
-from glmmbench.engine.laplace.modes import ETA, LEVERAGE, LOADED, PREVIOUS, SCORE, SPARE, Work
-from glmmbench.engine.laplace.solver import Solver, solve
-from glmmbench.engine.linear import SECOND, THIRD, Span, differentiate_rows, part_count
-from glmmbench.engine.table import ONES, Table
-from glmmbench.engine.vectors import (
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import routine
+from glmmbench.compiled.vectors import (
     add_scaled,
     dot,
     fill,
@@ -24,8 +22,10 @@ from glmmbench.engine.vectors import (
     set_product,
     set_scaled,
 )
-from glmmbench.jit import routine
-from glmmbench.model.parts import Floats
+from glmmbench.engine.laplace.modes import ETA, LEVERAGE, LOADED, PREVIOUS, SCORE, SPARE, Work
+from glmmbench.engine.laplace.solver import Solver, solve
+from glmmbench.engine.rows.linear import SECOND, THIRD, Span, differentiate_rows, part_count
+from glmmbench.engine.rows.table import ONES, Table
 
 _NUDGE = 0.01  # in a predictor, over which the third derivative is differenced
 

@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
-from glmmbench.engine.coordinates import Coordinates
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.priors import prior_density, prior_table
-from glmmbench.engine.result import NOT_CONVERGED, log_likelihood, to_fit
-from glmmbench.engine.search import Search
-from glmmbench.engine.steps import Stepper
-from glmmbench.engine.structure import SolverName, is_mixture, laplace_is_exact
+from glmmbench.engine.log_prior import prior_density, prior_table
+from glmmbench.engine.obstacles import SolverName, is_mixture, laplace_is_exact
+from glmmbench.engine.optimise.coordinates import Coordinates
+from glmmbench.engine.optimise.result import NOT_CONVERGED, log_likelihood, to_fit
+from glmmbench.engine.optimise.search import Search
+from glmmbench.engine.optimise.steps import Stepper
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 _SPIKES = (
     " With zero inflation, a random effect can have two modes, and the Laplace approximation then breaks down. "

@@ -10,6 +10,9 @@ and its slope in the row's loaded value in slot s is r u_s + l' t_s - l'' (V S)_
 t corrects, to first order, for modes that are not quite converged.
 """
 
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import routine
+from glmmbench.compiled.vectors import add_product, add_scaled, dot, fill, gather, scatter, set_scaled, total
 from glmmbench.engine.laplace.modes import (
     ADJOINT,
     DRIFT,
@@ -24,12 +27,18 @@ from glmmbench.engine.laplace.modes import (
     push,
 )
 from glmmbench.engine.laplace.solver import Solver, inverse_entries, invert, solve
-from glmmbench.engine.linear import FIRST, SECOND, THIRD, Span, collect_fixed, collect_loading, is_dispersed, part_count
-from glmmbench.engine.rows import D
-from glmmbench.engine.table import DISPERSION, Table
-from glmmbench.engine.vectors import add_product, add_scaled, dot, fill, gather, scatter, set_scaled, total
-from glmmbench.jit import routine
-from glmmbench.model.parts import Floats
+from glmmbench.engine.rows.derivatives import D
+from glmmbench.engine.rows.linear import (
+    FIRST,
+    SECOND,
+    THIRD,
+    Span,
+    collect_fixed,
+    collect_loading,
+    is_dispersed,
+    part_count,
+)
+from glmmbench.engine.rows.table import DISPERSION, Table
 
 
 @routine

@@ -6,14 +6,14 @@ curvature of log det H is left out. For covariance parameters it matters, and th
 variance-components estimation instead: the mean of that Hessian and of A'A, where A_j is N_j's part from the score.
 """
 
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import routine
+from glmmbench.compiled.vectors import add_products, dot, fill, gather, scatter, set_product, set_scaled
 from glmmbench.engine.laplace.modes import LOADED, PULLS, SPARE, Work
 from glmmbench.engine.laplace.solver import Solver, solve
-from glmmbench.engine.linear import FIRST, SECOND, Span, is_dispersed, part_count
-from glmmbench.engine.rows import EE
-from glmmbench.engine.table import ABSENT, CHANNEL, DISPERSION, LINE, SLOT, Table
-from glmmbench.engine.vectors import add_products, dot, fill, gather, scatter, set_product, set_scaled
-from glmmbench.jit import routine
-from glmmbench.model.parts import Floats
+from glmmbench.engine.rows.derivatives import EE
+from glmmbench.engine.rows.linear import FIRST, SECOND, Span, is_dispersed, part_count
+from glmmbench.engine.rows.table import ABSENT, CHANNEL, DISPERSION, LINE, SLOT, Table
 
 
 @routine

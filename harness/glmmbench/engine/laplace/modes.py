@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import routine
+from glmmbench.compiled.vectors import dot, gather, largest, scatter, set_scaled, total
 from glmmbench.engine.laplace.solver import Solver, factorise, solve
-from glmmbench.engine.linear import FIRST, Span, differentiate_rows, part_count
-from glmmbench.engine.rows import EE, EZ, ZZ, L
-from glmmbench.engine.table import Table
-from glmmbench.engine.vectors import dot, gather, largest, scatter, set_scaled, total
-from glmmbench.jit import routine
-from glmmbench.model.parts import Floats
+from glmmbench.engine.rows.derivatives import EE, EZ, ZZ, L
+from glmmbench.engine.rows.linear import FIRST, Span, differentiate_rows, part_count
+from glmmbench.engine.rows.table import Table
 
 # Lines of `Work.lines`. LOADED has one per slot, and is followed by as many as the gradient and information need.
 FIXED, ETA, LEVERAGE, ADJOINT, PUSHED, SPARE, LOADED = 0, 2, 4, 7, 9, 11, 14

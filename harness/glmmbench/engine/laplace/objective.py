@@ -5,23 +5,23 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from glmmbench.engine.coordinates import Coordinates
-from glmmbench.engine.lapack import blas_threads, threads_worth_waking
+from glmmbench.arrays import Floats, Integers
+from glmmbench.compiled.jit import kernel, unchecked
+from glmmbench.compiled.lapack import blas_threads, threads_worth_waking
+from glmmbench.compiled.threads import in_lanes
+from glmmbench.compiled.vectors import add_scaled, set_scaled, total
 from glmmbench.engine.laplace.error import next_term
 from glmmbench.engine.laplace.gradient import add_gradient
 from glmmbench.engine.laplace.information import add_information, finish_information
 from glmmbench.engine.laplace.modes import DRIFT, FIXED, LOADED, PULLS, STEP, Work, find_modes
 from glmmbench.engine.laplace.solver import SOLVERS, Solver
-from glmmbench.engine.linear import part_count, span_of, spread_parameters
-from glmmbench.engine.newton import Point, approach
-from glmmbench.engine.rows import INFLATED_LINES, PLAIN_LINES
-from glmmbench.engine.structure import SolverName, has_one_factor
-from glmmbench.engine.table import ABSENT, SLOT, Prepared, Table
-from glmmbench.engine.threads import in_lanes
-from glmmbench.engine.vectors import Integers, add_scaled, set_scaled, total
-from glmmbench.jit import kernel, unchecked
+from glmmbench.engine.obstacles import SolverName, has_one_factor
+from glmmbench.engine.optimise.coordinates import Coordinates
+from glmmbench.engine.optimise.newton import Point, approach
+from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES
+from glmmbench.engine.rows.linear import part_count, span_of, spread_parameters
+from glmmbench.engine.rows.table import ABSENT, SLOT, Prepared, Table
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 _Sums: TypeAlias = tuple[float, Floats, Floats, Floats]
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from glmmbench.engine.vectors import Indices, Integers
+from glmmbench.arrays import Indices, Integers
+from glmmbench.compiled.jit import kernel
 from glmmbench.errors import InputError
-from glmmbench.jit import kernel
 
 LARGEST_TAIL = 15_000  # two dense matrices of this order take 3.6 GB
 _TAIL_DENSITY = 0.2  # from here on LAPACK does the full square sooner than indexed loops do the entries

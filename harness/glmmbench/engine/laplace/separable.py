@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.engine.linear import SECOND, Span
-from glmmbench.engine.table import Table
-from glmmbench.engine.vectors import add_product, fill, scatter_curvature, set_scaled
-from glmmbench.jit import routine, view
-from glmmbench.model.parts import Floats
-from glmmbench.vector_math import log
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import routine, view
+from glmmbench.compiled.vector_math import log
+from glmmbench.compiled.vectors import add_product, fill, scatter_curvature, set_scaled
+from glmmbench.engine.rows.linear import SECOND, Span
+from glmmbench.engine.rows.table import Table
 
 
 class Separable(NamedTuple):

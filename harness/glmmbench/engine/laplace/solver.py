@@ -7,12 +7,12 @@ values and l'' its second derivatives in the predictors. Solvers see those numbe
 from types import ModuleType
 from typing import Any, TypeAlias
 
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import by_first_argument
 from glmmbench.engine.laplace import dense, separable, sparse
-from glmmbench.engine.linear import Span
-from glmmbench.engine.structure import SolverName
-from glmmbench.engine.table import Table
-from glmmbench.jit import by_first_argument
-from glmmbench.model.parts import Floats
+from glmmbench.engine.obstacles import SolverName
+from glmmbench.engine.rows.linear import Span
+from glmmbench.engine.rows.table import Table
 
 Solver: TypeAlias = dense.Dense | separable.Separable | sparse.Sparse
 

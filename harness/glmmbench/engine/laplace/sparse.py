@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.engine.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
+from glmmbench.arrays import Floats, Indices, Integers
+from glmmbench.compiled.jit import routine, view
+from glmmbench.compiled.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
+from glmmbench.compiled.vectors import fill, scatter_curvature
 from glmmbench.engine.laplace.pattern import analyse, locate
-from glmmbench.engine.linear import SECOND, Span
-from glmmbench.engine.table import Table
-from glmmbench.engine.vectors import Indices, Integers, fill, scatter_curvature
-from glmmbench.jit import routine, view
-from glmmbench.model.parts import Floats
+from glmmbench.engine.rows.linear import SECOND, Span
+from glmmbench.engine.rows.table import Table
 
 
 class Sparse(NamedTuple):

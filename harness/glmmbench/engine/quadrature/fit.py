@@ -5,19 +5,19 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.engine.laplace.fit import compile_laplace, fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.newton import Point
+from glmmbench.engine.optimise.newton import Point
+from glmmbench.engine.optimise.result import NOT_CONVERGED, to_fit
+from glmmbench.engine.optimise.search import Found, Search
+from glmmbench.engine.optimise.starts import first_start
 from glmmbench.engine.quadrature.objective import QuadratureObjective
 from glmmbench.engine.quadrature.partial import PartialQuadrature
 from glmmbench.engine.quadrature.refined import RefinedQuadrature
 from glmmbench.engine.quadrature.rules import ladder
-from glmmbench.engine.result import NOT_CONVERGED, to_fit
-from glmmbench.engine.search import Found, Search
-from glmmbench.engine.starts import first_start
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 Integrator: TypeAlias = QuadratureObjective | PartialQuadrature
 

@@ -4,8 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats, Integers
+from glmmbench.compiled.jit import kernel
+from glmmbench.compiled.vector_math import exp, log
+from glmmbench.compiled.vectors import add_product, add_scaled, dot, fill, gather, scatter, set_product, set_scaled
 from glmmbench.engine.laplace.modes import ETA, FIXED, LEVERAGE, LOADED, SPARE, Work, push
-from glmmbench.engine.linear import (
+from glmmbench.engine.rows.derivatives import L
+from glmmbench.engine.rows.linear import (
     FIRST,
     collect_fixed,
     collect_loading,
@@ -15,22 +20,7 @@ from glmmbench.engine.linear import (
     span_of,
     spread_parameters,
 )
-from glmmbench.engine.rows import L
-from glmmbench.engine.table import DISPERSION, ONES, Table
-from glmmbench.engine.vectors import (
-    Integers,
-    add_product,
-    add_scaled,
-    dot,
-    fill,
-    gather,
-    scatter,
-    set_product,
-    set_scaled,
-)
-from glmmbench.jit import kernel
-from glmmbench.model.parts import Floats
-from glmmbench.vector_math import exp, log
+from glmmbench.engine.rows.table import DISPERSION, ONES, Table
 
 # Lines of `Placement.scratch`. Those that have one element per group keep it at the group's effect in slot 0.
 _EFFECT, _SCORE, _WEIGHT, _AT_MODE, _TOTAL, SCRATCH_LINES = range(6)

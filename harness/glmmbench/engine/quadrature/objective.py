@@ -11,14 +11,14 @@ from functools import cache
 
 import numpy as np
 
-from glmmbench.engine.coordinates import Coordinates
+from glmmbench.arrays import Floats
+from glmmbench.compiled.threads import in_lanes
 from glmmbench.engine.laplace.modes import DRIFT
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.newton import Point
+from glmmbench.engine.optimise.coordinates import Coordinates
+from glmmbench.engine.optimise.newton import Point
 from glmmbench.engine.quadrature.nodes import SCRATCH_LINES, Placement, Rule, add_nodes
 from glmmbench.engine.quadrature.rules import product_rule
-from glmmbench.engine.threads import in_lanes
-from glmmbench.model.parts import Floats
 
 _TIGHT = 1e-9
 

@@ -6,12 +6,12 @@ A contact is one group with one of those effects.
 
 import numpy as np
 
+from glmmbench.arrays import Floats, Indices, Integers
+from glmmbench.compiled.jit import kernel
+from glmmbench.compiled.vectors import add_scaled, dot
 from glmmbench.engine.laplace import sparse
 from glmmbench.engine.laplace.pattern import locate
-from glmmbench.engine.vectors import Indices, Integers, add_scaled, dot
 from glmmbench.errors import InputError
-from glmmbench.jit import kernel
-from glmmbench.model.parts import Floats
 
 _MOST_TIES = 30_000_000
 

@@ -22,9 +22,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.engine.coordinates import Coordinates
+from glmmbench.arrays import Floats, Integers
+from glmmbench.compiled.jit import kernel
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.linear import (
+from glmmbench.engine.optimise.coordinates import Coordinates
+from glmmbench.engine.optimise.newton import Point
+from glmmbench.engine.quadrature.outer import OuterHessian
+from glmmbench.engine.quadrature.rules import product_rule
+from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES, L
+from glmmbench.engine.rows.linear import (
     FIRST,
     SECOND,
     THIRD,
@@ -33,14 +39,7 @@ from glmmbench.engine.linear import (
     differentiate_rows,
     spread_parameters,
 )
-from glmmbench.engine.newton import Point
-from glmmbench.engine.quadrature.outer import OuterHessian
-from glmmbench.engine.quadrature.rules import product_rule
-from glmmbench.engine.rows import INFLATED_LINES, PLAIN_LINES, L
-from glmmbench.engine.table import DISPERSION, Table
-from glmmbench.engine.vectors import Integers
-from glmmbench.jit import kernel
-from glmmbench.model.parts import Floats
+from glmmbench.engine.rows.table import DISPERSION, Table
 
 _CELLS_AT_ONCE = 16_384  # nodes times rows
 _LEAST_CURVATURE = 0.25  # a mixture can be flat at its mode, but the normal that multiplies it still bounds its width

@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from glmmbench.engine.linear import FIRST
+from glmmbench.arrays import Floats
 from glmmbench.engine.quadrature.partial import Mode, PartialQuadrature, Placement, Slopes, summed
 from glmmbench.engine.quadrature.rules import product_rule
-from glmmbench.engine.rows import L
-from glmmbench.model.parts import Floats
+from glmmbench.engine.rows.derivatives import L
+from glmmbench.engine.rows.linear import FIRST
 
 
 class _Moved(NamedTuple):

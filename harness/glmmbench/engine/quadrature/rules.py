@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from scipy.special import roots_hermitenorm
 
-from glmmbench.engine.structure import MOST_NODES
-from glmmbench.model.parts import Floats
+from glmmbench.arrays import Floats
+from glmmbench.engine.obstacles import MOST_NODES
 
 # Even, since a node at the mode would carry a flat mode's false spike along.
 _LADDER = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 360, 720, 1440, 2880)

@@ -6,9 +6,9 @@ posterior's departure from normality. That is what lets a few hundred draws tune
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.engine.sampling.bends import bent, fit_bends, unbent
 from glmmbench.engine.sampling.density import Geometry
-from glmmbench.model.parts import Floats
 
 _PRIOR_DRAWS = 3.0  # the weight of the old geometry, which decides directions that the draws do not span
 _NOISE_MARGIN = 2.0

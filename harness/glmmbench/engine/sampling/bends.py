@@ -9,9 +9,9 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from glmmbench.jit import scalar
-from glmmbench.model.parts import Floats
-from glmmbench.vector_math import log
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import scalar
+from glmmbench.compiled.vector_math import log
 
 LEVEL, SLOPE, TILT, KNOT, WIDTH = range(5)
 

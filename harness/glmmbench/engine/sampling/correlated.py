@@ -9,11 +9,11 @@ Every step is a loop over the levels, so each entry of these small matrices is a
 
 import numpy as np
 
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.vector_math import log
+from glmmbench.compiled.vectors import add_product, add_scaled, dot, fill, set_product, set_scaled
 from glmmbench.engine.sampling.effects import LEVELS, PARAMETER, SLOPES, SLOT, WIDTH, B, Effects, X
-from glmmbench.engine.vectors import add_product, add_scaled, dot, fill, set_product, set_scaled
-from glmmbench.jit import kernel, routine
-from glmmbench.model.parts import Floats
-from glmmbench.vector_math import log
 
 _WL, _C, _V, _FIRST, _SECOND, _VECTORS = range(6)
 SQUARES = _VECTORS + 1

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
+from glmmbench.arrays import Floats
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 MOST_RATES = 100
 """Past this many rows, a beta-binomial's own rates are left out."""

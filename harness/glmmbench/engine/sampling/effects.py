@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.engine.vectors import Indices, Integers, add_scaled
-from glmmbench.jit import routine
-from glmmbench.model.parts import Floats
-from glmmbench.vector_math import log
+from glmmbench.arrays import Floats, Indices, Integers
+from glmmbench.compiled.jit import routine
+from glmmbench.compiled.vector_math import log
+from glmmbench.compiled.vectors import add_scaled
 
 X, B, SPREAD, SLOPES, W, R, BY_W, BY_R = range(8)
 """The working lines, each as long as a point. X holds the scores, SPREAD is sqrt(q), and the BY lines are slopes."""

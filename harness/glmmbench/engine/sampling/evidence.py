@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats, Indices
 from glmmbench.contract import Fit
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
-from glmmbench.engine.rows import EE, ZZ, derivatives
+from glmmbench.engine.rows.derivatives import EE, ZZ, derivatives
 from glmmbench.engine.sampling.density import Triangle
 from glmmbench.engine.sampling.effects import WIDTH, Effects
 from glmmbench.engine.sampling.layout import effect_slots, unknown_count
 from glmmbench.engine.sampling.likelihood import Rows, rows_of
-from glmmbench.engine.vectors import Indices
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Block, Floats
+from glmmbench.model.parts import Block
 
 _NO_TRIANGLE = Triangle(np.zeros(1, np.uint32), np.zeros(0, np.uint32), np.zeros(0))
 

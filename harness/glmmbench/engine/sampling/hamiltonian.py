@@ -10,11 +10,11 @@ slowing the rest of the posterior, and a divergence means that even the shortest
 
 import numpy as np
 
-from glmmbench.engine.sampling.addresses import call
+from glmmbench.arrays import Floats
+from glmmbench.compiled.addresses import call
+from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.vectors import dot, set_scaled
 from glmmbench.engine.sampling.density import GRADIENT, POSITION, Geometry, Scratch, Target
-from glmmbench.engine.vectors import dot, set_scaled
-from glmmbench.jit import kernel, routine
-from glmmbench.model.parts import Floats
 
 STEP, ACCEPTED, DIVERGENCES, EVALUATIONS = range(4)
 """A chain's tally: its step size, and running totals."""

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Draws
 from glmmbench.engine.sampling.density import POSITION
 from glmmbench.engine.sampling.modes import Mode, describe_rivals
 from glmmbench.engine.sampling.placed import PlacedChain
 from glmmbench.engine.sampling.runner import Chain, Runner
 from glmmbench.engine.sampling.scales import with_correlations
-from glmmbench.model.parts import Floats
 
 _SETTLING_JUMPS = 10
 _AIMED_VISITS = 400  # to the lightest mode

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.engine.rows import D, E, L, Z, row_derivatives
+from glmmbench.arrays import Floats, Indices, Integers
+from glmmbench.compiled.jit import routine
+from glmmbench.compiled.vectors import add_scaled, dot, gather, scatter, set_scaled, total
+from glmmbench.engine.rows.derivatives import D, E, L, Z, row_derivatives
 from glmmbench.engine.sampling.layout import effect_slots
-from glmmbench.engine.vectors import Indices, Integers, add_scaled, dot, gather, scatter, set_scaled, total
-from glmmbench.jit import routine
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 
 class Rows(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.engine.sampling.density import Geometry, Target
 from glmmbench.engine.sampling.hamiltonian import ACCEPTED, DIVERGENCES, EVALUATIONS, STEP, transitions
@@ -17,7 +18,6 @@ from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import with_correlations
 from glmmbench.engine.sampling.target import approximate_posterior
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 _DURATION = 1.7  # a little over a quarter turn, which takes a standard normal to an independent point
 _LONG, _LONG_SHARE = 4.0, 0.15

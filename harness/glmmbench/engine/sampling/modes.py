@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.priors import prior_density, prior_table
-from glmmbench.engine.result import to_fit
+from glmmbench.engine.log_prior import prior_density, prior_table
+from glmmbench.engine.optimise.result import to_fit
+from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.sampling.scales import LOW, priors_of_free_values, scales_of
-from glmmbench.engine.search import Found, Search
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 _LEAST_SHARE = 0.002  # a tenth of the tail beyond a 95% interval
 _LEAST_VARIANCE = 0.2  # added to that of the heaviest mode, it raises an SD by a tenth

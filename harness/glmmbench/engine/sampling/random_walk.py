@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 
+from glmmbench.arrays import Floats
+from glmmbench.compiled.addresses import call
+from glmmbench.compiled.jit import kernel
+from glmmbench.compiled.vectors import add_scaled, set_scaled
 from glmmbench.contract import Fit, Settings
-from glmmbench.engine.sampling.addresses import call
 from glmmbench.engine.sampling.density import POSITION, Geometry, Scratch, Target
 from glmmbench.engine.sampling.hamiltonian import copy_lines
 from glmmbench.engine.sampling.jumps import sample_across
@@ -16,10 +19,7 @@ from glmmbench.engine.sampling.runner import Runner, running
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.scales import with_correlations
 from glmmbench.engine.sampling.target import approximate_posterior
-from glmmbench.engine.vectors import add_scaled, set_scaled
-from glmmbench.jit import kernel
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 _AIMED_ACCEPTANCE = 0.25
 _WINDOWS, _FINAL_TUNING = (75, 200), 50

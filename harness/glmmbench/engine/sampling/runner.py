@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Settings
 from glmmbench.engine.sampling.layout import effect_slots, unknown_count
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.stopping import shortfall
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 _TIME_SHARE = 0.75  # of the time limit; the rest is for diagnostics
 _PIECE_WORK, _PIECE_VALUES = 100_000_000, 250_000  # one compiled call is short enough for the clock and for Ctrl-C

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from glmmbench.engine.priors import FIRST, LOWER, UPPER, prior_table
-from glmmbench.jit import routine
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import routine
+from glmmbench.compiled.vector_math import exp, logistic
+from glmmbench.engine.log_prior import FIRST, LOWER, UPPER, prior_table
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats, Prior
-from glmmbench.vector_math import exp, logistic
+from glmmbench.model.parts import Prior
 
 LOW, HIGH, POWER = range(3)
 _FLAT = 1e100  # a gamma prior with this mean and a shape of 2 is proportional to its parameter

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glmmbench.engine.priors import log_prior
-from glmmbench.engine.rows import L, row_derivatives
-from glmmbench.jit import kernel, routine
-from glmmbench.model.parts import Floats
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import kernel, routine
+from glmmbench.engine.log_prior import log_prior
+from glmmbench.engine.rows.derivatives import L, row_derivatives
 
 LANES = 8
 """A few stale rows that fill the last vector cost less than the scalar loop that would finish without them."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from glmmbench.model.parts import Floats
+from glmmbench.arrays import Floats
 
 _AIMED_RHAT = 1.007
 _MARGIN = 1.03  # covers the small differences from ArviZ

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
-from glmmbench.engine.priors import prior_table
+from glmmbench.engine.log_prior import prior_table
 from glmmbench.engine.sampling.bends import straight
 from glmmbench.engine.sampling.density import GRADIENT, POSITION, Geometry, Target, evaluate, linked, scratch_for
 from glmmbench.engine.sampling.evidence import describe_effects
@@ -16,7 +17,6 @@ from glmmbench.engine.sampling.scales import (
     with_partial_correlations,
 )
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 _WIDEST_FREE_SD = 1.5
 _NUDGE = 1e-3

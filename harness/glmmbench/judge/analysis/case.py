@@ -32,7 +32,7 @@ from glmmbench.judge.analysis.uncertainty.pooling import pooling
 from glmmbench.judge.analysis.uncertainty.reparametrised import cures, reparametrised
 from glmmbench.judge.analysis.uncertainty.traces import traces
 from glmmbench.judge.exhibit import Exhibit
-from glmmbench.model.case import Case
+from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
 
 MOST_SUMMARISED = 12

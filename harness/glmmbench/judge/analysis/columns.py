@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from glmmbench.model.case import Case
-from glmmbench.model.factors import as_factor
+from glmmbench.arrays import Floats
+from glmmbench.formula.columns import INTERCEPT
+from glmmbench.formula.factors import as_factor
+from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Floats
 
 
 @dataclass(frozen=True, eq=False)

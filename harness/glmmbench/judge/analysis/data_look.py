@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.analysis.columns import Column, Columns
 from glmmbench.judge.analysis.layers import group_means, layer, thinned
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS, bins_of
 from glmmbench.judge.exhibit import Exhibit, Panel
-from glmmbench.model.parts import Floats
 from glmmbench.wording import listed
 
 MOST_TIMES = 60

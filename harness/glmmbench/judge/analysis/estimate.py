@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.contract.fit import CONVERGED
 from glmmbench.engine.auto import fit_auto, on_one_objective
 from glmmbench.engine.predictors import linear_predictors, response_moments
+from glmmbench.formula.syntax import quoted
 from glmmbench.judge.analysis.prose import number
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
-from glmmbench.model.syntax import quoted
 from glmmbench.wording import parameter_name
 
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.exhibit import Layer, Panel, Table, Values
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 DIGITS = 4
 MAX_POINTS = 200

@@ -8,7 +8,7 @@ from glmmbench.judge.analysis.estimate import Estimate, parameter_labels, refit
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, table
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
-from glmmbench.model.case import Case
+from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
 
 

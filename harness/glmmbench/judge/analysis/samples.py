@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
-from glmmbench.model.parts import Floats
 
 
 @dataclass(frozen=True)

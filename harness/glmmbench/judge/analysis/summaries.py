@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.layers import group_means, layer, quantile_bins
 from glmmbench.judge.exhibit import Layer
-from glmmbench.model.parts import Floats
 
 FEWEST_PRIVATE_ROWS = 5
 """Where rows may not be stored, neither is a summary of fewer than this."""

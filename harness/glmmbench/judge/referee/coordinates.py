@@ -7,8 +7,9 @@ infinite theta are then ordinary stationary points. A point has one coordinate f
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Block, Floats
+from glmmbench.model.parts import Block
 
 _SMALLEST_ROOT = 1e-6
 

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.referee.coordinates import Coordinates
-from glmmbench.model.parts import Floats
 
 Evaluator: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 """Parameters -> a log density and its gradient, of which only the coefficients' part is read."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.referee.coordinates import Coordinates
 from glmmbench.judge.referee.expansion import Expansion, expand_by_differences, steps_for
 from glmmbench.judge.referee.groups import Groups
@@ -25,7 +26,7 @@ from glmmbench.judge.referee.quadrature import (
 )
 from glmmbench.judge.referee.rows import COUNT, ZERO, Terms
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Block, Floats
+from glmmbench.model.parts import Block
 
 # Densities in the passes for one expansion, at a typical rule. The limit is some seconds of work.
 _MOST_WORK = 2e7

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.referee.nodes import Peaks, log_sum, rule
 from glmmbench.judge.referee.rows import COUNT, ZERO, Observations, RowDensity, Terms
-from glmmbench.model.parts import Floats
 
 _ELEMENTS_AT_ONCE = 1 << 16
 

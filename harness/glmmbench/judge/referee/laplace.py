@@ -5,10 +5,10 @@ The engine evaluates it at a point. The optimum and the standard errors are foun
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.engine.laplace.fit import laplace_evaluator
 from glmmbench.judge.referee.coordinates import Coordinates
 from glmmbench.judge.referee.expansion import Expansion, expand_by_differences, in_coordinates, steps_for
-from glmmbench.model.parts import Floats
 
 
 class Laplace:

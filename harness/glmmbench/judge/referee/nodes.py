@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import roots_hermitenorm
 
-from glmmbench.model.parts import Floats
+from glmmbench.arrays import Floats
 
 Probe: TypeAlias = Callable[[Floats], tuple[Floats, Floats, Floats]]
 """z, integrals by dimensions -> l, its gradient and its Hessian, for each integral."""

@@ -6,10 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from glmmbench.engine.priors import prior_density, prior_table
+from glmmbench.arrays import Floats
+from glmmbench.engine.log_prior import prior_density, prior_table
 from glmmbench.judge.referee.coordinates import Coordinates
 from glmmbench.judge.referee.expansion import LEAST_INFORMATION, Expansion, expand_by_differences, in_coordinates
-from glmmbench.model.parts import Floats, Prior
+from glmmbench.model.parts import Prior
 
 # Within this squared distance in standard errors, an expansion gives the value to about 1e-5.
 _NEAR = 0.05**2

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.engine.predictors import linear_predictors, response_moments
 from glmmbench.judge.referee.expansion import LEAST_INFORMATION, Expansion
 from glmmbench.judge.referee.objective import Objective
-from glmmbench.model.parts import Floats
 
 # On a log or logit scale, a standard error this large means that the data set no bound.
 _UNBOUNDED_SE, _ENDLESS_SE = 30.0, 1000.0

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.referee.coordinates import Coordinates, factor_entries
 from glmmbench.judge.referee.expansion import Expansion
 from glmmbench.judge.referee.groups import Bundle, Groups
 from glmmbench.judge.referee.nodes import LADDER, Peaks, find_peaks
 from glmmbench.judge.referee.rows import COUNT, DISPERSION, OBSERVATION, ZERO, Observations, RowDensity, longest_step
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Block, Floats
+from glmmbench.model.parts import Block
 
 _BATCH_ROWS = 1 << 14
 MOST_DIMENSIONS = 4

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.engine.laplace.fit import fit_laplace
-from glmmbench.engine.structure import is_mixture
+from glmmbench.engine.obstacles import is_mixture
 from glmmbench.judge.referee.coordinates import Coordinates
 from glmmbench.judge.referee.factors import SeveralFactors, can_integrate_given_others
 from glmmbench.judge.referee.laplace import Laplace
@@ -15,7 +16,6 @@ from glmmbench.judge.referee.objective import Objective
 from glmmbench.judge.referee.optimum import Optimum, find_optimum
 from glmmbench.judge.referee.quadrature import Quadrature, can_integrate, grouping_factors, observation_effect
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 
 _MOST_DOUBT = 0.005
 # In standard errors and in the log-likelihood: what Laplace over the other factors may leave where it looks harmless.

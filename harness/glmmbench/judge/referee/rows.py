@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
-from glmmbench.engine import rows as lines
+from glmmbench.arrays import Floats
+from glmmbench.engine.rows import derivatives as lines
 from glmmbench.judge.referee.nodes import LADDER, find_peaks, log_sum, rule
 from glmmbench.model.families import Family
-from glmmbench.model.parts import Floats
 
 COUNT, ZERO, DISPERSION, OBSERVATION = range(4)
 

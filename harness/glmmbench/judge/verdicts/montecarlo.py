@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.verdicts.record import FALSE_ALARM_RATE
 from glmmbench.judge.verdicts.wording import figure, parameter_phrase
-from glmmbench.model.parts import Floats
 
 # Monte Carlo errors are themselves estimates, about as rough as an SD from this many values.
 _DEGREES_OF_FREEDOM = 30

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Aim, Fit
 from glmmbench.engine.em import em_steps
 from glmmbench.judge.referee.optimum import Optimum, Standing
@@ -17,7 +18,6 @@ from glmmbench.judge.verdicts.record import (
     VerdictName,
 )
 from glmmbench.judge.verdicts.wording import figure, term_name, too_far
-from glmmbench.model.parts import Floats
 from glmmbench.wording import listed
 
 # In standard errors.

@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
-from glmmbench.model.parts import Floats
 
 Moments: TypeAlias = Callable[[Floats, Floats, float], tuple[Floats, Floats]]
 Simulator: TypeAlias = Callable[[np.random.Generator, Floats, Floats, float], Floats]

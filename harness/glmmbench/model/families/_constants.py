@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from glmmbench.model.parts import Floats
+from glmmbench.arrays import Floats
 
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(4096)])
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from numba import types
 
-from glmmbench.jit import callback, scalar
+from glmmbench.compiled.jit import callback, scalar
 
 Terms: TypeAlias = tuple[float, float, float, float]
 DispersedTerms: TypeAlias = tuple[float, float, float, float, float, float, float, float]

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmmbench.jit import scalar
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import scalar
+from glmmbench.compiled.vector_math import expm1, log1p
 from glmmbench.model.families import Family
 from glmmbench.model.families._kernel import DispersedTerms, chain
-from glmmbench.model.parts import Floats
-from glmmbench.vector_math import expm1, log1p
 
 IMPOSSIBLE = -1e300  # the log density of a zero: finite, so that a hurdle can give it a weight of 0
 

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.special import expit
 
-from glmmbench.jit import scalar
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import scalar
+from glmmbench.compiled.vector_math import exp, logistic, rising_excess
 from glmmbench.model.families import Family, binomial
 from glmmbench.model.families._constants import binomial_constant
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
 from glmmbench.model.families.binomial import terms as binomial_terms
-from glmmbench.model.parts import Floats
-from glmmbench.vector_math import exp, logistic, rising_excess
 
 
 @scalar

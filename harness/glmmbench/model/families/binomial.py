@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import expit
 
-from glmmbench.jit import scalar
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import scalar
+from glmmbench.compiled.vector_math import logistic, positive_part
 from glmmbench.model.families import Family
 from glmmbench.model.families._constants import binomial_constant
 from glmmbench.model.families._kernel import Terms, row_kernel
-from glmmbench.model.parts import Floats
-from glmmbench.vector_math import logistic, positive_part
 
 
 @scalar

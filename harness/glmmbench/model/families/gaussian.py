@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from glmmbench.jit import scalar
+from glmmbench.compiled.jit import scalar
+from glmmbench.compiled.vector_math import exp
 from glmmbench.model.families import Family
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
-from glmmbench.vector_math import exp
 
 
 @scalar

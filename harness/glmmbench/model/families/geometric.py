@@ -1,6 +1,6 @@
 """Geometric counts: the negative binomial with theta = 1."""
 
-from glmmbench.jit import scalar
+from glmmbench.compiled.jit import scalar
 from glmmbench.model.families import Family, nbinom2
 from glmmbench.model.families._kernel import Terms, row_kernel
 from glmmbench.model.families.binomial import terms as binomial_terms

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from glmmbench.jit import scalar
+from glmmbench.compiled.jit import scalar
+from glmmbench.compiled.vector_math import exp, logistic, positive_part, rising_excess
 from glmmbench.model.families import Family
 from glmmbench.model.families._constants import count_constant
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
 from glmmbench.model.families.poisson import draw_counts
-from glmmbench.vector_math import exp, logistic, positive_part, rising_excess
 
 
 @scalar

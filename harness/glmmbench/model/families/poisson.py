@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from glmmbench.jit import scalar
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import scalar
+from glmmbench.compiled.vector_math import exp
 from glmmbench.model.families import Family
 from glmmbench.model.families._constants import count_constant
 from glmmbench.model.families._kernel import Terms, row_kernel
-from glmmbench.model.parts import Floats
-from glmmbench.vector_math import exp
 
 _LARGEST_MEAN = 1e18  # NumPy's generator refuses more
 

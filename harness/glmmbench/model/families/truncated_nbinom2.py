@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from glmmbench.jit import scalar
+from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import scalar
 from glmmbench.model.families import nbinom2
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
 from glmmbench.model.families._truncation import truncate, truncated_family
 from glmmbench.model.families.nbinom2 import terms as nbinom2_terms
-from glmmbench.model.parts import Floats
 
 
 @scalar

@@ -1,6 +1,6 @@
 """Poisson counts that cannot be zero."""
 
-from glmmbench.jit import scalar
+from glmmbench.compiled.jit import scalar
 from glmmbench.model.families import poisson
 from glmmbench.model.families._kernel import Terms, row_kernel, undispersed
 from glmmbench.model.families._truncation import truncate, truncated_family

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.arrays import Floats
 from glmmbench.contract.fit import CONVERGED, plain_json
 from glmmbench.judge.exhibit import Table
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats, Parameter
+from glmmbench.model.parts import Parameter
 from glmmbench.run.studies.replicates import Replicate
 
 

@@ -13,10 +13,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Method, Settings
 from glmmbench.contract.fit import plain_json
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 from glmmbench.run.answers import checked, declined, diagnosed, failed_to_load
 from glmmbench.run.child import Child, ChildError, ChildTimeoutError, describe
 from glmmbench.run.discovery import load_method

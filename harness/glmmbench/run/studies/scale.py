@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.engine.simulate import simulate_response
 from glmmbench.errors import InputError
-from glmmbench.model.case import Case
-from glmmbench.model.parts import Floats
+from glmmbench.model.cases.case import Case
 from glmmbench.run.folders import run_folder
 from glmmbench.run.progress import progress_bar
 from glmmbench.run.records import ANSWERED, RunSettings, reason_of

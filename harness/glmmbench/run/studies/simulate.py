@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 
 from glmmbench.errors import InputError
-from glmmbench.model.case import Case
+from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
 from glmmbench.run.answers import declined
 from glmmbench.run.discovery import DEFAULT_METHOD, is_builtin, load_method

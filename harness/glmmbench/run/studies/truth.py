@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract.fit import CONVERGED
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.model.case import Case
+from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats, Predictor
+from glmmbench.model.parts import Predictor
 
 MOST_SCENARIOS = 1000
 

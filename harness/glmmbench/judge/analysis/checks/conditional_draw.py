@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
-from glmmbench.engine.rows import EE, ZZ, L, derivatives
+from glmmbench.engine.rows.derivatives import EE, ZZ, L, derivatives
 from glmmbench.judge.analysis.estimate import Estimate
-from glmmbench.model.parts import Floats
 
 ROW_SWEEPS = 4e6
 """Rows times sweeps. Large data start close to the target, and need few."""

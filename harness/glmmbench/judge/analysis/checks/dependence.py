@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from glmmbench.formula.syntax import quoted
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.pattern_tests import Pattern, morans_i, pattern, serial_correlation
 from glmmbench.judge.analysis.checks.patterns import PEARSON, QUANTILE, residual_panel
@@ -15,7 +16,6 @@ from glmmbench.judge.analysis.layers import MAX_POINTS, group_means, layer, thin
 from glmmbench.judge.analysis.prose import capitalised, number, p_value
 from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS
 from glmmbench.judge.exhibit import Exhibit, Panel
-from glmmbench.model.syntax import quoted
 
 MOST_PLACES = 2000
 RUNS = 100

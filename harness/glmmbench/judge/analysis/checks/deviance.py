@@ -5,14 +5,15 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import logit
 
+from glmmbench.arrays import Floats
 from glmmbench.engine.predictors import dispersion_of
-from glmmbench.engine.rows import E, L, Z, derivatives
+from glmmbench.engine.rows.derivatives import E, L, Z, derivatives
+from glmmbench.formula.columns import INTERCEPT
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.families import Family
-from glmmbench.model.parts import INTERCEPT, Floats
 
 _REACH = 30.0
 """On the link scale, as good as infinite."""

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import kolmogorov, ndtri
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.remedies import is_count, other_spreads, other_zeros
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p, simulated_range
@@ -10,7 +11,6 @@ from glmmbench.judge.analysis.estimate import response_name
 from glmmbench.judge.analysis.layers import layer, table
 from glmmbench.judge.analysis.prose import interval, number, p_value
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel
-from glmmbench.model.parts import Floats
 
 # With enough rows any departure is significant, so a check fails only on one that is also this large.
 SPREAD_TOLERANCE = 1.1

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from glmmbench.engine.conditional import conditional_predictors
+from glmmbench.arrays import Floats
 from glmmbench.engine.predictors import dispersion_of
-from glmmbench.engine.rows import E, Z, derivatives
+from glmmbench.engine.rows.derivatives import E, Z, derivatives
+from glmmbench.formula.syntax import quoted
+from glmmbench.inference.conditional import conditional_predictors
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.remedies import Remedy, intercepts_of, other_spreads, with_own_effect
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
@@ -18,8 +20,6 @@ from glmmbench.judge.analysis.columns import Columns
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels, refit
 from glmmbench.judge.analysis.layers import MAX_POINTS, layer, table, thinned
 from glmmbench.judge.exhibit import Exhibit, Panel
-from glmmbench.model.parts import Floats
-from glmmbench.model.syntax import quoted
 
 MOST_REFITS = 60
 REFITTED_CELLS = 600_000

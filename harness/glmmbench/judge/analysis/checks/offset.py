@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
+from glmmbench.formula.syntax import quoted
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.remedies import Remedy
 from glmmbench.judge.analysis.checks.residuals import LEVEL
@@ -12,7 +13,6 @@ from glmmbench.judge.analysis.choice.nesting import spans
 from glmmbench.judge.analysis.estimate import Estimate, exposure_name, offset_column, refit
 from glmmbench.judge.analysis.prose import interval, number
 from glmmbench.judge.exhibit import Exhibit
-from glmmbench.model.syntax import quoted
 
 TOLERANCE = 0.05
 

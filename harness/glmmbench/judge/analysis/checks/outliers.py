@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from glmmbench.engine.rows import log_density
+from glmmbench.engine.rows.derivatives import log_density
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.remedies import Remedy, other_spreads
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals

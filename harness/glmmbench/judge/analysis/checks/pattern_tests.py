@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import fdtrc, ndtr
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.analysis.checks.residuals import LEVEL
 from glmmbench.judge.analysis.columns import Column
 from glmmbench.judge.analysis.layers import group_means
-from glmmbench.model.parts import Floats
 
 SMALLEST_SHARE = 0.002
 """A pattern that explains less of the residuals' variance than this is let pass, however many rows show it."""

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.pattern_tests import Pattern, pattern
 from glmmbench.judge.analysis.checks.remedies import Remedy, other_spreads, with_bends, with_columns
@@ -15,7 +16,6 @@ from glmmbench.judge.analysis.prose import p_value
 from glmmbench.judge.analysis.summaries import bins_of, mean_intervals
 from glmmbench.judge.exhibit import Exhibit, Panel
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 from glmmbench.wording import listed
 
 SHOWN_COVARIATES = 3

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from glmmbench.arrays import Floats
 from glmmbench.contract.fit import Z_95
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.pattern_tests import pattern
@@ -11,7 +12,7 @@ from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals
 from glmmbench.judge.analysis.columns import Columns
 from glmmbench.judge.analysis.layers import layer
 from glmmbench.judge.exhibit import Exhibit, Panel
-from glmmbench.model.parts import Floats, RandomTerm
+from glmmbench.model.parts import RandomTerm
 from glmmbench.wording import listed
 
 NAMED_LEVELS = 30

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from glmmbench.formula.columns import INTERCEPT
+from glmmbench.formula.syntax import Node, parse, quoted
+from glmmbench.formula.terms import column_nodes
 from glmmbench.judge.analysis.columns import Column
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT
-from glmmbench.model.priors import carried_over
-from glmmbench.model.syntax import Node, parse, quoted
-from glmmbench.model.terms import column_nodes
+from glmmbench.model.priors.stated import carried_over
 
 MOST_FIXED_LEVELS = 8
 """A factor with more goes in as a random effect."""

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, ndtri
 
+from glmmbench.arrays import Floats
 from glmmbench.engine.predictors import dispersion_of, response_moments
 from glmmbench.judge.analysis.checks.conditional_draw import conditional_draw
 from glmmbench.judge.analysis.estimate import Estimate, pearson_residuals
 from glmmbench.model.families import Family, get_family
-from glmmbench.model.parts import Floats
 
 LEVEL = 0.01
 """A check fails at this significance level, after allowing for its own comparisons. A page has about a dozen."""

@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.analysis.checks.findings import check
 from glmmbench.judge.analysis.checks.remedies import is_count, other_spreads
 from glmmbench.judge.analysis.checks.residuals import LEVEL, Residuals, simulated_p
@@ -14,7 +15,6 @@ from glmmbench.judge.analysis.layers import group_means, layer, quantile_bins, s
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.analysis.summaries import FEWEST_PRIVATE_ROWS
 from glmmbench.judge.exhibit import Exhibit, Panel
-from glmmbench.model.parts import Floats
 
 FEWEST_GROUPS = 8
 BINS = 8

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.analysis.choice.nesting import equivalent, nesting, same_data
 from glmmbench.judge.analysis.estimate import Estimate, integration_in_words
 from glmmbench.judge.analysis.layers import table
 from glmmbench.judge.analysis.prose import capitalised, number, p_value
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats
 from glmmbench.wording import listed
 
 

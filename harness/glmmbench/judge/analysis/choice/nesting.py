@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
+from glmmbench.arrays import Floats
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Floats, Predictor, RandomTerm
+from glmmbench.model.parts import Predictor, RandomTerm
 
 # (family, wider family) -> whether the first lies at the limit of the second's dispersion.
 _WIDER = {

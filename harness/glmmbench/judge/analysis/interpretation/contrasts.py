@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.analysis.estimate import Estimate, is_uncertain
 from glmmbench.judge.analysis.interpretation.grid import Grid
 from glmmbench.judge.analysis.interpretation.ratios import MEASURES, reported
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, table
 from glmmbench.judge.exhibit import Exhibit
-from glmmbench.model.parts import Floats
 from glmmbench.wording import listed
 
 MOST_PAIRED_LEVELS = 10

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmmbench.engine.predict import predict
+from glmmbench.arrays import Floats
+from glmmbench.inference.predict import predict
 from glmmbench.judge.analysis.columns import Column
 from glmmbench.judge.analysis.estimate import Estimate
 from glmmbench.judge.analysis.interpretation.grid import Grid
@@ -12,7 +13,7 @@ from glmmbench.judge.analysis.interpretation.ratios import exposure_unit
 from glmmbench.judge.analysis.layers import dodged, jittered, layer, scatter
 from glmmbench.judge.analysis.summaries import bins_of
 from glmmbench.judge.exhibit import Exhibit, Panel
-from glmmbench.model.parts import Floats, Predictor
+from glmmbench.model.parts import Predictor
 from glmmbench.wording import listed
 
 MOST_PANELS = 6

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from glmmbench.arrays import Floats
 from glmmbench.judge.analysis.columns import Column, Columns
-from glmmbench.model.parts import Floats, Predictor
+from glmmbench.model.parts import Predictor
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from glmmbench.arrays import Floats
 from glmmbench.contract.fit import Z_95
+from glmmbench.formula.columns import INTERCEPT
 from glmmbench.judge.analysis.estimate import Estimate, exposure_name, parameter_labels
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, forest, table
 from glmmbench.judge.analysis.prose import number, with_interval
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Floats, Predictor
+from glmmbench.model.parts import Predictor
 from glmmbench.wording import listed
 
 MEASURES = {"log": "Rate ratio", "logit": "Odds ratio", "identity": "Difference"}

@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from glmmbench.formula.columns import INTERCEPT
 from glmmbench.judge.analysis.estimate import (
     Estimate,
     exposure_name,
@@ -15,7 +16,7 @@ from glmmbench.judge.analysis.interpretation.ratios import exposure_unit
 from glmmbench.judge.analysis.prose import number
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.model.model import Model
-from glmmbench.model.parts import INTERCEPT, Predictor
+from glmmbench.model.parts import Predictor
 from glmmbench.wording import listed, parameter_name
 
 MOST_TERMS = 12

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from glmmbench.engine.intervals import profile_intervals
+from glmmbench.arrays import Floats
+from glmmbench.inference.intervals import profile_intervals
 from glmmbench.judge.analysis.estimate import Estimate, parameter_labels
 from glmmbench.judge.analysis.layers import MAX_CATEGORIES, forest, parameter_panels, table
 from glmmbench.judge.analysis.prose import capitalised, interval, number
 from glmmbench.judge.analysis.samples import Samples, posterior_intervals
 from glmmbench.judge.exhibit import Exhibit
-from glmmbench.model.parts import Floats
 from glmmbench.wording import listed
 
 PROFILED_CELLS = 300_000

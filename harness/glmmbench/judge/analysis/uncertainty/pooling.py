@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincinv, betaln, xlog1py, xlogy
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.engine.sampling.derived import rate_names
 from glmmbench.judge.analysis.choice.nesting import same_data
@@ -13,8 +14,8 @@ from glmmbench.judge.analysis.layers import DENSITY_POINTS, density, forest, lay
 from glmmbench.judge.analysis.prose import interval, number
 from glmmbench.judge.analysis.samples import Samples
 from glmmbench.judge.exhibit import Exhibit, Layer, Panel
-from glmmbench.model.case import Case
-from glmmbench.model.parts import Floats, Parameter
+from glmmbench.model.cases.case import Case
+from glmmbench.model.parts import Parameter
 
 MEAN_RATE = "a/(a+b)"
 MOST_CURVES = 20

@@ -1,0 +1,1 @@
+"""The search for an objective's optimum, and its report as a Fit."""

@@ -1,0 +1,169 @@
+"""The search for a model's best optimum: starting points, restarts, and priors with limits."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from glmmbench.arrays import Floats
+from glmmbench.engine.log_prior import inside_support, prior_table, without_limits
+from glmmbench.engine.obstacles import is_mixture
+from glmmbench.engine.optimise.conflict import Beliefs, is_strained, starts_towards
+from glmmbench.engine.optimise.coordinates import Coordinates
+from glmmbench.engine.optimise.newton import Objective, Optimum, Point, measure_curvature, minimise
+from glmmbench.engine.optimise.penalty import Penalised, Spring
+from glmmbench.engine.optimise.starts import first_start, other_starts
+from glmmbench.engine.rows.table import Prepared
+
+_MANY_ROWS = 20_000  # with this many, rival optima were never met unless the first fit ended at a boundary
+_BETTER = 1e-6
+_MOST_SWITCHED = 20
+
+
+class Likelihood(Objective, Protocol):
+    prepared: Prepared
+
+    def warm_start(self, x: Floats, coordinates: Coordinates) -> Point:
+        """A point from which to minimise: x itself, or a better one if that can be had cheaply."""
+
+
+class Found(NamedTuple):
+    optimum: Optimum
+    penalty: float
+    """The part of the optimum's value that is not the likelihood."""
+    held: tuple[Spring, ...]
+    """The parameters that press against a limit of their prior."""
+
+
+class Search:
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.prepared, self.model = likelihood, likelihood.prepared, likelihood.prepared.model
+        self.coordinates = Coordinates(self.prepared)
+        self._priors = prior_table(self.model.priors)
+        self.optima: list[Found] = []
+        """Where each start of the last `best_rival` ended. The same optimum may be there several times."""
+
+    def best(self, start: Floats | None = None) -> Found:
+        """The best optimum from our own starts, or the one nearest to the reported values `start`."""
+        if start is not None:
+            return self.descend(self.resume(start))
+        return self.best_rival(self.descend(first_start(self.prepared, self.coordinates), warm=True))
+
+    def best_rival(self, found: Found) -> Found:
+        """`found`, or a better optimum from other starts where the model can have several."""
+        self.optima = [found]
+        if self._may_have_rivals(found.optimum):
+            for x in other_starts(self.prepared, self.coordinates, found.optimum.point.x, not found.optimum.converged):
+                found = self._challenge(found, x, warm=True)
+        return self._settle_conflict(found) if self.model.priors else found
+
+    def _challenge(self, found: Found, x: Floats, warm: bool = False) -> Found:
+        self.optima.append(self.descend(x, warm=warm, known=found.optimum))
+        return _better(found, self.optima[-1])
+
+    def _settle_conflict(self, found: Found) -> Found:
+        """Where a prior and the data disagree, either may give way, and each way can have an optimum of its own."""
+        beliefs, point, coordinates = Beliefs(self.model), found.optimum.point, self.coordinates
+        if not beliefs.may_split or not np.isfinite(point.value):
+            return found
+        unpenalised = self.likelihood.evaluate(point.x, point, 1e-3)
+        if not (found.held or beliefs.doubted(coordinates.to_values(point.x)[0]) or is_strained(unpenalised)):
+            return found
+        start = self.likelihood.warm_start(first_start(self.prepared, coordinates), coordinates)
+        estimates = coordinates.to_values(minimise(self.likelihood, start, coordinates.factor_columns).point.x)[0]
+        if not (doubted := beliefs.doubted(estimates)):
+            return found
+        found = self._challenge(found, self.resume(estimates))
+        for x in starts_towards(coordinates, self.resume(estimates), doubted):
+            found = self._challenge(found, x)
+        # A heavy tail lets each parameter side with its prior or with the data, whatever the others do.
+        for index in [index for index in doubted if index in beliefs.heavy_tailed][:_MOST_SWITCHED]:
+            x = found.optimum.point.x
+            value = coordinates.to_values(x)[0][index]
+            other_side = max(doubted[index], estimates[index], key=lambda side: abs(side - value))
+            found = self._challenge(found, next(starts_towards(coordinates, x, {index: other_side})))
+        return found
+
+    def stay_at(self, values: Floats, converged: bool) -> Found:
+        """Estimates that were found some other way, with this objective's value and curvature there."""
+        priors, lower, upper = without_limits(self._priors, len(values))
+        x, columns = self.coordinates.from_values(values), self.coordinates.factor_columns
+        held = self._springs_at_limits(x, lower + 1e-9, upper - 1e-9)
+        objective = Penalised(self.likelihood, self.coordinates, priors, held) if self.model.priors else self.likelihood
+        point = objective.evaluate(x, None, 1e-3)
+        if not np.isfinite(point.value):
+            return Found(Optimum(point, x, point.information, False), 0.0, ())
+        optimum = Optimum(*measure_curvature(objective, point, point.information, columns), converged)
+        return Found(optimum, objective.penalty(values)[0] if isinstance(objective, Penalised) else 0.0, held)
+
+    def resume(self, values: Floats) -> Floats:
+        """x for these values, moved off the flat far reaches, from where no gradient leads back."""
+        x = self.coordinates.from_values(values)
+        for column in self.coordinates.factor_columns:
+            x[column[0]] = max(x[column[0]], 0.02)
+        if self.model.family.plain_limit is not None:
+            x[-1] = min(x[-1], 12.0) if self.model.family.plain_limit else max(x[-1], -8.0)
+        return x
+
+    def descend(
+        self,
+        x: Floats,
+        springs: tuple[Spring, ...] = (),
+        near: Point | None = None,
+        warm: bool = False,
+        known: Optimum | None = None,
+    ) -> Found:
+        """The optimum below x. A prior's limits are ignored at first; a value found past one is then held at it."""
+        columns = self.coordinates.factor_columns
+        if not springs and not self.model.priors:
+            start = self.likelihood.warm_start(x, self.coordinates) if warm else self.likelihood.evaluate(x, near, 1e-3)
+            return Found(minimise(self.likelihood, start, columns, known), 0.0, ())
+        priors, lower, upper = without_limits(self._priors, len(x))
+        values = self.coordinates.to_values(x)[0]
+        if not np.array_equal(feasible := inside_support(priors, values), values):
+            x = self.coordinates.from_values(feasible)
+        held: tuple[Spring, ...] = ()
+        for _ in range(2 * len(x) + 1):
+            objective = Penalised(self.likelihood, self.coordinates, priors, springs + held)
+            optimum = minimise(objective, objective.evaluate(x, near, 1e-3), columns, None if held else known)
+            near, x = optimum.point, optimum.point.x
+            penalty = objective.penalty(self.coordinates.to_values(x)[0])[0]
+            needed = self._springs_at_limits(x, lower, upper)
+            if [spring[:2] for spring in needed] == [spring[:2] for spring in held]:
+                return Found(optimum, penalty, held)
+            held = needed
+        return Found(optimum._replace(converged=False), penalty, ())
+
+    def _springs_at_limits(self, x: Floats, lower: Floats, upper: Floats) -> tuple[Spring, ...]:
+        values, jacobian = self.coordinates.to_values(x)
+        limits, stiffness = np.clip(values, lower, upper), 1e4 * np.sqrt(self.model.nobs)
+        outside = np.flatnonzero((values < lower) | (values > upper)).tolist()
+        return tuple(
+            Spring(index, limits[index], float(np.linalg.norm(jacobian[index])) / stiffness) for index in outside
+        )
+
+    def _may_have_rivals(self, optimum: Optimum) -> bool:
+        model = self.model
+        if not optimum.converged:
+            return True
+        variances = len(self.coordinates.factor_columns) + (model.family.dispersion is not None)
+        if variances < 2 and not is_mixture(model):
+            return False
+        at_boundary = min(optimum.curvatures[:1].tolist(), default=1.0) < 1e-2 or any(
+            abs(optimum.point.x[column[0]]) < 1e-2 for column in self.coordinates.factor_columns
+        )
+        if at_boundary:
+            return True
+        return (
+            is_mixture(model)
+            and model.nobs < _MANY_ROWS
+            and (
+                variances > 1 or model.family.dispersion is not None or model.layout.zi.stop - model.layout.zi.start > 1
+            )
+        )
+
+
+def _better(first: Found, second: Found) -> Found:
+    """The lower of two optima; a converged one gives way only to another."""
+    if first.optimum.converged != second.optimum.converged:
+        return first if first.optimum.converged else second
+    return first if first.optimum.point.value <= second.optimum.point.value + _BETTER else second

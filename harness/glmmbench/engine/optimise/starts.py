@@ -1,0 +1,81 @@
+"""Starting points, in the engine's coordinates."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from glmmbench.arrays import Floats
+from glmmbench.engine.obstacles import is_mixture
+from glmmbench.engine.optimise.coordinates import Coordinates
+from glmmbench.engine.rows.table import ABSENT, CHANNEL, LINE, ONES, Prepared
+
+_START_SD = 0.6
+
+
+def first_start(prepared: Prepared, coordinates: Coordinates) -> Floats:
+    """One mean for all rows, moderate variances, and half of the zeros structural."""
+    model, x = prepared.model, np.zeros(coordinates.count)
+    for column in coordinates.factor_columns:
+        x[column[0]] = _START_SD / (1 + (len(column) > 1 or prepared.table.parameters[column[0], LINE] != ONES) / 2)
+    _set_predictors(prepared, x, 1.0 if model.family.truncated else 0.5)
+    if model.family.dispersion:
+        x[-1] = 0.7 if model.family.plain_limit else -0.3
+    return x
+
+
+def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, failed: bool) -> Iterator[Floats]:
+    """Zero inflation, overdispersion and random effects can each explain the same zeros, and each may have an optimum.
+
+    These starts keep the slopes that were found, and give the zeros first to the one and then to the others. After a
+    failure, one more keeps clear of the spikes that lie between: wide effects on the counts, and none on the zeros.
+    """
+    model, layout = prepared.model, prepared.model.layout
+    towards_plain = 1.0 if model.family.plain_limit else -1.0
+    for structural, sds, plainness in [(0.95, (0.15, 0.15), 2.5), (0.05, (1.5, 1.5), -1.0), (0.5, (3.0, 0.0), 0.0)][
+        : 2 + failed
+    ]:
+        x = np.zeros(len(found))
+        for column in coordinates.factor_columns:
+            x[column[0]] = sds[prepared.table.parameters[column[0], CHANNEL]]
+        _set_predictors(prepared, x, structural if is_mixture(model) else 1.0 if model.family.truncated else 0.0)
+        slopes = slice(1, layout.cond.stop)
+        x[slopes] = np.clip(found[slopes], -1.0, 1.0)
+        if model.family.dispersion:
+            x[-1] = plainness * towards_plain if model.family.plain_limit is not None else -0.3
+        yield x
+
+
+def _set_predictors(prepared: Prepared, x: Floats, structural: float) -> None:
+    """Constant predictors, if this share of the zeros is structural."""
+    model, rows = prepared.model, prepared.model.nobs
+    has_offset, zero_offset = (line != ABSENT for line in prepared.table.offset_lines)
+    inflation = 0.0
+    if model.zi is not None:
+        inflation = (structural * (rows - np.count_nonzero(model.y)) + 0.5) / (rows + 1)
+        _set_constant(
+            prepared,
+            x,
+            model.layout.zi,
+            math.log(inflation / (1 - inflation)) - (model.zi.offset.sum() / rows if zero_offset else 0.0),
+        )
+    events = (model.y.sum() + 0.1) / (1 - inflation)
+    if model.family.link == "log":
+        peak = model.cond.offset.max() if has_offset else 0.0
+        exposure = np.exp(model.cond.offset - peak).sum() if has_offset else rows
+        _set_constant(prepared, x, model.layout.cond, math.log(events / exposure) - peak)
+    elif model.family.link == "logit":
+        chance = min(events / (model.trials.sum() + 0.2), 1 - 0.1 / rows)
+        level = math.log(chance / (1 - chance)) - (model.cond.offset.sum() / rows if has_offset else 0.0)
+        _set_constant(prepared, x, model.layout.cond, level)
+
+
+def _set_constant(prepared: Prepared, x: Floats, coefficients: slice, level: float) -> None:
+    """The columns are orthonormal, so a constant's projection on each is that constant times its mean."""
+    for index in range(coefficients.start, coefficients.stop):
+        line = prepared.table.parameters[index, LINE]
+        if line == ONES:
+            x[index] = level
+            return
+        if line != ABSENT:
+            x[index] = level * prepared.table.lines[line].mean()

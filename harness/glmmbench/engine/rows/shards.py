@@ -1,0 +1,90 @@
+"""Splits a model's rows into shards that share no random effect, and numbers the effects shard by shard.
+
+The likelihood is a sum over shards. Each is small enough to stay in the processor's cache while its modes are found,
+and threads take whole shards. The split depends on the data alone, never on the number of threads.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glmmbench.arrays import Integers
+from glmmbench.compiled.jit import kernel
+from glmmbench.engine.obstacles import same_grouping
+from glmmbench.model.model import Model
+from glmmbench.model.parts import RandomTerm
+
+SHARD_ROWS = 2048
+
+
+class Sharding(NamedTuple):
+    order: Integers | None
+    """The model's row at each position; None if the rows stay as they are."""
+    bounds: Integers
+    """For each shard, and one past the last: its first row and its first effect."""
+    numbers: list[NDArray[np.uint32]]
+    """For each slot (a column of a random term): the number of each level's effect."""
+
+
+def split(model: Model, whole: bool) -> Sharding:
+    """`whole` asks for a single shard. Within a shard the factor with the most levels comes first, slot by slot."""
+    rows = model.nobs
+    slots = [block.term for block in model.layout.blocks for _ in block.term.columns]
+    if not slots:
+        return Sharding(None, np.array([(row, 0) for row in (*range(0, rows, SHARD_ROWS), rows)]), [])
+    sizes = [len(term.levels) for term in slots]
+    ranked = sorted(range(len(slots)), key=lambda slot: -sizes[slot])
+    top = slots[ranked[-1]]
+    parents = None if whole or rows < 2 * SHARD_ROWS else _parents(slots, top)
+    if parents is None:
+        numbering = np.arange(sum(sizes), dtype=np.uint32)
+        bounds = np.array([(0, 0), (rows, len(numbering))])
+        has_runs = rows > 200 and any(np.count_nonzero(t.codes[1:64] == t.codes[:63]) > 32 for t in slots)
+        order = np.arange(rows) * _stride(rows) % rows if has_runs else None
+    else:
+        counts = np.bincount(top.codes, minlength=len(top.levels))
+        shard_of_top = np.unique((counts.cumsum() - counts) // SHARD_ROWS, return_inverse=True)[1]
+        shard_of_effect = np.concatenate([shard_of_top[parents[slot]] for slot in ranked])
+        numbering = np.empty(len(shard_of_effect), np.uint32)
+        numbering[np.argsort(shard_of_effect, kind="stable")] = np.arange(len(numbering))
+        bounds = np.zeros((shard_of_top[-1] + 2, 2), np.int64)
+        bounds[1:, 0] = np.bincount(shard_of_top, counts).cumsum()
+        bounds[1:, 1] = np.bincount(shard_of_effect).cumsum()
+        order = _deal(top, shard_of_top, bounds[:, 0])
+    numbers, first = [numbering] * len(slots), 0
+    for slot in ranked:
+        numbers[slot] = numbering[first : first + sizes[slot]]
+        first += sizes[slot]
+    return Sharding(order, bounds, numbers)
+
+
+def _parents(terms: list[RandomTerm], top: RandomTerm) -> list[NDArray[np.int32]] | None:
+    """For each term, the level of `top` that holds each of its levels; None unless all are nested in `top`."""
+    itself = np.arange(len(top.levels), dtype=np.int32)
+    found = [itself if same_grouping(term, top) else term.owners(top.codes) for term in terms]
+    parents = [parent for parent in found if parent is not None]
+    return parents if len(parents) == len(terms) else None
+
+
+def _stride(size: int) -> int:
+    """A step that visits every row and parts neighbours: in a run of one group, each sum waits for the last."""
+    return next(step for step in range(size * 5 // 8 + 1, size + 2) if math.gcd(step, size) == 1)
+
+
+def _deal(top: RandomTerm, shard_of_level: Integers, starts: Integers) -> Integers:
+    """Sort rows by shard, and deal each shard's rows out."""
+    strides = [_stride(size) for size in np.diff(starts).tolist()]
+    order = np.empty(len(top.codes), np.int64)
+    _place_rows(shard_of_level.take(top.codes), starts.copy(), np.array(strides), starts.copy(), order)
+    return order
+
+
+@kernel
+def _place_rows(shard_of_row: Integers, starts: Integers, strides: Integers, places: Integers, order: Integers) -> None:
+    for row in range(len(order)):
+        shard = shard_of_row[row]
+        order[places[shard]] = row
+        place = places[shard] + strides[shard]
+        places[shard] = place if place < starts[shard + 1] else place - (starts[shard + 1] - starts[shard])

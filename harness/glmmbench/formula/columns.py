@@ -1,0 +1,3 @@
+"""The named columns that a formula makes."""
+
+INTERCEPT = "(Intercept)"

@@ -1,0 +1,1 @@
+"""A case: a table with the models to fit to it."""

@@ -1,0 +1,203 @@
+"""The format of case.toml."""
+
+import tomllib
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from glmmbench.errors import InputError, unknown_name
+from glmmbench.formula.syntax import parse, quoted
+from glmmbench.model.families import get_family
+from glmmbench.model.parts import Component, Parameter
+
+MAX_SIMULATED_ROWS = 20_000_000
+MAX_MODELS = 200
+HEADLINE = "headline"
+_Level: TypeAlias = str | bool | int | float
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown_name("key", key, cls.model_fields)
+        return given
+
+
+class VariantEntry(_Section):
+    """What is None here is taken from the headline model."""
+
+    formula: str | None = None
+    family: str | None = None
+    zi: str | None = None
+    priors: dict[str, str] | None = None
+    sampling_priors: dict[str, str] | None = None
+    title: str = ""
+    description: str = ""
+    methods: tuple[str, ...] = ()
+    truth: dict[Component, dict[str, float]] = {}
+
+    @property
+    def true_values(self) -> dict[Parameter, float]:
+        return {Parameter(part, term): value for part, terms in self.truth.items() for term, value in terms.items()}
+
+
+class ModelEntry(VariantEntry):
+    name: str = HEADLINE
+    formula: str
+
+
+class Download(_Section):
+    url: Annotated[str, Field(pattern=r"^https?://")]
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Reading(_Section):
+    """The options of `read_table`."""
+
+    sheet: str | tuple[str, ...] | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: tuple[str | int | float, ...] = ()
+    encoding: str | None = None
+    keep_rows: tuple[int, ...] = ()
+
+
+class LeaveOut(_Section):
+    reason: str
+    rows: tuple[int, ...] = ()
+    missing: str | None = None
+    """Rows with no value in this column."""
+
+
+class SimulatedColumn(_Section):
+    normal: tuple[float, Annotated[float, Field(ge=0)]] | None = None
+    uniform: tuple[float, float] | None = None
+    integers: tuple[int, int] | None = None
+    groups: Annotated[int, Field(gt=0, le=MAX_SIMULATED_ROWS)] | None = None
+    weights: tuple[Annotated[float, Field(gt=0)], ...] | None = None
+    """For `integers`: the relative chances, interpolated from the first to the last."""
+    per: str | None = None
+    """One value for each level of this earlier column."""
+    distinct_in: str | None = None
+    """For `integers`: no value twice within a level of this earlier column."""
+    digits: int | None = None
+    missing: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _has_one_distribution(self) -> Self:
+        if sum(kind is not None for kind in (self.normal, self.uniform, self.integers, self.groups)) != 1:
+            raise ValueError("Give one of normal, uniform, integers and groups.")
+        return self
+
+
+class Simulation(_Section):
+    rows: Annotated[int, Field(gt=0, le=MAX_SIMULATED_ROWS)]
+    seed: Annotated[int, Field(ge=0)] = 1
+    columns: dict[str, SimulatedColumn]
+
+
+class CaseFile(_Section):
+    title: str = ""
+    description: str = ""
+    data: str | None = None
+    download: Download | None = None
+    read: Reading = Reading()
+    simulate: Simulation | None = None
+    simulated: bool = False
+    restricted: bool = False
+    default: bool = True
+    order: int = 100
+    slow_methods: bool = False
+    time: str | None = None
+    site: str | None = None
+    coordinates: tuple[str, str] | None = None
+    effort: str | None = None
+    variance_groups: tuple[str, ...] = ()
+    responses: tuple[str, ...] = ()
+    levels: dict[str, _Level | tuple[_Level, ...]] = {}
+    leave_out: tuple[LeaveOut, ...] = ()
+    same_rows: bool = False
+    model: ModelEntry
+    variants: dict[str, VariantEntry] = {}
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        if self.model.name in self.variants:
+            raise ValueError(f"A variant has the headline model's name, '{self.model.name}'.")
+        return self
+
+    @property
+    def entries(self) -> dict[str, VariantEntry]:
+        return {self.model.name: self.model, **self.variants}
+
+    def formulas_and_family(self, name: str) -> tuple[str, str | None, str]:
+        """A model's formula, zero-inflation formula and family, with what it takes from the headline model."""
+        entry, headline = self.entries[name], self.model
+        zi = headline.zi if entry.zi is None else entry.zi
+        return entry.formula or headline.formula, zi or None, entry.family or headline.family or "poisson"
+
+    def for_response(self, response: str) -> Self:
+        """The same models for another column, without what was said of the results for the usual one."""
+        if response not in self.responses:
+            raise (
+                unknown_name("response", response, self.responses)
+                if self.responses
+                else InputError("This case lists no other responses.")
+            )
+
+        def changed(entry: VariantEntry) -> VariantEntry:
+            formula = entry.formula and quoted(response) + entry.formula[parse(entry.formula).children[0].end :]
+            return entry.model_copy(update={"formula": formula, "truth": {}, "description": ""})
+
+        variants = {name: changed(entry) for name, entry in self.variants.items()}
+        update = {"title": f"{self.title}: {response}", "model": changed(self.model), "variants": variants}
+        return self.model_copy(update=update)
+
+
+def model_combinations(
+    formulas: str | Sequence[str], families: str | Sequence[str], zis: str | Sequence[str | None] | None
+) -> dict[str, dict[str, str]]:
+    """Entries for a case file, named by what sets them apart. A family that can have no zero part is fitted without."""
+    formula_list, family_list, zi_list = (
+        list(dict.fromkeys([given] if isinstance(given, str) else [item or "~0" for item in given or default]))
+        for given, default in ((formulas, []), (families, ["poisson"]), (zis, [None]))
+    )
+    family_list = list(dict.fromkeys(get_family(name).name for name in family_list))
+    count = len(formula_list) * len(family_list) * len(zi_list)
+    if not 0 < count <= MAX_MODELS:
+        raise InputError(f"These formulas and families make {count:,} models; give from 1 to {MAX_MODELS}.")
+    allows_zi = {name: not (get_family(name).quasi or get_family(name).link == "identity") for name in family_list}
+    entries = {}
+    for formula, family, zi in product(formula_list, family_list, zi_list):
+        zi = zi if allows_zi[family] or not any(allows_zi.values()) else "~0"
+        words = [f"m{formula_list.index(formula) + 1}"] * (len(formula_list) > 1) + [family]
+        if zi.replace(" ", "") != "~0":
+            words.append(f"zi{zi_list.index(zi) + 1}" if len(set(zi_list) - {"~0"}) > 1 else "zi")
+        entries["-".join(words)] = {"formula": formula, "family": family, "zi": zi}
+    return entries
+
+
+def checked_case_file(content: dict[str, Any], source: str) -> CaseFile:
+    try:
+        return CaseFile.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = f", at {'.'.join(map(str, fault['loc']))}" if fault["loc"] else ""
+        raise InputError(f"In {source}{place}: {fault['msg'].removeprefix('Value error, ')}") from None
+
+
+def read_case_file(path: Path) -> CaseFile:
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+    if ("data" in content) == ("simulate" in content):
+        raise InputError(f'{path} needs either data = "FILE" or a [simulate] table.')
+    return checked_case_file(content, str(path))

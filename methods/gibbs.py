@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
-from glmmbench.engine.sampling.layout import sweep_work
 from glmmbench.engine.sampling.sampler import Sampler, too_slow
+from glmmbench.engine.sampling.unknowns import sweep_work
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
-from glmmbench.engine.sampling.layout import row_work, unknown_count
 from glmmbench.engine.sampling.sampler import Sampler, too_slow
+from glmmbench.engine.sampling.unknowns import row_work, unknown_count
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model

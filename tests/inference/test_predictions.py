@@ -12,7 +12,7 @@ import glmmbench
 from glmmbench import InputError, Model
 from glmmbench.contract import Draws, Fit
 from glmmbench.engine.predictors import linear_predictors, response_moments
-from glmmbench.engine.sampling.derived import rate_names
+from glmmbench.engine.sampling.rates import rate_names
 from glmmbench.fitted import FittedModel
 from glmmbench.inference import predict as engine
 from glmmbench.judge.criteria import information_criteria

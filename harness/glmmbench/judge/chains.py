@@ -6,7 +6,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit
-from glmmbench.engine.sampling.derived import derived_draws
+from glmmbench.engine.sampling.rates import derived_draws
 from glmmbench.judge.chain_faults import convergence_notes
 from glmmbench.model.parts import Parameter
 

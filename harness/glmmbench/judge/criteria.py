@@ -11,7 +11,7 @@ from glmmbench.contract import Draws, Fit
 from glmmbench.engine.obstacles import is_mixture
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES, L, row_derivatives
-from glmmbench.engine.sampling.derived import rate_names
+from glmmbench.engine.sampling.rates import rate_names
 from glmmbench.model.families import Family, get_family
 from glmmbench.model.model import Model
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from glmmbench.contract import Draws, Fit
-from glmmbench.engine.sampling.derived import rate_names
+from glmmbench.engine.sampling.rates import rate_names
 from glmmbench.model.model import Model
 
 _CHAINS, _DRAWS = 4, 1000

@@ -9,12 +9,12 @@ from glmmbench.engine.log_prior import prior_table
 from glmmbench.engine.obstacles import is_mixture
 from glmmbench.engine.predictors import linear_predictors
 from glmmbench.engine.rows.derivatives import PLAIN_LINES
-from glmmbench.engine.sampling.layout import effect_slots, sweep_work, unknown_count
-from glmmbench.engine.sampling.modes import checked_against, posterior_modes
-from glmmbench.engine.sampling.runner import Chain, running
+from glmmbench.engine.sampling.chains.multimodality import checked_against, posterior_modes
+from glmmbench.engine.sampling.chains.runner import Chain, running
+from glmmbench.engine.sampling.gibbs_sweep import LANES, Conditionals, State, sweeps
+from glmmbench.engine.sampling.posterior.constraints import POWER, moved_inside, scales_of
 from glmmbench.engine.sampling.sampler import Sampler
-from glmmbench.engine.sampling.scales import POWER, moved_inside, scales_of
-from glmmbench.engine.sampling.slices import LANES, Conditionals, State, sweeps
+from glmmbench.engine.sampling.unknowns import effect_slots, sweep_work, unknown_count
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.families import get_family
 from glmmbench.model.model import Model

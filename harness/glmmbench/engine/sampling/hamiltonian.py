@@ -14,7 +14,7 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.addresses import call
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vectors import dot, set_scaled
-from glmmbench.engine.sampling.density import GRADIENT, POSITION, Geometry, Scratch, Target
+from glmmbench.engine.sampling.posterior.density import GRADIENT, POSITION, Geometry, Scratch, Target
 
 STEP, ACCEPTED, DIVERGENCES, EVALUATIONS = range(4)
 """A chain's tally: its step size, and running totals."""

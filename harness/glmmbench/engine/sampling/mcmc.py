@@ -7,16 +7,16 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit, Settings
-from glmmbench.engine.sampling.density import Geometry, Target
+from glmmbench.engine.sampling.chains.ensemble import PlacedChain, refit_to_history
+from glmmbench.engine.sampling.chains.jumps import sample_across
+from glmmbench.engine.sampling.chains.multimodality import checked_against, missed_rivals, posterior_modes
+from glmmbench.engine.sampling.chains.runner import MixingPoorly, Runner, running
 from glmmbench.engine.sampling.hamiltonian import ACCEPTED, DIVERGENCES, EVALUATIONS, STEP, transitions
-from glmmbench.engine.sampling.jumps import sample_across
-from glmmbench.engine.sampling.layout import row_work
-from glmmbench.engine.sampling.modes import checked_against, missed_rivals, posterior_modes
-from glmmbench.engine.sampling.placed import PlacedChain, refit_to_history
-from glmmbench.engine.sampling.runner import MixingPoorly, Runner, running
+from glmmbench.engine.sampling.posterior.approximation import approximate_posterior
+from glmmbench.engine.sampling.posterior.constraints import with_correlations
+from glmmbench.engine.sampling.posterior.density import Geometry, Target
 from glmmbench.engine.sampling.sampler import Sampler
-from glmmbench.engine.sampling.scales import with_correlations
-from glmmbench.engine.sampling.target import approximate_posterior
+from glmmbench.engine.sampling.unknowns import row_work
 from glmmbench.model.model import Model
 
 _DURATION = 1.7  # a little over a quarter turn, which takes a standard normal to an independent point

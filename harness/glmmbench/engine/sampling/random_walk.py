@@ -9,16 +9,16 @@ from glmmbench.compiled.addresses import call
 from glmmbench.compiled.jit import kernel
 from glmmbench.compiled.vectors import add_scaled, set_scaled
 from glmmbench.contract import Fit, Settings
-from glmmbench.engine.sampling.density import POSITION, Geometry, Scratch, Target
+from glmmbench.engine.sampling.chains.ensemble import PlacedChain, refit_to_history
+from glmmbench.engine.sampling.chains.jumps import sample_across
+from glmmbench.engine.sampling.chains.multimodality import checked_against, missed_rivals, posterior_modes
+from glmmbench.engine.sampling.chains.runner import Runner, running
 from glmmbench.engine.sampling.hamiltonian import copy_lines
-from glmmbench.engine.sampling.jumps import sample_across
-from glmmbench.engine.sampling.layout import row_work
-from glmmbench.engine.sampling.modes import checked_against, missed_rivals, posterior_modes
-from glmmbench.engine.sampling.placed import PlacedChain, refit_to_history
-from glmmbench.engine.sampling.runner import Runner, running
+from glmmbench.engine.sampling.posterior.approximation import approximate_posterior
+from glmmbench.engine.sampling.posterior.constraints import with_correlations
+from glmmbench.engine.sampling.posterior.density import POSITION, Geometry, Scratch, Target
 from glmmbench.engine.sampling.sampler import Sampler
-from glmmbench.engine.sampling.scales import with_correlations
-from glmmbench.engine.sampling.target import approximate_posterior
+from glmmbench.engine.sampling.unknowns import row_work
 from glmmbench.model.model import Model
 
 _AIMED_ACCEPTANCE = 0.25

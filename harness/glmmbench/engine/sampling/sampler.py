@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Method, Settings
-from glmmbench.engine.sampling.layout import unknown_count
+from glmmbench.engine.sampling.unknowns import unknown_count
 from glmmbench.errors import InputError
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from scipy.special import betaincinv, betaln, xlog1py, xlogy
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
-from glmmbench.engine.sampling.derived import rate_names
+from glmmbench.engine.sampling.rates import rate_names
 from glmmbench.judge.analysis.choice.nesting import same_data
 from glmmbench.judge.analysis.layers import DENSITY_POINTS, density, forest, layer, table
 from glmmbench.judge.analysis.prose import interval, number

@@ -18,11 +18,19 @@ from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_product, set_scaled
 from glmmbench.engine.log_prior import log_prior
 from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES
-from glmmbench.engine.sampling.bends import KNOT, LEVEL, SLOPE, TILT, WIDTH, bend
-from glmmbench.engine.sampling.correlated import SQUARES, place_correlated, pull_back_correlated
-from glmmbench.engine.sampling.effects import LEVELS, LINES, SLOPES, Effects, X, place_effects, pull_back_effects
-from glmmbench.engine.sampling.likelihood import Rows, log_likelihood
-from glmmbench.engine.sampling.scales import HIGH, LOW, POWER, constrain
+from glmmbench.engine.sampling.posterior.constraints import HIGH, LOW, POWER, constrain
+from glmmbench.engine.sampling.posterior.correlated import SQUARES, place_correlated, pull_back_correlated
+from glmmbench.engine.sampling.posterior.observations import Rows, log_likelihood
+from glmmbench.engine.sampling.posterior.single import (
+    LEVELS,
+    LINES,
+    SLOPES,
+    Effects,
+    X,
+    place_effects,
+    pull_back_effects,
+)
+from glmmbench.engine.sampling.posterior.warps import KNOT, LEVEL, SLOPE, TILT, WIDTH, bend
 
 VALUES, POSITION, GRADIENT = range(3)
 """The lines of a point. VALUES holds parameters (with partial correlations) and effects (with their parents')."""

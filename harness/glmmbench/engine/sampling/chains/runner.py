@@ -15,9 +15,9 @@ from threadpoolctl import ThreadpoolController
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Settings
-from glmmbench.engine.sampling.layout import effect_slots, unknown_count
+from glmmbench.engine.sampling.chains.stopping import shortfall
 from glmmbench.engine.sampling.sampler import Sampler
-from glmmbench.engine.sampling.stopping import shortfall
+from glmmbench.engine.sampling.unknowns import effect_slots, unknown_count
 from glmmbench.model.model import Model
 
 _TIME_SHARE = 0.75  # of the time limit; the rest is for diagnostics

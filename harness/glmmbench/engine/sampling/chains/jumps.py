@@ -11,11 +11,11 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Draws
-from glmmbench.engine.sampling.density import POSITION
-from glmmbench.engine.sampling.modes import Mode, describe_rivals
-from glmmbench.engine.sampling.placed import PlacedChain
-from glmmbench.engine.sampling.runner import Chain, Runner
-from glmmbench.engine.sampling.scales import with_correlations
+from glmmbench.engine.sampling.chains.ensemble import PlacedChain
+from glmmbench.engine.sampling.chains.multimodality import Mode, describe_rivals
+from glmmbench.engine.sampling.chains.runner import Chain, Runner
+from glmmbench.engine.sampling.posterior.constraints import with_correlations
+from glmmbench.engine.sampling.posterior.density import POSITION
 
 _SETTLING_JUMPS = 10
 _AIMED_VISITS = 400  # to the lightest mode

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.engine.sampling.adaptation import refit, refit_bends
-from glmmbench.engine.sampling.density import POSITION, VALUES, Geometry, Target, evaluate, scratch_for
-from glmmbench.engine.sampling.runner import Chain
+from glmmbench.engine.sampling.chains.adaptation import refit, refit_bends
+from glmmbench.engine.sampling.chains.runner import Chain
+from glmmbench.engine.sampling.posterior.density import POSITION, VALUES, Geometry, Target, evaluate, scratch_for
 
 _MOST_HISTORY_VALUES = 1_000_000  # for each chain
 _FEWEST_TO_REFIT = 10

@@ -7,8 +7,8 @@ from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
 from glmmbench.contract import Settings
-from glmmbench.engine.sampling.runner import Chain, running
-from glmmbench.engine.sampling.stopping import mixing
+from glmmbench.engine.sampling.chains.runner import Chain, running
+from glmmbench.engine.sampling.chains.stopping import mixing
 from glmmbench.errors import InputError
 from glmmbench.judge.chains import diagnose
 from glmmbench.model.model import Model

@@ -8,10 +8,10 @@ from glmmbench.arrays import Floats, Indices
 from glmmbench.contract import Fit
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows.derivatives import EE, ZZ, derivatives
-from glmmbench.engine.sampling.density import Triangle
-from glmmbench.engine.sampling.effects import WIDTH, Effects
-from glmmbench.engine.sampling.layout import effect_slots, unknown_count
-from glmmbench.engine.sampling.likelihood import Rows, rows_of
+from glmmbench.engine.sampling.posterior.density import Triangle
+from glmmbench.engine.sampling.posterior.observations import Rows, rows_of
+from glmmbench.engine.sampling.posterior.single import WIDTH, Effects
+from glmmbench.engine.sampling.unknowns import effect_slots, unknown_count
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Block
 

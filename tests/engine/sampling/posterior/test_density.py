@@ -7,13 +7,13 @@ from scipy import stats
 
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows.derivatives import log_density
-from glmmbench.engine.sampling.adaptation import refit, refit_bends
-from glmmbench.engine.sampling.bends import bent, fit_bends, straight, unbent
-from glmmbench.engine.sampling.density import GRADIENT, POSITION, VALUES, Geometry, evaluate, scratch_for
-from glmmbench.engine.sampling.layout import effect_slots
-from glmmbench.engine.sampling.modes import posterior_modes
-from glmmbench.engine.sampling.scales import with_correlations, with_partial_correlations
-from glmmbench.engine.sampling.target import approximate_posterior
+from glmmbench.engine.sampling.chains.adaptation import refit, refit_bends
+from glmmbench.engine.sampling.chains.multimodality import posterior_modes
+from glmmbench.engine.sampling.posterior.approximation import approximate_posterior
+from glmmbench.engine.sampling.posterior.constraints import with_correlations, with_partial_correlations
+from glmmbench.engine.sampling.posterior.density import GRADIENT, POSITION, VALUES, Geometry, evaluate, scratch_for
+from glmmbench.engine.sampling.posterior.warps import bent, fit_bends, straight, unbent
+from glmmbench.engine.sampling.unknowns import effect_slots
 from glmmbench.model.model import Model
 
 from catalogue import reference_model

@@ -12,7 +12,7 @@ from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.log_prior import prior_density, prior_table
 from glmmbench.engine.optimise.result import to_fit
 from glmmbench.engine.optimise.search import Found, Search
-from glmmbench.engine.sampling.scales import LOW, priors_of_free_values, scales_of
+from glmmbench.engine.sampling.posterior.constraints import LOW, priors_of_free_values, scales_of
 from glmmbench.model.model import Model
 
 _LEAST_SHARE = 0.002  # a tenth of the tail beyond a 95% interval

@@ -5,10 +5,7 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.engine.log_prior import prior_table
-from glmmbench.engine.sampling.bends import straight
-from glmmbench.engine.sampling.density import GRADIENT, POSITION, Geometry, Target, evaluate, linked, scratch_for
-from glmmbench.engine.sampling.evidence import describe_effects
-from glmmbench.engine.sampling.scales import (
+from glmmbench.engine.sampling.posterior.constraints import (
     POWER,
     Scales,
     moved_inside,
@@ -16,6 +13,17 @@ from glmmbench.engine.sampling.scales import (
     unconstrain,
     with_partial_correlations,
 )
+from glmmbench.engine.sampling.posterior.density import (
+    GRADIENT,
+    POSITION,
+    Geometry,
+    Target,
+    evaluate,
+    linked,
+    scratch_for,
+)
+from glmmbench.engine.sampling.posterior.pseudo_data import describe_effects
+from glmmbench.engine.sampling.posterior.warps import straight
 from glmmbench.model.model import Model
 
 _WIDEST_FREE_SD = 1.5

@@ -9,7 +9,7 @@ from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vectors import add_scaled, dot, gather, scatter, set_scaled, total
 from glmmbench.engine.rows.derivatives import D, E, L, Z, row_derivatives
-from glmmbench.engine.sampling.layout import effect_slots
+from glmmbench.engine.sampling.unknowns import effect_slots
 from glmmbench.model.model import Model
 
 

@@ -13,7 +13,7 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vector_math import log
 from glmmbench.compiled.vectors import add_product, add_scaled, dot, fill, set_product, set_scaled
-from glmmbench.engine.sampling.effects import LEVELS, PARAMETER, SLOPES, SLOT, WIDTH, B, Effects, X
+from glmmbench.engine.sampling.posterior.single import LEVELS, PARAMETER, SLOPES, SLOT, WIDTH, B, Effects, X
 
 _WL, _C, _V, _FIRST, _SECOND, _VECTORS = range(6)
 SQUARES = _VECTORS + 1

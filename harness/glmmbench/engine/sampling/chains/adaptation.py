@@ -7,8 +7,8 @@ posterior's departure from normality. That is what lets a few hundred draws tune
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.engine.sampling.bends import bent, fit_bends, unbent
-from glmmbench.engine.sampling.density import Geometry
+from glmmbench.engine.sampling.posterior.density import Geometry
+from glmmbench.engine.sampling.posterior.warps import bent, fit_bends, unbent
 
 _PRIOR_DRAWS = 3.0  # the weight of the old geometry, which decides directions that the draws do not span
 _NOISE_MARGIN = 2.0

@@ -1,0 +1,1 @@
+"""Warming chains up, running them for long enough, and covering every mode."""

@@ -29,7 +29,8 @@ class Call:
 
     notes: list[str] = field(default_factory=list)
     seconds: float | None = None
-    details: dict[str, Any] = field(default_factory=dict)
+    cpu_seconds: float | None = None
+    versions: Mapping[str, str] | None = None
 
 
 @dataclass
@@ -81,8 +82,10 @@ class Answer:
             status=status,
             notes=(*own_notes, *dict.fromkeys(" ".join(note.split()) for note in call.notes)),
             at_boundary=at_boundary,
-            details={**call.details, **self.details},
+            details=self.details,
             seconds=call.seconds,
+            cpu_seconds=call.cpu_seconds,
+            versions=call.versions,
         )
 
 
@@ -97,7 +100,7 @@ def library_call() -> Iterator[Call]:
         cpu_started, started = time.process_time(), time.perf_counter()
         yield call
         call.seconds = time.perf_counter() - started
-        call.details["cpu_seconds"] = time.process_time() - cpu_started
+        call.cpu_seconds = time.process_time() - cpu_started
     call.notes.extend(str(warning.message) for warning in caught)
 
 

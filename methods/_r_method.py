@@ -51,8 +51,8 @@ class RMethod(Method):
         r = session(self.script)
         reply = r.call(request | {"threads": settings.threads})
         notes = tuple(dict.fromkeys(" ".join(warning.split()) for warning in reply["warnings"]))
-        details = {"versions": r.versions, "cpu_seconds": reply["cpu_seconds"].item()}
-        return reply, Fit(model, notes=notes, details=details, seconds=reply["seconds"].item())
+        seconds, cpu_seconds = reply["seconds"].item(), reply["cpu_seconds"].item()
+        return reply, Fit(model, notes=notes, seconds=seconds, cpu_seconds=cpu_seconds, versions=r.versions)
 
     def optimise(self, model: Model, settings: Settings, **arguments: Any) -> Fit:
         """Call a script that returns an optimum. Columns are standardised unless a prior is stated on them."""
@@ -76,4 +76,4 @@ class RMethod(Method):
             other_errors=reply.get("other_errors"),
             singular=reply.get("singular", False),
         )
-        return answer.to_fit(model, Call(list(call.notes), call.seconds, dict(call.details)))
+        return answer.to_fit(model, Call(list(call.notes), call.seconds, call.cpu_seconds, call.versions))

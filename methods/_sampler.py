@@ -90,8 +90,6 @@ class OutsideSampler(Method):
             length = _whole_steps(min(so_far * min(1.15 * WANTED_ESS / ess, 10) - credit, affordable))
 
         details = dict(rounds[-1].details) | {"rounds": len(rounds), "iterations": sum(map(_length, kept))}
-        if "cpu_seconds" in details:
-            details["cpu_seconds"] = sum(fit.details["cpu_seconds"] for fit in rounds)
         return replace(
             rounds[-1],
             status="ok" if kept else "not_converged",  # the diagnosis of the draws has the last word
@@ -99,6 +97,7 @@ class OutsideSampler(Method):
             notes=(*notes, *dict.fromkeys(note for fit in rounds for note in fit.notes)),
             details=details,
             seconds=sum(fit.seconds or 0 for fit in rounds) or None,
+            cpu_seconds=sum(fit.cpu_seconds or 0 for fit in rounds) or None,
         )
 
 

@@ -125,7 +125,7 @@ def time_sampling(contender, model, limit):
             yield Result(status="stopped", note=fit.notes[0])
             break
         seconds.append(taken)
-        sizes.append(fit.details["min_ess"])
+        sizes.append(fit.diagnostics.min_ess)
         seed += 1
         yield Result(tuple(seconds), fit.status, ess=tuple(sizes), posterior=fit.posterior)
     yield None

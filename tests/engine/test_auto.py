@@ -65,9 +65,7 @@ def test_the_gauge_measures_the_distance_to_quadrature(name):
     model = reference_model(name)
     fit, exact = glmmbench.fit(model), glmmbench.fit(model, "quadrature")
     apart = fit.estimates - exact.estimates
-    assert fit.details["laplace_error"] == pytest.approx(
-        np.sqrt(apart @ np.linalg.solve(exact.covariance, apart)), rel=0.25
-    )
+    assert fit.laplace_error == pytest.approx(np.sqrt(apart @ np.linalg.solve(exact.covariance, apart)), rel=0.25)
 
 
 @pytest.mark.parametrize(("sites", "sd", "site_sd"), [(15, 2.0, 1.5), (150, 1.0, 1.0), (150, 2.0, 2.0)])
@@ -143,7 +141,7 @@ def test_a_quasi_fit_by_another_method_has_a_profile():
 
 def test_rival_models_share_one_objective():
     fits = [fit_auto(reference_model(name)) for name in ("owls-zip", "owls-lognormal")]
-    assert [fit.details["objective"] for fit in fits] == ["laplace", "quadrature"]
+    assert [fit.objective for fit in fits] == ["laplace", "quadrature"]
     assert on_one_objective(fits)[0].loglik == pytest.approx(-1999.801, abs=2e-3)  # exact, where Laplace has -1999.817
 
 

@@ -50,7 +50,7 @@ def test_quadrature_gives_the_exact_likelihood():
 def test_quadrature_raises_its_nodes_until_the_answer_settles():
     model = reference_model("culcita")
     settled, many = glmmbench.fit(model, "quadrature"), glmmbench.fit(model, "quadrature:nodes=300")
-    assert settled.details["nodes"] > 25
+    assert settled.quadrature.nodes > 25
     assert settled.loglik == pytest.approx(many.loglik, abs=1e-4)
 
 

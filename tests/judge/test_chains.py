@@ -148,4 +148,4 @@ def test_criteria_are_conditional_on_the_effects_that_belong_to_each_draw():
 
 def test_a_method_s_own_figure_for_its_ess_does_not_spare_it_the_diagnosis():
     fit = diagnose(Fit(MODEL, draws=Draws(np.sort(independent(), axis=1)), details={"min_ess": 5000}))
-    assert fit.status == "not_converged" and fit.details["min_ess"] < 400
+    assert fit.status == "not_converged" and fit.diagnostics.min_ess < 400

@@ -188,7 +188,7 @@ def test_laplaces_bias_is_seen_with_several_factors(biased):
     near = Fit(biased.model, np.array([-3.067, 0.88 + 0.03, 2.06, 0.29]), np.array([0.42, 0.29, np.nan, np.nan]))
     entries = [
         Entry("a", "laplace", biased),
-        Entry("b", "exact", replace(biased, details={})),
+        Entry("b", "exact", replace(biased, objective=None)),
         Entry("c", "exact", near),
     ]
     verdicts = judge_model(biased.model, entries)
@@ -202,7 +202,7 @@ def test_past_its_work_limit_it_calls_neither_laplace_right_nor_an_exact_fit_wro
     right = Fit(biased.model, np.array([-3.067, 0.88, 2.06, 0.29]))
     entries = [
         Entry("a", "laplace", biased),
-        Entry("b", "exact", replace(biased, details={})),
+        Entry("b", "exact", replace(biased, objective=None)),
         Entry("c", "exact", right),
     ]
     verdicts = judge_model(biased.model, entries)
@@ -219,7 +219,7 @@ def test_past_its_work_limit_it_calls_neither_laplace_right_nor_an_exact_fit_wro
     ],
 )
 def test_a_fit_is_held_to_the_objective_that_it_states(objective, aim, expected):
-    assert verdict_on(replace(r_fit("culcita"), details={"objective": objective}), aim).verdict == expected
+    assert verdict_on(replace(r_fit("culcita"), objective=objective), aim).verdict == expected
 
 
 def test_an_sd_just_above_zero_is_confirmed():

@@ -33,7 +33,7 @@ def test_rs_warnings_clock_and_versions_are_kept(fit_by):
     fit = fit_by("lme4", reference_model("gopher"))
     assert any("singular" in note for note in fit.notes)
     assert fit.seconds > 0
-    assert fit.details["versions"].keys() == {"R", "lme4"}
+    assert fit.versions.keys() == {"R", "lme4"}
 
 
 def test_an_error_in_r_is_reported_and_the_session_goes_on(fit_by):

@@ -50,7 +50,7 @@ def test_it_goes_on_to_an_ess_of_1000_and_not_far_beyond(correlation, run):
     method, fit = run(correlation=correlation)
     needed = 1000 / 4 * (1 + correlation) / (1 - correlation)
     assert fit.status == "ok"
-    assert fit.details["min_ess"] >= 1000
+    assert fit.diagnostics.min_ess >= 1000
     assert sum(method.lengths) < 2 * needed + 300
 
 
@@ -76,4 +76,4 @@ def test_it_ends_within_the_time_limit(seconds_per_draw, run):
 
 def test_a_fixed_length_is_one_round(run):
     method, fit = run(draws=250, correlation=0.9)
-    assert method.lengths == [250] == [fit.details["draws"]]
+    assert method.lengths == [250] == [fit.diagnostics.draws]

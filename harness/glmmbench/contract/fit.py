@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Status: TypeAlias = Literal["ok", "boundary", "not_converged", "unsupported", "unavailable", "failed", "timeout"]
 
+ObjectiveName: TypeAlias = Literal["exact", "laplace", "quadrature"]
+
 CONVERGED: tuple[Status, ...] = ("ok", "boundary")
 
 Z_95 = 1.959963984540054
@@ -26,6 +28,28 @@ class GroupEffects(NamedTuple):
 
     modes: Floats
     sds: Floats
+
+
+class Quadrature(NamedTuple):
+    """How a likelihood was integrated."""
+
+    nodes: int
+    """Per dimension."""
+    slots: Sequence[int] | None = None
+    """The random-effect columns that were integrated, numbered across all terms. None is all of them."""
+    refined: bool | None = None
+    """Whether each other effect was then integrated along its own axis."""
+
+
+class ChainDiagnostics(NamedTuple):
+    """The ESS and R-hat are the worst over the model's parameters."""
+
+    chains: int
+    draws: int
+    divergences: int
+    min_ess: float
+    min_ess_tail: float
+    max_rhat: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +90,26 @@ class Fit:
     posterior: tuple[dict[str, Any], ...] = ()
     """The rows of `coefficients` for a sampler; filled in by `judge.chains.diagnose`."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    """Plain JSON values particular to the method: evaluations, nodes, acceptance rate, versions of outside programs."""
+    """Plain JSON values for the reader alone, such as a count of evaluations or an acceptance rate."""
     seconds: float | None = None
     """The fit's time by the method's own clock, where it runs in another program whose start should not count."""
+    cpu_seconds: float | None = None
+    """The CPU time that goes with `seconds`."""
+    versions: Mapping[str, str] | None = None
+    """Of the outside programs that made the fit."""
+    objective: ObjectiveName | None = None
+    """What was maximised. It counts before the method's aim."""
+    quadrature: Quadrature | None = None
+    laplace_error: float | None = None
+    """Where it was gauged: the error that Laplace's approximation leaves in this fit, in standard errors."""
+    pearson_dispersion: float | None = None
+    """What a quasi-likelihood fit's covariance was multiplied by."""
+    exact_draws: bool = False
+    """The draws are independent ones from a closed form, and are no chain."""
+    diagnostics: ChainDiagnostics | None = None
+    """Filled in by `judge.chains.diagnose`."""
+    criteria: Mapping[str, Any] | None = None
+    """A sampler's DIC, WAIC and LOO, once its case has been judged."""
 
     @property
     def nobs(self) -> int:
@@ -108,9 +149,32 @@ class Fit:
             "notes": self.notes,
             "coefficients": self.rows(),
             "at_boundary": self.at_boundary,
-            "details": self.details,
+            "details": {**self.details, **self._typed_details()},
         }
         return {name: plain_json(value) for name, value in fields.items()}
+
+    def _typed_details(self) -> dict[str, Any]:
+        found = {key: getattr(self, name) for name, key in _DETAIL_KEYS.items()} | {"exact": self.exact_draws or None}
+        for group in filter(None, (self.quadrature, self.diagnostics)):
+            found |= group._asdict()
+        return {key: value for key, value in found.items() if value is not None}
+
+
+# The fields of a Fit that are stored among its details, each with its key there.
+_DETAIL_KEYS = {name: name for name in ("cpu_seconds", "versions", "objective", "laplace_error")} | {
+    "pearson_dispersion": "dispersion"
+}
+
+
+def fields_of_details(details: Mapping[str, Any]) -> dict[str, Any]:
+    """The typed fields of a Fit, from the `details` that `as_dict` gave."""
+    known = {key: math.nan if value is None else value for key, value in details.items()}
+    fields = {name: known.get(key) for name, key in _DETAIL_KEYS.items()} | {"exact_draws": known.get("exact") is True}
+    if isinstance(known.get("nodes"), int):
+        fields["quadrature"] = Quadrature(known["nodes"], details.get("slots"), details.get("refined"))
+    if "min_ess" in known:
+        fields["diagnostics"] = ChainDiagnostics(*(known.get(key, math.nan) for key in ChainDiagnostics._fields))
+    return fields
 
 
 def plain_json(value: Any) -> Any:

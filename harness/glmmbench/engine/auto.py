@@ -74,18 +74,16 @@ def fit_auto(model: Model, threads: int = 1, start: Floats | None = None, always
 
 def on_one_objective(fits: Sequence[Fit]) -> list[Fit]:
     """Fits whose log-likelihoods can be compared: if one was integrated, those that kept Laplace are integrated too."""
-    if all(fit.details.get("objective") != "quadrature" for fit in fits):
+    if all(fit.objective != "quadrature" for fit in fits):
         return list(fits)
     return [
-        fit_auto(fit.model, start=fit.estimates, always_integrate=True)
-        if fit.details.get("objective") == "laplace"
-        else fit
+        fit_auto(fit.model, start=fit.estimates, always_integrate=True) if fit.objective == "laplace" else fit
         for fit in fits
     ]
 
 
 def _laplace_fit(search: Search, found: Found, error: float) -> Fit:
-    fit = to_fit(search, found, {"objective": "laplace", "laplace_error": error})
+    fit = to_fit(search, found, {}, objective="laplace", laplace_error=error)
     if not error < PROMISE:
         return fit
     said = f"Fitted by Laplace's approximation, whose error here is about {max(error, 0.01):.2f} standard errors."
@@ -136,7 +134,7 @@ def _integrated(
             result = integrate(refined, result.found, 10 * tolerance, seek_rivals=False)
             is_exact = len(others) == 1 and terms[slots[0]].owners(terms[others[0]].codes) is not None
             left = 0.0 if is_exact else left * _LEFT_BY_REFINING
-    fit = result.to_fit(slots=slots, refined=is_refined, laplace_error=left)
+    fit = result.to_fit(slots, is_refined, laplace_error=left)
     if fit.estimates is None:
         return fit
     blocks = model.layout.blocks

@@ -52,20 +52,19 @@ def profile_intervals(fit: Fit, indices: Sequence[int] | None = None, threads: i
     profile = _Profile(Search(_objective_of(fit, laplace)), fit)
     chosen = range(len(model.parameters)) if indices is None else indices
     ends = np.array([[profile.end(index, side) for side in (-1, 1)] for index in chosen]).reshape(-1, 2)
-    kept_laplace = "laplace_error" in fit.details and "nodes" not in fit.details
+    kept_laplace = fit.laplace_error is not None and not fit.quadrature
     if kept_laplace and len(lost := np.flatnonzero(np.isnan(ends).any(axis=1))):  # on a spike of the approximation
         exact = fit_auto(model, threads, fit.estimates, always_integrate=True)
-        if exact.status in CONVERGED and "nodes" in exact.details:
+        if exact.status in CONVERGED and exact.quadrature:
             ends[lost] = profile_intervals(exact, [chosen[row] for row in lost.tolist()], threads)
     return ends
 
 
 def _objective_of(fit: Fit, laplace: LaplaceObjective) -> Likelihood:
-    details = fit.details
-    if "nodes" not in details or not fit.model.layout.blocks:
+    if not fit.quadrature or not fit.model.layout.blocks:
         return laplace
-    slots = details.get("slots", list(range(len(laplace.table.effects))))
-    objective = integrator(laplace, slots, details["nodes"], details.get("refined", False))
+    nodes, slots, refined = fit.quadrature
+    objective = integrator(laplace, list(slots or range(len(laplace.table.effects))), nodes, bool(refined))
     if objective.nodes > 1 and objective.dimensions == 1:  # a profile reaches larger SDs, which need more
         objective.nodes *= 2
     return objective
@@ -75,7 +74,7 @@ def bootstrap_intervals(fit: Fit, replicates: int = 1000, seed: int = 1, threads
     """Percentiles of refits to responses simulated from the fit. NaN if more than a tenth of the refits fail."""
     model, values = fit.model, _estimates(fit)
     refuse_quasi(model)
-    refit = fit_auto if "laplace_error" in fit.details else fit_quadrature if "nodes" in fit.details else fit_laplace
+    refit = fit_auto if fit.laplace_error is not None else fit_quadrature if fit.quadrature else fit_laplace
     estimates = np.full((replicates, len(values)), np.nan)
     for row, stream in zip(estimates, np.random.default_rng(seed).spawn(replicates), strict=True):
         again = refit(model.with_response(simulate_response(model, values, stream)), threads=threads)

@@ -6,6 +6,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit
+from glmmbench.contract.fit import ChainDiagnostics
 from glmmbench.engine.sampling.rates import derived_draws
 from glmmbench.judge.chain_faults import convergence_notes
 from glmmbench.model.parts import Parameter
@@ -19,7 +20,7 @@ def diagnose(fit: Fit) -> Fit:
 
     Values that the method put in `fit.posterior` itself are exact, and take the place of those from its draws.
     """
-    if fit.draws is None or (fit.posterior and "min_ess" in fit.details):  # the latter has been here before
+    if fit.draws is None or fit.diagnostics:
         return fit
     model, parameters = fit.model, fit.draws.parameters
     chains, length, count = parameters.shape
@@ -39,14 +40,14 @@ def diagnose(fit: Fit) -> Fit:
         rows.append(row | exact.get(name, {}))
 
     converged, notes = convergence_notes(model, draws, rows[:count])
-    details = {
-        "chains": chains,
-        "draws": length,
-        "divergences": int(draws.divergences),
-        "min_ess": float(np.min(columns["ess"][:count])),
-        "min_ess_tail": float(np.min(columns["ess_tail"][:count])),
-        "max_rhat": float(np.max(columns["rhat"][:count])),
-    }
+    diagnostics = ChainDiagnostics(
+        chains=chains,
+        draws=length,
+        divergences=int(draws.divergences),
+        min_ess=float(np.min(columns["ess"][:count])),
+        min_ess_tail=float(np.min(columns["ess_tail"][:count])),
+        max_rhat=float(np.max(columns["rhat"][:count])),
+    )
     return replace(
         fit,
         estimates=np.array([row["estimate"] for row in rows[:count]]),
@@ -56,7 +57,7 @@ def diagnose(fit: Fit) -> Fit:
         notes=(*notes, *fit.notes),
         draws=draws,
         posterior=tuple(rows),
-        details={**fit.details, **details},
+        diagnostics=diagnostics,
     )
 
 

@@ -66,7 +66,7 @@ def checked(fit: object, model: "Model") -> Fit:
         raise ValueError(f"a fit with status '{status}' must have `estimates` or `draws`")
     if status == "ok" and estimates is not None and not np.isfinite(estimates).all():
         status, notes = "not_converged", ("Some estimates are not finite.", *notes)
-    for name, seconds in (("seconds", fit.seconds), ("details['cpu_seconds']", fit.details.get("cpu_seconds"))):
+    for name, seconds in (("seconds", fit.seconds), ("cpu_seconds", fit.cpu_seconds)):
         if seconds is not None and not 0 <= seconds < np.inf:
             raise ValueError(f"`{name}` must be a time, not {seconds}")
     if not all(0 <= index < count for index in fit.at_boundary):
@@ -88,6 +88,13 @@ def checked(fit: object, model: "Model") -> Fit:
         posterior=tuple(map(dict, fit.posterior)) if draws else (),
         details=json.loads(json.dumps(plain_json(fit.details), default=str)),
         seconds=None if fit.seconds is None else float(fit.seconds),
+        cpu_seconds=None if fit.cpu_seconds is None else float(fit.cpu_seconds),
+        versions=fit.versions and {str(name): str(version) for name, version in fit.versions.items()},
+        objective=fit.objective,
+        quadrature=fit.quadrature,
+        laplace_error=fit.laplace_error,
+        pearson_dispersion=fit.pearson_dispersion,
+        exact_draws=fit.exact_draws,
     )
 
 

@@ -57,8 +57,7 @@ def _fit_the_rest(plan: Plan, info: RunInfo, folder: Path, keys: dict[Pair, str]
         with closing(measure_pairs(plan, fittable, info.settings, bar.show)) as outcomes:
             for pair, (fit, timings) in outcomes:
                 fit = replace(fit, notes=tuple(map(without_folders, fit.notes)))
-                if isinstance(versions := fit.details.get("versions"), dict):
-                    info.packages |= {name: str(version) for name, version in versions.items()}
+                info.packages |= fit.versions or {}
                 writer.add(record_of(fit, *pair, timings=timings, key=keys[pair]), fit)
                 bar.advance(summary="" if fit.status in DECLINED else f"{pair_name(pair)}: {fit.status}")
     return writer

@@ -105,7 +105,7 @@ def examine_on(probe: str, spec: MethodSpec, settings: Settings, thorough: bool 
                 raise BreachError(f"supports() must return a reason in words, or None; it returned {reason!r}.")
             return Finding(probe, "declined", reason)
         fit = _fit(method, model, settings)
-        if fit.status == "not_converged" and not fit.details.get("min_ess", 0) >= _ENOUGH_ESS:
+        if fit.status == "not_converged" and not (fit.diagnostics and fit.diagnostics.min_ess >= _ENOUGH_ESS):
             return Finding(probe, "unjudged", " ".join(["It did not converge.", *fit.notes[:1]]))
         if fit.status not in ANSWERED:
             raise BreachError(" ".join([f"It accepted the model, and gave the status {fit.status}.", *fit.notes[:1]]))

@@ -107,7 +107,7 @@ def _exhibits(folder: Path, case: Case, records: Sequence[Record], methods: _Met
                 problems.append(f"DIC, WAIC and LOO of {record.model} by {record.method} failed. {describe(error)}")
             else:
                 completed.append(record.model_copy(update={"criteria": criteria}))
-                fit = replace(fit, details={**fit.details, "criteria": criteria}) if criteria else fit
+                fit = replace(fit, criteria=criteria)
         fits[record.model][record.method] = fit
     exhibits = case_exhibits(case, models, fits, check_best=check_best, problems=problems, neighbours=neighbours)
     return [*completed, *(StoredExhibit(case=case.name, **dict(exhibit)) for exhibit in exhibits)], problems

@@ -92,7 +92,7 @@ def fit_once(settings: Settings, is_first: bool) -> Iterator[Timed]:
     if fit.seconds is None:
         yield Timed(seconds, cpu, peak_mb, answer)
     else:
-        yield Timed(fit.seconds, fit.details.get("cpu_seconds"), peak_mb, answer)
+        yield Timed(fit.seconds, fit.cpu_seconds, peak_mb, answer)
 
 
 def _concerns_the_fit(warning: warnings.WarningMessage) -> bool:

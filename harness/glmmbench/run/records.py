@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from glmmbench.contract import Aim, Status
-from glmmbench.contract.fit import CONVERGED
+from glmmbench.contract.fit import CONVERGED, ChainDiagnostics, fields_of_details
 from glmmbench.judge.exhibit import Exhibit
 
 if TYPE_CHECKING:
@@ -89,6 +89,10 @@ class Record(BaseModel):
     @property
     def sampled(self) -> bool:
         return any("rhat" in row for row in self.coefficients[:1])
+
+    @property
+    def diagnostics(self) -> ChainDiagnostics | None:
+        return fields_of_details(self.details).get("diagnostics")
 
     @property
     def reason(self) -> str:

@@ -11,6 +11,7 @@ from zipfile import BadZipFile
 from pydantic import BaseModel, ValidationError
 
 from glmmbench.contract import Fit
+from glmmbench.contract.fit import fields_of_details
 from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError
 from glmmbench.run.files import safe_name
@@ -91,7 +92,9 @@ def stored_fit(folder: Path, record: Record, model: "Model") -> Fit:
         notes=tuple(record.notes),
         at_boundary=tuple(record.at_boundary),
         posterior=tuple(rows) if record.sampled else (),
-        details=record.details | ({"criteria": record.criteria} if record.criteria else {}),
+        details=record.details,
+        criteria=record.criteria,
+        **fields_of_details(record.details),
     )
     draws_path, modes_path = array_paths(folder, record)
     with suppress(*_DAMAGED_ARRAYS):

@@ -164,6 +164,6 @@ def with_diagnosis(outcome: Outcome) -> Outcome:
         notes = (f"The draws could not be summarised. {describe(error)}", *fit.notes)
         return Outcome(replace(fit, status="failed", notes=notes), timings)
     # A chain that never moved has an ESS of 0, and so no speed.
-    if fit.posterior and fit.details["min_ess"] > 0 and timings.seconds:
-        timings.ess_per_second = fit.details["min_ess"] / timings.seconds
+    if fit.diagnostics and fit.diagnostics.min_ess > 0 and timings.seconds:
+        timings.ess_per_second = fit.diagnostics.min_ess / timings.seconds
     return Outcome(fit, timings)

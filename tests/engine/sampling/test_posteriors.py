@@ -27,7 +27,7 @@ def sample(spec, model, seed=1):
 def assert_moments(fit, expected, slack=0.0):
     """Means and SDs within four Monte Carlo errors, those of the reference included. `slack` is in SDs."""
     assert fit.status == "ok", fit.notes
-    assert fit.details["min_ess"] >= 1000
+    assert fit.diagnostics.min_ess >= 1000
     rows = {(row["component"], row["term"]): row for row in fit.posterior}
     for known in expected:
         row, extra = rows[known["component"], known["term"]], slack * known["sd"] + 5e-5
@@ -94,7 +94,7 @@ def test_the_funnel_against_integration_on_a_grid(spec):
     assert_moments(fit, grid_moments(model.parameters, (intercept, sd), weights))
     in_the_neck = np.mean(fit.draws.parameters[..., 1] < 0.04)
     assert in_the_neck == pytest.approx(
-        weights[:, :2].sum(), abs=4 * np.sqrt(in_the_neck / fit.details["min_ess_tail"])
+        weights[:, :2].sum(), abs=4 * np.sqrt(in_the_neck / fit.diagnostics.min_ess_tail)
     )
 
 
@@ -133,8 +133,8 @@ def test_samplers_agree(name, other):
 def test_mcmc_converges_near_the_likelihood_fit(name):
     fit = sample("mcmc", reference_model(name))
     assert fit.status == "ok", fit.notes
-    assert min(fit.details["min_ess"], fit.details["min_ess_tail"]) >= 1000
-    assert fit.details["divergences"] == 0
+    assert min(fit.diagnostics.min_ess, fit.diagnostics.min_ess_tail) >= 1000
+    assert fit.diagnostics.divergences == 0
     for row, known in zip(fit.posterior, REFERENCES[name]["coefficients"], strict=True):
         assert abs(row["estimate"] - known["estimate"]) < 2.5 * row["se"], known
 

@@ -62,8 +62,8 @@ def cells():
 def sampled():
     """A sampler's fit, from draws (chain, draw, parameter) that the test makes itself."""
 
-    def fit(model, draws, **details):
+    def fit(model, draws, **fields):
         diagnosed = diagnose(Fit(model, draws=Draws(np.asarray(draws))))
-        return replace(diagnosed, details={**diagnosed.details, **details})
+        return replace(diagnosed, **fields)
 
     return fit

@@ -1,5 +1,7 @@
 """What is made of draws. The draws are made here, so that their truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -69,7 +71,7 @@ def survival(exhibits_of, sampled):
     draws = np.stack([logit(a / (a + b))[chosen], (a + b)[chosen]], axis=-1)
     fits = {name: {"conjugate": diagnose(conjugate_posterior(case.models[name], 1))} for name in ("pooled", "unpooled")}
     fits["partial"] = {"grid": sampled(partial, draws, criteria={"dic": 46.7, "likelihood": "binomial"})}
-    fits["pooled"]["conjugate"].details["criteria"] = {"dic": 50.0, "likelihood": "binomial"}
+    fits["pooled"]["conjugate"] = replace(fits["pooled"]["conjugate"], criteria={"dic": 50.0, "likelihood": "binomial"})
     return exhibits_of(case, fits)
 
 

@@ -27,11 +27,11 @@ def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1
     search = Search(objective)
     found = search.best(start)
     details: dict[str, object] = {"evaluations": objective.evaluations}
-    details["objective"] = "exact" if laplace_is_exact(model) else "laplace"
     if model.layout.blocks:
         details["solver"] = objective.solver_name
     may_spike = is_mixture(model) and bool(model.layout.blocks)
-    return to_fit(search, found, details, NOT_CONVERGED + _SPIKES * may_spike)
+    failure = NOT_CONVERGED + _SPIKES if may_spike else NOT_CONVERGED
+    return to_fit(search, found, details, failure, objective="exact" if laplace_is_exact(model) else "laplace")
 
 
 def compile_laplace(model: Model, solver: SolverName | None = None) -> None:

@@ -22,7 +22,10 @@ def log_likelihood(prepared: Prepared, value: float) -> float:
     return float(model.family.constant(model.y, model.trials).sum() - value - model.nobs * math.log(prepared.spread))
 
 
-def to_fit(search: Search, found: Found, details: Mapping[str, Any], failure: str = NOT_CONVERGED) -> Fit:
+def to_fit(
+    search: Search, found: Found, details: Mapping[str, Any], failure: str = NOT_CONVERGED, **fields: Any
+) -> Fit:
+    """`fields` are further ones of the Fit."""
     model, coordinates, optimum = search.model, search.coordinates, found.optimum
     if not math.isfinite(optimum.point.value):
         return Fit(model, status="failed", notes=("The likelihood could not be computed at any starting point.",))
@@ -44,8 +47,8 @@ def to_fit(search: Search, found: Found, details: Mapping[str, Any], failure: st
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
     notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
     if model.family.quasi:
-        dispersion = pearson_dispersion(model, values)
-        loglik, covariance, details = None, covariance * dispersion, {**details, "dispersion": dispersion}
+        dispersion = fields["pearson_dispersion"] = pearson_dispersion(model, values)
+        loglik, covariance = None, covariance * dispersion
         notes.append(f"Errors are widened for a Pearson dispersion of {dispersion:.4g}. There is no likelihood or AIC.")
     se = np.sqrt(covariance.diagonal())
     for index in at_boundary:
@@ -61,6 +64,7 @@ def to_fit(search: Search, found: Found, details: Mapping[str, Any], failure: st
         tuple(at_boundary),
         _group_effects(search, x, optimum.point.state),
         details=details,
+        **fields,
     )
 
 

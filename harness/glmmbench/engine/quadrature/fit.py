@@ -7,6 +7,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
+from glmmbench.contract.fit import Quadrature
 from glmmbench.engine.laplace.fit import compile_laplace, fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.optimise.newton import Point
@@ -34,9 +35,18 @@ class Integrated(NamedTuple):
     failure: str
     """What to say if it has not converged."""
 
-    def to_fit(self, **more: object) -> Fit:
-        details = {"objective": "quadrature", "nodes": self.nodes, "evaluations": self.evaluations, **more}
-        return to_fit(self.search, self.found, details, self.failure)
+    def to_fit(
+        self, slots: list[int] | None = None, refined: bool | None = None, laplace_error: float | None = None
+    ) -> Fit:
+        return to_fit(
+            self.search,
+            self.found,
+            {"evaluations": self.evaluations},
+            self.failure,
+            objective="quadrature",
+            quadrature=Quadrature(self.nodes, slots, refined),
+            laplace_error=laplace_error,
+        )
 
 
 def fit_quadrature(model: Model, nodes: int | None = None, threads: int = 1, start: Floats | None = None) -> Fit:

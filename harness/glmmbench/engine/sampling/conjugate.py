@@ -36,4 +36,4 @@ def conjugate_posterior(model: Model, seed: int) -> Fit:
     rng, both = np.random.default_rng(seed), np.array([a, b])
     size = (_CHAINS, _DRAWS, *both.shape)
     logs = np.log(rng.gamma(both + 1, size=size)) - rng.standard_exponential(size) / both
-    return Fit(model, draws=Draws(logs[:, :, 0] - logs[:, :, 1]), posterior=rows, details={"exact": True})
+    return Fit(model, draws=Draws(logs[:, :, 0] - logs[:, :, 1]), posterior=rows, exact_draws=True)

@@ -43,8 +43,8 @@ class Estimate:
     @property
     def cost(self) -> int:
         """A measure of the work in a refit. Budgets count this and not time, so that a page is the same on any day."""
-        model, details = self.model, self.fit.details
-        nodes = details.get("nodes", 1) ** (len(details.get("slots", [])) + details.get("refined", 0))
+        model, rule = self.model, self.fit.quadrature
+        nodes = rule.nodes ** (len(rule.slots or ()) + bool(rule.refined)) if rule else 1
         return int(model.nobs * len(model.parameters) * max(1, len(model.layout.blocks)) ** 2 * nodes)
 
     @cached_property
@@ -133,7 +133,7 @@ def overdispersion_warning(fit: Fit) -> str:
 def integration_in_words(fit: Fit) -> str:
     """Empty where the likelihood needs no approximation."""
     words = {"laplace": "the Laplace approximation", "quadrature": "adaptive Gauss-Hermite quadrature"}
-    return words.get(fit.details.get("objective", ""), "")
+    return words.get(fit.objective or "", "")
 
 
 def parameter_labels(model: Model) -> list[str]:

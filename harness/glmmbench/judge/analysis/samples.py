@@ -20,7 +20,7 @@ class Samples:
     @classmethod
     def of(cls, fits: Mapping[str, Fit], neighbours: Collection[str] = ()) -> "Samples":
         drawn = [(method, fit) for method, fit in fits.items() if fit.draws is not None and fit.posterior]
-        drawn.sort(key=lambda item: (not is_exact(item[1]), item[0] != "mcmc", -(item[1].details.get("min_ess") or 0)))
+        drawn.sort(key=lambda item: (not is_exact(item[1]), item[0] != "mcmc", -_least_ess(item[1])))
         return cls(dict(drawn), {name: fit for name, fit in drawn if fit.status == "ok" and name not in neighbours})
 
     @property
@@ -30,7 +30,11 @@ class Samples:
 
 def is_exact(fit: Fit) -> bool:
     """Its draws are independent ones from a closed form, and are no chain."""
-    return bool(fit.details.get("exact"))
+    return fit.exact_draws
+
+
+def _least_ess(fit: Fit) -> float:
+    return float(np.nan_to_num(fit.diagnostics.min_ess)) if fit.diagnostics else 0.0
 
 
 def parameter_draws(fit: Fit) -> Floats:

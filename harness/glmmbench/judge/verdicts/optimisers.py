@@ -26,7 +26,7 @@ _AT_LIMIT = 0.1
 _EM_STEPS = 40
 # A fixed point this far below the optimum is another answer, such as one without any structural zeros.
 _COLLAPSE, _COLLAPSE_PER_ROW = 5.0, 0.002
-# What a fit says that it maximised, in `details["objective"]`, counts before its method's aim.
+# What a fit says that it maximised counts before its method's aim.
 _STATED_AIMS: dict[str, Aim] = {"laplace": "laplace", "quadrature": "exact", "exact": "exact"}
 
 
@@ -63,7 +63,7 @@ class Score(NamedTuple):
 
 def judge_optimiser(referee: Referee, entry: Entry, estimates: Floats) -> Verdict:
     if entry.aim != "neighbour":
-        entry = entry._replace(aim=_STATED_AIMS.get(str(entry.fit.details.get("objective")), entry.aim))
+        entry = entry._replace(aim=_STATED_AIMS.get(str(entry.fit.objective), entry.aim))
     method, aim, fit = entry
     if referee.best is None:
         return Verdict(method, "unchecked", _why_unscored(referee), claimed_loglik=fit.loglik)

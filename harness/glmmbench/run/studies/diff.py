@@ -3,6 +3,7 @@
 The runs may come from different machines, and hold different models and methods. Only what both hold is compared.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -105,10 +106,10 @@ def _status_is_worse(before: Record, after: Record) -> bool:
 
 def _efficiency(record: Record) -> float:
     """Effective draws per draw. A sampler that had no time for a summary gets the benefit of the doubt."""
-    details = record.details
-    if not {"min_ess", "chains", "draws"} <= details.keys():
+    found = record.diagnostics
+    if found is None:
         return 1.0
-    return float((details["min_ess"] or 0) / (details["chains"] * details["draws"]))
+    return 0.0 if math.isnan(found.min_ess) else found.min_ess / (found.chains * found.draws)
 
 
 def _moved(old: _Side, new: _Side, sampled_pairs: int) -> str:

@@ -15,14 +15,14 @@ def criteria_by_model(samples: dict[str, Samples]) -> Exhibit | None:
     """From each model's best sampler, for the largest set of models that share their rows and kind of likelihood."""
     best = {}
     for name, drawn in samples.items():
-        if scored := [(method, fit) for method, fit in drawn.converged.items() if fit.details.get("criteria")]:
+        if scored := [(method, fit) for method, fit in drawn.converged.items() if fit.criteria]:
             best[name] = scored[0]
     sets = [[name for name in best if comparable(fit.model, best[name][1].model)] for _, fit in best.values()]
     ranked = max(sets, key=len, default=[])
     rows: list[list[Any]] = []
     for name in ranked:
         method, fit = best[name]
-        criteria = fit.details["criteria"]
+        criteria = fit.criteria or {}
         cells = [None if criteria.get(key) is None else round(criteria[key], 1) for key in _SHOWN]
         rows.append([name, method, *cells, criteria["likelihood"]])
     if len(rows) < 2:

@@ -34,12 +34,13 @@ def reparametrised(found: list[Cure], samples: dict[str, Samples]) -> Exhibit | 
     rows: list[list[Any]] = []
     for method, name in dict.fromkeys((cure.method, name) for cure in found for name in cure[1:]):
         fit = samples[name].all[method]
-        draws, ess = parameter_draws(fit), fit.details.get("min_ess") or np.nan
+        assert fit.diagnostics is not None
+        draws, ess = parameter_draws(fit), fit.diagnostics.min_ess or np.nan
         pooled = draws.reshape(-1, draws.shape[2])
         correlations = np.triu(np.nan_to_num(np.atleast_2d(np.corrcoef(pooled, rowvar=False))), 1)
         strongest = f"{correlations.flat[np.argmax(np.abs(correlations))]:.5f}".replace("-", "−")
         rows.append(
-            [method, name, fit.status, strongest, fit.details.get("max_rhat"), round(ess, 1), draws[..., 0].size / ess]
+            [method, name, fit.status, strongest, fit.diagnostics.max_rhat, round(ess, 1), draws[..., 0].size / ess]
         )
     first = found[0]
     methods = [cure.method for cure in found if cure[1:] == first[1:]]

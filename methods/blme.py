@@ -6,8 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Fit, Settings
-from glmmbench.methods._r_method import RMethod
-from glmmbench.methods._scope import out_of_scope
+from glmmbench.methods._shared.r.method import RMethod
+from glmmbench.methods._shared.scope import out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._scope import load_libraries, not_installed, out_of_scope
+from glmmbench.methods._shared.scope import load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -35,13 +35,13 @@ class Glmm(Method):
 
     def prepare(self, model: Model) -> None:
         load_libraries("glmm")
-        import_module("glmmbench.methods._optimum")
+        import_module("glmmbench.methods._shared.optimum")
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import glmm
         import numpy as np
 
-        from glmmbench.methods._optimum import Answer, library_call
+        from glmmbench.methods._shared.optimum import Answer, library_call
 
         data, formula = _table_and_formula(model)
         offset = model.cond.offset if model.cond.offset.any() else None

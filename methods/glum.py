@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._scope import load_libraries, not_installed, out_of_scope
+from glmmbench.methods._shared.scope import load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -35,15 +35,15 @@ class Glum(Method):
 
     def prepare(self, model: Model) -> None:
         load_libraries("glum")
-        import_module("glmmbench.methods._optimum")
+        import_module("glmmbench.methods._shared.optimum")
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
         from glum import GeneralizedLinearRegressor
         from scipy.special import gammaln
 
-        from glmmbench.methods._optimum import Answer, library_call
-        from glmmbench.methods._scaling import errors_of
+        from glmmbench.methods._shared.optimum import Answer, library_call
+        from glmmbench.methods._shared.scaling import errors_of
 
         family, offset, trials = model.family, model.cond.offset, model.trials
         # glum conditions the columns best around an intercept of its own, but needs one column besides.

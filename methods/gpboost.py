@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._scope import load_libraries, not_installed, out_of_scope
+from glmmbench.methods._shared.scope import load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.arrays import Floats
@@ -54,13 +54,13 @@ class GPBoost(Method):
 
     def prepare(self, model: Model) -> None:
         load_libraries("gpboost")
-        import_module("glmmbench.methods._optimum")
+        import_module("glmmbench.methods._shared.optimum")
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
         from gpboost import GPModel
 
-        from glmmbench.methods._optimum import Answer, library_call
+        from glmmbench.methods._shared.optimum import Answer, library_call
 
         name, cond = model.family.name, model.cond
         constant_zeros = model.zi is not None and model.zi.terms == ("(Intercept)",)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Draws, Fit, Settings
-from glmmbench.methods._r_method import RMethod
-from glmmbench.methods._sampler import OutsideSampler, Round
-from glmmbench.methods._scope import WITH_LIKELIHOOD, out_of_scope
+from glmmbench.methods._shared.r.method import RMethod
+from glmmbench.methods._shared.sampler import OutsideSampler, Round
+from glmmbench.methods._shared.scope import WITH_LIKELIHOOD, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -32,7 +32,7 @@ class Jags(OutsideSampler, RMethod):
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
 
-        from glmmbench.methods._jags_model import Program
+        from glmmbench.methods._shared.jags_model import Program
 
         program = Program(model)
         blocks = [f"u{number}" for number in range(1, len(model.layout.blocks) + 1)]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
-from glmmbench.methods._r_method import RMethod
-from glmmbench.methods._scope import out_of_scope
+from glmmbench.methods._shared.r.method import RMethod
+from glmmbench.methods._shared.scope import out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model

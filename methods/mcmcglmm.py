@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Draws, Fit, Settings
-from glmmbench.methods._r_method import RMethod
-from glmmbench.methods._sampler import OutsideSampler, Round
-from glmmbench.methods._scope import out_of_scope
+from glmmbench.methods._shared.r.method import RMethod
+from glmmbench.methods._shared.sampler import OutsideSampler, Round
+from glmmbench.methods._shared.scope import out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -38,7 +38,7 @@ class MCMCglmm(OutsideSampler, RMethod):
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
 
-        from glmmbench.methods._r_session import describe_model
+        from glmmbench.methods._shared.r.session import describe_model
 
         binary = model.is_binary
         # The residual stands for the model's own (1|obs), where it has one.
@@ -90,7 +90,7 @@ def _normal_priors(model: Model, predictor: Predictor, coefficients: slice, stre
     """For each coefficient, and last for the offset, which MCMCglmm knows only as a coefficient that cannot move."""
     import numpy as np
 
-    from glmmbench.methods._priors import by_parameter, is_on_probability
+    from glmmbench.methods._shared.priors import by_parameter, is_on_probability
 
     moments = []
     for prior in map(by_parameter(model).__getitem__, range(coefficients.start, coefficients.stop)):

@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Draws, Fit, Settings
-from glmmbench.methods._sampler import SHORTEST_KEPT, OutsideSampler, Round
-from glmmbench.methods._scope import WITH_LIKELIHOOD, load_libraries, not_installed, out_of_scope
+from glmmbench.methods._shared.sampler import SHORTEST_KEPT, OutsideSampler, Round
+from glmmbench.methods._shared.scope import WITH_LIKELIHOOD, load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -49,7 +49,7 @@ class PyMC(OutsideSampler):
         import nutpie
         import pytensor
 
-        from glmmbench.methods._pymc_model import build
+        from glmmbench.methods._shared.pymc_model import build
 
         import_module("arviz_stats.base")
         if model.fingerprint not in self._compiled:

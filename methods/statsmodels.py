@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._scope import load_libraries, not_installed, out_of_scope
+from glmmbench.methods._shared.scope import load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -37,11 +37,11 @@ class Statsmodels(Method):
 
     def prepare(self, model: Model) -> None:
         load_libraries("statsmodels.discrete.count_model")
-        import_module("glmmbench.methods._statsmodels_fits")
+        import_module("glmmbench.methods._shared.statsmodels_fits")
 
     def fit(self, model: Model, settings: Settings) -> Fit:
-        from glmmbench.methods._optimum import library_call
-        from glmmbench.methods._statsmodels_fits import solve
+        from glmmbench.methods._shared.optimum import library_call
+        from glmmbench.methods._shared.statsmodels_fits import solve
 
         with library_call() as call:
             answer = solve(model)

@@ -9,9 +9,9 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 ORDER = [
-    "errors", "wording", "arrays", "compiled", "cases", "data", "formula", "model", "contract", "engine", "methods",
-    "inference", "analysis", "judge", "results", "run", "studies", "report", "fitted", "api", "cli", "__main__",
-    "__init__",
+    "errors", "wording", "console", "arrays", "compiled", "cases", "data", "formula", "model", "contract", "engine",
+    "methods", "inference", "analysis", "judge", "results", "run", "studies", "report", "fitted", "api",
+    "cli", "__main__", "__init__",
 ]  # fmt: skip
 # The file of each module, by its name below `glmmbench`.
 FILES = {

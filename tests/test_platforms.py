@@ -12,10 +12,10 @@ from unittest.mock import Mock
 import pytest
 import typer.main
 
-from glmmbench.methods._r_session import RSession
-from glmmbench.run import child
+from glmmbench.methods._shared.r.session import RSession
+from glmmbench.results.files import write_csv
 from glmmbench.run.discovery import load_method
-from glmmbench.run.files import write_csv
+from glmmbench.run.processes import child
 
 from catalogue import TESTS, data_path
 from commands import COMMAND, COUNTS, glmmbench

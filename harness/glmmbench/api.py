@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from glmmbench.model.cases.case import Case
+    from glmmbench.results.records import Record, RunSettings
     from glmmbench.run.plan import Plan
-    from glmmbench.run.records import Record, RunSettings
 
 
 def fit(
@@ -101,8 +101,8 @@ def carry_out(
     check_best: bool = False,
 ) -> Run:
     """Fit, store and judge, in `out`/results/`name`, or else in a folder named after `stem` and the time."""
+    from glmmbench.results.folders import run_folder
     from glmmbench.run.collector import collect, describe_run
-    from glmmbench.run.folders import run_folder
 
     info = describe_run(plan, settings, command)
     with run_folder(user_path(out), stem, name, resume) as folder:
@@ -116,7 +116,7 @@ class Run:
     """A stored run. `Run("results/owls-20270102-120000")` opens an earlier one."""
 
     def __init__(self, folder: str | Path) -> None:
-        from glmmbench.run.store import find_run
+        from glmmbench.results.store import find_run
 
         self.stored = find_run(folder)
         self.folder = self.stored.folder = self.stored.folder.absolute()  # a notebook may change its folder later
@@ -126,14 +126,14 @@ class Run:
     @cached_property
     def estimates(self) -> pd.DataFrame:
         """One row for each parameter of each fit, as in estimates.csv."""
-        from glmmbench.run.writer import estimates_table
+        from glmmbench.results.writer import estimates_table
 
         return _frame(*estimates_table(self.stored.records))
 
     @cached_property
     def timings(self) -> pd.DataFrame:
         """One row for each fit, as in timings.csv."""
-        from glmmbench.run.writer import timings_table
+        from glmmbench.results.writer import timings_table
 
         return _frame(*timings_table(self.stored.records))
 
@@ -156,7 +156,7 @@ class Run:
         """
         from glmmbench.report.export import FORMATS
         from glmmbench.report.site import write_report, write_single_page
-        from glmmbench.run.folders import report_folder
+        from glmmbench.results.folders import report_folder
 
         target = user_path(path) if path else report_folder(self.folder, Path() if self._scratch else None)
         if (suffix := target.suffix.lower()[1:]) in FORMATS:
@@ -197,7 +197,7 @@ class Run:
 
     def save(self, folder: str | Path) -> Path:
         """Copy the run to a new folder, which `Run(folder)` and `glmmbench report` read."""
-        from glmmbench.run.publish import copy_run
+        from glmmbench.results.publish import copy_run
 
         return copy_run(self.folder, user_path(folder))
 

@@ -11,7 +11,7 @@ from benchmarks.figures import HEADINGS, TABLES, Figure
 from benchmarks.timing import Workers, time_fits
 from benchmarks.workloads import workload
 
-from glmmbench.run.columns import in_columns
+from glmmbench.console import in_columns
 from glmmbench.run.machine import available_cores, describe_machine, package_versions
 
 PEER_SECONDS = 40

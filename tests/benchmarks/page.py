@@ -12,7 +12,7 @@ from pathlib import Path
 from figures import HEADINGS, TABLES, Figure, times
 
 from glmmbench.report.text import duration, rate
-from glmmbench.run.store import StoredRun
+from glmmbench.results.store import StoredRun
 
 ROOT = Path(__file__).parents[2]
 FIGURES_FILE = "benchmarks.json"

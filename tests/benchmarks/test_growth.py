@@ -7,8 +7,8 @@ from benchmarks.timing import OURS, allocated_mb
 from benchmarks.workloads import workload
 
 from glmmbench.run.machine import available_cores
+from glmmbench.run.processes.worker import Worker
 from glmmbench.run.settings import run_settings
-from glmmbench.run.worker import Worker
 
 LIMIT = 12
 

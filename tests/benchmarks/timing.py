@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 import glmmbench
 from glmmbench.contract import Settings
 from glmmbench.run.answers import declined, diagnosed
-from glmmbench.run.child import Child, ChildError
 from glmmbench.run.discovery import load_method
+from glmmbench.run.processes.child import Child, ChildError
 from glmmbench.run.settings import run_settings
 
 OURS, OURS_WITH_PARSING = "glmmbench.fit", "glmmbench.Model+fit"

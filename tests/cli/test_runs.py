@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from glmmbench.model.cases.case import load_case
-from glmmbench.run.store import StoredRun
+from glmmbench.results.store import StoredRun
 
 from commands import COUNTS, all_ended, glmmbench, logged, probe, start, wait_for, write_case
 

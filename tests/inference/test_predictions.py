@@ -16,7 +16,7 @@ from glmmbench.engine.sampling.rates import rate_names
 from glmmbench.fitted import FittedModel
 from glmmbench.inference import predict as engine
 from glmmbench.judge.criteria import information_criteria
-from glmmbench.run.arrays import read_draws, write_draws
+from glmmbench.results.arrays import read_draws, write_draws
 
 from catalogue import read_data, reference_model
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from glmmbench.contract import Method, Settings
-from glmmbench.run.contract_check import check_method, examine, examine_on
-from glmmbench.run.contract_probes import PROBES, probe_model
+from glmmbench.run.contract_test.check import check_method, examine, examine_on
+from glmmbench.run.contract_test.probes import PROBES, probe_model
 from glmmbench.run.discovery import builtin_names, load_method
 
 from commands import glmmbench

@@ -13,7 +13,7 @@ from scipy import stats
 from glmmbench import InputError, Model
 from glmmbench.data.table import read_table
 from glmmbench.judge.verdicts import Entry, judge_model
-from glmmbench.run.contract_probes import probe_model
+from glmmbench.run.contract_test.probes import probe_model
 from glmmbench.run.discovery import load_method
 
 from catalogue import REFERENCES, assert_matches_reference, read_data, reference_model

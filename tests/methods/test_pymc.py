@@ -9,7 +9,7 @@ from glmmbench.contract import Settings
 from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows.derivatives import log_density
 from glmmbench.judge.chains import diagnose
-from glmmbench.run.contract_probes import PROBES, probe_model
+from glmmbench.run.contract_test.probes import PROBES, probe_model
 
 from catalogue import POSTERIORS, reference_model
 
@@ -18,7 +18,7 @@ def evaluated(model, centred=False):
     """At a random point: the reported parameters, the effects, the log-likelihood, and the rest of the log density."""
     import pytensor
 
-    from glmmbench.methods._pymc_model import build
+    from glmmbench.methods._shared.pymc_model import build
 
     built, rng = build(model, centred), np.random.default_rng(1)
     names = ["parameters", *(f"effects_{number}" for number in range(len(model.layout.blocks)))]

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from glmmbench import Model
-from glmmbench.run.contract_probes import probe_model
+from glmmbench.run.contract_test.probes import probe_model
 from glmmbench.run.discovery import load_method
 
 from catalogue import read_data, reference_model
@@ -63,7 +63,8 @@ def test_jags_returns_each_levels_effect(fit_by):
 def test_a_busy_r_ends_with_its_parent(installed):
     installed("jags")
     script = (
-        "from glmmbench.methods._r_session import session; from glmmbench.run.contract_probes import probe_model\n"
+        "from glmmbench.methods._shared.r.session import session\n"
+        "from glmmbench.run.contract_test.probes import probe_model\n"
         "from glmmbench.run.discovery import load_method; from glmmbench.contract import Settings\n"
         "r, model = session('jags'), probe_model('poisson')\n"
         "exchange = r._exchange\n"

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.judge.chains import diagnose
 from glmmbench.methods import _sampler
-from glmmbench.run.contract_probes import probe_model
+from glmmbench.run.contract_test.probes import probe_model
 
 
 @dataclass

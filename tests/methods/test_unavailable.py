@@ -9,10 +9,10 @@ import pytest
 from glmmbench import Model
 from glmmbench.contract import Settings
 from glmmbench.methods import _r_library, _r_session
+from glmmbench.results.records import RunSettings
 from glmmbench.run.discovery import load_method
 from glmmbench.run.in_process import fit_here
-from glmmbench.run.records import RunSettings
-from glmmbench.run.worker import Worker
+from glmmbench.run.processes.worker import Worker
 
 from catalogue import data_path, reference_model
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from glmmbench.judge.exhibit import Layer, Panel, Table
-from glmmbench.run.records import (
+from glmmbench.results.records import (
     CaseInfo,
     MethodInfo,
     ModelInfo,
@@ -17,7 +17,7 @@ from glmmbench.run.records import (
     StoredVerdict,
     Timings,
 )
-from glmmbench.run.store import StoredRun
+from glmmbench.results.store import StoredRun
 
 PARAMETERS = [("cond", "(Intercept)"), ("cond", "cover"), ("zi", "(Intercept)"), ("ranef", "sd((Intercept)|reef)")]
 

@@ -10,15 +10,16 @@ import pytest
 from glmmbench import InputError, api
 from glmmbench.contract import Method, Settings
 from glmmbench.model.cases.case import load_case
-from glmmbench.run import code_digest, collector, judging, writer
-from glmmbench.run.child import ChildError
-from glmmbench.run.folders import run_folder
+from glmmbench.results import writer
+from glmmbench.results.folders import run_folder
+from glmmbench.results.records import RunSettings, Timings
+from glmmbench.results.store import StoredRun
+from glmmbench.run import code_digest, collector, judging
 from glmmbench.run.in_process import fit_here
 from glmmbench.run.plan import make_plan
-from glmmbench.run.pool import Task, in_children
-from glmmbench.run.records import RunSettings, Timings
-from glmmbench.run.store import StoredRun
-from glmmbench.run.worker import Outcome
+from glmmbench.run.processes.child import ChildError
+from glmmbench.run.processes.pool import Task, in_children
+from glmmbench.run.processes.worker import Outcome
 
 from commands import COUNTS, PROBE, probe, write_case
 
@@ -79,7 +80,7 @@ def test_changed_data_formulas_settings_and_code_are_refitted(bench, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("file", "is_stale"), [("engine/newton.py", True), ("methods/r/serve.R", True), ("report/export.py", False)]
+    ("file", "is_stale"), [("engine/newton.py", True), ("methods/_shared/r/serve.R", True), ("report/export.py", False)]
 )
 def test_a_change_to_our_code_is_refitted_unless_it_only_shows_fits(bench, edit_our_code, file, is_stale):
     bench.run()
@@ -91,7 +92,7 @@ def test_a_change_to_our_code_is_refitted_unless_it_only_shows_fits(bench, edit_
 def test_a_stale_fit_of_a_method_that_is_not_asked_for_is_dropped(bench, edit_our_code):
     bench.run(["statsmodels"])
     assert list(bench.run().methods) == ["statsmodels", "probe"]
-    edit_our_code("methods/_optimum.py")
+    edit_our_code("methods/_shared/optimum.py")
     assert list(bench.run().methods) == ["probe"]
 
 

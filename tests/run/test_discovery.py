@@ -3,9 +3,10 @@ import shutil
 import pytest
 
 from glmmbench import InputError
-from glmmbench.run import discovery, trial_import
+from glmmbench.run import discovery
 from glmmbench.run.discovery import load_method, method_label, method_names, split_spec
 from glmmbench.run.plan import make_plan
+from glmmbench.run.processes import trial_import
 
 from commands import PROBE, glmmbench, probe
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import glmmbench
+from glmmbench.results.store import StoredRun
 from glmmbench.run.discovery import load_method
-from glmmbench.run.store import StoredRun
 
 
 def test_only_draws_of_the_model_itself_are_scored_by_its_likelihood():

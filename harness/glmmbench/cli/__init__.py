@@ -4,9 +4,9 @@ import gc
 import io
 import sys
 
+from glmmbench.console import say
 from glmmbench.errors import InputError
 from glmmbench.run.machine import rare_collections
-from glmmbench.run.progress import say
 
 
 def main() -> None:

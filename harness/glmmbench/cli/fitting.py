@@ -37,8 +37,8 @@ def fit(
     timeout: Annotated[float, Option(metavar="SECONDS", help="The time that a sampler may take.")] = options.TIMEOUT,
 ) -> None:
     """Fit one model to your file, by auto or the method given, and print it."""
+    from glmmbench.console import say, show
     from glmmbench.run.discovery import DEFAULT_METHOD, load_method, method_label
-    from glmmbench.run.progress import say, show
 
     given.check_arguments(data, formulas)
     formula = _only("formula", formulas) or ""
@@ -60,7 +60,7 @@ def fit(
     except InputError:
         raise
     except Exception as error:
-        from glmmbench.run.child import describe
+        from glmmbench.run.processes.child import describe
 
         result = FittedModel(model, status="failed", notes=(f"The fit failed. {describe(error)}",))
     if as_json:

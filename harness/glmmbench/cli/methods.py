@@ -11,10 +11,9 @@ from glmmbench.errors import InputError
 
 def list_all() -> None:
     """List the built-in cases, and the methods with their options."""
+    from glmmbench.console import in_columns, show
     from glmmbench.model.cases.case import case_summaries
-    from glmmbench.run.columns import in_columns
     from glmmbench.run.discovery import method_names
-    from glmmbench.run.progress import show
 
     cases = [
         [name, title + " (simulated)" * (simulated and "Simulated" not in title) + " (not in run-all)" * (not default)]
@@ -26,7 +25,7 @@ def list_all() -> None:
 
 def _method_rows(name: str) -> list[list[str]]:
     from glmmbench.run.discovery import method_summary, option_names
-    from glmmbench.run.trial_import import load_within
+    from glmmbench.run.processes.trial_import import load_within
 
     try:
         method = load_within(name)
@@ -45,11 +44,11 @@ def check_method(
     timeout: options.Timeout = 120.0,
 ) -> None:
     """Test a method against the contract, on small models of every kind."""
-    from glmmbench.run import contract_check
-    from glmmbench.run.progress import show
+    from glmmbench.console import show
+    from glmmbench.run.contract_test import check
 
     outcomes: Counter[str] = Counter()
-    for subject, outcome, detail in contract_check.check_method(method, timeout):
+    for subject, outcome, detail in check.check_method(method, timeout):
         outcomes[outcome] += 1
         show(f"{outcome:9} {subject}{f': {detail}' * bool(detail)}")
     show("\n" + ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) + ".")

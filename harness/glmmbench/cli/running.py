@@ -12,9 +12,9 @@ from glmmbench.cli import options
 from glmmbench.errors import InputError
 
 if TYPE_CHECKING:
+    from glmmbench.results.records import RunSettings
+    from glmmbench.results.store import StoredRun
     from glmmbench.run.plan import Plan
-    from glmmbench.run.records import RunSettings
-    from glmmbench.run.store import StoredRun
 
 Full = Annotated[bool, Option("--full", help="Give every model to every method.")]
 
@@ -121,10 +121,10 @@ def compare(
 
     Every combination of formula, family and zero part is fitted, all on the same rows.
     """
+    from glmmbench.console import say
     from glmmbench.model.cases import case as cases
     from glmmbench.report.export import check_formats
     from glmmbench.run.plan import make_plan
-    from glmmbench.run.progress import say
     from glmmbench.run.settings import run_settings
 
     settings = run_settings(seed, threads, repeats, timeout, memory)
@@ -165,9 +165,9 @@ def report(
 ) -> None:
     """Write a stored run's report again, without fitting anything."""
     from glmmbench.report.export import check_formats
-    from glmmbench.run.folders import check_run_name, report_folder
-    from glmmbench.run.publish import publish_run
-    from glmmbench.run.store import find_run
+    from glmmbench.results.folders import check_run_name, report_folder
+    from glmmbench.results.publish import publish_run
+    from glmmbench.results.store import find_run
 
     check_formats(export)
     stored = find_run(run, out or Path())
@@ -189,8 +189,8 @@ def _carry_out(
 ) -> None:
     from glmmbench.api import carry_out
     from glmmbench.report.export import check_formats
+    from glmmbench.results.records import BROKEN
     from glmmbench.run.describe import describe_command
-    from glmmbench.run.records import BROKEN
 
     check_formats(export)
     stored = carry_out(plan, settings, out, stem, name, resume, describe_command(sys.argv[1:]), check_best).stored
@@ -200,8 +200,8 @@ def _carry_out(
 
 
 def _present(stored: "StoredRun", out: Path | None, export: list[str] | None) -> None:
-    from glmmbench.run.folders import report_folder
-    from glmmbench.run.progress import say, saying_if_stopped, show
+    from glmmbench.console import say, saying_if_stopped, show
+    from glmmbench.results.folders import report_folder
 
     folder = shlex.quote(str(stored.folder))
     with saying_if_stopped(f"The results are whole. Write their report with: glmmbench report {folder}"):

@@ -13,8 +13,8 @@ from glmmbench.errors import InputError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from glmmbench.run.records import RunSettings
-    from glmmbench.run.studies.store import Setup, Study
+    from glmmbench.results.records import RunSettings
+    from glmmbench.studies.store import Setup, Study
 
 Case = Annotated[str, Argument(metavar="CASE", help="A name from `glmmbench list`, or a case's folder.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")]
@@ -59,7 +59,7 @@ def scale(
     from glmmbench.model.cases.case import load_case
     from glmmbench.run.machine import available_cores
     from glmmbench.run.settings import run_settings
-    from glmmbench.run.studies.scale import scale
+    from glmmbench.studies.scale import scale
 
     try:
         numbers = [] if sizes is None else [int(size) for size in sizes.split(",")]
@@ -106,7 +106,7 @@ def simulate(
     from glmmbench.model.cases.case import load_case
     from glmmbench.run.machine import available_cores
     from glmmbench.run.settings import run_settings
-    from glmmbench.run.studies.simulate import simulate
+    from glmmbench.studies.simulate import simulate
 
     workers = workers or max(available_cores() // threads, 1)
     setup = _setup(run_settings(seed, threads, repeats, timeout, memory), workers, scheduler, out, name, resume)
@@ -128,9 +128,9 @@ def diff(
     ] = None,
 ) -> None:
     """Say what changed between two runs, and exit 1 on a regression."""
-    from glmmbench.run.progress import say, show
-    from glmmbench.run.store import find_run
-    from glmmbench.run.studies.diff import diff
+    from glmmbench.console import say, show
+    from glmmbench.results.store import find_run
+    from glmmbench.studies.diff import diff
 
     runs = find_run(old, out), find_run(new, out)
     for run in runs:
@@ -157,16 +157,15 @@ def _setup(
     settings: "RunSettings", workers: int, scheduler: str | None, out: Path, name: str | None, resume: bool
 ) -> "Setup":
     from glmmbench.run.describe import describe_command
-    from glmmbench.run.studies.store import Setup
+    from glmmbench.studies.store import Setup
 
     return Setup(settings, workers, scheduler, out, name, resume, describe_command(sys.argv[1:]))
 
 
 def _carry_out(run_study: "Callable[[], Study]", out: Path, export: list[str] | None) -> None:
+    from glmmbench.console import in_columns, show
     from glmmbench.report.export import check_formats
-    from glmmbench.run.columns import in_columns
-    from glmmbench.run.folders import report_folder
-    from glmmbench.run.progress import show
+    from glmmbench.results.folders import report_folder
 
     check_formats(export)
     folder, info, description, exhibits, broken = run_study()

@@ -11,9 +11,9 @@ from glmmbench.report.results import ModelResults, case_results
 from glmmbench.report.rulings import declined_table, formula_key, formula_lines, model_facts, verdict_table
 from glmmbench.report.speed import error_plot, timing_plot, timing_table
 from glmmbench.report.text import counted
-from glmmbench.run.files import safe_name
-from glmmbench.run.records import CaseInfo
-from glmmbench.run.store import StoredRun
+from glmmbench.results.files import safe_name
+from glmmbench.results.records import CaseInfo
+from glmmbench.results.store import StoredRun
 
 _SECTIONS = {
     "estimates": "Estimates",

@@ -13,7 +13,7 @@ from glmmbench.report.blocks import (
 )
 from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.speed import efficiency_plot
-from glmmbench.run.files import safe_name
+from glmmbench.results.files import safe_name
 from glmmbench.wording import parameter_name
 
 _CRITERIA = {

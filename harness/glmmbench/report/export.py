@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.errors import unknown_name
-from glmmbench.run.files import write_csv, write_whole
+from glmmbench.results.files import write_csv, write_whole
 
 if TYPE_CHECKING:
     from glmmbench.report.blocks import Block

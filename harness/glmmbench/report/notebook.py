@@ -13,7 +13,7 @@ from glmmbench.report.estimates import coefficient_plot
 from glmmbench.report.export import SIMULATED
 from glmmbench.report.pages import templates
 from glmmbench.report.results import run_palette
-from glmmbench.run.store import StoredRun
+from glmmbench.results.store import StoredRun
 from glmmbench.wording import listed
 
 if TYPE_CHECKING:

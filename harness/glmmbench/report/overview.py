@@ -10,7 +10,7 @@ from glmmbench.report.results import Result
 from glmmbench.report.rulings import AIMS
 from glmmbench.report.speed import ERROR_FOOTNOTE, error_panel
 from glmmbench.report.text import duration
-from glmmbench.run.records import MethodInfo
+from glmmbench.results.records import MethodInfo
 
 _SIGNS = {
     "agrees": "✓",

@@ -16,7 +16,7 @@ from glmmbench.report.marks import Stamp
 from glmmbench.report.palette import Palette
 from glmmbench.report.svg import draw, key_svg
 from glmmbench.report.text import counted, duration
-from glmmbench.run.files import csv_text
+from glmmbench.results.files import csv_text
 
 RUN_ANCHOR = "_all"
 """Starts the ids of what is about the whole run. No case has such a slug."""

@@ -6,8 +6,8 @@ from typing import Any
 from glmmbench.contract.fit import CONVERGED
 from glmmbench.judge.verdicts.record import Verdict
 from glmmbench.report.palette import Palette
-from glmmbench.run.records import BROKEN, CaseInfo, MethodInfo, ModelInfo, Record
-from glmmbench.run.store import StoredRun
+from glmmbench.results.records import BROKEN, CaseInfo, MethodInfo, ModelInfo, Record
+from glmmbench.results.store import StoredRun
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from glmmbench.report.blocks import (
 )
 from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.text import counted, sentence
-from glmmbench.run.records import DECLINED, CaseInfo, ModelInfo, PriorInfo
+from glmmbench.results.records import DECLINED, CaseInfo, ModelInfo, PriorInfo
 from glmmbench.wording import listed
 
 AIMS = {

@@ -12,8 +12,8 @@ from glmmbench.report.overview import methods_table, overview_blocks, provenance
 from glmmbench.report.pages import RUN_ANCHOR, render_page
 from glmmbench.report.palette import Palette
 from glmmbench.report.results import run_palette
-from glmmbench.run.files import write_whole
-from glmmbench.run.store import StoredRun
+from glmmbench.results.files import write_whole
+from glmmbench.results.store import StoredRun
 
 _FEW_CASES = 3
 

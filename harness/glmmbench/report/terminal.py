@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
+from glmmbench.console import in_columns
 from glmmbench.judge.exhibit import Exhibit
 from glmmbench.report.answer import answer
 from glmmbench.report.blocks import probability_cell
@@ -10,9 +11,8 @@ from glmmbench.report.estimates import limit_note
 from glmmbench.report.results import ModelResults, Result, case_results
 from glmmbench.report.rulings import formula_key
 from glmmbench.report.text import counted, duration, number
-from glmmbench.run.columns import in_columns
-from glmmbench.run.records import DECLINED, CaseInfo
-from glmmbench.run.store import StoredRun
+from glmmbench.results.records import DECLINED, CaseInfo
+from glmmbench.results.store import StoredRun
 from glmmbench.wording import listed, parameter_name
 
 _WIDTH = 110

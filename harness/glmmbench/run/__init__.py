@@ -1,1 +1,1 @@
-"""Method discovery, workers, the collector and the result store."""
+"""Plan a run, find its methods, and carry it out."""

@@ -4,15 +4,15 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from glmmbench.console import progress_bar, say, saying_if_stopped
+from glmmbench.results.records import DECLINED, Pair, Record, RunInfo, RunSettings, now, record_of
+from glmmbench.results.writer import RunWriter
 from glmmbench.run.describe import describe_case, describe_method, without_folders
 from glmmbench.run.judging import judge_cases
 from glmmbench.run.lanes import measure_pairs, pair_name
 from glmmbench.run.machine import describe_machine, package_versions
 from glmmbench.run.plan import Plan
-from glmmbench.run.progress import progress_bar, say, saying_if_stopped
-from glmmbench.run.records import DECLINED, Pair, Record, RunInfo, RunSettings, now, record_of
 from glmmbench.run.resume import Earlier, carry_over, record_keys
-from glmmbench.run.writer import RunWriter
 
 
 def describe_run(plan: Plan, settings: RunSettings, command: str) -> RunInfo:

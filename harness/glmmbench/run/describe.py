@@ -10,8 +10,8 @@ from glmmbench.model.cases.case import Case
 from glmmbench.model.cases.download import DataUnavailable
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Prior
+from glmmbench.results.records import CaseInfo, MethodInfo, ModelInfo, PriorInfo
 from glmmbench.run.discovery import method_summary
-from glmmbench.run.records import CaseInfo, MethodInfo, ModelInfo, PriorInfo
 
 _ROOT = re.compile(r"(?<![\w/\\.:)\]~])(?:[A-Za-z]:[/\\]|/)")
 _SEPARATOR = re.compile(r"[/\\]")

@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from glmmbench.console import say
 from glmmbench.contract import Fit, Method, Settings
 from glmmbench.run.answers import checked, declined, diagnosed, failed_to_load
 from glmmbench.run.discovery import MethodSpec, is_builtin, load_method
-from glmmbench.run.progress import say
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model

@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from glmmbench.console import progress_bar, say
 from glmmbench.contract import Fit
 from glmmbench.contract.fit import plain_json
 from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
-from glmmbench.run.child import ChildError, describe
+from glmmbench.results.records import CaseInfo, MethodInfo, Record, StoredExhibit, StoredVerdict
+from glmmbench.results.store import in_run_order, stored_fit
+from glmmbench.results.writer import RunWriter
 from glmmbench.run.describe import without_folders
-from glmmbench.run.pool import Task, in_children
-from glmmbench.run.progress import progress_bar, say
-from glmmbench.run.records import CaseInfo, MethodInfo, Record, StoredExhibit, StoredVerdict
+from glmmbench.run.processes.child import ChildError, describe
+from glmmbench.run.processes.pool import Task, in_children
 from glmmbench.run.resume import digest
-from glmmbench.run.store import in_run_order, stored_fit
-from glmmbench.run.writer import RunWriter
 
 # A short --timeout is meant for the fits. These steps may have to compile, and refit the model many times.
 _LEAST_SECONDS = 300.0

@@ -8,9 +8,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 
+from glmmbench.results.records import Pair, RunSettings
 from glmmbench.run.plan import Plan
-from glmmbench.run.records import Pair, RunSettings
-from glmmbench.run.worker import Outcome, Worker, with_diagnosis
+from glmmbench.run.processes.worker import Outcome, Worker, with_diagnosis
 
 _WAIT_SECONDS = 0.01
 

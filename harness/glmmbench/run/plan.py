@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from glmmbench.console import say
 from glmmbench.contract import Method
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.cases.case import Case
+from glmmbench.results.records import Pair
 from glmmbench.run.discovery import (
     DEFAULT_METHOD,
     MethodSpec,
@@ -17,9 +19,7 @@ from glmmbench.run.discovery import (
     method_names,
     split_spec,
 )
-from glmmbench.run.progress import say
-from glmmbench.run.records import Pair
-from glmmbench.run.trial_import import load_within
+from glmmbench.run.processes.trial_import import load_within
 
 Breadth: TypeAlias = Literal["usual", "full", "compare"]
 """Without methods named: as the case says; every method on every model; or the defaults of `compare`."""

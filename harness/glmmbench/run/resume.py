@@ -6,15 +6,15 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from glmmbench.console import say
 from glmmbench.contract import Method
 from glmmbench.errors import InputError
+from glmmbench.results.records import DECLINED, Pair, Record, RunInfo, StoredExhibit, StoredVerdict
+from glmmbench.results.store import DamagedRunError, array_paths, in_run_order, read_info, read_lines
 from glmmbench.run.code_digest import code_digest
 from glmmbench.run.discovery import is_builtin, load_method
 from glmmbench.run.machine import method_versions
 from glmmbench.run.plan import Plan
-from glmmbench.run.progress import say
-from glmmbench.run.records import DECLINED, Pair, Record, RunInfo, StoredExhibit, StoredVerdict
-from glmmbench.run.store import DamagedRunError, array_paths, in_run_order, read_info, read_lines
 
 
 class Earlier(NamedTuple):

@@ -5,8 +5,8 @@ import math
 import psutil
 
 from glmmbench.errors import InputError
+from glmmbench.results.records import RunSettings
 from glmmbench.run.machine import available_cores
-from glmmbench.run.records import RunSettings
 
 
 def run_settings(

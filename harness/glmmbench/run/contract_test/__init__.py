@@ -1,0 +1,1 @@
+"""What `glmmbench check-method` does."""

@@ -1,0 +1,169 @@
+"""One method's worker: a process that can be killed, and that fits one model after another."""
+
+import time
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import cloudpickle
+
+from glmmbench.contract import Fit, Settings
+from glmmbench.results.records import ANSWERED, RunSettings, Timings
+from glmmbench.run.answers import declined, diagnosed, with_note
+from glmmbench.run.discovery import MethodSpec, absolute_spec, is_builtin, load_method
+from glmmbench.run.processes.child import Child, ChildError, ChildTimeoutError, describe
+from glmmbench.run.processes.measure import SetUp, Timed, fit_once, set_up
+from glmmbench.run.processes.trial_import import LEAST_SETUP_SECONDS, START_SECONDS
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+# The built-in methods are known to compile, so their set-up may take this long even under a shorter --timeout.
+_BUILTIN_SETUP_SECONDS = 600.0
+# An optimiser's first fit may hide imports or compilation, so it is repeated once even beyond the budget.
+_ALWAYS_REPEAT_SECONDS = 20.0
+# A worker that has kept this much of earlier fits is replaced, so that they don't count in later peaks.
+_MAX_LEFTOVER_SHARE = 0.5
+
+
+class Outcome(NamedTuple):
+    fit: Fit
+    """A crash or a timeout is a status, with its reason as the first note."""
+    timings: Timings
+
+
+class Worker:
+    """Use as a context manager. The process starts when first needed, and again after a crash."""
+
+    def __init__(self, spec: MethodSpec, settings: RunSettings) -> None:
+        self._spec = absolute_spec(spec)
+        self._settings = settings
+        self._is_builtin = is_builtin(spec)
+        self._child: Child | None = None
+        self._fresh_mb: float | None = None
+        self._ready: SetUp | Fit | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        child, self._child, self._fresh_mb = self._child, None, None
+        if child is not None:
+            child.close()
+
+    def measure(self, model: "Model") -> Outcome:
+        """Set up, fit, repeat and diagnose. `begin`, `is_ready` and `finish` do the same in steps."""
+        self.begin(model)
+        while not self.is_ready():
+            pass
+        return with_diagnosis(self.finish())
+
+    def begin(self, model: "Model") -> None:
+        """Start the set-up, and return without waiting for it."""
+        self._model, self._ready, self._since = model, None, time.monotonic()
+        # Only our own adapters are trusted to answer in this process, which saves starting a worker to hear "no".
+        with suppress(Exception):  # it will be raised again in the worker, where it becomes a record
+            self._ready = declined(load_method(self._spec), model) if self._is_builtin else None
+        if self._ready is None:
+            self._limit = START_SECONDS
+            self._child = self._child or Child(self._settings.threads, self._settings.memory_mb)
+            pickled = cloudpickle.dumps(model.without_unused_columns())
+            self._child.start(set_up, self._spec, pickled, self._settings.threads)
+
+    def is_ready(self, wait: float = 0.02) -> bool:
+        """Whether the set-up has ended, well or badly."""
+        try:
+            while self._ready is None and self._child and self._child.has_item(self._since, self._limit, wait):
+                self._ready, self._since = self._child.receive(self._limit), time.monotonic()
+                least = _BUILTIN_SETUP_SECONDS if self._is_builtin else LEAST_SETUP_SECONDS
+                self._limit = max(self._settings.timeout, least)
+        except ChildError as error:
+            self._ready = self._stopped("The set-up", error)
+        return self._ready is not None
+
+    def _paused(self) -> AbstractContextManager[None]:
+        return self._child.paused() if self._child else nullcontext()
+
+    def finish(self, others: Iterable["Worker"] = ()) -> Outcome:
+        """Fit and repeat, with `others` paused. A sampler's fit is not yet diagnosed."""
+        timings, fit = Timings(), self._ready
+        if isinstance(fit, SetUp):
+            try:
+                with ExitStack() as pauses:
+                    for other in others:
+                        pauses.enter_context(other._paused())
+                    fit = self._fit(fit, timings)
+            except ChildError as error:
+                fit = self._stopped("The fit", error)
+        assert isinstance(fit, Fit)
+        return Outcome(replace(fit, model=self._model), timings)
+
+    def _stopped(self, stage: str, error: ChildError) -> Fit:
+        self.close()
+        if isinstance(error, ChildTimeoutError):
+            return Fit(self._model, status="timeout", notes=(f"{stage} was stopped. {error}",))
+        return Fit(self._model, status="failed", notes=(f"{stage} failed. {error}",))
+
+    def _fit(self, ready: SetUp, timings: Timings) -> Fit:
+        child = self._child
+        assert child is not None
+        timings.setup = sum(child.running_seconds(*span) for span in ready.spans)
+        before_mb = child.peak_mb = child.resident_mb()
+        self._fresh_mb = self._fresh_mb or before_mb
+
+        started = time.perf_counter()
+        first = self._timed_fit(child, is_first=True)
+        assert first.fit is not None
+        fit = first.fit
+        if fit.status not in ANSWERED:
+            return fit
+        timings.first, timings.cpu = first.seconds, first.cpu
+        timings.peak_memory_mb = max(child.peak_mb, first.peak_mb + before_mb - ready.resident_mb)
+        timings.added_memory_mb = max(timings.peak_memory_mb - before_mb, 0.0)
+        try:
+            self._repeat(child, timings, time.perf_counter() - started, is_sampler=fit.draws is not None)
+        except ChildError as error:
+            self.close()
+            return with_note(fit, f"The first fit finished, but a repeat of it did not. {error}")
+        if child.resident_mb() > (1 + _MAX_LEFTOVER_SHARE) * self._fresh_mb:
+            self.close()
+        return fit
+
+    def _timed_fit(self, child: Child, is_first: bool) -> Timed:
+        run = self._settings
+        child.start(fit_once, Settings(run.seed, run.threads, run.timeout), is_first)
+        timed: Timed = child.receive(run.timeout)
+        return timed
+
+    def _repeat(self, child: Child, timings: Timings, expected: float, is_sampler: bool) -> None:
+        budget, started = self._settings.repeat_budget, time.perf_counter()
+        cpu_times = []
+        for done in range(self._settings.repeats):
+            spent = time.perf_counter() - started
+            expected = spent / done if done else expected
+            owed_one = done == 0 and not is_sampler and expected < _ALWAYS_REPEAT_SECONDS
+            if budget is not None and spent + expected > budget and not owed_one:
+                break
+            timed = self._timed_fit(child, is_first=False)
+            timings.warm.append(timed.seconds)
+            if timed.cpu is not None:
+                cpu_times.append(timed.cpu)
+                timings.cpu = sum(cpu_times) / len(cpu_times)
+
+
+def with_diagnosis(outcome: Outcome) -> Outcome:
+    """A sampler's outcome with its summary, its status from the chains, and its ESS per second."""
+    fit, timings = outcome
+    try:
+        fit = diagnosed(fit)
+    except Exception as error:
+        notes = (f"The draws could not be summarised. {describe(error)}", *fit.notes)
+        return Outcome(replace(fit, status="failed", notes=notes), timings)
+    # A chain that never moved has an ESS of 0, and so no speed.
+    if fit.diagnostics and fit.diagnostics.min_ess > 0 and timings.seconds:
+        timings.ess_per_second = fit.diagnostics.min_ess / timings.seconds
+    return Outcome(fit, timings)

@@ -1,0 +1,1 @@
+"""What the adapters share, and the longer translations of a model."""

@@ -1,0 +1,1 @@
+"""The way to R and back, and the scripts that run there."""

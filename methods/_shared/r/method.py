@@ -1,0 +1,79 @@
+"""What the methods that run in R have in common."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from glmmbench.contract import Fit, Method, Settings
+from glmmbench.methods._shared.r.library import installed_versions, is_older
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+
+class RMethod(Method):
+    script: ClassVar[str]
+    """The file in this folder, without its suffix."""
+    r_package: ClassVar[str]
+    oldest_version: ClassVar[str] = "0"
+    also_needs: ClassVar[str] = ""
+    """A sentence on anything that must be installed outside R."""
+
+    def unavailable(self) -> str | None:
+        needed, versions = (self.r_package, "jsonlite"), self.versions()
+        if shutil.which("Rscript") is None:
+            fault = "Rscript is not on PATH. Install R, and add its bin folder to PATH."
+        elif missing := [name for name in needed if name not in versions]:
+            fault = f"R lacks {', '.join(missing)}."
+        elif is_older(version := versions[self.r_package], self.oldest_version):
+            fault = f"R has {self.r_package} {version}, and {self.oldest_version} or later is needed."
+        else:
+            return None
+        in_r = f"install.packages(c({', '.join(map(repr, needed))}))"
+        by_conda = f"conda install -c conda-forge {' '.join(f'r-{package.lower()}' for package in needed)}"
+        return " ".join(filter(None, [fault, self.also_needs, f"In R, run {in_r}. Or run: {by_conda}"]))
+
+    def versions(self) -> dict[str, str]:
+        rscript = shutil.which("Rscript")
+        return installed_versions(rscript, (self.r_package, "jsonlite")) if rscript else {}
+
+    def prepare(self, model: Model) -> None:
+        from glmmbench.methods._shared.r.session import session
+
+        session(self.script)
+
+    def call(self, model: Model, settings: Settings, request: dict[str, Any]) -> tuple[dict[str, Any], Fit]:
+        """The script's reply, and a Fit that so far holds only R's warnings, times and versions."""
+        from glmmbench.methods._shared.r.session import session
+
+        r = session(self.script)
+        reply = r.call(request | {"threads": settings.threads})
+        notes = tuple(dict.fromkeys(" ".join(warning.split()) for warning in reply["warnings"]))
+        seconds, cpu_seconds = reply["seconds"].item(), reply["cpu_seconds"].item()
+        return reply, Fit(model, notes=notes, seconds=seconds, cpu_seconds=cpu_seconds, versions=r.versions)
+
+    def optimise(self, model: Model, settings: Settings, **arguments: Any) -> Fit:
+        """Call a script that returns an optimum. Columns are standardised unless a prior is stated on them."""
+        from glmmbench.methods._shared.optimum import Answer, Call
+        from glmmbench.methods._shared.r.session import describe_model
+        from glmmbench.methods._shared.scaling import standardise, unscale
+
+        free = not any(prior.applies_to.startswith("fixef") for prior in model.priors)
+        predictors = model.predictors
+        parts = [standardise(predictor, free) for predictor in predictors]
+        scaled = [replace(predictor, matrix=part.matrix) for predictor, part in zip(predictors, parts, strict=True)]
+        reply, call = self.call(model, settings, describe_model(model, *scaled) | arguments)
+        coefficients, errors = unscale(parts, reply["coefficients"], reply["covariance"])
+        answer = Answer(
+            coefficients=coefficients,
+            errors=errors,
+            loglik=reply["loglik"].item() if len(reply["loglik"]) else None,
+            converged=reply["converged"],
+            covariances=reply["random"],
+            dispersion=reply["dispersion"].item(),
+            other_errors=reply.get("other_errors"),
+            singular=reply.get("singular", False),
+        )
+        return answer.to_fit(model, Call(list(call.notes), call.seconds, call.cpu_seconds, call.versions))

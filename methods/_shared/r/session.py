@@ -1,0 +1,109 @@
+"""One R process per script, kept between fits. Requests and replies are single lines of JSON; see serve.R."""
+
+import atexit
+import base64
+import json
+import subprocess
+import sys
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glmmbench.arrays import Floats
+from glmmbench.contract import UnavailableError
+from glmmbench.formula.columns import INTERCEPT
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Predictor
+
+FOLDER = Path(__file__).parent
+REPLY_MARK = b"glmmbench reply: "
+
+
+class RSession:
+    def __init__(self, script: str) -> None:
+        scripts = [str(FOLDER / name) for name in ("serve.R", f"{script}.R")]
+        # -P keeps this folder, whose files are named after libraries, off the import path.
+        command = [sys.executable, "-P", str(FOLDER / "lifeline.py"), "Rscript", "--no-save", *scripts]
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+        atexit.register(self.close)
+        greeting = self._exchange(b"")
+        if "error" in greeting:
+            self.close()
+            raise UnavailableError(f"R cannot load its packages: {' '.join(greeting['error'].split())}")
+        self.versions: dict[str, str] = greeting["versions"]
+
+    def call(self, request: dict[str, Any]) -> dict[str, Any]:
+        """What the script's `fit` returned, with `seconds` by R's clock and its `warnings`."""
+        reply = self._exchange(json.dumps(request, default=_encode).encode() + b"\n")
+        if "error" in reply:
+            raise RuntimeError(" ".join([f"R: {reply['error']}", *reply["warnings"]]))
+        return reply
+
+    def close(self) -> None:
+        assert self.process.stdin is not None and self.process.stdout is not None
+        with suppress(OSError):
+            self.process.stdin.close()
+        self.process.stdout.close()
+        self.process.wait()
+
+    def _exchange(self, request: bytes) -> dict[str, Any]:
+        assert self.process.stdin is not None and self.process.stdout is not None
+        last_words: deque[bytes] = deque(maxlen=8)
+        try:
+            with suppress(OSError):  # a dead R: EPIPE, or EINVAL on Windows
+                self.process.stdin.write(request)
+                self.process.stdin.flush()
+            for line in self.process.stdout:
+                if line.startswith(REPLY_MARK):
+                    return json.loads(line[len(REPLY_MARK) :], object_hook=_decode)
+                last_words.append(line)
+            raise RuntimeError(f"R ended without an answer. {b''.join(last_words).decode(errors='replace')}".strip())
+        except BaseException:
+            # After an interrupt the late reply would be taken for that of the next request.
+            self.close()
+            raise
+
+
+_sessions: dict[str, RSession] = {}
+
+
+def session(script: str) -> RSession:
+    if script not in _sessions or _sessions[script].process.poll() is not None:
+        _sessions[script] = RSession(script)
+    return _sessions[script]
+
+
+def describe_model(model: Model, cond: Predictor, zi: Predictor | None = None) -> dict[str, Any]:
+    """The model as numbers, with these predictors in place of its own. R sees no text that a user wrote."""
+    request = {"family": model.family.name, "y": model.y, "trials": model.trials, "cond": _part(cond)}
+    if zi is not None:
+        request["zi"] = _part(zi)
+    return request
+
+
+def _part(predictor: Predictor) -> dict[str, Any]:
+    return {
+        "matrix": predictor.matrix,
+        "intercept": predictor.terms[:1] == (INTERCEPT,),
+        "offset": predictor.offset,
+        "random": [
+            {"codes": term.codes + 1, "matrix": term.matrix, "intercept": term.columns[0] == INTERCEPT}
+            for term in predictor.random
+        ],
+    }
+
+
+def _encode(array: Floats) -> dict[str, Any]:
+    doubles = np.asarray(array, "<f8").tobytes(order="F")
+    return {"shape": array.shape, "doubles": base64.b64encode(doubles).decode()}
+
+
+def _decode(item: dict[str, Any]) -> Any:
+    if "doubles" not in item:
+        return item
+    return np.frombuffer(base64.b64decode(item["doubles"]), "<f8").reshape(item["shape"], order="F")

@@ -1,0 +1,136 @@
+"""Which of statsmodels' classes fits which model, and how its answer converts."""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP, ZeroInflatedPoisson
+from statsmodels.discrete.discrete_model import NegativeBinomial
+from statsmodels.discrete.truncated_model import TruncatedLFNegativeBinomialP, TruncatedLFPoisson
+from statsmodels.genmod import families
+from statsmodels.genmod.generalized_linear_model import GLM
+from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMParams, VCSpec
+
+from glmmbench.arrays import Floats
+from glmmbench.methods._shared.optimum import Answer
+from glmmbench.methods._shared.scaling import Scaled, standardise, unscale
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Predictor
+
+# Its default of 35 BFGS steps often stops far from the optimum.
+SEARCH = {"method": "bfgs", "maxiter": 2000, "gtol": 1e-6, "disp": False}
+
+
+def solve(model: Model) -> Answer:
+    if model.layout.blocks:
+        return _linear_mixed(model)
+    if model.family.truncated:
+        return _hurdle(model)
+    if model.zi is not None:
+        return _zero_inflated(model, model.zi)
+    name = model.family.name
+    if name in ("nbinom1", "nbinom2", "geometric"):
+        # The GLM's negative binomial holds the dispersion fixed; this class estimates it.
+        scaled = standardise(model.cond)
+        variant = name.replace("nbinom", "nb")
+        return _search(NegativeBinomial(model.y, scaled.matrix, variant, offset=model.cond.offset), [scaled], name)
+    # Only with two columns does the binomial log-likelihood have its constant.
+    response = np.column_stack([model.y, model.trials - model.y]) if name == "binomial" else model.y
+    return _glm(response, model.cond, name)
+
+
+def _glm(response: Floats, predictor: Predictor, name: str) -> Answer:
+    family = {"binomial": families.Binomial, "gaussian": families.Gaussian}.get(name, families.Poisson)()
+    quasi = name == "quasipoisson"
+    result = GLM(response, predictor.matrix, family, offset=predictor.offset).fit(scale="X2" if quasi else None)
+    # It divides the Gaussian sum of squares by n - p, where maximum likelihood divides by n.
+    shrink = result.df_resid / result.nobs if name == "gaussian" else 1.0
+    return Answer(
+        coefficients=result.params,
+        errors=result.bse * math.sqrt(shrink),
+        loglik=None if quasi else float(result.llf),
+        converged=result.converged,
+        dispersion=math.sqrt(result.scale * shrink),
+        details={"class": "GLM", "iterations": result.fit_history["iteration"]},
+    )
+
+
+def _linear_mixed(model: Model) -> Answer:
+    terms, y, matrix = model.cond.random, model.y - model.cond.offset, model.cond.matrix
+    if len({term.group for term in terms}) == 1:
+        pattern = block_diag(*(np.ones((len(term.columns),) * 2) for term in terms))
+        free = MixedLMParams.from_components(np.ones(matrix.shape[1]), pattern) if len(terms) > 1 else None
+        result = MixedLM(y, matrix, terms[0].codes, np.hstack([term.matrix for term in terms])).fit(
+            reml=False, free=free
+        )
+        ends = np.cumsum([0, *(len(term.columns) for term in terms)])
+        covariances = [result.cov_re[start:stop, start:stop] for start, stop in pairwise(ends)]
+    else:
+        # Several factors are variance components within one group that holds every row.
+        designs = [[(term.codes[:, None] == np.arange(len(term.levels))) * term.matrix] for term in terms]
+        components = VCSpec([term.group for term in terms], [[list(term.levels)] for term in terms], designs)
+        result = MixedLM(y, matrix, np.zeros(model.nobs), exog_vc=components).fit(reml=False)
+        covariances = list(result.vcomp.reshape(-1, 1, 1))
+    return Answer(
+        coefficients=result.fe_params,
+        errors=result.bse_fe,
+        loglik=float(result.llf),
+        converged=result.converged,
+        covariances=covariances,
+        dispersion=math.sqrt(result.scale),
+        details={"class": "MixedLM"},
+    )
+
+
+def _zero_inflated(model: Model, zi: Predictor) -> Answer:
+    count, zero, name = standardise(model.cond), standardise(zi), model.family.name
+    arguments = {"endog": model.y, "exog": count.matrix, "exog_infl": zero.matrix, "offset": model.cond.offset}
+    if name == "poisson":
+        counts = ZeroInflatedPoisson(**arguments)
+    else:
+        counts = ZeroInflatedNegativeBinomialP(**arguments, p=1 if name == "nbinom1" else 2)
+    answer = _search(counts, [zero, count], name)
+    count_first = -len(zi.terms)
+    return replace(
+        answer, coefficients=np.roll(answer.coefficients, count_first), errors=np.roll(answer.errors, count_first)
+    )
+
+
+def _hurdle(model: Model) -> Answer:
+    """The likelihood splits into truncated counts and a logistic fit. (HurdleCountModel has another zero model.)"""
+    name, scaled, positive = model.family.name, standardise(model.cond), model.y > 0
+    truncated = TruncatedLFPoisson if name == "truncated_poisson" else TruncatedLFNegativeBinomialP
+    counts = truncated(model.y[positive], scaled.matrix[positive], offset=model.cond.offset[positive])
+    answer = _search(counts, [scaled], name)
+    if model.zi is None:
+        return answer
+    zeros = _glm((~positive).astype(np.float64), model.zi, "binomial")
+    assert answer.loglik is not None and zeros.loglik is not None
+    return replace(
+        answer,
+        coefficients=np.r_[answer.coefficients, zeros.coefficients],
+        errors=np.r_[answer.errors, zeros.errors],
+        loglik=answer.loglik + zeros.loglik,
+        converged=answer.converged and zeros.converged,
+    )
+
+
+def _search(counts: Any, parts: list[Scaled], name: str) -> Answer:
+    result = counts.fit(**SEARCH)
+    width = sum(len(part.to_user) for part in parts)
+    has_errors = result.normalized_cov_params is not None
+    covariance = result.cov_params()[:width, :width] if has_errors else np.full((width, width), np.nan)
+    coefficients, errors = unscale(parts, result.params[:width], covariance)
+    alpha = result.params[-1]
+    return Answer(
+        coefficients=coefficients,
+        errors=errors,
+        loglik=float(result.llf),
+        # Some classes search alpha without a bound, and a negative one is no model.
+        converged=result.mle_retvals["converged"] and ("nbinom" not in name or alpha > 0),
+        dispersion=1 / alpha if name.endswith("nbinom2") else alpha,
+        details={"class": type(counts).__name__, "evaluations": result.mle_retvals["fcalls"]},
+    )

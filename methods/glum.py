@@ -42,6 +42,7 @@ class Glum(Method):
         from glum import GeneralizedLinearRegressor
         from scipy.special import gammaln
 
+        from glmmbench.engine.predictors import pearson_dispersion
         from glmmbench.methods._shared.optimum import Answer, library_call
         from glmmbench.methods._shared.scaling import errors_of
 
@@ -62,9 +63,10 @@ class Glum(Method):
 
         width = len(model.cond.terms)
         covariance *= 1 - width / trials.sum()  # undoes its small-sample factor
+        coefficients = np.r_[glm.intercept_, glm.coef_] if intercept else glm.coef_
         variance, loglik = 1.0, None
         if family.quasi:
-            variance = float(((y - mean) ** 2 / mean).sum() / (model.nobs - width))
+            variance = pearson_dispersion(model, coefficients)
         else:
             if family.name == "gaussian":
                 variance = float(((y - mean) ** 2).mean())
@@ -72,7 +74,7 @@ class Glum(Method):
             if binomial:  # it leaves out the binomial coefficients
                 loglik += (gammaln(trials + 1) - gammaln(model.y + 1) - gammaln(trials - model.y + 1)).sum()
         answer = Answer(
-            coefficients=np.r_[glm.intercept_, glm.coef_] if intercept else glm.coef_,
+            coefficients=coefficients,
             errors=errors_of(covariance * variance),
             loglik=loglik,
             converged=glm.n_iter_ < glm.max_iter,

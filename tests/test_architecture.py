@@ -33,6 +33,7 @@ def imports():
 def test_a_part_imports_only_those_before_it():
     own = [(module, name) for module, name in imports() if name[0] == "glmmbench"]
     assert [(module, name) for module, name in own if ORDER.index(name[1]) > ORDER.index(module[0])] == []
+    assert [name for module, name in own if module[0] == "analysis" and name[1] == "wording"] == []
     assert [name for module, name in own if module[0] == "report" and name[1] == "engine"] == []
     assert [name for module, name in own if module[0] != "methods" and name[1] == "methods" and name[2:]] == []
 

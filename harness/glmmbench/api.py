@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from glmmbench.model.cases.case import Case
+    from glmmbench.results.exhibit import Exhibit
     from glmmbench.results.records import Record, RunSettings
     from glmmbench.run.plan import Plan
 
@@ -106,10 +107,16 @@ def carry_out(
 
     info = describe_run(plan, settings, command)
     with run_folder(user_path(out), stem, name, resume) as folder:
-        collect(plan, info, folder, check_best)
+        collect(plan, info, folder, partial(_case_exhibits, check_best=check_best))
     run = Run(folder)
     run._cases = plan.cases
     return run
+
+
+def _case_exhibits(*arguments: Any, **options: Any) -> list[Exhibit]:
+    from glmmbench.report.exhibits.case import case_exhibits  # only in the process that does the work
+
+    return case_exhibits(*arguments, **options)
 
 
 class Run:

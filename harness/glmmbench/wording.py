@@ -1,5 +1,6 @@
-"""Lists and names as they are written in a sentence. Imports nothing, so that any part may use it."""
+"""Numbers, lists and names as they are written. Imports nothing of ours, so that any part may use it."""
 
+import math
 from collections.abc import Sequence
 
 
@@ -13,3 +14,51 @@ def parameter_name(parameter: tuple[str, str]) -> str:
     """From (component, term)."""
     component, term = parameter
     return f"zero part: {term}" if component.startswith("zi") else term
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def number(value: float | None, digits: int = 3, in_table: bool = False) -> str:
+    """To so many significant digits, but never rounded to the left of the decimal point. Blank if missing.
+
+    In a table, trailing zeros stay, and four digits have no comma.
+    """
+    if value is None or math.isnan(value):
+        return ""
+    size = abs(value)
+    if not (isinstance(value, int) or size == 0 or (1e-5 if in_table else 1e-4) <= size < 1e9):
+        return f"{value:.{min(digits, 3) if in_table else digits}g}".replace("inf", "∞").replace("-", "−")
+    decimals = 0 if isinstance(value, int) or size == 0 else max(0, digits - 1 - math.floor(math.log10(size)))
+    text = f"{value + 0:{'' if in_table and size < 10_000 else ','}.{decimals}f}"
+    return (text.rstrip("0").rstrip(".") if decimals and not in_table else text).replace("-", "−")
+
+
+def interval(lower: float, upper: float) -> str:
+    digits = _digits_apart(lower, upper)
+    return f"{number(lower, digits)} to {number(upper, digits)}"
+
+
+def with_interval(value: float, lower: float, upper: float) -> str:
+    """A ratio's interval is read for whether it holds 1, so neither end is rounded to it."""
+    digits = _digits_apart(lower, upper)
+    digits = next((more for more in range(digits, 9) if "1" not in (number(lower, more), number(upper, more))), digits)
+    return f"{number(value, digits)} ({number(lower, digits)} to {number(upper, digits)})"
+
+
+def _digits_apart(lower: float, upper: float) -> int:
+    """Enough to tell the ends of a narrow interval from each other and from its middle."""
+    if not 0 < upper - lower < math.inf:
+        return 3
+    size, step = max(abs(lower), abs(upper)), (upper - lower) / 2
+    return min(9, max(3, math.floor(math.log10(size)) - math.floor(math.log10(step)) + 1))
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, leaves the names that follow as they are."""
+    return text[:1].upper() + text[1:]

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from glmmbench.judge.exhibit import Layer, Panel, Table
+from glmmbench.results.exhibit import Layer, Panel, Table
 from glmmbench.results.records import (
     CaseInfo,
     MethodInfo,

@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 from glmmbench.errors import InputError
-from glmmbench.judge.exhibit import Layer, Panel
 from glmmbench.report.export import check_formats
 from glmmbench.report.figure import whole_figure
 from glmmbench.report.legend import Encoding
@@ -23,7 +22,8 @@ from glmmbench.report.palette import Palette
 from glmmbench.report.scales import frame_panel
 from glmmbench.report.site import write_report
 from glmmbench.report.svg import draw
-from glmmbench.report.text import duration, number, stored_number, tick
+from glmmbench.report.text import duration, stored_number, table_number, tick
+from glmmbench.results.exhibit import Layer, Panel
 
 KINDS = ["points", "line", "band", "bars", "intervals", "hline", "vline", "diagonal"]
 VALUES = st.lists(st.none() | st.floats() | st.floats(-5, 5), max_size=4)
@@ -194,11 +194,11 @@ def test_notebook_tables(reefs_run):
 @pytest.mark.parametrize(
     ("shown", "expected"),
     [
-        (number(-0.0304594), "−0.03046"),
-        (number(20945.2), "20,945"),
-        (number(-0.0), "0"),
-        (number(3.2e-9), "3.2e−09"),
-        (number(None), ""),
+        (table_number(-0.0304594), "−0.03046"),
+        (table_number(20945.2), "20,945"),
+        (table_number(-0.0), "0"),
+        (table_number(3.2e-9), "3.2e−09"),
+        (table_number(None), ""),
         (stored_number(3999.63), "3999.63"),
         (stored_number(8.5e-5), "8.5e−05"),
         (stored_number(1 / 3), "0.3333"),

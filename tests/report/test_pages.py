@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import pytest
 from matplotlib.image import imread
 
-from glmmbench.judge.exhibit import Exhibit, Layer, Panel, Table
 from glmmbench.judge.verdicts.record import LIMITS
 from glmmbench.report.site import write_report, write_single_page, write_study
+from glmmbench.results.exhibit import Exhibit, Layer, Panel, Table
 
 COLOUR = "swatch => swatch.innerHTML.match(/#[0-9a-f]{6}/)[0]"
 HOSTILE = '=1+1 <img src=x onerror="throw 1"></svg></script> $\\frac{a$ &amp; {{7*7}} #%'

@@ -80,7 +80,8 @@ def test_changed_data_formulas_settings_and_code_are_refitted(bench, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("file", "is_stale"), [("engine/newton.py", True), ("methods/_shared/r/serve.R", True), ("report/export.py", False)]
+    ("file", "is_stale"),
+    [("engine/optimise/newton.py", True), ("methods/_shared/r/serve.R", True), ("report/export.py", False)],
 )
 def test_a_change_to_our_code_is_refitted_unless_it_only_shows_fits(bench, edit_our_code, file, is_stale):
     bench.run()

@@ -71,7 +71,7 @@ def fit(
         raise InputError(f"{method_label(method)} cannot fit this model. {' '.join(result.notes)}")
     if not as_json:
         show(f"Fitted by {method_label(method)}: {result!r}")
-        from glmmbench.judge.analysis.estimate import overdispersion_warning
+        from glmmbench.report.advice import overdispersion_warning
 
         if warning := overdispersion_warning(result):
             show(f"{warning} `glmmbench compare` checks the model and says what to try.")

@@ -51,3 +51,18 @@ def response_moments(
         return mean, variance
     counted = expit(-zeta)
     return counted * mean, counted * (variance + expit(zeta) * mean**2)
+
+
+def residual_df(model: Model) -> int:
+    """Rows less parameters. As in R, a dispersion is not counted."""
+    return model.nobs - len(model.parameters) + (model.layout.dispersion is not None)
+
+
+def pearson_residuals(y: Floats, mean: Floats, variance: Floats) -> Floats:
+    return (y - mean) / np.sqrt(np.maximum(variance, 1e-300))
+
+
+def pearson_dispersion(model: Model, values: Floats, effects: Sequence[Floats] = ()) -> float:
+    """Pearson's χ² over its degrees of freedom; NaN if there are none."""
+    residuals = pearson_residuals(model.y, *response_moments(model, values, *linear_predictors(model, values, effects)))
+    return float(residuals @ residuals / residual_df(model)) if residual_df(model) > 0 else np.nan

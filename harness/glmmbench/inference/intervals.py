@@ -14,8 +14,8 @@ from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.log_prior import prior_table, without_limits
 from glmmbench.engine.optimise.newton import Point
 from glmmbench.engine.optimise.penalty import Spring
-from glmmbench.engine.optimise.result import pearson_dispersion
 from glmmbench.engine.optimise.search import Likelihood, Search
+from glmmbench.engine.predictors import pearson_dispersion
 from glmmbench.engine.quadrature.fit import fit_quadrature, integrator
 from glmmbench.engine.simulate import refuse_quasi, simulate_response
 from glmmbench.errors import InputError

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from glmmbench.report.results import ModelResults, Result
-from glmmbench.report.text import counted, duration, number, rate
-from glmmbench.wording import listed
+from glmmbench.report.text import duration, rate, table_number
+from glmmbench.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _remarks(model: ModelResults) -> list[str]:
     if rough := [result for result in model.answered if result.outcome == "approximates"]:
         error = max(result.verdict.error or 0 for result in rough if result.verdict)
         who = listed([result.name for result in rough], len(rough))
-        remarks.append(f"Off by up to {number(error, 2)} standard errors, through a known approximation: {who}.")
+        remarks.append(f"Off by up to {table_number(error, 2)} standard errors, through a known approximation: {who}.")
         exact = [result for result in model.by_speed() if result.ranked and result.outcome == "agrees"]
         if exact and exact[0] is not model.by_speed()[0]:
             remarks.append(f"The fastest without it is {exact[0].name}, in {duration(exact[0].seconds)}.")

@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import NamedTuple, TypeAlias, get_args
 
 from glmmbench.contract import Status
-from glmmbench.judge.exhibit import Exhibit, Panel, Table
-from glmmbench.report.text import duration, number, stored_number, text_width
+from glmmbench.report.text import duration, stored_number, table_number, text_width
+from glmmbench.results.exhibit import Exhibit, Panel, Table
 
 Value: TypeAlias = str | int | float | None
 
@@ -160,7 +160,7 @@ def label_cell(name: str) -> Cell:
 
 
 def number_cell(value: float | None, digits: int = 4) -> Cell:
-    return Cell(number(value, digits), value, "n")
+    return Cell(table_number(value, digits), value, "n")
 
 
 def decimal_cell(value: float | None, decimals: int) -> Cell:

@@ -10,10 +10,10 @@ from glmmbench.report.estimates import coefficient_plot, coefficients_by_model, 
 from glmmbench.report.results import ModelResults, case_results
 from glmmbench.report.rulings import declined_table, formula_key, formula_lines, model_facts, verdict_table
 from glmmbench.report.speed import error_plot, timing_plot, timing_table
-from glmmbench.report.text import counted
 from glmmbench.results.files import safe_name
 from glmmbench.results.records import CaseInfo
 from glmmbench.results.store import StoredRun
+from glmmbench.wording import counted
 
 _SECTIONS = {
     "estimates": "Estimates",

@@ -3,7 +3,6 @@
 from statistics import median
 from typing import Any, NamedTuple
 
-from glmmbench.judge.exhibit import Layer, Panel, Table
 from glmmbench.report.blocks import (
     Block,
     Cell,
@@ -17,7 +16,8 @@ from glmmbench.report.blocks import (
 )
 from glmmbench.report.plots import Plot, Series
 from glmmbench.report.results import ModelResults, Result
-from glmmbench.report.text import number
+from glmmbench.report.text import table_number
+from glmmbench.results.exhibit import Layer, Panel, Table
 from glmmbench.wording import listed, parameter_name
 
 MOST_PANELS = 72
@@ -139,8 +139,8 @@ def estimates_table(model: ModelResults, folded: bool) -> Block:
 
 
 def _estimate_cell(row: dict[str, Any]) -> Cell:
-    spread = number(row.get("se"), 3)
-    return Cell(number(row.get("estimate")) + (f" ({spread})" if spread else ""), style="n")
+    spread = table_number(row.get("se"), 3)
+    return Cell(table_number(row.get("estimate")) + (f" ({spread})" if spread else ""), style="n")
 
 
 def _drawable(parameters: list[tuple[str, str]]) -> list[tuple[str, str]]:

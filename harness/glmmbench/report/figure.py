@@ -14,13 +14,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from glmmbench.judge.exhibit import Panel
 from glmmbench.report.layers import panel_marks
 from glmmbench.report.legend import KEY_HEIGHT, Encoding, Key
 from glmmbench.report.marks import AXIS_PEN, DASH, GRID_PEN, HOLLOW_EDGE, Area, Label, Mark, Markers, Pen, Stamp, Stroke
 from glmmbench.report.palette import INK, Palette
 from glmmbench.report.scales import Frame, fixed_grid
 from glmmbench.report.text import FONT_SIZE, LINE_HEIGHT, text_width
+from glmmbench.results.exhibit import Panel
 
 _DPI = 72
 """So that a point is a pixel."""

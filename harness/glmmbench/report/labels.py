@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glmmbench.judge.exhibit import Panel
 from glmmbench.report.marks import Label
 from glmmbench.report.plots import Series
 from glmmbench.report.scales import Frame, floats
 from glmmbench.report.text import LINE_HEIGHT, shorten, text_width
+from glmmbench.results.exhibit import Panel
 
 _CROWDED = 16
 _CLEARANCE = 6

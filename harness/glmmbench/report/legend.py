@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.judge.exhibit import Layer, Panel
 from glmmbench.report.marks import LINE_WIDTH, Pen, Stamp
 from glmmbench.report.palette import GUIDE, MUTED, PLAIN, SHADES, Palette, Style
 from glmmbench.report.plots import Series
 from glmmbench.report.scales import floats
-from glmmbench.report.text import number, shorten, tick
+from glmmbench.report.text import shorten, table_number, tick
+from glmmbench.results.exhibit import Layer, Panel
 
 GUIDES = ("hline", "vline", "diagonal")
 KEY_HEIGHT = 18
@@ -101,9 +101,9 @@ class Encoding:
 
     def _shade_keys(self, layer: Layer) -> Iterator[Key]:
         edges = self.shade_edges(layer)
-        digits = next((n for n in range(2, 9) if len({number(edge, n) for edge in edges}) == len(edges)), 9)
+        digits = next((n for n in range(2, 9) if len({table_number(edge, n) for edge in edges}) == len(edges)), 9)
         for index, colour in enumerate(_spread_shades(edges)):
-            span = " to ".join(number(float(edge), digits) for edge in edges[index : index + 2])
+            span = " to ".join(table_number(float(edge), digits) for edge in edges[index : index + 2])
             yield Key(span, Stamp(Style(colour), 8))
 
     def _size_keys(self, layer: Layer) -> Iterator[Key]:

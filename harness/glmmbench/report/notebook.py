@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.judge.exhibit import Table
 from glmmbench.report.blocks import Block
 from glmmbench.report.case_page import CasePage, case_page
 from glmmbench.report.estimates import coefficient_plot
 from glmmbench.report.export import SIMULATED
 from glmmbench.report.pages import templates
 from glmmbench.report.results import run_palette
+from glmmbench.results.exhibit import Table
 from glmmbench.results.store import StoredRun
 from glmmbench.wording import listed
 

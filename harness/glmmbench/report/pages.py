@@ -15,8 +15,9 @@ from glmmbench.report.legend import Key
 from glmmbench.report.marks import Stamp
 from glmmbench.report.palette import Palette
 from glmmbench.report.svg import draw, key_svg
-from glmmbench.report.text import counted, duration
+from glmmbench.report.text import duration
 from glmmbench.results.files import csv_text
+from glmmbench.wording import counted
 
 RUN_ANCHOR = "_all"
 """Starts the ids of what is about the whole run. No case has such a slug."""

@@ -1,6 +1,6 @@
 """What the report's own figures need beyond a stored exhibit's layers and panels."""
 
-from glmmbench.judge.exhibit import Layer, Panel
+from glmmbench.results.exhibit import Layer, Panel
 
 
 class Series(Layer):

@@ -13,9 +13,9 @@ from glmmbench.report.blocks import (
     time_cell,
 )
 from glmmbench.report.results import ModelResults, Result
-from glmmbench.report.text import counted, sentence
+from glmmbench.report.text import sentence
 from glmmbench.results.records import DECLINED, CaseInfo, ModelInfo, PriorInfo
-from glmmbench.wording import listed
+from glmmbench.wording import counted, listed
 
 AIMS = {
     "exact": "exact likelihood",

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glmmbench.judge.exhibit import Panel, Values
 from glmmbench.report.plots import Plot
 from glmmbench.report.text import LINE_HEIGHT, duration, shorten, text_width, tick, wrap
+from glmmbench.results.exhibit import Panel, Values
 
 _ROW_HEIGHT = 16
 _LEAST_MARGIN = 16

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from glmmbench.judge.exhibit import Exhibit
 from glmmbench.report.blocks import Block, exhibit_block
 from glmmbench.report.case_page import CasePage, case_page
 from glmmbench.report.export import check_formats, export_block
@@ -12,6 +11,7 @@ from glmmbench.report.overview import methods_table, overview_blocks, provenance
 from glmmbench.report.pages import RUN_ANCHOR, render_page
 from glmmbench.report.palette import Palette
 from glmmbench.report.results import run_palette
+from glmmbench.results.exhibit import Exhibit
 from glmmbench.results.files import write_whole
 from glmmbench.results.store import StoredRun
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any, Literal
 
-from glmmbench.judge.exhibit import Layer, Panel
 from glmmbench.judge.verdicts.record import ESTIMATE_LIMIT
 from glmmbench.report.blocks import Block, Cell, Grid, Row, decimal_cell, method_cell, number_cell, time_cell
 from glmmbench.report.plots import Plot, Series
 from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.text import duration, rate
+from glmmbench.results.exhibit import Layer, Panel
 
 _SMALLEST_ERROR = 1e-4
 ERROR_FOOTNOTE = (

@@ -15,7 +15,6 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from glmmbench.judge.exhibit import Panel
 from glmmbench.report.layers import panel_marks
 from glmmbench.report.legend import KEY_HEIGHT, Encoding, Key
 from glmmbench.report.marks import (
@@ -34,6 +33,7 @@ from glmmbench.report.marks import (
 from glmmbench.report.palette import Palette
 from glmmbench.report.scales import Frame, frame_panels, panel_columns
 from glmmbench.report.text import LINE_HEIGHT, printable, text_width
+from glmmbench.results.exhibit import Panel
 
 _UNITS = 2
 """Coordinates are whole numbers of half pixels."""

@@ -4,16 +4,16 @@ import textwrap
 from collections.abc import Sequence
 
 from glmmbench.console import in_columns
-from glmmbench.judge.exhibit import Exhibit
 from glmmbench.report.answer import answer
 from glmmbench.report.blocks import probability_cell
 from glmmbench.report.estimates import limit_note
 from glmmbench.report.results import ModelResults, Result, case_results
 from glmmbench.report.rulings import formula_key
-from glmmbench.report.text import counted, duration, number
+from glmmbench.report.text import duration, table_number
+from glmmbench.results.exhibit import Exhibit
 from glmmbench.results.records import DECLINED, CaseInfo
 from glmmbench.results.store import StoredRun
-from glmmbench.wording import listed, parameter_name
+from glmmbench.wording import counted, listed, parameter_name
 
 _WIDTH = 110
 _MOST_ESTIMATES = 30
@@ -76,7 +76,7 @@ def _estimate_lines(model: ModelResults, result: Result) -> list[str]:
     rows = [
         [
             parameter_name(parameter),
-            *(number(row.get(key)).replace("−", "-") for key in columns),
+            *(table_number(row.get(key)).replace("−", "-") for key in columns),
             probability_cell(row.get("p")).text,
         ]
         for parameter, row in result.rows().items()

@@ -1,8 +1,9 @@
 """Numbers as people read them, and text fitted to a width."""
 
-import math
 import unicodedata
 from functools import cache
+
+from glmmbench.wording import number
 
 FONT_SIZE = 12
 LINE_HEIGHT = 14
@@ -21,24 +22,14 @@ _EMS = {
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def number(value: float | None, digits: int = 4) -> str:
-    """To `digits` significant figures, but never rounded to the left of the decimal point. Blank if missing."""
-    if value is None or math.isnan(value):
-        return ""
-    if isinstance(value, int) or value == 0:
-        text = f"{value + 0:,.0f}" if abs(value) >= 10_000 else f"{value + 0:.0f}"
-    elif 1e-5 <= abs(value) < 1e9:
-        decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
-        text = f"{value:{',' if abs(value) >= 10_000 else ''}.{decimals}f}"
-    else:
-        text = f"{value:.{min(digits, 3)}g}"
-    return text.replace("-", "−")
+def table_number(value: float | None, digits: int = 4) -> str:
+    return number(value, digits, in_table=True)
 
 
 def stored_number(value: float) -> str:
     """A number that may have been rounded already: its digits are kept, unless there are more than can be read."""
     if float(f"{value:.9g}") != value:
-        return number(value)
+        return table_number(value)
     if 0 < abs(value) < 1e-4 or abs(value) >= 1e9:
         return f"{value:.4g}".replace("-", "−")
     return f"{value + 0:{',' if abs(value) >= 10_000 else ''}.9g}".replace("-", "−")
@@ -67,10 +58,6 @@ def tick(value: float) -> str:
     else:
         text = f"{value + 0:{',' if abs(value) >= 10_000 else ''}.10g}"
     return text.replace("-", "−")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def sentence(text: str) -> str:

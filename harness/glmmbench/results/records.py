@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, computed_field
 
 from glmmbench.contract import Aim, Status
 from glmmbench.contract.fit import CONVERGED, ChainDiagnostics, fields_of_details
-from glmmbench.judge.exhibit import Exhibit
+from glmmbench.results.exhibit import Exhibit
 
 if TYPE_CHECKING:
     from glmmbench.contract import Fit

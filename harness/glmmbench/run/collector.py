@@ -8,7 +8,7 @@ from glmmbench.console import progress_bar, say, saying_if_stopped
 from glmmbench.results.records import DECLINED, Pair, Record, RunInfo, RunSettings, now, record_of
 from glmmbench.results.writer import RunWriter
 from glmmbench.run.describe import describe_case, describe_method, without_folders
-from glmmbench.run.judging import judge_cases
+from glmmbench.run.judging import MakeExhibits, judge_cases
 from glmmbench.run.lanes import measure_pairs, pair_name
 from glmmbench.run.machine import describe_machine, package_versions
 from glmmbench.run.plan import Plan
@@ -29,13 +29,13 @@ def describe_run(plan: Plan, settings: RunSettings, command: str) -> RunInfo:
     )
 
 
-def collect(plan: Plan, info: RunInfo, folder: Path, check_best: bool = False) -> None:
-    """Fit what `folder` does not yet hold. `check_best` also checks the model that AIC prefers."""
+def collect(plan: Plan, info: RunInfo, folder: Path, make_exhibits: MakeExhibits) -> None:
+    """Fit what `folder` does not yet hold."""
     keys = record_keys(plan, info)
     earlier = carry_over(folder, info, keys)
     with saying_if_stopped(f"The finished fits are safe in {folder}. To go on, repeat the command with --resume."):
         writer = _fit_the_rest(plan, info, folder, keys, earlier)
-        judge_cases(plan.cases, writer, check_best)
+        judge_cases(plan.cases, writer, make_exhibits)
         info.finished = now()
         writer.save_info()
 

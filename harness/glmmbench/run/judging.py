@@ -1,6 +1,6 @@
 """Verdicts and exhibits from a run's stored records, made in processes whose failure costs the run no fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from glmmbench.contract import Fit
 from glmmbench.contract.fit import plain_json
 from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
+from glmmbench.results.exhibit import Exhibit
 from glmmbench.results.records import CaseInfo, MethodInfo, Record, StoredExhibit, StoredVerdict
 from glmmbench.results.store import in_run_order, stored_fit
 from glmmbench.results.writer import RunWriter
@@ -25,6 +26,8 @@ _LEAST_MEMORY_MB = 4096.0
 # Each holds its own libraries and a case's table, so a machine with many cores could run out of memory.
 _MOST_LANES = 8
 
+MakeExhibits: TypeAlias = Callable[..., list[Exhibit]]
+"""(case, models, fits, neighbours=, problems=). The report's work, but done here, where the rows are at hand."""
 _Methods: TypeAlias = Mapping[str, MethodInfo]
 _Found: TypeAlias = tuple[Sequence[StoredVerdict | StoredExhibit | Record], list[str]]
 """The lines to store, and what could not be done."""
@@ -36,7 +39,7 @@ class _Step(NamedTuple):
     task: Task
 
 
-def judge_cases(cases: Mapping[str, Case], writer: RunWriter, check_best: bool) -> None:
+def judge_cases(cases: Mapping[str, Case], writer: RunWriter, make_exhibits: MakeExhibits) -> None:
     """Judge each case whose records or data have changed since it last was."""
     info, folder = writer.info, writer.folder.resolve()
     states, analyses, rulings = {}, [], []
@@ -49,7 +52,7 @@ def judge_cases(cases: Mapping[str, Case], writer: RunWriter, check_best: bool) 
             continue
         writer.forget_judgements(name)
         if not case.unavailable:
-            task = Task(_exhibits, (folder, cases[name], records, info.methods, check_best))
+            task = Task(_exhibits, (folder, cases[name], records, info.methods, make_exhibits))
             analyses.append(_Step(case, "The model checks", task))
         for model in case.models:
             own = [record for record in records if record.model == model]
@@ -88,9 +91,8 @@ def _verdicts(folder: Path, model: Model | None, records: Sequence[Record], meth
     return [StoredVerdict(case=records[0].case, model=records[0].model, **fields) for fields in found], []
 
 
-def _exhibits(folder: Path, case: Case, records: Sequence[Record], methods: _Methods, check_best: bool) -> _Found:
+def _exhibits(folder: Path, case: Case, records: Sequence[Record], methods: _Methods, make: MakeExhibits) -> _Found:
     """Also gives the samplers' records again, now with the information criteria that the exhibits compare."""
-    from glmmbench.judge.analysis.case import case_exhibits
     from glmmbench.judge.criteria import information_criteria
 
     models = {record.model: case.models[record.model] for record in records}
@@ -109,5 +111,5 @@ def _exhibits(folder: Path, case: Case, records: Sequence[Record], methods: _Met
                 completed.append(record.model_copy(update={"criteria": criteria}))
                 fit = replace(fit, criteria=criteria)
         fits[record.model][record.method] = fit
-    exhibits = case_exhibits(case, models, fits, check_best=check_best, problems=problems, neighbours=neighbours)
+    exhibits = make(case, models, fits, problems=problems, neighbours=neighbours)
     return [*completed, *(StoredExhibit(case=case.name, **dict(exhibit)) for exhibit in exhibits)], problems

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.contract.fit import CONVERGED, plain_json
-from glmmbench.judge.exhibit import Table
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Parameter
+from glmmbench.results.exhibit import Table
 from glmmbench.studies.replicates import Replicate
 
 

@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 from scipy.special import bdtr, bdtrc, stdtrit
 
 from glmmbench.contract.fit import Z_95, plain_json
-from glmmbench.judge.analysis.layers import table
-from glmmbench.judge.analysis.prose import number
-from glmmbench.judge.exhibit import Exhibit, Layer, Panel
+from glmmbench.results.exhibit import Exhibit, Layer, Panel, table
 from glmmbench.studies.performance import Accuracy, Figure, Performance
-from glmmbench.wording import listed
+from glmmbench.wording import listed, number
 
 LEVEL = 0.95
 # The chance that a reading names a fault where there is none, over all the figures that it looks at.

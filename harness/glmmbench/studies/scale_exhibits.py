@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from glmmbench.contract.fit import CONVERGED, plain_json
-from glmmbench.judge.analysis.prose import capitalised, number
-from glmmbench.judge.exhibit import Exhibit, Layer, Panel, Table
+from glmmbench.results.exhibit import Exhibit, Layer, Panel, Table
 from glmmbench.results.records import ANSWERED, Timings
 from glmmbench.studies.store import StudyLine
-from glmmbench.wording import listed
+from glmmbench.wording import capitalised, listed, number
 
 # Fixed costs hide the growth at small sizes, so an exponent is fitted to this many of the largest.
 _FITTED_SIZES = 3

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from glmmbench.contract import Status
 from glmmbench.errors import InputError
-from glmmbench.judge.exhibit import Exhibit, Table
+from glmmbench.results.exhibit import Exhibit, Table
 from glmmbench.results.files import append_line, write_csv, write_json, write_lines
 from glmmbench.results.records import FORMAT_VERSION, RunSettings, now
 from glmmbench.results.store import read_lines

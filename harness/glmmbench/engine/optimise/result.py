@@ -11,7 +11,6 @@ from glmmbench.contract import Fit, GroupEffects
 from glmmbench.engine.optimise.boundary import boundary_notes, flat_directions, singular_parameters, vanished_entries
 from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.rows.table import Prepared
-from glmmbench.model.model import Model
 
 NOT_CONVERGED = "The optimiser stopped short of an optimum, so these numbers are not to be used."
 
@@ -47,6 +46,8 @@ def to_fit(
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
     notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
     if model.family.quasi:
+        from glmmbench.engine.predictors import pearson_dispersion  # brings in scipy.special
+
         dispersion = fields["pearson_dispersion"] = pearson_dispersion(model, values)
         loglik, covariance = None, covariance * dispersion
         notes.append(f"Errors are widened for a Pearson dispersion of {dispersion:.4g}. There is no likelihood or AIC.")
@@ -66,14 +67,6 @@ def to_fit(
         details=details,
         **fields,
     )
-
-
-def pearson_dispersion(model: Model, values: Floats) -> float:
-    from glmmbench.engine.predictors import linear_predictors, response_moments  # brings in scipy.special
-
-    mean, variance = response_moments(model, values, *linear_predictors(model, values))
-    freedom = model.nobs - len(values)
-    return float(np.sum((model.y - mean) ** 2 / variance)) / freedom if freedom else math.nan
 
 
 def group_modes(search: Search, x: Floats, standardised: Floats) -> list[Floats]:

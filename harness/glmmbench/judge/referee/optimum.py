@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.engine.predictors import linear_predictors, response_moments
+from glmmbench.engine.predictors import pearson_dispersion
 from glmmbench.judge.referee.expansion import LEAST_INFORMATION, Expansion
 from glmmbench.judge.referee.objective import Objective
 
@@ -30,7 +30,7 @@ class Optimum:
         self.objective, self.top = objective, top
         self._coordinates = coordinates = objective.coordinates
         self.values = coordinates.values(top.point)
-        self._dispersion = self._pearson_dispersion() if coordinates.model.family.quasi else 1.0
+        self._dispersion = pearson_dispersion(coordinates.model, self.values) if coordinates.model.family.quasi else 1.0
 
         spreads, reach = self._spreads(np.ones(coordinates.size, bool))
         self.loosest = float(reach.max(initial=0))
@@ -95,11 +95,6 @@ class Optimum:
         if layout.dispersion is not None:
             clearance[layout.dispersion] = ratios[layout.dispersion]
         return clearance
-
-    def _pearson_dispersion(self) -> float:
-        model = self._coordinates.model
-        mean, variance = response_moments(model, self.values, *linear_predictors(model, self.values))
-        return float(np.sum((model.y - mean) ** 2 / variance) / max(model.nobs - len(self.values), 1))
 
 
 def find_optimum(objective: Objective, starts: Sequence[Floats], guide: Floats | None = None) -> Optimum | None:

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from glmmbench.wording import number
+
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
@@ -14,11 +16,8 @@ def parameter_phrase(component: str, term: str) -> str:
     return f"the zero part's {term}" if component.startswith("zi") else term
 
 
-def figure(number: float) -> str:
-    """Two or three significant digits, without an exponent."""
-    if abs(number) >= 100:
-        return f"{number:,.0f}"
-    return f"{number:.3g}" if abs(number) >= 1 else f"{number:.2g}" if abs(number) >= 1e-3 else f"{number:.3f}"
+def figure(value: float) -> str:
+    return number(value, 3 if abs(value) >= 1 else 2)
 
 
 def too_far(ratio: float) -> str:

@@ -1,0 +1,59 @@
+"""The rows that the model explains worst."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from glmmbench.analysis.checks.check import Check
+from glmmbench.analysis.remedies import Remedy, other_spreads
+from glmmbench.analysis.residuals import LEVEL, Residuals
+from glmmbench.arrays import Floats
+from glmmbench.engine.rows.derivatives import log_density
+
+MOST_MISTAKES = 3
+"""More rows than this are not taken for mistakes in the records."""
+CANDIDATES = 25
+"""From each end. Tails are summed for these rows only."""
+
+
+def tail_probability(residuals: Residuals, row: int) -> float:
+    """The chance of a response as far out as this row's, on its side of the fitted mean."""
+    estimate = residuals.estimate
+    family, y, trials = residuals.family, estimate.model.y[row], estimate.model.trials[row]
+    eta, zeta = residuals.eta[row : row + 1], None if residuals.zeta is None else residuals.zeta[row : row + 1]
+    if family.link == "identity":
+        return float(ndtr(-abs(y - eta[0]) / residuals.dispersion))
+    end = 0 if estimate.pearson[row] < 0 else trials if family.link == "logit" else 1000 * (y + 100)
+    # Every count near both ends, and ever wider steps between them, summed by the trapezoid rule.
+    steps = np.geomspace(1, abs(end - y) + 1, 600).round() - 1
+    counts = np.unique([y + np.sign(end - y) * steps, end - np.sign(end - y) * steps])
+    mass = np.exp(log_density(family, counts, trials, eta, zeta, residuals.dispersion))
+    return float(min(1, np.trapezoid(mass, counts) + (mass[0] + mass[-1]) / 2))
+
+
+@dataclass(frozen=True)
+class Outliers(Check):
+    positions: NDArray[np.intp]
+    """Among the model's rows, from the largest residual down. The other arrays go with it."""
+    pearson: Floats
+    chances: Floats
+    extreme: NDArray[np.bool_]
+
+
+def outlier_check(residuals: Residuals) -> Outliers:
+    estimate, model = residuals.estimate, residuals.estimate.model
+    pearson = estimate.pearson
+    if model.family.quasi:
+        pearson = pearson / estimate.dispersion_statistic**0.5
+    edge = min(CANDIDATES, model.nobs) - 1
+    ends = np.union1d(*(np.argpartition(side * pearson, edge)[: edge + 1] for side in (1, -1)))
+    candidates = ends[np.argsort(-np.abs(pearson[ends]), kind="stable")]
+    chances = np.array([tail_probability(residuals, row) for row in candidates])
+    extreme = 2 * model.nobs * chances < LEVEL
+    remedies = other_spreads(model)
+    if extreme.sum() <= MOST_MISTAKES and not residuals.private:
+        remedies.insert(0, replace(Remedy.of(model), without_rows=tuple(model.rows[candidates[extreme]].tolist())))
+    passed = None if model.family.quasi else not extreme.any()
+    return Outliers(passed, candidates, pearson[candidates], chances, extreme, proposed=remedies)

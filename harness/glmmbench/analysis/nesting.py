@@ -1,0 +1,106 @@
+"""Whether one model is a special case of another, and the likelihood-ratio test between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from glmmbench.arrays import Floats
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Predictor, RandomTerm
+
+_WIDER = {
+    ("poisson", "nbinom1"): True,
+    ("poisson", "nbinom2"): True,
+    ("geometric", "nbinom2"): False,
+    ("binomial", "betabinomial"): True,
+    ("truncated_poisson", "truncated_nbinom2"): True,
+}
+
+
+class Nesting(NamedTuple):
+    df: int
+    boundaries: int
+    """How many of the larger model's parameters the smaller puts at a limit of their range."""
+    unidentified: bool
+    """Some of the larger model's parameters mean nothing under the smaller, so that no χ² is exact."""
+
+    def p(self, statistic: float) -> float:
+        """With one boundary, an even mixture of χ² on df and df − 1 (Self and Liang 1987).
+
+        With more, that mixture is an upper bound on the p-value (Kodde and Palm 1986).
+        """
+        if statistic < 1e-5:
+            return 1.0
+        if not self.boundaries:
+            return float(chdtrc(self.df, statistic))
+        return float(chdtrc(self.df, statistic) + (chdtrc(self.df - 1, statistic) if self.df > 1 else 0)) / 2
+
+
+def same_data(first: Model, second: Model) -> bool:
+    return all(np.array_equal(getattr(first, part), getattr(second, part)) for part in ("rows", "y", "trials"))
+
+
+def equivalent(first: Model, second: Model) -> bool:
+    """Whether the two are one model, written with other columns."""
+    parts = [(first.cond, second.cond), (first.zi, second.zi)]
+    return (
+        first.family is second.family
+        and len(first.parameters) == len(second.parameters)
+        and same_data(first, second)
+        and all(_boundaries(one, other) == 0 if one and other else one is other for one, other in parts)
+    )
+
+
+def nesting(small: Model, large: Model) -> Nesting | None:
+    """None unless `large` can give every distribution that `small` can, and more. Both must be on the same rows."""
+    df = len(large.parameters) - len(small.parameters)
+    families = (small.family.name, large.family.name)
+    if df <= 0 or (families[0] != families[1] and families not in _WIDER):
+        return None
+    found = [_WIDER.get(families, False), _boundaries(small.cond, large.cond)]
+    unidentified = False
+    if small.zi is not None:
+        found.append(None if large.zi is None else _boundaries(small.zi, large.zi))
+    elif large.zi is not None:
+        # No zero inflation is the limit of an intercept that falls without end.
+        found.append(1 if spans(large.zi.matrix, np.ones((large.nobs, 1))) else None)
+        unidentified = large.zi.matrix.shape[1] > 1 or bool(large.zi.random)
+    counts = [count for count in found if count is not None]
+    return Nesting(df, sum(counts), unidentified) if len(counts) == len(found) else None
+
+
+def _boundaries(small: Predictor, large: Predictor) -> int | None:
+    """How many SDs `small` sets to 0; None if it is not a special case of `large`."""
+    if not spans(large.matrix, np.column_stack([small.matrix, small.offset - large.offset])):
+        return None
+    if not all(any(_covers(outer, term) for outer in large.random) for term in small.random):
+        return None
+    return sum(len(term.columns) for term in large.random) - sum(len(term.columns) for term in small.random)
+
+
+def _covers(outer: RandomTerm, inner: RandomTerm) -> bool:
+    return (
+        len(outer.levels) == len(inner.levels)
+        and inner.owners(outer.codes) is not None
+        and spans(outer.matrix, inner.matrix)
+    )
+
+
+def spans(basis: Floats, columns: Floats) -> bool:
+    """Whether each column is a combination of the basis.
+
+    Rows are first summed, with random weights, into a few buckets. That keeps each exact relation and makes no new one.
+    """
+    rng, buckets = np.random.default_rng(0), 4 * basis.shape[1] + 50
+    weights, bucket = rng.standard_normal(len(basis)), rng.permutation(len(basis)) % buckets
+    sums = np.column_stack([np.bincount(bucket, weights * column) for column in (*basis.T, *columns.T)])
+    sums = sums / np.maximum(np.linalg.norm(sums, axis=0), 1e-9)
+    known, wanted = sums[:, : basis.shape[1]], sums[:, basis.shape[1] :]
+    left = wanted - known @ np.linalg.lstsq(known, wanted, rcond=None)[0] if basis.shape[1] else wanted
+    return bool(np.abs(left).max(initial=0) < 1e-7)
+
+
+def comparable(first: Model, second: Model) -> bool:
+    """A density and a probability are on different scales."""
+    return same_data(first, second) and (first.family.link == "identity") == (second.family.link == "identity")

@@ -1,0 +1,181 @@
+"""Changes to a model that may mend a failed check, written as a user would write them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glmmbench.analysis.columns import Column
+from glmmbench.formula.columns import INTERCEPT
+from glmmbench.formula.syntax import Node, parse, quoted
+from glmmbench.formula.terms import column_nodes
+from glmmbench.model.model import Model
+from glmmbench.model.priors.stated import carried_over
+
+MOST_FIXED_LEVELS = 8
+"""A factor with more goes in as a random effect."""
+
+
+@dataclass(frozen=True)
+class Remedy:
+    formula: str
+    family: str
+    zi: str | None
+    without_rows: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, model: Model) -> "Remedy":
+        """No change yet."""
+        return cls(model.formula, model.family.name, model.zi_formula)
+
+    def applied_to(self, model: Model) -> Model:
+        """Raises an InputError if the table does not allow it."""
+        levels = {name: levels for name, levels in model.factors.items() if name in model.frame.columns}
+        frame = model.frame[~np.isin(model.rows, self.without_rows)]
+        changed = Model(self.formula, frame, self.family, self.zi, levels=levels)
+        return changed.replace(priors=carried_over(model.priors, model.parameters, changed.parameters))
+
+    def adding(self, *terms: str) -> "Remedy":
+        return self._rewritten([], "", terms)
+
+    def with_form(self, column: str, form: str) -> "Remedy":
+        """With a column as `form`, such as "poly({}, 2)", wherever the fixed effects have it, or else added."""
+        term, present = form.format(quoted(column)), self._uses(column)
+        return self._rewritten(present, term, [] if present else [term])
+
+    def with_slope(self, slope: str, group: str) -> "Remedy":
+        """`(1|group)` becomes `(slope|group)`. Beside any other term of that group, the slope is added alone."""
+        nodes, wanted = list(parse(self.formula).walk()), parse(group)
+        bars = [node for node in nodes if node.is_operator("|", "||") and wanted in node.children[1].walk()]
+        for bar in bars:
+            effects, groups = bar.children[0], bar.children[1]
+            if set(column_nodes([parse(slope)])) <= set(column_nodes([effects])):
+                return self
+            if effects.label == "1" and groups == wanted:
+                return replace(self, formula=bar.source[: effects.start] + slope + bar.source[effects.end :])
+        return self.adding(f"(0 + {slope}|{group})" if bars else f"({slope}|{group})")
+
+    def with_offset_as(self, form: str) -> "Remedy":
+        """`form` is given what stands inside `offset()`."""
+        offsets = [node for node in _variables(parse(self.formula).children[1]) if node.is_call("offset")]
+        inside = [node.children[0] for node in offsets]
+        inside = [node.children[0] if re.fullmatch(r"I\([\w.]+\)", node.label) else node for node in inside]
+        return self._rewritten(offsets, form.format(" + ".join(map(_text, inside))))
+
+    def with_response_as(self, form: str) -> "Remedy":
+        response, right = parse(self.formula).children
+        return replace(self, formula=f"{form.format(_text(response))} ~ {_text(right)}")
+
+    def spelling(self, column: str) -> str:
+        """As the fixed effects have it, such as `log(depth)`."""
+        return next(map(_text, self._uses(column)), quoted(column))
+
+    def _uses(self, column: str) -> list[Node]:
+        variables = _variables(parse(self.formula).children[1])
+        return [node for node in variables if not node.is_call("offset") and list(column_nodes([node])) == [column]]
+
+    def _rewritten(self, old: Sequence[Node], new: str, added: Sequence[str] = ()) -> "Remedy":
+        response, right = parse(self.formula).children
+        summands = []
+        for summand in right.children if right.is_operator("+") else [right]:
+            text = _text(summand)
+            for node in reversed([node for node in _variables(summand) if node in old]):
+                text = text[: node.start - summand.start] + new + text[node.end - summand.start :]
+            summands.append(text)
+        return replace(self, formula=f"{_text(response)} ~ {' + '.join(dict.fromkeys([*summands, *added]))}")
+
+
+def _text(node: Node) -> str:
+    return node.source[node.start : node.end]
+
+
+def _variables(node: Node) -> Iterator[Node]:
+    """Those of the fixed effects, and the offsets, from left to right."""
+    if node.is_operator("|", "||") or any(child.is_operator("|", "||") for child in node.children[:1]):
+        return
+    if node.kind in ("operator", "brackets"):
+        for child in node.children:
+            yield from _variables(child)
+    else:
+        yield node
+
+
+def is_count(model: Model) -> bool:
+    return bool(model.y.min() >= 0 and np.all(model.y == np.round(model.y)))
+
+
+def other_spreads(model: Model) -> list[Remedy]:
+    """For a response whose variance or shape is not the family's."""
+    same, family = Remedy.of(model), model.family
+    if family.link == "identity":
+        counts = [replace(same, family=name) for name in ("nbinom2", "poisson") if is_count(model)]
+        return [*counts, same.with_response_as("log({})"), same.with_response_as("sqrt({})")]
+    if model.is_binary:
+        return []
+    names = ["truncated_nbinom2"] if family.truncated else ["nbinom2", "nbinom1"]
+    found = [replace(same, family=name) for name in (["betabinomial"] if family.link == "logit" else names)]
+    if intercepts_of(model, np.arange(model.nobs)) is None:
+        plain = "binomial" if family.link == "logit" else "truncated_poisson" if family.truncated else "poisson"
+        found.append(replace(same, family=plain).adding("(1|obs)"))
+    return found
+
+
+def other_zeros(model: Model, too_many: bool) -> list[Remedy]:
+    same, family = Remedy.of(model), model.family
+    inflated = replace(same, zi="~." if model.zi else "~1")
+    if family.link != "log":
+        return [inflated]
+    hurdle = replace(same, zi=None if model.y.min() > 0 else same.zi or "~1")
+    hurdles = [replace(hurdle, family=name) for name in ("truncated_poisson", "truncated_nbinom2")]
+    if not too_many or family.truncated:
+        return [*hurdles, inflated]
+    return [inflated, replace(inflated, family="nbinom2"), hurdles[1]]
+
+
+def intercepts_of(model: Model, codes: NDArray[Any]) -> int | None:
+    """The random term that gives each of these groups of rows an intercept, however the formula names them."""
+    count = len(np.unique(codes))
+    for index, term in enumerate(model.cond.random):
+        if term.columns[0] == INTERCEPT and len(term.levels) == count and term.owners(codes) is not None:
+            return index
+    return None
+
+
+def with_own_effect(model: Model, group: str, level: str, slope: str = "") -> list[Remedy]:
+    """A coefficient for one group: its own level, or its own slope."""
+    if group not in model.frame.columns:
+        return []
+    literal = level if model.frame[group].dtype.kind in "iuf" else f'"{level}"'
+    return [Remedy.of(model).adding(":".join(filter(None, [slope, f"I({quoted(group)} == {literal})"])))]
+
+
+def with_bends(model: Model, columns: Sequence[Column]) -> list[Remedy]:
+    """For a fit that bends the wrong way, where no one covariate is to blame."""
+    same = curved = Remedy.of(model)
+    for column in (column for column in columns if column.levels is None):
+        curved = curved.with_form(column.name, "poly({}, 2)")
+    pairs = [f"{same.spelling(a.name)}:{same.spelling(b.name)}" for a, b in combinations(columns, 2)]
+    return [curved, same.adding(*pairs), curved.adding(*pairs)]
+
+
+def with_columns(model: Model, columns: Sequence[Column]) -> list[Remedy]:
+    """For columns that the residuals follow: all at once, in ever freer forms."""
+    found = []
+    for form in ("{}", "poly({}, 2)", "log({})", "poly({}, 3)", "poly({}, 5)")[: 4 if columns[1:] else 5]:
+        remedy = Remedy.of(model)
+        for column in columns:
+            if column.levels is None:
+                remedy = remedy.with_form(column.name, form)
+            elif column.name not in model.variables.cond:
+                many = len(column.levels) > MOST_FIXED_LEVELS
+                as_factor = "factor({})" if model.frame[column.name].dtype.kind in "iuf" else "{}"
+                remedy = remedy.adding(("(1|{})" if many else as_factor).format(quoted(column.name)))
+        found.append(remedy)
+    if factors := [quoted(column.name) for column in columns if column.levels is not None]:
+        zero_part = " + ".join([model.zi_formula, *factors]) if model.zi_formula else "~" + " + ".join(factors)
+        found += [] if model.is_binary else [replace(found[0], zi=zero_part)]
+    return found

@@ -1,0 +1,125 @@
+"""A fit's rows beside responses simulated from it: what every check starts from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, ndtri
+
+from glmmbench.analysis.columns import Columns
+from glmmbench.analysis.conditional_draw import conditional_draw
+from glmmbench.analysis.estimate import Estimate
+from glmmbench.arrays import Floats
+from glmmbench.engine.predictors import dispersion_of, pearson_residuals, residual_df, response_moments
+from glmmbench.model.families import Family, get_family
+
+LEVEL = 0.01
+"""A check fails at this significance level, after allowing for its own comparisons. A page has about a dozen."""
+SIMULATIONS = 399
+MAX_ROWS = 10_000
+FEWEST_RESIDUAL_DF = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """`y`, `mean`, `variance`, `simulated` and `uniform` cover `rows`, at one conditional draw of the effects."""
+
+    estimate: Estimate
+    columns: Columns
+    private: bool
+    """The rows may not be stored: exhibits hold summaries of bins and groups only."""
+    family: Family
+    dispersion: float
+    """With `family`, what is simulated. A quasi-likelihood has no distribution, and borrows one with its variance."""
+    eta: Floats
+    zeta: Floats | None
+    """With `eta`, for all of the model's rows."""
+    standardised_effects: list[Floats]
+    rows: NDArray[np.intp]
+    y: Floats
+    mean: Floats
+    variance: Floats
+    simulated: Floats
+    """Simulations by rows."""
+    uniform: Floats
+    """Each response's rank among its simulations, ties broken at random: uniform on (0, 1) if the model is right."""
+
+    @cached_property
+    def normal(self) -> Floats:
+        """The quantile residuals, on the normal scale."""
+        return ndtri(np.clip(self.uniform, 0.25 / SIMULATIONS, 1 - 0.25 / SIMULATIONS))
+
+    @property
+    def pearson(self) -> Floats:
+        """As is usual, at the conditional modes."""
+        return self.estimate.pearson[self.rows]
+
+    @property
+    def shrinkage(self) -> float:
+        """What fitting the coefficients leaves of the squared residuals. A fitted dispersion makes up for it."""
+        model = self.estimate.model
+        return 1 if model.family.dispersion else 1 - model.cond.matrix.shape[1] / model.nobs
+
+    @property
+    def mean_square(self) -> float:
+        """Of the Pearson residuals at the draw. Unlike the dispersion statistic, it is near 1 for any right model."""
+        return float(np.mean(pearson_residuals(self.y, self.mean, self.variance) ** 2)) / self.shrinkage
+
+    @cached_property
+    def simulated_mean_squares(self) -> Floats:
+        """Under 1 where some rows are fitted exactly, as those of a separated level are."""
+        return np.mean(pearson_residuals(self.simulated, self.mean, self.variance) ** 2, axis=1)
+
+    @property
+    def spread_ratio(self) -> float:
+        return self.mean_square / max(float(self.simulated_mean_squares.mean()), 1e-300)
+
+    @property
+    def df(self) -> int:
+        return residual_df(self.estimate.model)
+
+    @property
+    def can_check(self) -> bool:
+        return self.df >= FEWEST_RESIDUAL_DF
+
+
+def simulate_residuals(
+    estimate: Estimate, columns: Columns, private: bool = False, rows: NDArray[np.intp] | None = None
+) -> Residuals:
+    model, rng = estimate.model, np.random.default_rng(1)
+    eta, zeta, standardised = conditional_draw(estimate, rng)
+    if rows is None:
+        rows = (
+            np.sort(rng.choice(model.nobs, MAX_ROWS, replace=False)) if model.nobs > MAX_ROWS else np.arange(model.nobs)
+        )
+    y, trials = model.y[rows], model.trials[rows]
+    mean, variance = response_moments(model, estimate.values, eta[rows], None if zeta is None else zeta[rows], trials)
+    family, dispersion = model.family, dispersion_of(model, estimate.values)
+    if family.quasi and estimate.dispersion_statistic > 1:
+        family, dispersion = get_family("nbinom1"), estimate.dispersion_statistic - 1
+        variance = variance * estimate.dispersion_statistic
+
+    shape = (SIMULATIONS, len(rows))
+    simulated = family.simulate(rng, np.broadcast_to(eta[rows], shape), np.broadcast_to(trials, shape), dispersion)
+    if zeta is not None:
+        simulated[rng.random(shape) < expit(zeta[rows])] = 0
+    below, tied = (simulated < y).sum(axis=0), (simulated == y).sum(axis=0)
+    uniform = (below + rng.random(len(rows)) * (tied + 1)) / (SIMULATIONS + 1)
+    drawn = (family, dispersion, eta, zeta, standardised)
+    return Residuals(estimate, columns, private, *drawn, rows, y, mean, variance, simulated, uniform)
+
+
+def simulated_p(observed: float, simulated: Floats, two_sided: bool = True) -> float:
+    """The Monte Carlo p-value; if one-sided, against large values."""
+    above, below = (simulated >= observed).sum(), (simulated <= observed).sum()
+    return float(min(1, (2 * (min(above, below) + 1) if two_sided else above + 1) / (len(simulated) + 1)))
+
+
+def simulated_range(simulated: Floats) -> tuple[float, float]:
+    """The values whose two-sided p is above LEVEL."""
+    low, high = (
+        np.quantile(simulated, LEVEL / 2, method="lower"),
+        np.quantile(simulated, 1 - LEVEL / 2, method="higher"),
+    )
+    return float(low), float(high)

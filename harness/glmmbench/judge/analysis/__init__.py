@@ -1,1 +1,0 @@
-"""What an analyst reads of a model: the data, checks, model choice and interpretation."""

@@ -1,1 +1,0 @@
-"""Several models of one response, side by side."""

@@ -1,1 +1,0 @@
-"""What a fit says, on the scales that people report."""

@@ -1,1 +1,0 @@
-"""Intervals by each route, and what the samplers drew."""

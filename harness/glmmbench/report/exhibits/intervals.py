@@ -1,0 +1,191 @@
+"""Intervals side by side: Wald, profile and posterior; and with and without the priors."""
+
+from typing import Any
+
+import numpy as np
+
+from glmmbench.analysis.columns import Columns
+from glmmbench.analysis.estimate import Estimate, profiled, refit
+from glmmbench.analysis.samples import Samples, posterior_column, posterior_intervals
+from glmmbench.arrays import Floats
+from glmmbench.report.exhibits.layers import (
+    MAX_CATEGORIES,
+    finding,
+    forest,
+    parameter_labels,
+    parameter_panels,
+    priors_in_words,
+)
+from glmmbench.results.exhibit import Exhibit, table
+from glmmbench.wording import capitalised, interval, listed, number
+
+PROFILED_CELLS = 300_000
+"""`Estimate.cost`, summed over the parameters that are profiled. Each takes about a dozen refits."""
+CLOSE = 0.25
+"""In standard errors."""
+MOST_DRAWN = 3
+MOST_SAMPLERS = 3
+RUN_OFF = 10.0
+"""A predictor beyond this, in a part of the model that has no finite estimate, has gone to infinity."""
+
+
+def _lost_ends(profiles: Floats) -> list[str]:
+    note = "An empty end is one to which the profile could not be followed."
+    return [note] if np.isnan(profiles[:, 1:]).any() else []
+
+
+def variance_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
+    """For the SDs, correlations and dispersion. An SD is also given as a variance."""
+    model, labels = estimate.model, parameter_labels(estimate.model)
+    wanted = list(range(model.layout.zi.stop, len(labels)))[:MAX_CATEGORIES]
+    if not wanted:
+        return None
+    chosen, profiles = profiled(estimate, wanted, 3 * PROFILED_CELLS)
+    routes = {"Wald": estimate.wald, "profile": profiles}
+    for method, fit in list(samples.converged.items())[:MOST_SAMPLERS]:
+        routes[f"posterior, {method}"] = posterior_intervals(fit)
+    rows: list[list[Any]] = []
+    panels = []
+    for index in wanted:
+        known = {name: values[index] for name, values in routes.items() if not np.isnan(values[index]).all()}
+        is_sd = model.parameters[index].term.startswith("sd(")
+        triples = np.array(list(known.values())).reshape(-1, 3)
+        rows += [[labels[index], name, *each, *(each**2 if is_sd else [None] * 3)] for name, each in known.items()]
+        if index in wanted[:MOST_DRAWN] and known:
+            panels.append(forest(list(known), {"": triples}, title=labels[index], y_label="SD" if is_sd else ""))
+            if is_sd:
+                title = labels[index].replace("sd(", "var(", 1)
+                panels.append(forest(list(known), {"": triples**2}, title=title, y_label="Variance"))
+    first = wanted[0]
+    reading = f"{labels[first]} is {number(estimate.values[first])}"
+    if first in estimate.fit.at_boundary:
+        reading = f"{labels[first]} is estimated at the limit of its range, where Wald's interval fails"
+    ends = {name: values[first, 1:] for name, values in list(routes.items())[:3]}
+    if spans := [f"{interval(*pair)} ({name})" for name, pair in ends.items() if not np.isnan(pair).any()]:
+        reading += f"; its 95% interval is {listed(spans)}"
+    notes = [
+        "Wald's interval is symmetric on the log scale, or atanh for a correlation. The profile holds the values "
+        "that a likelihood-ratio test would not reject, and is the better of the two with few groups or near a limit.",
+        *_lost_ends(profiles[chosen]),
+    ]
+    if samples.converged:
+        notes.append("A posterior is shown as its median and central 95%, under the sampling priors.")
+    if len(chosen) < len(wanted):
+        notes.append("The data are too large for a profile of every parameter.")
+    columns = ["Parameter", "Interval", "Estimate", "Lower 95%", "Upper 95%", "Variance", "Its lower", "Its upper"]
+    title = "SDs and variances" if model.layout.blocks else "The dispersion"
+    reading, listing, note = f"{reading}.", table(columns, rows), " ".join(notes)
+    return finding("intervals", "variance-intervals", title, reading, panels=panels, table=listing, paragraph=note)
+
+
+def coefficient_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
+    """Those with the largest errors on the link scale are profiled first: that is where Wald's interval goes wrong."""
+    model, labels, count = estimate.model, parameter_labels(estimate.model), estimate.model.layout.zi.stop
+    reach = np.concatenate([np.ptp(part.matrix, axis=0) for part in model.predictors])
+    order = np.argsort(-np.nan_to_num(estimate.se[:count] * np.where(reach > 0, reach, 1), nan=np.inf), kind="stable")
+    shown, profiles = profiled(estimate, order[:MAX_CATEGORIES].tolist(), PROFILED_CELLS)
+    if np.isnan(profiles[:, 1:]).all():
+        return None
+    routes = {"Wald": estimate.wald, "profile": profiles}
+    notes = _lost_ends(profiles[shown])
+    if samples.best:
+        routes["posterior"] = posterior_intervals(samples.best[1])
+        notes.append(f"The posterior is that of {samples.best[0]}, as its median and central 95%.")
+    if len(shown) < count:
+        notes.append(f"Of {count:,} coefficients, only the least certain are profiled.")
+    gaps = np.nan_to_num(np.abs(profiles - estimate.wald)[:, 1:].max(axis=1) / estimate.se, nan=np.inf)
+    worst = max(shown, key=lambda index: gaps[index])
+    close = bool(gaps[worst] < CLOSE)
+    rows = [
+        [labels[k], estimate.finite_values[k], *(end for each in routes.values() for end in each[k, 1:])] for k in shown
+    ]
+    ends = [f"{capitalised(name)} {end}" for name in routes for end in ("lower", "upper")]
+    reading = (
+        f"Wald's and the profile intervals agree to {gaps[worst]:.1g} standard errors, so either will do."
+        if close
+        else _disagreement(labels[worst], estimate.wald[worst, 1:], profiles[worst, 1:])
+    )
+    panels = [] if close else parameter_panels(model, labels, routes, shown)
+    listing = table(["Term", "Estimate", *ends], rows)
+    title = "Coefficients: Wald against profile"
+    note = " ".join(notes)
+    return finding("intervals", "coefficient-intervals", title, reading, panels=panels, table=listing, paragraph=note)
+
+
+def _disagreement(label: str, wald: Floats, profile: Floats) -> str:
+    stated = "Wald's does not exist" if np.isnan(wald).any() else f"Wald's is {interval(*wald)}"
+    if np.isnan(profile).any():
+        return f"Trust neither interval for {label}: its profile could not be followed to both ends, and {stated}."
+    return f"Report the profile intervals: for {label} it is {interval(*profile)}, where {stated}."
+
+
+def prior_effect(name: str, estimate: Estimate, columns: Columns, samples: Samples) -> Exhibit | None:
+    model = estimate.model
+    if not model.priors or (plain := refit(model.replace(priors=()))) is None:
+        return None
+    labels = parameter_labels(model)
+    series = {"without the prior": plain.wald, "with the prior": estimate.wald}
+    names = ["Parameter", "Without the prior", "SE", "With the prior", "Its SE"]
+    cells = [labels, plain.finite_values, plain.se, estimate.finite_values, estimate.se]
+    notes = [f"Priors: {listed(priors_in_words(model), 6)}.", "Fits are posterior modes, with 95% Wald intervals."]
+    if samples.best:
+        method, fit = samples.best
+        series["full posterior"] = posterior_intervals(fit)
+        names += ["Posterior mean", "Posterior SD"]
+        cells += [posterior_column(fit, "estimate"), posterior_column(fit, "se")]
+        notes.append(f"The full posterior, by {method}, is drawn as its median and central 95%.")
+    if np.isnan(plain.finite_values).any():
+        notes.append("Where there is no finite estimate, nothing is shown.")
+    title = f"With and without the prior of {name}" if name != "prior" else "With and without the prior"
+    reading = " ".join(_run_off(plain, estimate, columns) or [_largest_change(plain, estimate)])
+    listing = table(names, list(zip(*cells, strict=True))[:MAX_CATEGORIES])
+    panels = parameter_panels(model, labels, series)
+    note = " ".join(notes)
+    return finding(
+        "choice", f"priors-of-{name}", title, reading, panels=panels, table=listing, paragraph=note, leading=True
+    )
+
+
+def _run_off(plain: Estimate, estimate: Estimate, columns: Columns) -> list[str]:
+    """Names levels and not coefficients: when a baseline runs off, it takes every coefficient of its factor along."""
+    model, sentences = plain.model, []
+    parts = zip(
+        plain.predictors, (model.layout.cond, model.layout.zi), (model.variables.cond, model.variables.zi), strict=True
+    )
+    for predictor, place, variables in parts:
+        if predictor is None or not np.isnan(plain.finite_values[place]).any():
+            continue
+        what = "logit of a zero" if place is model.layout.zi else f"{model.family.link} of the mean"
+        for column in columns.inside:
+            if column.name not in variables or column.levels is None:
+                continue
+            codes = column.values.astype(np.intp)
+            for sign, word in ((-1, "minus"), (1, "plus")):
+                staying = np.bincount(codes, sign * predictor < RUN_OFF)
+                if levels := [column.levels[level] for level in np.flatnonzero(staying == 0).tolist()]:
+                    sentences.append(
+                        f"Without the prior, the {what} runs off to {word} infinity for {column.name} "
+                        f"{listed(levels, 25)}."
+                    )
+    lost, left = (
+        np.array(parameter_labels(model))[np.isnan(each.finite_values)].tolist() for each in (plain, estimate)
+    )
+    if lost:
+        sentences = sentences or [f"Without the prior, there is no finite estimate of {listed(lost)}."]
+        sentences.append(
+            f"With it, there is still none of {listed(left)}." if left else "With it, every estimate is finite."
+        )
+    return sentences
+
+
+def _largest_change(plain: Estimate, estimate: Estimate) -> str:
+    labels = parameter_labels(plain.model)
+    shifts = np.nan_to_num(np.abs(estimate.values - plain.values) / estimate.se)
+    index = next((index for index in plain.fit.at_boundary if estimate.se[index] > 0), int(np.argmax(shifts)))
+    move = f"{labels[index]} from {number(plain.values[index])}"
+    if index in plain.fit.at_boundary:
+        return f"The prior moves {move}, the limit of its range, to {number(estimate.values[index])}."
+    return (
+        f"The prior's largest effect is to move {move} (SE {number(plain.se[index])}) to "
+        f"{number(estimate.values[index])} (SE {number(estimate.se[index])})."
+    )

@@ -1,0 +1,228 @@
+"""The checks that look for a pattern in the residuals or the groups, in words and figures."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from glmmbench.analysis.bins import FEWEST_PRIVATE_ROWS, MAX_POINTS, bins_of, group_means, thinned
+from glmmbench.analysis.checks.dependence import PlacePattern, TimePattern
+from glmmbench.analysis.checks.influence import Influence
+from glmmbench.analysis.checks.patterns import MOST_INTERACTING, ColumnPatterns, CovariatePatterns, FittedPattern
+from glmmbench.analysis.checks.random_effects import FEWEST_LEVELS, Normality
+from glmmbench.analysis.columns import Column
+from glmmbench.analysis.residuals import Residuals
+from glmmbench.arrays import Floats
+from glmmbench.contract.fit import Z_95
+from glmmbench.model.parts import RandomTerm
+from glmmbench.report.exhibits.layers import finding, jittered, parameter_labels, scatter
+from glmmbench.results.exhibit import Exhibit, Panel, layer, table
+from glmmbench.wording import capitalised, listed, number, p_value
+
+SHOWN_COVARIATES = 3
+SHOWN_LEVELS = 30
+SHOWN_TERMS = 30
+RANKED_LEVELS = 100
+MOST_PANELS = 6
+QUANTILE, PEARSON = "Quantile residual", "Pearson residual"
+
+check_page = partial(finding, "checks")
+
+
+def sample_note(residuals: Residuals) -> str:
+    used, total = len(residuals.rows), residuals.estimate.model.nobs
+    return "" if used == total else f" From a sample of {used:,} of the {total:,} rows."
+
+
+def residual_panel(residuals: Residuals, column: Column, y_label: str = QUANTILE, most: int = 10) -> Panel:
+    """The rows, and their means by bin or level."""
+    values = residuals.normal if y_label == QUANTILE else residuals.pearson
+    known = ~np.isnan(column.values)
+    x, values, names = column.values[known], values[known], []
+    if column.levels is not None:
+        levels, codes, sizes = np.unique(x, return_inverse=True, return_counts=True)
+        kept = np.sort(np.argsort(-np.abs(group_means(codes, values)) * np.sqrt(sizes))[:SHOWN_LEVELS])
+        names, most = [column.levels[int(level)] for level in levels[kept]], SHOWN_LEVELS
+        rows = np.isin(codes, kept)
+        x, values = np.searchsorted(kept, codes[rows]).astype(float), values[rows]
+    bins = bins_of(x, most, residuals.private)
+    y, reach = bins.means(values), Z_95 * values.std() / np.sqrt(bins.sizes[bins.shown])
+    means = layer("intervals", x=bins.x, y=y, lower=y - reach, upper=y + reach, label="mean, with 95% interval")
+    layers = [layer("hline", y=0, muted=True), means]
+    if not residuals.private:
+        across = jittered(x) if names else x
+        layers.append(scatter(across, values.round(2), label="rows"))
+    return Panel(layers=layers, x_label=column.name, y_label=y_label, categories=names, flip=len(names) > 4)
+
+
+def _fitted(check: FittedPattern, residuals: Residuals) -> Exhibit:
+    model, tests = residuals.estimate.model, {"level": check.level, "spread": check.spread}
+    faults = [f"{name} ({p_value(2 * test.p)})" for name, test in tests.items() if test.found(2)]
+    # Pearson residuals belong with the values fitted at the modes, and quantile residuals with those at their own draw.
+    at_modes, panels = (residuals.estimate.moments[0] / model.trials)[residuals.rows], []
+    for values, kind in ((at_modes, PEARSON), (check.fitted, QUANTILE)):
+        panels.append(residual_panel(residuals, Column("Fitted value", values), kind))
+        panels[-1].x_log = model.family.link == "log" and bool(1e-4 < values.min() / values.max() < 0.05)
+    reading = "The residuals keep the same level and spread at all fitted values."
+    if faults:
+        reading = f"The residuals' {listed(faults)} {'change' if faults[1:] else 'changes'} with the fitted value."
+    advice = (
+        "A changing level means that the fitted values are biased, and a changing spread that the variance is wrong."
+    )
+    title = "Residuals against fitted values"
+    return check_page("residuals-fitted", title, reading + sample_note(residuals), advice, panels=panels)
+
+
+def _columns(check: ColumnPatterns, residuals: Residuals) -> Exhibit:
+    inside, columns = isinstance(check, CovariatePatterns), list(check.tests)
+    in_offset = () if inside else residuals.estimate.model.variables.offset
+    labels = {each.name: f"{each.name} (in the offset)" if each.name in in_offset else each.name for each in columns}
+    reading = f"The residuals show no pattern in {listed(list(labels.values()))}"
+    if inside and columns[1:]:
+        reading += ", alone or in pairs" + (f" of the first {MOST_INTERACTING}" if columns[MOST_INTERACTING:] else "")
+    if named := [f"{' × '.join(labels[name] for name in names)} ({p_value(p)})" for names, p in check.found.items()]:
+        reading = f"The residuals follow {listed(named, 4)}"
+    if len(columns) > SHOWN_COVARIATES:
+        reading += f". The {SHOWN_COVARIATES} strongest of {len(columns)} are shown"
+    strongest = sorted(columns, key=lambda column: check.tests[column].p)[:SHOWN_COVARIATES]
+    shown = [replace(each, name=labels[each.name]) for each in strongest if not np.isnan(each.values).all()]
+    which = "covariates in the model" if inside else "columns that are not covariates"
+    return check_page(
+        f"residuals-{which.split()[0]}",
+        f"Residuals against {which}",
+        f"{reading}.{sample_note(residuals)}",
+        "The effects are biased where a curve or an interaction is missing."
+        if inside
+        else "A column that is left out can bias the effects. Add it, unless it is measured from the response.",
+        panels=[residual_panel(residuals, column, kind) for kind in (QUANTILE, PEARSON) for column in shown],
+    )
+
+
+def _time(check: TimePattern, residuals: Residuals) -> Exhibit:
+    time, site, most = check.time, residuals.columns.site, 40 if check.has_few_times else 15
+    reading = f"The residuals' level {'changes' if check.trend.found(2) else 'does not change'} with {time.name}"
+    if not np.isnan(check.correlation):
+        reading += "; from one time to the next" + ("" if site is None else f" within each {site.name}")
+        verdict = "more than" if check.memory.found(2) else "no more than"
+        reading += f" they correlate by {number(round(check.correlation, 2))}, {verdict} chance"
+    return check_page(
+        "residuals-time",
+        "Residuals over time",
+        f"{reading}.{sample_note(check.residuals)}",
+        "Rows that are close in time are alike, so the standard errors of trends, and of whatever changes slowly, are "
+        "too small.",
+        panels=[residual_panel(check.residuals, time, kind, most) for kind in (QUANTILE, PEARSON)],
+    )
+
+
+def _place(check: PlacePattern, residuals: Residuals) -> Exhibit:
+    site, axes, findings = residuals.columns.site, residuals.columns.coordinates, []
+    assert site is not None
+    if check.has_effects:
+        findings.append(f"each level of {site.name} has its own effect, which takes up the differences between them")
+    elif check.between.tested:
+        findings.append(f"the residuals {'differ' if check.between.found(2) else 'do not differ'} by {site.name}")
+    if check.clustering.tested:
+        evidence = f"Moran's I {number(round(check.morans_i, 2))}, {p_value(check.clustering.p)}"
+        findings.append(
+            f"neighbours are {'' if check.clustering.found(2) else 'no '}more alike than chance ({evidence})"
+        )
+    if axes is None:
+        panels = [residual_panel(residuals, site.at(residuals.rows), kind) for kind in (QUANTILE, PEARSON)]
+    else:
+        shown = np.flatnonzero(check.sizes >= (FEWEST_PRIVATE_ROWS if residuals.private else 1))
+        shown, panels = shown[thinned(*check.places[shown].T)], []
+        names = [f"Effect of {site.name}"] if check.has_effects else ["Mean quantile residual", f"Mean {PEARSON}"]
+        for name, values in zip(names, check.values, strict=True):
+            x, y = check.places[shown].T
+            points = layer("points", x=x, y=y, shade=values[shown].round(2), shade_label=name)
+            panels.append(Panel(layers=[points], title=name, x_label=axes[0].name, y_label=axes[1].name))
+    reading = f"{capitalised('; '.join(findings) or 'there are too few places for a test')}.{sample_note(residuals)}"
+    advice = "Rows that are close in space are alike, so the standard errors of whatever differs between places are"
+    return check_page("residuals-place", "Residuals by place", reading, f"{advice} too small.", panels=panels)
+
+
+def _normality(check: Normality, residuals: Residuals) -> Exhibit:
+    model, fit, private = residuals.estimate.model, residuals.estimate.fit, residuals.private
+    names = [
+        f"{term.group} (zero part)" if in_zero_part else term.group for term, in_zero_part, _ in model.layout.blocks
+    ]
+    panels = [
+        _caterpillar(term, f"{column} | {name}", modes, sds)
+        for place, (name, (term, *_), effects) in enumerate(zip(names, model.layout.blocks, fit.effects, strict=True))
+        if place not in check.flat and not (private and len(term.levels) > model.nobs / 2)
+        for column, modes, sds in zip(term.columns, effects.modes.T, effects.sds.T, strict=True)
+    ]
+    sentences = ["The groups' effects are spread as a normal distribution would spread them."] if check.passed else []
+    if faults := [names[k] if private else f"{names[k]} (furthest out: {far})" for k, far in check.not_normal.items()]:
+        sentences.append(f"The effects of {listed(faults)} are not normal.")
+    if flat := listed([names[place] for place in check.flat]):
+        sentences.append(f"The SD for {flat} is estimated at 0, so that every one of its effects is 0.")
+    if few := listed([names[place] for place in check.few]):
+        sentences.append(f"With under {FEWEST_LEVELS} levels, the SD for {few} is barely known.")
+    advice = "The SD, and what is predicted for a new group, may mislead. Something may set the outlying groups apart."
+    title = "Random effects, with 95% intervals"
+    return check_page("random-effects", title, " ".join(sentences), advice, panels=panels[:MOST_PANELS])
+
+
+def _caterpillar(term: RandomTerm, title: str, modes: Floats, sds: Floats) -> Panel:
+    count = len(modes)
+    ranks = np.unique(np.linspace(0, count - 1, RANKED_LEVELS).round().astype(int))
+    shown = np.argsort(modes)[ranks]
+    y, reach, named = modes[shown], Z_95 * sds[shown], count <= SHOWN_LEVELS
+    return Panel(
+        layers=[
+            layer("hline", y=0, muted=True),
+            layer("intervals", x=ranks + (not named), y=y, lower=y - reach, upper=y + reach),
+        ],
+        title=title,
+        x_label="" if named else f"Rank among {count:,}",
+        y_label="Conditional mode",
+        categories=[str(term.levels[level]) for level in shown] if named else [],
+        flip=named,
+    )
+
+
+def _influence(check: Influence, residuals: Residuals) -> Exhibit:
+    (name, _, levels), (shifts, _, refits, essential), (group, term) = check.grouping, check.moved, check.worst
+    estimate, sizes = residuals.estimate, np.nan_to_num(np.abs(shifts))
+    labels = np.array(parameter_labels(estimate.model), dtype=object)[check.terms]
+    verdict = "the most for any coefficient" if check.passed else "which is more than chance allows"
+    if check.passed and sizes[group, term] > 1:
+        verdict += f"; that is large, but within chance for one of {len(levels):,}"
+    how = f"Of {len(levels):,} shifts, the {refits} largest are refits and the rest are one-step approximations."
+    if refits in (0, len(levels)):
+        how = "Each shift is from a refit." if refits else "Each shift is a one-step approximation to a refit."
+    if essential:
+        how += f" Without {essential} of them the model cannot be fitted as it stands."
+    shown = np.sort(np.argsort(-sizes.max(axis=0))[:SHOWN_TERMS])
+    values, se = estimate.values[check.terms], estimate.se[check.terms]
+    rows = [
+        [labels[k], values[k], str(levels[g]), values[k] + shifts[g, k] * se[k], round(shifts[g, k], 2)]
+        for k, g in zip(shown, sizes[:, shown].argmax(axis=0), strict=True)
+    ]
+    return check_page(
+        "influence",
+        f"Leaving out one {name} at a time",
+        f"Leaving out {name} {levels[group]} moves {labels[term]} by {sizes[group, term]:.2g} standard errors, "
+        f"{verdict}.",
+        "Check its records, and report the fit with and without it. If the effect differs between groups, its "
+        "standard error is too small.",
+        panels=[_strips(shifts[:, shown], labels[shown].tolist())],
+        table=table(["Term", "Estimate", f"The {name} that moves it most", "Without it", "Shift, in SE"], rows),
+        paragraph=how,
+    )
+
+
+def _strips(shifts: Floats, labels: list[str]) -> Panel:
+    kept = [column[thinned(np.nan_to_num(column), limit=max(12, MAX_POINTS // len(labels)))] for column in shifts.T]
+    places = np.repeat(np.arange(len(labels)), [len(column) for column in kept])
+    layers = [layer("hline", y=[-1, 1], muted=True), layer("points", x=places, y=np.concatenate(kept), digits=2)]
+    return Panel(layers=layers, y_label="Shift, in standard errors", categories=labels, flip=True)
+
+
+PATTERN_EXHIBITS: dict[type, Any] = {
+    FittedPattern: _fitted, CovariatePatterns: _columns, ColumnPatterns: _columns, TimePattern: _time,
+    PlacePattern: _place, Normality: _normality, Influence: _influence,
+}  # fmt: skip

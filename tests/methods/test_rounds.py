@@ -9,12 +9,12 @@ from scipy.signal import lfilter
 
 from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.judge.chains import diagnose
-from glmmbench.methods import _sampler
+from glmmbench.methods._shared import sampler
 from glmmbench.run.contract_test.probes import probe_model
 
 
 @dataclass
-class Autoregressive(_sampler.OutsideSampler):
+class Autoregressive(sampler.OutsideSampler):
     aim = "posterior"
 
     correlation: float = 0.0
@@ -39,7 +39,7 @@ class Autoregressive(_sampler.OutsideSampler):
 def run(monkeypatch):
     def sample(timeout=300.0, **options):
         method = Autoregressive(**options)
-        monkeypatch.setattr(_sampler, "time", SimpleNamespace(perf_counter=lambda: method.clock))
+        monkeypatch.setattr(sampler, "time", SimpleNamespace(perf_counter=lambda: method.clock))
         return method, diagnose(method.fit(probe_model("poisson"), Settings(timeout=timeout)))
 
     return sample
@@ -56,7 +56,7 @@ def test_it_goes_on_to_an_ess_of_1000_and_not_far_beyond(correlation, run):
 
 def test_thinned_effects_stay_in_step_with_the_parameters(run):
     draws = run(correlation=0.98)[1].draws
-    assert draws.parameters.shape[1] <= _sampler.KEPT_DRAWS
+    assert draws.parameters.shape[1] <= sampler.KEPT_DRAWS
     assert np.array_equal(draws.effects[0][..., 0, 0], draws.parameters[:, :: draws.effects_thinning, 0])
 
 

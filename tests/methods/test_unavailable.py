@@ -8,7 +8,7 @@ import pytest
 
 from glmmbench import Model
 from glmmbench.contract import Settings
-from glmmbench.methods import _r_library, _r_session
+from glmmbench.methods._shared.r import library, session
 from glmmbench.results.records import RunSettings
 from glmmbench.run.discovery import load_method
 from glmmbench.run.in_process import fit_here
@@ -46,7 +46,7 @@ def test_an_r_package_that_cannot_be_loaded(tmp_path, monkeypatch, installed):
     installed("lme4")
     (tmp_path / "profile.R").write_text('library <- function(...) stop("unable to load shared object lme4.so")\n')
     monkeypatch.setenv("R_PROFILE_USER", str(tmp_path / "profile.R"))
-    monkeypatch.setattr(_r_session, "_sessions", {})
+    monkeypatch.setattr(session, "_sessions", {})
     fit = fit_here(reference_model("cbpp"), "lme4", Settings())
     assert fit.status == "unavailable"
     assert "unable to load shared object" in fit.notes[0]
@@ -78,7 +78,7 @@ def r_library(tmp_path, monkeypatch):
     monkeypatch.setattr(
         subprocess, "run", lambda *_, **__: subprocess.CompletedProcess([], 0, f"{folder}\r\n".encode())
     )
-    monkeypatch.setattr(_r_library, "_libraries", _r_library._libraries.__wrapped__)
+    monkeypatch.setattr(library, "_libraries", library._libraries.__wrapped__)
 
     def install(**descriptions):
         for name, text in descriptions.items():

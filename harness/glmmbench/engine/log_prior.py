@@ -4,28 +4,26 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.model.parts import Prior
+from glmmbench.model.priors.stated import KINDS, Factor
 
 _NORMAL, _STUDENT, _GAMMA, _BETA, _LKJ = range(5)
-_DIRECT, _PROBABILITY, _SHAPE_A, _SHAPE_B = range(4)
-# The columns of a prior table. SECOND is phi's index for a shape, and a term's width for an LKJ prior.
-FORM, SCALE, FIRST, SECOND, LOWER, UPPER, CONSTANT, A, B, C = range(10)
+_ONE, _VALUE, _PROBABILITY, _COMPLEMENT = map(int, Factor)
+# The columns of a prior table: a prior's first and last parameter, the factor that each gives, and `_density`.
+FIRST, LAST, FIRST_FACTOR, LAST_FACTOR, FORM, LOWER, UPPER, CONSTANT, A, B, C = range(11)
 
 
 def prior_table(priors: Iterable[Prior]) -> Floats:
-    """Priors as rows of numbers, for compiled code."""
-    rows = []
-    for prior in priors:
-        form, *density = _density(prior)
-        first, last = prior.parameters[0], prior.parameters[-1]
-        if prior.applies_to == "shapes":
-            rows += [[form, scale, first, last, *density] for scale in (_SHAPE_A, _SHAPE_B)]
-        else:
-            width = (1 + math.isqrt(1 + 8 * len(prior.parameters))) // 2
-            rows.append([form, _PROBABILITY if prior.applies_to == "zi_prob" else _DIRECT, first, width, *density])
+    """For compiled code: a row of numbers for each quantity that a prior is stated on."""
+    rows = [
+        [prior.parameters[0], prior.parameters[-1], *factors, *_density(prior)]
+        for prior in priors
+        for factors in KINDS[prior.applies_to].quantities
+    ]
     return np.array(rows, dtype=float).reshape(len(rows), C + 1)
 
 
@@ -76,69 +74,49 @@ def _one_density(prior: Floats, x: float) -> tuple[float, float]:
 
 
 @routine
-def _lkj(power: float, width: int, correlations: Floats, gradient: Floats, square: Floats) -> float:
-    """power * log det R. Gauss-Jordan elimination gives the determinant and, for the gradient, the inverse."""
-    position = 0
-    for i in range(width):
-        square[i * width + i] = 1.0
-        for j in range(i + 1, width):
-            square[i * width + j] = square[j * width + i] = correlations[position]
-            position += 1
-    log_determinant = 0.0
-    for k in range(width):
-        pivot = square[k * width + k]
-        if not pivot > 0.0:
-            return -np.inf
-        log_determinant += np.log(pivot)
-        square[k * width + k] = 1.0
-        for j in range(width):
-            square[k * width + j] /= pivot
-        for i in range(width):
-            if i != k:
-                factor = square[i * width + k]
-                square[i * width + k] = 0.0
-                for j in range(width):
-                    square[i * width + j] -= factor * square[k * width + j]
-    position = 0
-    for i in range(width):
-        for j in range(i + 1, width):
-            gradient[position] += 2.0 * power * square[i * width + j]
-            position += 1
-    return power * log_determinant
+def _factor(kind: float, x: float) -> tuple[float, float]:
+    """With its slope."""
+    if kind <= _VALUE:
+        return (1.0, 0.0) if kind == _ONE else (x, 1.0)
+    sign = 1.0 if kind == _PROBABILITY else -1.0
+    share = 1.0 / (1.0 + np.exp(-sign * x))
+    return share, sign * share * (1.0 - share)
 
 
 @kernel
-def log_prior(table: Floats, values: Floats, gradient: Floats, scratch: Floats) -> float:
-    """The log prior density at `values`, with no Jacobian; its gradient is added to `gradient`.
-
-    `scratch` needs twice the length of `values`.
-    """
+def log_prior(table: Floats, values: Floats, gradient: Floats) -> float:
+    """The log density at `values` of all but LKJ priors, with no Jacobian. Its gradient is added to `gradient`."""
     total = 0.0
     for row in range(len(table)):
         prior = table[row]
-        first, second, scale = int(prior[FIRST]), int(prior[SECOND]), prior[SCALE]
-        if prior[FORM] == _LKJ:
-            if prior[A] != 0.0:
-                total += _lkj(prior[A], second, values[first:], gradient[first:], scratch)
-            continue
-        x, slope = values[first], 1.0
-        if scale != _DIRECT:
-            sign = -1.0 if scale == _SHAPE_B else 1.0
-            share = 1.0 / (1.0 + np.exp(-sign * x))
-            x = share if scale == _PROBABILITY else share * values[second]
-            slope = sign * x * (1.0 - share)
-        density, density_slope = _one_density(prior, x)
-        total += prior[CONSTANT] + density
-        gradient[first] += density_slope * slope
-        if scale >= _SHAPE_A:
-            gradient[second] += density_slope * x / values[second]
+        if prior[FORM] != _LKJ:
+            first, last = int(prior[FIRST]), int(prior[LAST])
+            f, df = _factor(prior[FIRST_FACTOR], values[first])
+            g, dg = _factor(prior[LAST_FACTOR], values[last])
+            density, slope = _one_density(prior, f * g)
+            total += prior[CONSTANT] + density
+            gradient[first] += slope * df * g
+            if prior[LAST_FACTOR] != _ONE:
+                gradient[last] += slope * f * dg
     return total
 
 
 def prior_density(table: Floats, values: Floats) -> tuple[float, Floats]:
-    """`log_prior` and its gradient, for Python callers."""
+    """The log density of all priors, and its gradient. An LKJ prior is a power of the correlations' determinant."""
     gradient = np.zeros(len(values))
-    return log_prior(table, np.array(values, dtype=float), gradient, np.empty(2 * len(values))), gradient
+    total = log_prior(table, np.array(values, dtype=float), gradient)
+    for prior in table[table[:, FORM] == _LKJ]:
+        if prior[A] != 0.0:
+            own = slice(int(prior[FIRST]), int(prior[LAST]) + 1)
+            matrix = np.eye((1 + math.isqrt(1 + 8 * (own.stop - own.start))) // 2)
+            above = ~np.tri(len(matrix), dtype=bool)
+            matrix[above] = values[own]
+            root, is_singular = dpotrf(matrix)
+            if is_singular:
+                return -math.inf, gradient
+            total += 2 * prior[A] * float(np.log(root.diagonal()).sum())
+            gradient[own] += 2 * prior[A] * dpotri(root)[0][above]
+    return total, gradient
 
 
 def without_limits(table: Floats, count: int) -> tuple[Floats, Floats, Floats]:
@@ -147,10 +125,10 @@ def without_limits(table: Floats, count: int) -> tuple[Floats, Floats, Floats]:
 
     table, lower, upper = table.copy(), np.full(count, -np.inf), np.full(count, np.inf)
     for prior in table:
-        if prior[FORM] == _NORMAL and prior[SCALE] in (_DIRECT, _PROBABILITY):
+        if prior[FORM] == _NORMAL and prior[LAST_FACTOR] == _ONE:
             limits = prior[[LOWER, UPPER]]
             index = int(prior[FIRST])
-            lower[index], upper[index] = limits if prior[SCALE] == _DIRECT else logit(np.clip(limits, 0, 1))
+            lower[index], upper[index] = limits if prior[FIRST_FACTOR] == _VALUE else logit(np.clip(limits, 0, 1))
             prior[LOWER], prior[UPPER] = -np.inf, np.inf
     return table, lower, upper
 
@@ -160,6 +138,6 @@ def inside_support(table: Floats, values: Floats) -> Floats:
     values = values.copy()
     for prior in table:
         index = int(prior[FIRST])
-        if prior[FORM] in (_GAMMA, _BETA) and prior[SCALE] == _DIRECT and not 0 < values[index] < prior[UPPER]:
+        if prior[FORM] in (_GAMMA, _BETA) and prior[FIRST_FACTOR] == _VALUE and not 0 < values[index] < prior[UPPER]:
             values[index] = (prior[A] + 1) / (prior[B] if prior[FORM] == _GAMMA else prior[A] + prior[B] + 2)
     return values

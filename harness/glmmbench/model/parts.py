@@ -130,9 +130,8 @@ class Layout(NamedTuple):
 class Prior:
     """One prior density, bound to its parameters.
 
-    It covers one parameter, with three exceptions. `ranef_cor` covers all the correlations of one term. `zi_prob` is on
-    the inverse logit of its parameter. `shapes` covers (intercept, phi), and holds for each of a = p phi and
-    b = (1 - p) phi. A prior on an SD, a dispersion or a shape is cut off at 0 and is not renormalised.
+    Its class says which parameters it covers, and may state it on functions of them: see `priors.stated.KINDS`. A prior
+    on a positive quantity is cut off at 0 and is not renormalised.
     """
 
     applies_to: PriorClass

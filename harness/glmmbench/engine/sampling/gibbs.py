@@ -38,7 +38,7 @@ class _GibbsChain(Chain):
             np.array([model.y, structural]),
             np.zeros((5, model.nobs + LANES)),
             np.zeros((PLAIN_LINES, model.nobs + LANES)),
-            np.zeros((2, 2 * len(model.parameters))),
+            np.zeros(len(model.parameters)),
         )
         for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
             values[slots] = values[block.parameters.start] * rng.standard_normal(slots.stop - slots.start)

@@ -50,7 +50,7 @@ class State(NamedTuple):
     gathered: Floats
     """Five lines: the response, trials, predictor, multiplier and moved predictor of the rows in use."""
     derivatives: Floats
-    small: Floats
+    unused_gradient: Floats
 
 
 @routine
@@ -69,7 +69,7 @@ def _conditional(model: Conditionals, state: State, unknown: int, used: int, ori
         return -np.inf
     else:
         own = model.priors[model.prior_rows[unknown, 0] : model.prior_rows[unknown, 1]]
-        total = log_prior(own, values, state.small[0], state.small[1])
+        total = log_prior(own, values, state.unused_gradient)
     first, last = model.effects_of[unknown, 0], model.effects_of[unknown, 1]
     if last > first:
         squares, effects = 0.0, values[first:last]

@@ -6,12 +6,13 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, get_args
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glmmbench.data.values import is_number
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.formula.columns import INTERCEPT
-from glmmbench.model.parts import Parameter, Prior, PriorClass
+from glmmbench.model.parts import Parameter, Prior
 from glmmbench.wording import parameter_name
 
 if TYPE_CHECKING:
@@ -31,23 +32,50 @@ _MAY_BE_NEGATIVE = {"normal": 1, "t": 1, "cauchy": 1, "uniform": 2}
 """How many leading arguments."""
 _ON_THE_LINE = ("normal", "t", "cauchy", "uniform")
 _ON_POSITIVES = (*_ON_THE_LINE, "halfnormal", "gamma")
-_DISTRIBUTIONS = {
-    "fixef": (*_ON_THE_LINE, "beta"),
-    "fixef_zi": _ON_THE_LINE,
-    "zi_prob": ("beta", "uniform"),
-    "ranef": _ON_POSITIVES,
-    "ranef_cor": ("lkj",),
-    "disp": _ON_POSITIVES,
-    "shapes": _ON_POSITIVES,
-}
-_NEEDS = {
-    "fixef": "a fixed effect",
-    "fixef_zi": "a zero-inflation formula",
-    "zi_prob": "a zero-inflation formula whose only fixed effect is the intercept",
-    "ranef": "a random effect",
-    "ranef_cor": "correlated random effects, such as (x|g)",
-    "disp": "a family with a dispersion parameter",
-    "shapes": "a beta-binomial model with nothing but an intercept",
+
+
+class Factor(IntEnum):
+    """How a parameter enters a quantity: not at all, as it is, as its inverse logit, or as 1 less that."""
+
+    ONE, VALUE, PROBABILITY, COMPLEMENT = range(4)
+
+
+def proportional_to(index: int) -> Prior:
+    """A density that grows as its parameter does, which is the Jacobian of a log scale."""
+    return Prior("disp", (index,), "gamma", (1e100, 2.0), True)
+
+
+class PriorKind(NamedTuple):
+    distributions: tuple[str, ...]
+    needs: str
+    quantities: tuple[tuple[Factor, Factor], ...] = ((Factor.VALUE, Factor.ONE),)
+    """The density holds for each of these: a factor from the prior's first parameter, times one from its last."""
+    jacobian: tuple[Prior, ...] = ()
+    """Of the quantities in the parameters, as a product of densities. Their indices count the prior's parameters."""
+    subject: str = ""
+    """What to call the quantities, if the parameters' names do not tell."""
+
+
+_LOGIT_JACOBIAN = Prior("zi_prob", (0,), "beta", (2.0, 2.0), True)  # p (1 - p)
+KINDS = {
+    "fixef": PriorKind((*_ON_THE_LINE, "beta"), "a fixed effect"),
+    "fixef_zi": PriorKind(_ON_THE_LINE, "a zero-inflation formula"),
+    "zi_prob": PriorKind(
+        ("beta", "uniform"),
+        "a zero-inflation formula whose only fixed effect is the intercept",
+        quantities=((Factor.PROBABILITY, Factor.ONE),),
+        jacobian=(_LOGIT_JACOBIAN,),
+    ),
+    "ranef": PriorKind(_ON_POSITIVES, "a random effect"),
+    "ranef_cor": PriorKind(("lkj",), "correlated random effects, such as (x|g)"),
+    "disp": PriorKind(_ON_POSITIVES, "a family with a dispersion parameter"),
+    "shapes": PriorKind(
+        _ON_POSITIVES,
+        "a beta-binomial model with nothing but an intercept",
+        quantities=((Factor.PROBABILITY, Factor.VALUE), (Factor.COMPLEMENT, Factor.VALUE)),
+        jacobian=(_LOGIT_JACOBIAN, proportional_to(1)),
+        subject="each of the shapes a and b",
+    ),
 }
 
 
@@ -56,10 +84,17 @@ class PriorDoesNotApply(InputError):
 
 
 def bind_priors(stated: Mapping[str, str], model: Model) -> tuple[Prior, ...]:
-    """Where priors overlap, the one that covers fewer parameters holds, and `zi_prob` and `shapes` come first."""
+    """Where priors overlap, the one that covers fewer parameters holds, but one on a function of them comes first."""
     bound = [_bind(key, text, model) for key, text in stated.items()]
-    bound.sort(key=lambda found: (found[0][0].applies_to not in ("zi_prob", "shapes"), len(found[0]), not found[1]))
+    bound.sort(key=lambda found: (not KINDS[found[0][0].applies_to].jacobian, len(found[0]), not found[1]))
     return without_overlap(prior for priors, _ in bound for prior in priors)
+
+
+def jacobians(priors: Iterable[Prior]) -> Iterator[Prior]:
+    """What turns densities of the stated quantities into a density of the parameters. An optimiser leaves it out."""
+    for prior in priors:
+        for factor in KINDS[prior.applies_to].jacobian:
+            yield replace(factor, parameters=tuple(prior.parameters[index] for index in factor.parameters))
 
 
 def applicable(stated: Mapping[str, str], model: Model) -> dict[str, str]:
@@ -97,15 +132,12 @@ def carried_over(priors: Iterable[Prior], old: tuple[Parameter, ...], new: tuple
 
 def describe(prior: Prior, parameters: tuple[Parameter, ...]) -> str:
     component, subject = parameters[prior.parameters[0]]
-    if prior.applies_to == "shapes":
-        subject = "each of the shapes a and b"
-    elif prior.applies_to == "ranef_cor":
-        subject = ", ".join(parameters[index].term for index in prior.parameters)
-    elif prior.applies_to == "zi_prob":
+    if prior.applies_to == "zi_prob":
         subject = "P(structural zero)" if component == "zi" else f"inverse logit of {subject}"
-    if prior.applies_to != "zi_prob":
-        subject = parameter_name((component, subject))
-    return f"{subject} ~ {prior}{' (default)' * prior.is_default}"
+    else:
+        terms = ", ".join(parameters[index].term for index in prior.parameters)
+        subject = parameter_name((component, KINDS[prior.applies_to].subject or terms))
+    return f"{subject} ~ {prior} (default)" if prior.is_default else f"{subject} ~ {prior}"
 
 
 def _parse(text: str) -> tuple[Any, tuple[float, ...]]:
@@ -123,7 +155,8 @@ def _parse(text: str) -> tuple[Any, tuple[float, ...]]:
     for position, (wanted, value) in enumerate(zip(names, values, strict=True)):
         must_be_positive = position >= _MAY_BE_NEGATIVE.get(name, 0)
         if not math.isfinite(value) or (must_be_positive and value <= 0):
-            raise InputError(f"In the prior '{text}', {wanted} must be finite{' and above 0' * must_be_positive}.")
+            demand = "finite and above 0" if must_be_positive else "finite"
+            raise InputError(f"In the prior '{text}', {wanted} must be {demand}.")
     if name == "uniform" and values[0] >= values[1]:
         raise InputError(f"In the prior '{text}', the lower limit must be below the upper.")
     return name, values
@@ -133,18 +166,18 @@ def _bind(key: str, text: str, model: Model) -> tuple[list[Prior], bool]:
     """The priors that one entry gives, and whether it names an element."""
     kind: Any
     kind, bracket, element = str(key).strip().removesuffix("]").partition("[")
-    if kind not in _DISTRIBUTIONS:
-        raise unknown_name("prior class", kind, get_args(PriorClass))
+    if kind not in KINDS:
+        raise unknown_name("prior class", kind, KINDS)
     distribution, arguments = _parse(text)
-    if distribution not in _DISTRIBUTIONS[kind]:
-        raise InputError(f"A prior of class {kind} is one of {', '.join(_DISTRIBUTIONS[kind])}; not {distribution}.")
+    if distribution not in (allowed := KINDS[kind].distributions):
+        raise InputError(f"A prior of class {kind} is one of {', '.join(allowed)}; not {distribution}.")
     if distribution == "uniform" and kind not in ("fixef", "fixef_zi"):
         upper = 1 if kind == "zi_prob" else math.inf
         if arguments[0] < 0 or arguments[1] > upper:
             raise InputError(f"The prior {key} = '{text}' reaches outside its parameter's range, 0 to {upper}.")
     targets = list(_targets(kind, model))
     if not targets:
-        raise PriorDoesNotApply(f"A prior of class {kind} needs {_NEEDS[kind]}.")
+        raise PriorDoesNotApply(f"A prior of class {kind} needs {KINDS[kind].needs}.")
     if bracket:
         known = [name for _, names in targets for name in names]
         targets = [target for target in targets if _unspaced(element) in map(_unspaced, target[1])]
@@ -176,7 +209,7 @@ def _targets(kind: str, model: Model) -> Iterator[tuple[tuple[int, ...], list[st
     elif kind in ("ranef", "ranef_cor"):
         for term, in_zero_part, parameters in layout.blocks:
             own, width = indices[parameters], len(term.columns)
-            sets = [(index,) for index in own[:width]] if kind == "ranef" else [tuple(own[width:])] * (width > 1)
-            for members in sets:
+            sets = [(index,) for index in own[:width]] if kind == "ranef" else [tuple(own[width:])]
+            for members in filter(None, sets):
                 names = [term.group, terms[members[0]]] if kind == "ranef" else [term.group]
                 yield members, names + [f"{'zi' if in_zero_part else 'cond'}:{name}" for name in names]

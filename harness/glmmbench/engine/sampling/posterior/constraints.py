@@ -7,17 +7,16 @@ partial correlations, which can each take any value in (-1, 1); under an LKJ pri
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vector_math import exp, logistic
-from glmmbench.engine.log_prior import FIRST, LOWER, UPPER, prior_table
+from glmmbench.engine.log_prior import prior_table, without_limits
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Prior
+from glmmbench.model.priors.stated import jacobians, proportional_to
 
 LOW, HIGH, POWER = range(3)
-_FLAT = 1e100  # a gamma prior with this mean and a shape of 2 is proportional to its parameter
 
 
 class Scales(NamedTuple):
@@ -31,26 +30,15 @@ def scales_of(model: Model) -> Scales:
     limits = np.tile([-np.inf, np.inf, 1.0], (len(model.parameters), 1))
     limits[model.layout.zi.stop :, LOW] = 0.0
     stated = [prior for prior in model.sampling_priors if prior.applies_to != "ranef_cor"]
-    jacobians = []
-    for prior in stated:
-        first = prior.parameters[0]
-        if prior.applies_to in ("shapes", "zi_prob"):
-            jacobians.append(Prior("zi_prob", (first,), "beta", (2.0, 2.0), True))
-        if prior.applies_to == "shapes":
-            jacobians.append(Prior("disp", prior.parameters[1:], "gamma", (_FLAT, 2.0), True))
-    single = [prior for prior in stated if prior.applies_to != "shapes"]
-    for prior, row in zip(single, prior_table(single), strict=True):
-        support = row[[LOWER, UPPER]]
-        low, high = logit(support.clip(0, 1)) if prior.applies_to == "zi_prob" else support
-        limit = limits[int(row[FIRST])]
-        limit[LOW], limit[HIGH] = max(low, limit[LOW]), min(high, limit[HIGH])
+    lower, limits[:, HIGH] = without_limits(prior_table(stated), len(limits))[1:]
+    limits[:, LOW] = np.maximum(limits[:, LOW], lower)
     lkj = {prior.parameters[0]: prior.arguments[0] for prior in model.sampling_priors if prior.distribution == "lkj"}
     for term, _, parameters in model.layout.blocks:
         width = len(term.columns)
         first = parameters.start + width
         for index, (column, _) in enumerate(term.pairs, first):
             limits[index] = -1.0, 1.0, lkj.get(first, 1.0) + (width - 2 - column) / 2
-    return Scales(limits, (*stated, *jacobians))
+    return Scales(limits, (*stated, *jacobians(stated)))
 
 
 def priors_of_free_values(model: Model, scales: Scales) -> tuple[Prior, ...]:
@@ -63,9 +51,7 @@ def priors_of_free_values(model: Model, scales: Scales) -> tuple[Prior, ...]:
             correlations.update(indices)
     for index in range(model.layout.zi.stop, len(model.parameters)):
         if index not in correlations:
-            priors.append(
-                Prior("disp" if index == model.layout.dispersion else "ranef", (index,), "gamma", (_FLAT, 2.0), True)
-            )
+            priors.append(proportional_to(index))
     return tuple(priors)
 
 

@@ -150,7 +150,7 @@ def evaluate(target: Target, geometry: Geometry, scratch: Scratch, point: Floats
     for term in range(len(scratch.squares)):
         result += call(target.place, (target.effects, term, values, lines, scratch.squares[term], small[_LENT]))
     result += log_likelihood(target.rows, values, slopes, scratch.predictors, scratch.derivatives)
-    result += log_prior(target.priors, values, slopes, small[_LENT])
+    result += log_prior(target.priors, values, slopes)
 
     pull_back_effects(target.effects, values, lines)
     for term in range(len(scratch.squares)):

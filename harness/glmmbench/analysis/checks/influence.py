@@ -122,7 +122,8 @@ def influence_check(residuals: Residuals) -> Influence | None:
     if name != "row":
         group_by = quoted(name) if name in model.frame.columns else name
         same, label = Remedy.of(model), model.parameters[terms[term]].term
-        slopes = [same.spelling(column.name) for column in columns.inside if column.name in label]
+        # Slopes for a factor of many levels are a large covariance, which is slow to fit and seldom identified.
+        slopes = [same.spelling(c.name) for c in columns.inside if c.name in label and len(c.levels or ()) <= 2]
         remedies[:0] = [same.with_slope(slope, group_by) for slope in slopes]
         if not residuals.private:
             remedies += with_own_effect(model, name, str(levels[int(group)]), slopes[0] if slopes else "")

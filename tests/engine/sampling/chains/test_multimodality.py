@@ -11,7 +11,7 @@ from glmmbench import Model, fit
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.optimise.search import Search
 
-TWO_MODES = pd.read_csv(Path(__file__).parents[2] / "data/faults/two_modes.csv")
+TWO_MODES = pd.read_csv(Path(__file__).parents[3] / "data/faults/two_modes.csv")
 GROUPS = TWO_MODES.groupby("g").y
 MEANS, WITHIN = GROUPS.mean().to_numpy(), (9 * GROUPS.var()).sum()  # 20 groups of 10
 

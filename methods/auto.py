@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from glmmbench.methods._shared.likelihood import LaplaceEngine
+from glmmbench.methods._shared.native import LaplaceEngine
 
 if TYPE_CHECKING:
     from glmmbench.contract import Fit, Settings

@@ -7,24 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Fit, Settings
 from glmmbench.methods._shared.r.method import RMethod
-from glmmbench.methods._shared.scope import out_of_scope
+from glmmbench.model.features import RANDOM_EFFECTS, families
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
-FAMILIES = ("poisson", "binomial", "geometric", "gaussian")
-
 
 class Blme(RMethod):
     aim = "laplace"
+    handles = families("poisson", "binomial", "geometric", "gaussian") | RANDOM_EFFECTS | {"offset", "priors"}
     script = "blme"
     r_package = "blme"
 
     def supports(self, model: Model) -> str | None:
         if not model.layout.blocks:
             return "blme needs at least one random effect."
-        if reason := out_of_scope(model, "blme", FAMILIES, random=True, priors=True):
-            return reason
         for prior in model.priors:
             centred_normal = prior.distribution == "normal" and prior.arguments[0] == 0
             on_lone_sd = prior.distribution == "gamma" and prior.parameters[0] in _lone_sds(model)

@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import math
-from importlib import import_module
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._shared.scope import load_libraries, not_installed, out_of_scope
+from glmmbench.contract import Settings
+from glmmbench.methods._shared.peer import PythonOptimiser
+from glmmbench.model.features import RANDOM_EFFECTS, families
 
 if TYPE_CHECKING:
+    from glmmbench.methods._shared.optimum import Answer
     from glmmbench.model.model import Model
 
 FAMILIES = {"poisson": "poisson", "binomial": "binomial", "nbinom2": "negativebinomial", "gaussian": "gaussian"}
 
 
-class Glmm(Method):
+class Glmm(PythonOptimiser):
     aim = "laplace"
+    handles = families(*FAMILIES) | RANDOM_EFFECTS | {"offset"}
     packages = ("glmm",)
 
-    def unavailable(self) -> str | None:
-        return not_installed("glmm")
-
     def supports(self, model: Model) -> str | None:
-        if reason := out_of_scope(model, "glmm", FAMILIES, random=True):
-            return reason
         for term in model.cond.random:
             if term.columns[0] != "(Intercept)":
                 return "glmm fits a random slope only with an intercept that it is correlated with."
@@ -33,24 +30,21 @@ class Glmm(Method):
                 return "glmm fits a random slope only for a column that is also a fixed effect."
         return None
 
-    def prepare(self, model: Model) -> None:
-        load_libraries("glmm")
-        import_module("glmmbench.methods._shared.optimum")
+    def inputs(self, model: Model, settings: Settings) -> tuple[Any, ...]:
+        offset = model.cond.offset if model.cond.offset.any() else None
+        return *_table_and_formula(model), FAMILIES[model.family.name], offset
 
-    def fit(self, model: Model, settings: Settings) -> Fit:
+    def run(self, inputs: tuple[Any, ...]) -> Any:
         import glmm
+
+        data, formula, family, offset = inputs
+        # Its defaults would add likelihood-ratio refits, REML and Satterthwaite's degrees of freedom.
+        return glmm.fit(data, formula, family, offset=offset, anova_test="Wald", reml=False, satterthwaite=False)
+
+    def read(self, model: Model, result: Any) -> Answer:
         import numpy as np
 
-        from glmmbench.methods._shared.optimum import Answer, library_call
-
-        data, formula = _table_and_formula(model)
-        offset = model.cond.offset if model.cond.offset.any() else None
-        with library_call() as call:
-            # Its defaults would add likelihood-ratio refits, REML and Satterthwaite's degrees of freedom.
-            result = glmm.fit(
-                data, formula, FAMILIES[model.family.name], offset=offset, anova_test="Wald", reml=False,
-                satterthwaite=False,
-            )  # fmt: skip
+        from glmmbench.methods._shared.optimum import Answer
 
         covariances = []
         for index, term in enumerate(model.cond.random):
@@ -64,7 +58,7 @@ class Glmm(Method):
             # Without random effects it divides the sum of squares by n - p, where maximum likelihood divides by n.
             shrink = 1.0 if covariances else 1 - len(errors) / model.nobs
             errors, dispersion = errors * math.sqrt(shrink), math.sqrt(dispersion * shrink)
-        answer = Answer(
+        return Answer(
             coefficients=result.beta,
             errors=errors,
             loglik=result.loglik,
@@ -74,7 +68,6 @@ class Glmm(Method):
             singular=result.singular,
             details={"evaluations": result.n_eval},
         )
-        return answer.to_fit(model, call)
 
 
 def _table_and_formula(model: Model) -> tuple[dict[str, Any], str]:

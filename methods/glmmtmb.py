@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
+from glmmbench.methods._shared.peer import WITH_LIKELIHOOD
 from glmmbench.methods._shared.r.method import RMethod
-from glmmbench.methods._shared.scope import WITH_LIKELIHOOD, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -24,6 +24,7 @@ DISTRIBUTIONS = {
 
 class GlmmTMB(RMethod):
     aim = "laplace"
+    handles = WITH_LIKELIHOOD
     script = "glmmtmb"
     r_package = "glmmTMB"
     oldest_version = "1.1.10"  # earlier ones have another name for the dispersion's parameter
@@ -32,7 +33,7 @@ class GlmmTMB(RMethod):
         for prior in model.priors:
             if prior.distribution not in DISTRIBUTIONS.get(prior.applies_to, ()):
                 return f"glmmTMB has no {prior.distribution} prior for {prior.applies_to}."
-        return out_of_scope(model, "glmmTMB", WITH_LIKELIHOOD, random=True, zero_part=WITH_LIKELIHOOD, priors=True)
+        return None
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         return self.optimise(model, settings, priors=[_prior_row(model, prior) for prior in model.priors])

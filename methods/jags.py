@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Draws, Fit, Settings
+from glmmbench.methods._shared.peer import WITH_LIKELIHOOD
 from glmmbench.methods._shared.r.method import RMethod
 from glmmbench.methods._shared.sampler import OutsideSampler, Round
-from glmmbench.methods._shared.scope import WITH_LIKELIHOOD, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -22,12 +22,10 @@ FIRST_WORK = 5e5
 @dataclass
 class Jags(OutsideSampler, RMethod):
     aim = "posterior"
+    handles = WITH_LIKELIHOOD
     script = "jags"
     r_package = "rjags"
     also_needs = "rjags needs the program JAGS, and conda has no rjags for Windows."
-
-    def supports(self, model: Model) -> str | None:
-        return out_of_scope(model, "JAGS", WITH_LIKELIHOOD, random=True, zero_part=WITH_LIKELIHOOD, priors=True)
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np

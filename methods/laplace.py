@@ -1,6 +1,6 @@
 """The Laplace approximation, with the Hessian solver that suits the model's structure."""
 
-from glmmbench.methods._shared.likelihood import LaplaceEngine
+from glmmbench.methods._shared.native import LaplaceEngine
 
 
 class Laplace(LaplaceEngine):

@@ -1,6 +1,6 @@
 """Laplace, with one small block of the Hessian per group of a single factor."""
 
-from glmmbench.methods._shared.likelihood import LaplaceEngine
+from glmmbench.methods._shared.native import LaplaceEngine
 
 
 class LaplaceSeparable(LaplaceEngine):

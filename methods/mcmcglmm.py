@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Draws, Fit, Settings
+from glmmbench.methods._shared.peer import zero_part_obstacle
 from glmmbench.methods._shared.r.method import RMethod
 from glmmbench.methods._shared.sampler import OutsideSampler, Round
-from glmmbench.methods._shared.scope import out_of_scope
+from glmmbench.model.features import RANDOM_EFFECTS, ZERO_PART, families
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -26,6 +27,7 @@ FIRST_WORK = 3e5
 @dataclass
 class MCMCglmm(OutsideSampler, RMethod):
     aim = "neighbour"
+    handles = families(*FAMILIES) | RANDOM_EFFECTS | ZERO_PART | {"offset", "priors"}
     script = "mcmcglmm"
     r_package = "MCMCglmm"
 
@@ -33,7 +35,7 @@ class MCMCglmm(OutsideSampler, RMethod):
         for prior in model.priors:
             if not (prior.applies_to.startswith("fixef") and prior.distribution == "normal"):
                 return f"MCMCglmm has no {prior.distribution} prior for {prior.applies_to}."
-        return out_of_scope(model, "MCMCglmm", FAMILIES, random=True, zero_part=WITH_ZERO_PART, priors=True)
+        return zero_part_obstacle(model, "MCMCglmm", WITH_ZERO_PART)
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         import numpy as np
@@ -103,11 +105,13 @@ def _normal_priors(model: Model, predictor: Predictor, coefficients: slice, stre
 
 
 def _differences(adds_effect: bool, rescaled: bool) -> str:
-    return (
-        "It adds an observation-level effect, so its model is overdispersed and its intercept is conditional on that "
-        "effect. "
-        * adds_effect
-        + "Logits come with a residual variance fixed at 1, and are scaled back approximately. " * rescaled
-        + "It keeps normal priors on coefficients and takes vague ones for any other; variances have its own "
-        "parameter-expanded priors."
-    )
+    said = []
+    if adds_effect:
+        said.append(
+            "It adds an observation-level effect, so its model is overdispersed and its intercept is conditional on "
+            "that effect."
+        )
+    if rescaled:
+        said.append("Logits come with a residual variance fixed at 1, and are scaled back approximately.")
+    priors = "It keeps normal priors on coefficients and takes vague ones for any other; variances have its own "
+    return " ".join([*said, f"{priors}parameter-expanded priors."])

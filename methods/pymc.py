@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Draws, Fit, Settings
+from glmmbench.methods._shared.peer import WITH_LIKELIHOOD, PythonPeer
 from glmmbench.methods._shared.sampler import SHORTEST_KEPT, OutsideSampler, Round
-from glmmbench.methods._shared.scope import WITH_LIKELIHOOD, load_libraries, not_installed, out_of_scope
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -22,9 +21,11 @@ CAREFUL = 0.95
 
 
 @dataclass
-class PyMC(OutsideSampler):
+class PyMC(OutsideSampler, PythonPeer):
     aim = "posterior"
+    handles = WITH_LIKELIHOOD
     packages = ("pymc", "nutpie", "pytensor")
+    helpers = ("arviz_stats.base",)
 
     centred: bool = False
     """Sample the random effects themselves, not standard normals times their SD. Suits well-measured groups only."""
@@ -38,20 +39,13 @@ class PyMC(OutsideSampler):
         if not 0 < self.target_accept < 1:
             raise ValueError("target_accept must lie between 0 and 1")
 
-    def unavailable(self) -> str | None:
-        return not_installed("pymc", "nutpie")
-
-    def supports(self, model: Model) -> str | None:
-        return out_of_scope(model, "PyMC", WITH_LIKELIHOOD, random=True, zero_part=WITH_LIKELIHOOD, priors=True)
-
     def prepare(self, model: Model) -> None:
-        load_libraries("pymc", "nutpie")
+        super().prepare(model)
         import nutpie
         import pytensor
 
         from glmmbench.methods._shared.pymc_model import build
 
-        import_module("arviz_stats.base")
         if model.fingerprint not in self._compiled:
             kept = ["parameters", *(f"effects_{number}" for number in range(len(model.layout.blocks)))]
             # nutpie compiles with numba. PyTensor would also call a C++ compiler, with flags that Apple's rejects.

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from glmmbench.contract import Fit, Method, Settings
-from glmmbench.methods._shared.scope import load_libraries, not_installed, out_of_scope
+from glmmbench.contract import Settings
+from glmmbench.methods._shared.peer import PythonOptimiser, zero_part_obstacle
+from glmmbench.model.features import RANDOM_EFFECTS, families
 
 if TYPE_CHECKING:
+    from glmmbench.methods._shared.optimum import Answer
     from glmmbench.model.model import Model
 
 WITH_ZERO_PART = ("poisson", "nbinom1", "nbinom2", "truncated_poisson", "truncated_nbinom2")
 FAMILIES = (*WITH_ZERO_PART, "geometric", "quasipoisson", "binomial", "gaussian")
 
 
-class Statsmodels(Method):
+class Statsmodels(PythonOptimiser):
     aim = "exact"
+    handles = families(*FAMILIES) | RANDOM_EFFECTS | {"offset", "zi", "zi:offset"}
     packages = ("statsmodels",)
-
-    def unavailable(self) -> str | None:
-        return not_installed("statsmodels")
+    helpers = ("glmmbench.methods._shared.statsmodels_fits",)
 
     def supports(self, model: Model) -> str | None:
         if model.layout.blocks and model.family.name != "gaussian":
@@ -33,16 +33,16 @@ class Statsmodels(Method):
             return "statsmodels' MixedLM has correlated effects only with a single grouping factor."
         if model.zi is not None and model.zi.offset.any() and not model.family.truncated:
             return "statsmodels takes no offset in the zero part."
-        return out_of_scope(model, "statsmodels", FAMILIES, random=True, zero_part=WITH_ZERO_PART)
+        return zero_part_obstacle(model, "statsmodels", WITH_ZERO_PART)
 
-    def prepare(self, model: Model) -> None:
-        load_libraries("statsmodels.discrete.count_model")
-        import_module("glmmbench.methods._shared.statsmodels_fits")
+    def inputs(self, model: Model, settings: Settings) -> Model:
+        return model
 
-    def fit(self, model: Model, settings: Settings) -> Fit:
-        from glmmbench.methods._shared.optimum import library_call
+    def run(self, inputs: Model) -> Answer:
+        """It works out errors and likelihoods only when they are read, so the reading is its work too."""
         from glmmbench.methods._shared.statsmodels_fits import solve
 
-        with library_call() as call:
-            answer = solve(model)
-        return answer.to_fit(model, call)
+        return solve(inputs)
+
+    def read(self, model: Model, result: Answer) -> Answer:
+        return result

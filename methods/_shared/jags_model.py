@@ -167,7 +167,7 @@ class Program:
         self.data["rows"] = np.arange(1.0, model.nobs + 1)[model.y > 0 if family.truncated else slice(None)]
         density = RESPONSES[family.name.removeprefix("truncated_")]
         density = density.format(mean=mean, dispersion=f"par[{len(model.parameters)}]")
-        self.lines.append(f"for (i in rows) {{ y[i] ~ {density}{' T(1,)' * family.truncated} }}")
+        self.lines.append(f"for (i in rows) {{ y[i] ~ {density}{' T(1,)' if family.truncated else ''} }}")
 
 
 def _density(prior: Prior) -> str:

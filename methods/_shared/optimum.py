@@ -1,11 +1,8 @@
 """Turn an outside optimiser's answer into a Fit, with one reading of boundaries for all of them."""
 
 import math
-import time
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,16 +18,6 @@ FAR_OUT = 10.0
 """A linear predictor beyond this gives a rate or probability that data can hardly tell from its limit."""
 UNINFORMED = 30.0
 """A standard error on the link scale that only a flat likelihood gives."""
-
-
-@dataclass
-class Call:
-    """What a library said and how long it took."""
-
-    notes: list[str] = field(default_factory=list)
-    seconds: float | None = None
-    cpu_seconds: float | None = None
-    versions: Mapping[str, str] | None = None
 
 
 @dataclass
@@ -51,7 +38,9 @@ class Answer:
     """The library's own word that a random-effect covariance is at a boundary."""
     details: Mapping[str, Any] = field(default_factory=dict)
 
-    def to_fit(self, model: Model, call: Call) -> Fit:
+    def complete(self, call: Fit) -> Fit:
+        """`call` has the library's notes and times."""
+        model = call.model
         estimates, se = np.full((2, len(model.parameters)), np.nan)
         fixed = len(self.coefficients)
         estimates[:fixed], se[:fixed] = self.coefficients, self.errors
@@ -74,34 +63,16 @@ class Answer:
             own_notes.append(f"At a limit of its range, or running off to infinity: {names}.")
         if finite and np.isnan(se[:fixed]).any():
             own_notes.append("It gave no standard error for some or all of the coefficients.")
-        return Fit(
-            model,
-            estimates,
-            se,
+        return replace(
+            call,
+            estimates=estimates,
+            se=se,
             loglik=self.loglik if finite else None,
             status=status,
-            notes=(*own_notes, *dict.fromkeys(" ".join(note.split()) for note in call.notes)),
+            notes=(*own_notes, *call.notes),
             at_boundary=at_boundary,
             details=self.details,
-            seconds=call.seconds,
-            cpu_seconds=call.cpu_seconds,
-            versions=call.versions,
         )
-
-
-@contextmanager
-def library_call() -> Iterator[Call]:
-    """Time the block and keep its warnings. A peer is charged for its own work, not for the conversions around it."""
-    call = Call()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for about_code in (DeprecationWarning, PendingDeprecationWarning, FutureWarning):
-            warnings.simplefilter("ignore", about_code)
-        cpu_started, started = time.process_time(), time.perf_counter()
-        yield call
-        call.seconds = time.perf_counter() - started
-        call.cpu_seconds = time.process_time() - cpu_started
-    call.notes.extend(str(warning.message) for warning in caught)
 
 
 def _at_boundary(model: Model, estimates: Floats, se: Floats) -> Iterator[int]:

@@ -215,4 +215,6 @@ def _response(name: str, eta: Tensor, trials: Any, dispersion: Tensor) -> tuple[
         case "betabinomial":
             a, b = pt.sigmoid(eta) * dispersion, pt.sigmoid(-eta) * dispersion
             return pm.BetaBinomial, {"n": trials, "alpha": a, "beta": b}
-    return pm.Normal, {"mu": eta, "sigma": dispersion}
+        case "gaussian":
+            return pm.Normal, {"mu": eta, "sigma": dispersion}
+    raise ValueError(f"The family {name} has no translation to PyMC.")

@@ -20,6 +20,7 @@ from glmmbench.methods._shared.scaling import Scaled, standardise, unscale
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
 
+GLM_FAMILIES = {"poisson": families.Poisson, "binomial": families.Binomial, "gaussian": families.Gaussian}
 # Its default of 35 BFGS steps often stops far from the optimum.
 SEARCH = {"method": "bfgs", "maxiter": 2000, "gtol": 1e-6, "disp": False}
 
@@ -43,7 +44,7 @@ def solve(model: Model) -> Answer:
 
 
 def _glm(response: Floats, predictor: Predictor, name: str) -> Answer:
-    family = {"binomial": families.Binomial, "gaussian": families.Gaussian}.get(name, families.Poisson)()
+    family = GLM_FAMILIES[name.removeprefix("quasi")]()
     quasi = name == "quasipoisson"
     result = GLM(response, predictor.matrix, family, offset=predictor.offset).fit(scale="X2" if quasi else None)
     # It divides the Gaussian sum of squares by n - p, where maximum likelihood divides by n.
@@ -91,7 +92,7 @@ def _zero_inflated(model: Model, zi: Predictor) -> Answer:
     if name == "poisson":
         counts = ZeroInflatedPoisson(**arguments)
     else:
-        counts = ZeroInflatedNegativeBinomialP(**arguments, p=1 if name == "nbinom1" else 2)
+        counts = ZeroInflatedNegativeBinomialP(**arguments, p={"nbinom1": 1, "nbinom2": 2}[name])
     answer = _search(counts, [zero, count], name)
     count_first = -len(zi.terms)
     return replace(
@@ -102,7 +103,7 @@ def _zero_inflated(model: Model, zi: Predictor) -> Answer:
 def _hurdle(model: Model) -> Answer:
     """The likelihood splits into truncated counts and a logistic fit. (HurdleCountModel has another zero model.)"""
     name, scaled, positive = model.family.name, standardise(model.cond), model.y > 0
-    truncated = TruncatedLFPoisson if name == "truncated_poisson" else TruncatedLFNegativeBinomialP
+    truncated = {"truncated_poisson": TruncatedLFPoisson, "truncated_nbinom2": TruncatedLFNegativeBinomialP}[name]
     counts = truncated(model.y[positive], scaled.matrix[positive], offset=model.cond.offset[positive])
     answer = _search(counts, [scaled], name)
     if model.zi is None:

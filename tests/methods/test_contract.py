@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from glmmbench.contract import Method, Settings
+from glmmbench.contract.method import why_unsupported
 from glmmbench.run.contract_test.check import check_method, examine, examine_on
 from glmmbench.run.contract_test.probes import PROBES, probe_model
 from glmmbench.run.discovery import builtin_names, load_method
@@ -30,7 +31,7 @@ def is_costly(name):
 
 
 def first_supported(method):
-    return next(probe for probe in PROBES if method.supports(probe_model(probe)) is None)
+    return next(probe for probe in PROBES if why_unsupported(method, probe_model(probe)) is None)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
 """Each outside optimiser on every reference model: it gives R's answer, or declines with a reason."""
 
+import re
+
 import numpy as np
 import pytest
 
+from glmmbench.contract.method import why_unsupported
 from glmmbench.run.discovery import load_method
 
 from catalogue import REFERENCES, assert_matches_reference, reference_model
@@ -46,9 +49,9 @@ def pairs(names):
 def test_who_declines(reference_id):
     model = reference_model(reference_id)
     for name, supported in SUPPORTED.items():
-        reason = load_method(name).supports(model)
+        reason = why_unsupported(load_method(name), model)
         assert (reason is None) == (reference_id in supported), (name, reason)
-        assert reason is None or (name in reason.lower() and reason.endswith("."))
+        assert reason is None or re.fullmatch(rf"(It does not handle |.*{name}).*\.", reason, re.IGNORECASE)
 
 
 def distances(fit, reference_id):

@@ -23,7 +23,7 @@ NO_DLL = "ImportError('DLL load failed while importing _functions: The specified
 def test_gpboost_without_homebrews_libomp(tmp_path, monkeypatch):
     (tmp_path / "gpboost.py").write_text(f"raise {NO_LIBOMP}")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr("glmmbench.methods.gpboost.not_installed", lambda module: None)
+    monkeypatch.setattr("glmmbench.methods._shared.peer.not_installed", lambda module: None)
     with Worker("gpboost", RunSettings()) as worker:
         fit, _ = worker.measure(reference_model("cbpp"))
     assert fit.status == "unavailable"

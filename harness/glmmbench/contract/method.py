@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
+
+from glmmbench.model.features import BASIC, in_words, unhandled
 
 if TYPE_CHECKING:
     from glmmbench.contract.fit import Fit
@@ -36,6 +39,8 @@ class Method(ABC):
 
     aim: ClassVar[Aim]
     """The exact likelihood, its Laplace approximation, EM's fixed point, the posterior, or a neighbouring model."""
+    handles: ClassVar[Set[str]] = BASIC
+    """It is offered a model only if all of `model.features` are among these."""
     native: ClassVar[bool] = False
     """One of this project's own engines."""
     slow: ClassVar[bool] = False
@@ -52,7 +57,7 @@ class Method(ABC):
         return {}
 
     def supports(self, model: Model) -> str | None:
-        """Why the method cannot fit this model; None if it can. Must be quick."""
+        """Why the method cannot fit this model, though it handles its features; None if it can. Must be quick."""
         return None
 
     def prepare(self, model: Model) -> None:  # noqa: B027 - optional
@@ -61,3 +66,10 @@ class Method(ABC):
     @abstractmethod
     def fit(self, model: Model, settings: Settings) -> Fit:
         """Fit from scratch, standard errors included. Timed, and called again for each repeat."""
+
+
+def why_unsupported(method: Method, model: Model) -> str | None:
+    """The one gate between a model and a method. `supports` is asked only about what the method handles."""
+    if lacking := unhandled(model.features, method.handles):
+        return f"It does not handle {in_words(lacking[0])}."
+    return method.supports(model)

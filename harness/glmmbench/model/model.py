@@ -23,6 +23,7 @@ from glmmbench.formula.matrices import check_workload
 from glmmbench.formula.terms import Terms, parse_formula, parse_zero_formula
 from glmmbench.model.design import Design, on_rows
 from glmmbench.model.families import Family, get_family
+from glmmbench.model.features import features_of
 from glmmbench.model.identification import check_identified, grouping_notes
 from glmmbench.model.new_rows import NewRows, far_outside, spelt_as_fitted, unseen_groups
 from glmmbench.model.parts import Block, Layout, Parameter, Predictor, Prior
@@ -214,6 +215,11 @@ class Model:
     def is_binary(self) -> bool:
         """Each row is a single trial."""
         return self.family.link == "logit" and bool((self.trials == 1).all())
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """What a method must handle to be offered this model."""
+        return features_of(self)
 
     @cached_property
     def layout(self) -> Layout:

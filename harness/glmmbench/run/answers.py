@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, get_args
 
 from glmmbench.contract import Draws, Fit, GroupEffects, Method, Status, UnavailableError
 from glmmbench.contract.fit import CONVERGED, plain_json
+from glmmbench.contract.method import why_unsupported
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -15,7 +16,7 @@ def declined(method: Method, model: "Model") -> Fit | None:
     """The Fit that says why the method won't fit the model; None if it will."""
     if reason := method.unavailable():
         return Fit(model, status="unavailable", notes=(str(reason),))
-    if reason := method.supports(model):
+    if reason := why_unsupported(method, model):
         return Fit(model, status="unsupported", notes=(str(reason),))
     return None
 

@@ -7,7 +7,7 @@ fit <- function(request) {
   arguments <- list(
     inputs$cond, quote(inputs$data),
     ziformula = inputs$zi,
-    family = get(if (request$family == "geometric") "nbinom2" else request$family)(),
+    family = do.call(if (request$family == "geometric") "nbinom2" else request$family, request["link"]),
     control = glmmTMBControl(parallel = threads, optCtrl = list(iter.max = 1000, eval.max = 1500))
   )
   if (request$family == "geometric") {

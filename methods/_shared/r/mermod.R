@@ -2,14 +2,16 @@
 
 fit_mermod <- function(request, linear, generalised, singular = "message") {
   inputs <- formula_inputs(request)
-  if (request$family == "gaussian") {
+  if (request$family == "gaussian" && request$link == "identity") {
     model <- linear(inputs$cond, inputs$data, REML = FALSE)
   } else {
     control <- glmerControl(optimizer = "bobyqa", optCtrl = list(maxfun = 1e5), check.conv.singular = singular)
     model <- if (request$family == "nbinom2") {
+      stopifnot(request$link == "log")
       do.call(glmer.nb, list(inputs$cond, data = inputs$data, control = control))
     } else {
-      family <- switch(request$family, geometric = MASS::negative.binomial(1), get(request$family)())
+      geometric <- function(link) MASS::negative.binomial(1, link)
+      family <- do.call(request$family, request["link"])
       generalised(inputs$cond, inputs$data, family = family, control = control)
     }
   }

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from glmmbench.contract import Fit, Method, Settings
+from glmmbench.methods._shared.peer import call_report
 from glmmbench.methods._shared.r.library import installed_versions, is_older
 
 if TYPE_CHECKING:
@@ -50,13 +51,12 @@ class RMethod(Method):
 
         r = session(self.script)
         reply = r.call(request | {"threads": settings.threads})
-        notes = tuple(dict.fromkeys(" ".join(warning.split()) for warning in reply["warnings"]))
-        seconds, cpu_seconds = reply["seconds"].item(), reply["cpu_seconds"].item()
-        return reply, Fit(model, notes=notes, seconds=seconds, cpu_seconds=cpu_seconds, versions=r.versions)
+        times = reply["seconds"].item(), reply["cpu_seconds"].item()
+        return reply, call_report(model, reply["warnings"], *times, versions=r.versions)
 
     def optimise(self, model: Model, settings: Settings, **arguments: Any) -> Fit:
         """Call a script that returns an optimum. Columns are standardised unless a prior is stated on them."""
-        from glmmbench.methods._shared.optimum import Answer, Call
+        from glmmbench.methods._shared.optimum import Answer
         from glmmbench.methods._shared.r.session import describe_model
         from glmmbench.methods._shared.scaling import standardise, unscale
 
@@ -76,4 +76,4 @@ class RMethod(Method):
             other_errors=reply.get("other_errors"),
             singular=reply.get("singular", False),
         )
-        return answer.to_fit(model, Call(list(call.notes), call.seconds, call.cpu_seconds, call.versions))
+        return answer.complete(call)

@@ -80,7 +80,8 @@ def session(script: str) -> RSession:
 
 def describe_model(model: Model, cond: Predictor, zi: Predictor | None = None) -> dict[str, Any]:
     """The model as numbers, with these predictors in place of its own. R sees no text that a user wrote."""
-    request = {"family": model.family.name, "y": model.y, "trials": model.trials, "cond": _part(cond)}
+    family = model.family
+    request = {"family": family.name, "link": family.link, "y": model.y, "trials": model.trials, "cond": _part(cond)}
     if zi is not None:
         request["zi"] = _part(zi)
     return request

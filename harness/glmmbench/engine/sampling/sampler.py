@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from glmmbench.contract import Method, Settings
 from glmmbench.engine.sampling.unknowns import unknown_count
 from glmmbench.errors import InputError
+from glmmbench.model.features import BASIC, EVERY_FAMILY_AND_LINK
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -18,6 +19,7 @@ _RANGES = {"chains": (1, 64), "ess": (1, 1_000_000), "draws": (0, 1_000_000)}
 @dataclass
 class Sampler(Method):
     aim = "posterior"
+    handles = BASIC | EVERY_FAMILY_AND_LINK
     native = True
 
     chains: int = 4

@@ -13,10 +13,12 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit, Method, Settings, UnavailableError
+from glmmbench.contract.method import why_unsupported
 from glmmbench.errors import InputError
 from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.judge.verdicts.wording import term_name
+from glmmbench.model.features import EVERY_FAMILY_AND_LINK
 from glmmbench.model.model import Model
 from glmmbench.results.records import ANSWERED
 from glmmbench.run.answers import checked, diagnosed
@@ -92,7 +94,10 @@ def examine(spec: MethodSpec, settings: Settings) -> Iterator[Finding]:
         finding = examine_on(name, spec, settings, thorough=not fitted_any)
         fitted_any |= finding.outcome in ("passed", "failed")
         yield finding
-    if not fitted_any:
+    probed = {feature for name in PROBES for feature in probe_model(name).features} | EVERY_FAMILY_AND_LINK
+    if unknown := sorted(set(load_method(spec).handles) - probed):
+        yield Finding("all models", "failed", f"`handles` names {unknown}, which no model has among its `features`.")
+    elif not fitted_any:
         yield Finding("all models", "failed", "It fitted none of these models, so nothing could be checked.")
 
 
@@ -100,7 +105,7 @@ def examine_on(probe: str, spec: MethodSpec, settings: Settings, thorough: bool 
     model = probe_model(probe)
     try:
         method = load_method(spec)
-        if (reason := method.supports(model)) is not None:
+        if (reason := why_unsupported(method, model)) is not None:
             if not (reason and isinstance(reason, str)):
                 raise BreachError(f"supports() must return a reason in words, or None; it returned {reason!r}.")
             return Finding(probe, "declined", reason)
@@ -157,7 +162,7 @@ def _check_repeat(first: Fit, second: Fit, optimum: Optimum) -> None:
 def _check_offset(fit: Fit, method: Method, settings: Settings, optimum: Optimum) -> None:
     cond = fit.model.cond
     shifted = fit.model.replace(cond=replace(cond, offset=cond.offset + _OFFSET_SHIFT))
-    if fit.model.priors or method.supports(shifted):  # a prior would hold the intercept back
+    if fit.model.priors or why_unsupported(method, shifted):  # a prior would hold the intercept back
         return
     moved = _estimates(_fit(method, shifted, settings))[0] - _estimates(fit)[0]
     if not abs(moved + _OFFSET_SHIFT) < optimum.se[0]:

@@ -1,5 +1,6 @@
 """The small simulated models of the contract test. Each is easy to fit, and shows one convention."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmmbench.engine.simulate import simulate_response
+from glmmbench.model.families import family_names, get_family
 from glmmbench.model.model import Model
 
 _GROUPS, _ROWS_PER_GROUP = 24, 12
@@ -54,6 +56,20 @@ PROBES = {
 }
 
 
+def _of_every_family() -> Iterator[tuple[str, Probe]]:
+    """Each with and without random effects, since many libraries fit only one of the two."""
+    for family in map(get_family, family_names()):
+        formula, intercept = (_SUCCESSES, -1.0) if family.link == "logit" else (_COUNTS, 1.5)
+        name, dispersion = family.name.replace("_", " "), [3.0] if family.dispersion else []
+        yield name, _probe(formula, intercept, 0.4, *dispersion, family=family.name)
+        if not family.quasi:
+            mixed = _probe(f"{formula} + (1|g)", intercept, 0.4, 0.45, *dispersion, family=family.name)
+            yield f"{name}, random intercept", mixed
+
+
+PROBES |= {name: probe for name, probe in _of_every_family() if name not in PROBES}
+
+
 @cache
 def probe_model(name: str) -> Model:
     formula, truth, arguments = PROBES[name]
@@ -70,6 +86,8 @@ def probe_model(name: str) -> Model:
         }
     )
     # Poisson counts would not show whether a quasi-Poisson fit scales its errors.
-    source = {"family": "geometric"} if arguments.get("family") == "quasipoisson" else arguments
-    table["y"] = simulate_response(Model(formula, table, **source), np.array(truth), rng)
+    family = "geometric" if arguments.get("family") == "quasipoisson" else arguments.get("family", "poisson")
+    # The response so far suits these two families, and need not suit another.
+    design = Model(formula, table, "binomial" if "cbind" in formula else "poisson", arguments.get("zi"))
+    table["y"] = simulate_response(design.replace(family=family), np.array(truth), rng)
     return Model(formula, table, **arguments)

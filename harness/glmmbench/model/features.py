@@ -1,0 +1,67 @@
+"""What a model asks of a method, as plain strings. Light to import, since methods are listed without their engines."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+# Besides these there are "family:NAME", and "link:NAME" for a link other than the family's usual one.
+_IN_WORDS = {
+    "random": "random effects",
+    "zi": "a zero part",
+    "offset": "an offset",
+    "zi:random": "random effects in the zero part",
+    "zi:offset": "an offset in the zero part",
+    "slopes": "random slopes",
+    "correlations": "correlated random effects",
+    "several_factors": "several grouping factors",
+    "priors": "priors",
+}
+
+
+def families(*names: str) -> frozenset[str]:
+    return frozenset(f"family:{name}" for name in names)
+
+
+RANDOM_EFFECTS = frozenset({"random", "slopes", "correlations", "several_factors"})
+ZERO_PART = frozenset({"zi", "zi:offset", "zi:random"})
+EVERY_FAMILY_AND_LINK = frozenset({"family:*", "link:*"})
+BASIC = RANDOM_EFFECTS | ZERO_PART | {"offset", "priors"} | families(
+    "poisson", "quasipoisson", "nbinom1", "nbinom2", "geometric", "binomial", "betabinomial", "gaussian",
+    "truncated_poisson", "truncated_nbinom2",
+)  # fmt: skip
+"""All that release 0.1.0 could express. It must never grow: methods that declare nothing are offered it."""
+
+
+def features_of(model: Model) -> frozenset[str]:
+    from glmmbench.model.families import get_family
+
+    family, terms = model.family, [block.term for block in model.layout.blocks]
+    present = {
+        f"family:{family.name}": True,
+        f"link:{family.link}": family.link != get_family(family.name).link,
+        "slopes": any(term.columns != ("(Intercept)",) for term in terms),
+        "correlations": any(term.pairs for term in terms),
+        "several_factors": len({term.group for term in terms}) > 1,
+        "priors": bool(model.priors),
+    }
+    for name, predictor in zip(("cond", "zi"), model.predictors, strict=False):
+        prefix = "" if name == "cond" else f"{name}:"
+        present[name] = name != "cond"
+        present[f"{prefix}offset"] = bool(predictor.offset.any())
+        present[f"{prefix}random"] = bool(predictor.random)
+    return frozenset(feature for feature, is_present in present.items() if is_present)
+
+
+def unhandled(features: Iterable[str], handled: Collection[str]) -> list[str]:
+    """Those of `features` that `handled` names neither outright nor as "KIND:*". The family and the link come first."""
+    lacking = sorted(name for name in features if name not in handled and f"{name.partition(':')[0]}:*" not in handled)
+    return sorted(lacking, key=lambda name: [*_IN_WORDS].index(name) if name in _IN_WORDS else -1)
+
+
+def in_words(feature: str) -> str:
+    kind, _, name = feature.partition(":")
+    return f"the {name} {kind}" if kind in ("family", "link") else _IN_WORDS.get(feature, feature)

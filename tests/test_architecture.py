@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -36,6 +37,16 @@ def test_a_part_imports_only_those_before_it():
     assert [name for module, name in own if module[0] == "analysis" and name[1] == "wording"] == []
     assert [name for module, name in own if module[0] == "report" and name[1] == "engine"] == []
     assert [name for module, name in own if module[0] != "methods" and name[1] == "methods" and name[2:]] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    needs = {module: set() for module in FILES}
+    for module, name in imports():
+        # The name is that of a module, or of something in one.
+        candidates = [(*name[1:stop], *last) for stop in (None, -1) for last in ((), ("__init__",))]
+        if name[0] == "glmmbench" and module[:2] != ("model", "priors"):
+            needs[module].add(next(candidate for candidate in candidates if candidate in FILES))
+    TopologicalSorter(needs).prepare()  # raises an error that lists the circle
 
 
 def test_the_declared_libraries_are_those_that_are_imported():

@@ -107,7 +107,7 @@ class FittedModel(Fit):
 
     def to_arviz(self) -> Any:
         """A sampler's draws, for ArviZ."""
-        from glmmbench.judge.arviz_export import to_arviz
+        from glmmbench.results.arrays import to_arviz
 
         return to_arviz(self)
 

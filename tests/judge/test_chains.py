@@ -8,10 +8,10 @@ from scipy.signal import lfilter
 
 from glmmbench.contract import Draws, Fit
 from glmmbench.errors import InputError
-from glmmbench.judge.arviz_export import to_arviz
 from glmmbench.judge.chains import diagnose
 from glmmbench.judge.criteria import information_criteria
 from glmmbench.model.model import Model
+from glmmbench.results.arrays import to_arviz
 
 FRAME = pd.DataFrame({"y": [0, 2, 1, 4, 3, 2, 5, 1], "x": range(8), "g": list("aabbccdd")})
 MODEL = Model("y ~ x + (1|g)", FRAME)
@@ -117,8 +117,9 @@ def test_draws_open_in_arviz():
 
     fit = judged(independent(), effects=(np.zeros((4, 1000, 4, 1)),), effects_thinning=2)
     data = to_arviz(fit)
-    assert float(arviz.ess(data)["x"]) == pytest.approx(fit.posterior[1]["ess"])
-    assert list(data.random_effects["(Intercept)|g level"]) == list("abcd")
+    assert float(arviz.ess(data)["cond"].sel(cond_term="x")) == pytest.approx(fit.posterior[1]["ess"])
+    assert list(data.random_effects["level_0"].values) == list("abcd")
+    assert (data.posterior["cond"].values == fit.draws.parameters[..., :2]).all()
     with pytest.raises(InputError, match="no draws"):
         to_arviz(Fit(MODEL))
 

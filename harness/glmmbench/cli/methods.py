@@ -15,10 +15,11 @@ def list_all() -> None:
     from glmmbench.model.cases.case import case_summaries
     from glmmbench.run.discovery import method_names
 
-    cases = [
-        [name, title + " (simulated)" * (simulated and "Simulated" not in title) + " (not in run-all)" * (not default)]
-        for name, title, default, simulated in case_summaries()
-    ]
+    cases = []
+    for name, title, default, simulated in case_summaries():
+        if simulated and "Simulated" not in title:
+            title += " (simulated)"
+        cases.append([name, title if default else f"{title} (not in run-all)"])
     methods = [row for name in method_names() for row in _method_rows(name)]
     show("\n".join(["Cases", *in_columns(cases, "<<"), "", "Methods", *in_columns(methods, "<<<")]))
 
@@ -50,7 +51,7 @@ def check_method(
     outcomes: Counter[str] = Counter()
     for subject, outcome, detail in check.check_method(method, timeout):
         outcomes[outcome] += 1
-        show(f"{outcome:9} {subject}{f': {detail}' * bool(detail)}")
+        show(f"{outcome:9} {subject}: {detail}" if detail else f"{outcome:9} {subject}")
     show("\n" + ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) + ".")
     if outcomes["failed"]:
         raise Exit(1)

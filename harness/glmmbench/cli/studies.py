@@ -148,7 +148,7 @@ def diff(
         if changes := [change for change in found.changes if change.is_regression == is_regression]:
             lines += ["", title, *(f"  {'/'.join(pair)}, {kind}: {text}" for pair, kind, text, _ in changes)]
     count = len(found.regressions)
-    show("\n".join([*lines, "", f"{count or 'No'} regression{'s' * (count != 1)}."]))
+    show("\n".join([*lines, "", f"{count or 'No'} regression{'' if count == 1 else 's'}."]))
     if count:
         raise Exit(1)
 

@@ -76,7 +76,7 @@ def _likelihood(model: Model, draws: Draws, chosen: list[tuple[int, int]]) -> tu
         return eta, zeta, dispersion_of(model, values)
 
     given = "the random effects" if draws.effects else "the parameters alone"
-    summed = ", with structural zeros summed out" * is_mixture(model)
+    summed = ", with structural zeros summed out" if is_mixture(model) else ""
     densities = _densities(model, model.family, (state(*at) for at in chosen))
     return f"{model.family.name}, conditional on {given}{summed}", densities
 

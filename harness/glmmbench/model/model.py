@@ -219,7 +219,7 @@ class Model:
     @cached_property
     def features(self) -> frozenset[str]:
         """What a method must handle to be offered this model."""
-        return features_of(self)
+        return features_of(self.family, dict(zip(("cond", "zi"), self.predictors, strict=False)), bool(self.priors))
 
     @cached_property
     def layout(self) -> Layout:

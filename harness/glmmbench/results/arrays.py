@@ -10,6 +10,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit, GroupEffects
+from glmmbench.errors import InputError
 from glmmbench.results.files import write_whole
 
 # Longer chains are thinned to these many values; summaries and diagnostics were made from every draw.
@@ -36,12 +37,25 @@ def read_modes(path: Path) -> dict[str, Any]:
 
 
 def write_draws(path: Path, fit: Fit) -> None:
+    write_whole(path, _netcdf(fit, compact=True).getvalue())
+
+
+def to_arviz(fit: Fit) -> Any:
+    """Every draw at full precision, in the layout of a stored file and in the container of the ArviZ at hand."""
+    import arviz
+
+    if fit.draws is None:
+        raise InputError("This fit has no draws. Fit the model with a sampler, such as 'mcmc'.")
+    return arviz.from_netcdf(_netcdf(fit, compact=False))
+
+
+def _netcdf(fit: Fit, compact: bool) -> io.BytesIO:
     """Group `posterior` has a variable per component, labelled by term; group `random_effects` has one per block."""
     import h5netcdf
 
     draws = fit.draws
     assert draws is not None
-    step = math.ceil(draws.parameters.size / MAX_PARAMETER_VALUES)
+    step = math.ceil(draws.parameters.size / MAX_PARAMETER_VALUES) if compact else 1
     buffer = io.BytesIO()
     with h5netcdf.File(buffer, "w") as file:
         posterior = _group(file, "posterior", draws.parameters, step)
@@ -49,13 +63,13 @@ def write_draws(path: Path, fit: Fit) -> None:
         for component in dict.fromkeys(parameter.component for parameter in fit.model.parameters):
             terms = {index: term for index, (owner, term) in enumerate(fit.model.parameters) if owner == component}
             values = draws.parameters[:, ::step, list(terms)]
-            _variable(posterior, component, values, {f"{component}_term": list(terms.values())})
+            _variable(posterior, component, values, {f"{component}_term": list(terms.values())}, compact)
         if draws.derived:
             values = np.stack([derived[:, ::step] for derived in draws.derived.values()], axis=-1)
-            _variable(posterior, "derived", values, {"derived_term": list(draws.derived)})
+            _variable(posterior, "derived", values, {"derived_term": list(draws.derived)}, compact)
         if draws.effects:
-            _write_effects(file, fit, draws, step)
-    write_whole(path, buffer.getvalue())
+            _write_effects(file, fit, draws, step, compact)
+    return buffer
 
 
 def read_draws(path: Path) -> Draws:
@@ -77,15 +91,19 @@ def read_draws(path: Path) -> Draws:
         return Draws(parameters, effects, thinning, derived, int(posterior.attrs["divergences"]))
 
 
-def _write_effects(file: Any, fit: Fit, draws: Draws, parameter_step: int) -> None:
+def _write_effects(file: Any, fit: Fit, draws: Draws, parameter_step: int, compact: bool) -> None:
     # Every kept draw of the effects must belong to a kept draw of the parameters.
     aligned = math.lcm(parameter_step, draws.effects_thinning) // draws.effects_thinning
-    step = aligned * math.ceil(sum(effects.size for effects in draws.effects) / aligned / MAX_EFFECT_VALUES)
+    step = (
+        aligned * math.ceil(sum(effects.size for effects in draws.effects) / aligned / MAX_EFFECT_VALUES)
+        if compact
+        else 1
+    )
     group = _group(file, "random_effects", draws.effects[0], step)
     group.attrs["thinning"] = step * draws.effects_thinning // parameter_step
     for index, (block, effects) in enumerate(zip(fit.model.layout.blocks, draws.effects, strict=True)):
         labels = {f"level_{index}": block.term.levels, f"column_{index}": block.term.columns}
-        _variable(group, f"effects_{index}", effects[:, ::step], labels).attrs["group"] = block.term.group
+        _variable(group, f"effects_{index}", effects[:, ::step], labels, compact).attrs["group"] = block.term.group
 
 
 def _group(file: Any, name: str, values: Floats, step: int) -> Any:
@@ -96,12 +114,14 @@ def _group(file: Any, name: str, values: Floats, step: int) -> Any:
     return group
 
 
-def _variable(group: Any, name: str, values: Floats, labels: dict[str, Sequence[str]]) -> Any:
+def _variable(group: Any, name: str, values: Floats, labels: dict[str, Sequence[str]], compact: bool) -> Any:
     import h5py
 
     for dimension, names in labels.items():
         group.dimensions[dimension] = len(names)
         group.create_variable(dimension, (dimension,), h5py.string_dtype())[:] = np.array(list(names), dtype=object)
+    if not compact:
+        return group.create_variable(name, ("chain", "draw", *labels), data=values)
     with np.errstate(all="ignore"):
         single = values.astype(np.float32)
         # Half the size, unless rounding would blur the spread, as it does that of a mean of 1e9 known to within 1.

@@ -1,7 +1,6 @@
 """What becomes of a method's answer: a refusal, a check of its form, and a sampler's diagnosis."""
 
 import json
-from dataclasses import replace
 from typing import TYPE_CHECKING, get_args
 
 from glmmbench.contract import Draws, Fit, GroupEffects, Method, Status, UnavailableError
@@ -106,7 +105,3 @@ def diagnosed(fit: Fit) -> Fit:
     from glmmbench.judge.chains import diagnose
 
     return diagnose(fit)
-
-
-def with_note(fit: Fit, note: str) -> Fit:
-    return replace(fit, notes=(*fit.notes, note))

@@ -3,14 +3,17 @@
 import logging
 import pickle
 import threading
+from collections.abc import Generator
 from concurrent.futures import CancelledError
+from contextlib import closing
 from typing import Any
 from uuid import uuid4
 
 from glmmbench.console import say
 from glmmbench.errors import InputError
 from glmmbench.run.processes.child import describe
-from glmmbench.studies.dispatch import Job, Runner
+from glmmbench.run.processes.scheduler import side_by_side
+from glmmbench.studies.jobs import Backlog, Job, Runner
 
 try:
     from distributed import Client, KilledWorker, as_completed
@@ -21,55 +24,48 @@ _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 10.0
 
 
-class Cluster:
+def connect(address: str) -> Client:
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its errors reach the user as ours
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at '{address}': {error}") from error
+    if not client.nthreads():
+        say("The cluster has no workers yet. Waiting for one.")
+    return client
+
+
+def on_cluster(client: Client, job: Job, backlog: Backlog) -> Generator[Any, None, None]:
     """Dask repeats a task whose worker dies, and gives each task's result once, so nothing is lost or counted twice."""
+    study, under_way, completed = uuid4().hex, {}, as_completed(loop=client.loop)
 
-    def __init__(self, job: Job, address: str) -> None:
-        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its errors reach the user as ours
-        try:
-            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"No Dask scheduler answers at '{address}': {error}") from error
-        self._study = uuid4().hex
+    def start(batch: Any) -> None:
+        future = client.submit(_run_batch, study, shared, pickle.dumps(batch), key=f"glmmbench-{uuid4().hex}")
+        under_way[future] = batch
+        completed.add(future)
+
+    with closing(client):
         # A task, since scattered data would be lost with the worker that holds it.
-        self._job = self._client.submit(bytes, pickle.dumps(job), key=f"glmmbench-job-{self._study}")
-        self._batches: dict[Any, Any] = {}
-        self._completed = as_completed(loop=self._client.loop)
-        self.room = 0
-        if not self._count_threads():
-            say("The cluster has no workers yet. Waiting for one.")
-
-    def start(self, batch: Any) -> None:
-        key = f"glmmbench-{uuid4().hex}"
-        future = self._client.submit(_run_batch, self._study, self._job, pickle.dumps(batch), key=key)
-        self._batches[future] = batch
-        self._completed.add(future)
-
-    def wait(self) -> tuple[list[Any], bool]:
-        future = next(self._completed)
-        batch = self._batches.pop(future)
+        shared = client.submit(bytes, pickle.dumps(job), key=f"glmmbench-job-{study}")
         try:
-            results = pickle.loads(future.result())
-            self._count_threads()
-        except KilledWorker:  # a fit runs in a process of its own, so the batch is not what killed them
-            self.start(batch)
-            return [], False
+            while True:
+                # Workers come and go. Batches in waiting keep each one busy, and make an adaptive cluster grow.
+                room = 2 * sum(client.nthreads().values()) + 2
+                while len(under_way) < room and (batch := backlog.take()) is not None:
+                    start(batch)
+                if not under_way:
+                    return
+                batch = under_way.pop(future := next(completed))
+                try:
+                    yield from pickle.loads(future.result())
+                except KilledWorker:  # a fit runs in a process of its own, so the batch is not what killed them
+                    start(batch)
         except (CancelledError, OSError) as error:
             raise InputError(f"The study lost its cluster ({describe(error)}).") from error
         except Exception as error:
             raise InputError(
                 f"A worker could not run the study ({describe(error)}). Each needs this version of glmmbench."
             ) from error
-        return results, True
-
-    def close(self) -> None:
-        self._client.close()
-
-    def _count_threads(self) -> int:
-        """Workers come and go. Batches in waiting keep each one busy, and make an adaptive cluster grow."""
-        threads = int(sum(self._client.nthreads().values()))
-        self.room = 2 * threads + 2
-        return threads
 
 
 _idle: dict[Runner, tuple[str, threading.Timer]] = {}
@@ -84,7 +80,7 @@ def _run_batch(study: str, job: bytes, batch: bytes) -> bytes:
             _idle.pop(runner)[1].cancel()
     runner = runner or pickle.loads(job).runner()
     try:
-        return pickle.dumps(list(runner.run(pickle.loads(batch))))
+        return pickle.dumps(list(side_by_side([runner.run(pickle.loads(batch))])))
     finally:
         timer = threading.Timer(_IDLE_SECONDS, _close_if_idle, [runner])
         timer.daemon = True

@@ -24,7 +24,7 @@ class _Row(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"{self.own.label}{f' at {self.result.scenario}' * bool(self.result.scenario)}"
+        return f"{self.own.label}{f' at {self.result.scenario}' if self.result.scenario else ''}"
 
 
 def performance_exhibits(results: Sequence[Performance]) -> list[Exhibit]:
@@ -72,7 +72,7 @@ def _outcomes(results: Sequence[Performance]) -> Exhibit:
         ]
         for result in results[:_MOST_ROWS]
     ]
-    time = f"Median time (ms{', under shared load' * shared})"
+    time = f"Median time (ms{', under shared load' if shared else ''})"
     columns = ["Grid point", "Fitted", "Replicates", "Failed", "On a boundary", time, "Failures", "The first"]
     return _exhibit("outcomes", "Failures and boundaries", reading, table=table(columns, rows))
 
@@ -143,7 +143,7 @@ def _coverage_reading(rows: Sequence[_Row]) -> str:
 
     def fault(row: _Row) -> str:
         missing = 1 - row.own.intervals / row.result.replicates
-        cause = f" ({missing:.0%} of its fits gave no interval)" * (missing >= 0.01)
+        cause = f" ({missing:.0%} of its fits gave no interval)" if missing >= 0.01 else ""
         return f"under-covers, at worst {row.place} with {_percent(row.own.coverage)}{cause}"
 
     low = sorted(filter(is_low, rows), key=lambda row: row.own.coverage.value)
@@ -193,7 +193,7 @@ def _by_fitter(rows: Sequence[_Row], faults: Sequence[_Row], fault: Callable[[_R
     fitters = list(dict.fromkeys(row.fitter for row in rows))
     sentences = [f"{fitter} {fault(worst[fitter])}." for fitter in fitters if fitter in worst]
     if clear := [fitter for fitter in fitters if fitter not in worst]:
-        sentences.append(f"{all_clear}{f' for {listed(clear)}' * bool(worst)}.")
+        sentences.append(f"{all_clear}{f' for {listed(clear)}' if worst else ''}.")
     return " ".join(sentences)
 
 

@@ -21,7 +21,8 @@ from glmmbench.results.records import RunSettings, reason_of
 from glmmbench.run.answers import checked, declined, diagnosed, failed_to_load
 from glmmbench.run.discovery import load_method
 from glmmbench.run.processes.child import Child, ChildError, ChildTimeoutError, describe
-from glmmbench.studies.portable import PortableMethod
+from glmmbench.run.processes.scheduler import Steps, Stream
+from glmmbench.studies.jobs import PortableMethod
 from glmmbench.studies.store import StudyLine
 
 _SETUP_SECONDS = 600.0
@@ -84,13 +85,13 @@ class _Runner:
         self._child: Child | None = None
         self._setup_errors: dict[tuple[str, str], ChildError] = {}
 
-    def run(self, batch: Batch) -> Iterator[Replicate]:
+    def run(self, batch: Batch) -> Stream[Replicate]:
         cell, waiting = batch.cell, list(batch.replicates)
         while waiting:
             try:
-                child = self._start(cell, waiting)
+                child = yield from self._start(cell, waiting)
                 while waiting:
-                    fields = child.receive(self._settings.timeout * (1 + self._settings.repeats))
+                    fields = yield from child.next_item(self._settings.timeout * (1 + self._settings.repeats))
                     yield Replicate(**cell._asdict(), replicate=waiting.pop(0), **fields)
             except ChildError as error:
                 status: Any = "timeout" if isinstance(error, ChildTimeoutError) else "failed"
@@ -103,14 +104,14 @@ class _Runner:
         if child is not None:
             child.close()
 
-    def _start(self, cell: Cell, replicates: list[int]) -> Child:
+    def _start(self, cell: Cell, replicates: list[int]) -> Steps[Child]:
         """A set-up that fails is not tried again for each replicate."""
         if cell[1:] not in self._setup_errors:
             is_new = self._child is None
             child = self._child = self._child or Child(self._settings.threads, self._settings.memory_mb)
             child.start(_fit_batch, pickle.dumps(self._simulation) if is_new else None, Batch(cell, replicates))
             try:
-                child.receive(max(self._settings.timeout, _SETUP_SECONDS))
+                yield from child.next_item(max(self._settings.timeout, _SETUP_SECONDS))
                 return child
             except ChildError as error:
                 self.close()

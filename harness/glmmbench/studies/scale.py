@@ -1,10 +1,10 @@
 """Time each method on data drawn from a case's model at growing sizes."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from glmmbench.errors import InputError
 from glmmbench.model.cases.case import Case
 from glmmbench.results.folders import run_folder
 from glmmbench.results.records import ANSWERED, RunSettings, reason_of
-from glmmbench.run.processes.worker import Worker
+from glmmbench.run.processes.scheduler import Stream
+from glmmbench.run.processes.worker import Worker, with_diagnosis
 from glmmbench.run.resume import digest
 from glmmbench.studies.dispatch import dispatch
 from glmmbench.studies.growth import Growth
-from glmmbench.studies.portable import PortableMethod, portable_methods
+from glmmbench.studies.jobs import PortableMethod, portable_methods
 from glmmbench.studies.scale_exhibits import Measurement, scale_exhibits, summary_table
 from glmmbench.studies.store import Setup, Study, StudyWriter
 from glmmbench.studies.truth import by_label, case_model, model_phrase, scenarios
@@ -104,41 +105,35 @@ def _check_sizes(growth: Growth, sizes: Sequence[int], run: RunSettings) -> None
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Scaling:
     growth: Growth
     values: Floats
     entrants: Mapping[str, PortableMethod]
     settings: RunSettings
 
-    def runner(self) -> "_Runner":
-        return _Runner(self)
+    def runner(self) -> Self:
+        """It keeps nothing, and so is its own."""
+        return self
 
+    def close(self) -> None: ...
 
-class _Runner:
-    """A new process for each fit, so that no memory that an earlier fit left behind hides a later one's."""
-
-    def __init__(self, scaling: _Scaling) -> None:
-        self._scaling = scaling
-        self._worker: Worker | None = None
-
-    def run(self, batch: Step) -> Iterator[Measurement]:
-        scaling, (method, size) = self._scaling, batch
-        model = scaling.growth.at(size)
-        rng = np.random.default_rng(np.random.SeedSequence(scaling.settings.seed, spawn_key=(size,)))
-        model = model.with_response(simulate_response(model, scaling.values, rng))
-        with tempfile.TemporaryDirectory(prefix="glmmbench-") as scratch:
-            self._worker = Worker(scaling.entrants[method].spec_here(Path(scratch)), scaling.settings)
-            with self._worker as worker:
-                fit, timings = worker.measure(model)
+    def run(self, batch: Step) -> Stream[Measurement]:
+        """A new process for each fit, so that no memory that an earlier fit left behind hides a later one's."""
+        method, size = batch
+        model = self.growth.at(size)
+        rng = np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=(size,)))
+        model = model.with_response(simulate_response(model, self.values, rng))
+        with (
+            tempfile.TemporaryDirectory(prefix="glmmbench-") as scratch,
+            Worker(self.entrants[method].spec_here(Path(scratch)), self.settings) as worker,
+        ):
+            ready = yield from worker.set_up(model)
+            fit, timings = with_diagnosis((yield from worker.fit(model, ready)))
         note = reason_of(fit)
         yield Measurement(
             method=method, size=size, rows=model.nobs, status=fit.status, note=note, loglik=fit.loglik, timings=timings
         )
-
-    def close(self) -> None:
-        if self._worker is not None:
-            self._worker.close()
 
 
 class _Backlog:

@@ -45,7 +45,7 @@ def exponent(sizes: Sequence[float], costs: Sequence[float]) -> float | None:
 
 
 def scale_exhibits(lines: Sequence[Measurement], unit: str) -> list[Exhibit]:
-    load = ", under shared load" * any(line.shared_load for line in lines)
+    load = ", under shared load" if any(line.shared_load for line in lines) else ""
     return [
         _growth("time", f"Time of a warm fit (s{load})", "s", lines, unit, lambda timings: timings.seconds),
         _growth("memory", "Memory that the fit adds (MB)", "MB", lines, unit, _added_memory),

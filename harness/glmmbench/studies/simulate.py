@@ -14,9 +14,9 @@ from glmmbench.run.answers import declined
 from glmmbench.run.discovery import DEFAULT_METHOD, is_builtin, load_method
 from glmmbench.run.resume import digest
 from glmmbench.studies.dispatch import dispatch
+from glmmbench.studies.jobs import PortableMethod, portable_methods
 from glmmbench.studies.performance import Performance, summary_table
 from glmmbench.studies.performance_exhibits import performance_exhibits
-from glmmbench.studies.portable import PortableMethod, portable_methods
 from glmmbench.studies.replicates import Batch, Cell, Replicate, Simulation
 from glmmbench.studies.store import Setup, Study, StudyWriter
 from glmmbench.studies.truth import (
@@ -87,7 +87,7 @@ def simulate(
                 line.key, line.shared_load = keys[_cell_of(line)], setup.shared_load
                 writer.add(line)
                 is_milestone = len(writer.lines) % max(len(cells) * replicates // 10, 1) == 0
-                bar.advance(summary="fits done" * is_milestone)
+                bar.advance(summary="fits done" if is_milestone else "")
 
             simulation = Simulation(source, [values for _, values in grid], models, entrants, run)
             dispatch(simulation, backlog, setup.workers, setup.scheduler, save)
@@ -100,10 +100,11 @@ def simulate(
             Performance.of(grid[scenario].label, name, method, models[name], truths[name][scenario], lines)
             for (scenario, name, method), lines in by_cell.items()
         ]
+        if len(grid) > 1:
+            origin += f", at each of {len(grid)} points of a grid"
         description = (
             f"{replicates:,} data sets of {source.nobs:,} rows were drawn from {model_phrase(source_name, source)} "
-            f"at {origin}"
-            f"{f', at each of {len(grid)} points of a grid' * (len(grid) > 1)}, and each was fitted by every method. "
+            f"at {origin}, and each was fitted by every method. "
             "Coverage and power are those of the method's own 95% intervals. ± is one Monte Carlo standard error, and "
             "a bar in a plot reaches 1.96 of them each way."
         )

@@ -61,7 +61,7 @@ def scenarios(case: Case, name: str, assignments: Sequence[str] = ()) -> tuple[l
         _check_range(model, values, labels)
         label = ", ".join(f"{labels[index]} = {values[index]:.10g}" for index in grid if len(grid[index]) > 1)
         found.append(Scenario(label, values))
-    return found, origin + ", except as set" * bool(grid)
+    return found, origin + (", except as set" if grid else "")
 
 
 def _read_grid(assignments: Sequence[str], labels: list[str]) -> dict[int, list[float]]:

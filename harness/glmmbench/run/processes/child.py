@@ -12,7 +12,6 @@ import tempfile
 import threading
 import time
 import traceback
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,6 +22,7 @@ import cloudpickle
 import psutil
 
 from glmmbench.run.processes import guardian
+from glmmbench.run.processes.scheduler import Steps, Wait, finished
 
 _POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
 _THREAD_VARIABLES = [*(f"{pool}_NUM_THREADS" for pool in _POOLS), "VECLIB_MAXIMUM_THREADS"]
@@ -56,36 +56,28 @@ class Child:
         self._descendants: set[psutil.Process] = set()
         self._next_poll = self._next_family_poll = 0.0
         self._replies: SimpleQueue[tuple[str, Any]] = SimpleQueue()
-        self._items: deque[Any] = deque()
+        self._taken: list[tuple[str, Any]] = []
         self._pauses: list[tuple[float, float]] = []
         threading.Thread(target=self._read_replies, daemon=True).start()
 
     def start(self, function: Callable[..., Iterator[Any]], *arguments: Any) -> None:
-        """Have the child run a module's generator function; `receive` then gives each thing that it yields."""
-        assert self._popen.stdin is not None
-        with suppress(OSError):  # a dead child: EPIPE, or EINVAL on Windows. `receive` says how it ended
-            self._popen.stdin.write(cloudpickle.dumps((function, arguments)))
-            self._popen.stdin.flush()
+        """Have the child run a module's generator function; `next_item` then gives each thing that it yields."""
+        # A large request blocks until the child has started and imported what it needs.
+        threading.Thread(target=self._send, args=[cloudpickle.dumps((function, arguments))], daemon=True).start()
+
+    def next_item(self, seconds: float) -> Steps[Any]:
+        """After a ChildError the child is of no further use, and must be closed."""
+        since = time.monotonic()
+        while not self._has_reply(0):
+            self._check_limits(since, seconds)
+            yield Wait(self._has_reply)
+        kind, content = self._taken.pop()
+        if kind != "item":
+            raise ChildError(content or self._how_it_ended())
+        return content
 
     def receive(self, seconds: float) -> Any:
-        """The next item. After a ChildError the child is of no further use, and must be closed."""
-        since = time.monotonic()
-        while not self.has_item(since, seconds, _MEMORY_POLL_SECONDS):
-            pass
-        return self._items.popleft()
-
-    def has_item(self, since: float, seconds: float, wait: float) -> bool:
-        """Whether `receive` would return at once. Raises once the child has run for `seconds` after `since`."""
-        if not self._items:
-            try:
-                kind, content = self._replies.get(timeout=wait)
-            except Empty:
-                self._check_limits(since, seconds)
-                return False
-            if kind != "item":
-                raise ChildError(content or self._how_it_ended())
-            self._items.append(content)
-        return True
+        return finished(self.next_item(seconds))
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -110,7 +102,7 @@ class Child:
         return end - start - sum(max(min(end, last) - max(start, first), 0) for first, last in self._pauses)
 
     def kill(self) -> None:
-        """End the process, from any thread. `close` must still be called."""
+        """`close` must still be called."""
         guardian.kill_family(self._process, tuple(self._descendants))
 
     def resident_mb(self) -> float:
@@ -129,6 +121,18 @@ class Child:
         with suppress(OSError):
             self._popen.stdin.close()
         self._scratch.cleanup()
+
+    def _send(self, request: bytes) -> None:
+        assert self._popen.stdin is not None
+        # A dead child gives EPIPE, or EINVAL on Windows, and a closed one ValueError. `next_item` says how it ended.
+        with suppress(OSError, ValueError):
+            self._popen.stdin.write(request)
+            self._popen.stdin.flush()
+
+    def _has_reply(self, seconds: float) -> bool:
+        with suppress(Empty):
+            self._taken = self._taken or [self._replies.get(timeout=seconds)]
+        return bool(self._taken)
 
     def _read_replies(self) -> None:
         assert self._popen.stdout is not None

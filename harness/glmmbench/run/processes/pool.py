@@ -1,14 +1,13 @@
 """Untimed tasks on all cores, in processes that can be killed."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from glmmbench.run.machine import rare_collections
 from glmmbench.run.processes.child import Child, ChildError
-
-_WAIT_SECONDS = 0.02
+from glmmbench.run.processes.scheduler import Stream, side_by_side
 
 
 class Task(NamedTuple):
@@ -21,30 +20,19 @@ def in_children(
 ) -> Generator[tuple[int, Any], None, None]:
     """Each task's index with its result or its ChildError, as they finish. Closing the iterator ends the processes."""
     waiting = deque(enumerate(tasks))
-    idle: list[Child] = []
-    busy: dict[Child, tuple[int, float]] = {}
-    try:
-        while waiting or busy:
-            while len(idle) < min(len(waiting), lanes - len(busy)):
-                idle.append(Child(1, memory_mb))
-            while waiting and idle:
-                index, task = waiting.popleft()
-                busy[child := idle.pop()] = index, time.monotonic()
-                child.start(_call, *task)
-            for child, (index, since) in list(busy.items()):
+
+    def lane() -> Stream[tuple[int, Any]]:
+        while waiting:
+            with closing(Child(1, memory_mb)) as child:
                 try:
-                    if not child.has_item(since, seconds, _WAIT_SECONDS / len(busy)):
-                        continue
-                    result = child.receive(seconds)
-                    idle.append(child)
+                    while waiting:
+                        index, task = waiting.popleft()
+                        child.start(_call, *task)
+                        yield index, (yield from child.next_item(seconds))
                 except ChildError as error:
-                    result = error
-                    child.close()
-                del busy[child]
-                yield index, result
-    finally:
-        for child in (*idle, *busy):
-            child.close()
+                    yield index, error
+
+    return side_by_side(lane() for _ in range(lanes))
 
 
 def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -10,10 +10,11 @@ import cloudpickle
 
 from glmmbench.contract import Fit, Settings
 from glmmbench.results.records import ANSWERED, RunSettings, Timings
-from glmmbench.run.answers import declined, diagnosed, with_note
+from glmmbench.run.answers import declined, diagnosed
 from glmmbench.run.discovery import MethodSpec, absolute_spec, is_builtin, load_method
 from glmmbench.run.processes.child import Child, ChildError, ChildTimeoutError, describe
 from glmmbench.run.processes.measure import SetUp, Timed, fit_once, set_up
+from glmmbench.run.processes.scheduler import Steps, finished
 from glmmbench.run.processes.trial_import import LEAST_SETUP_SECONDS, START_SECONDS
 
 if TYPE_CHECKING:
@@ -42,7 +43,6 @@ class Worker:
         self._is_builtin = is_builtin(spec)
         self._child: Child | None = None
         self._fresh_mb: float | None = None
-        self._ready: SetUp | Fit | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -56,59 +56,44 @@ class Worker:
             child.close()
 
     def measure(self, model: "Model") -> Outcome:
-        """Set up, fit, repeat and diagnose. `begin`, `is_ready` and `finish` do the same in steps."""
-        self.begin(model)
-        while not self.is_ready():
-            pass
-        return with_diagnosis(self.finish())
+        """Set up, fit, repeat and diagnose."""
+        return with_diagnosis(finished(self.fit(model, finished(self.set_up(model)))))
 
-    def begin(self, model: "Model") -> None:
-        """Start the set-up, and return without waiting for it."""
-        self._model, self._ready, self._since = model, None, time.monotonic()
+    def set_up(self, model: "Model") -> Steps[SetUp | Fit]:
+        """What it cost, or the Fit that says why there will be no answer."""
         # Only our own adapters are trusted to answer in this process, which saves starting a worker to hear "no".
         with suppress(Exception):  # it will be raised again in the worker, where it becomes a record
-            self._ready = declined(load_method(self._spec), model) if self._is_builtin else None
-        if self._ready is None:
-            self._limit = START_SECONDS
-            self._child = self._child or Child(self._settings.threads, self._settings.memory_mb)
-            pickled = cloudpickle.dumps(model.without_unused_columns())
-            self._child.start(set_up, self._spec, pickled, self._settings.threads)
-
-    def is_ready(self, wait: float = 0.02) -> bool:
-        """Whether the set-up has ended, well or badly."""
+            if self._is_builtin and (refusal := declined(load_method(self._spec), model)):
+                return refusal
+        run, least = self._settings, _BUILTIN_SETUP_SECONDS if self._is_builtin else LEAST_SETUP_SECONDS
+        child = self._child = self._child or Child(run.threads, run.memory_mb)
+        child.start(set_up, self._spec, cloudpickle.dumps(model.without_unused_columns()), run.threads)
         try:
-            while self._ready is None and self._child and self._child.has_item(self._since, self._limit, wait):
-                self._ready, self._since = self._child.receive(self._limit), time.monotonic()
-                least = _BUILTIN_SETUP_SECONDS if self._is_builtin else LEAST_SETUP_SECONDS
-                self._limit = max(self._settings.timeout, least)
+            yield from child.next_item(START_SECONDS)
+            return (yield from child.next_item(max(run.timeout, least)))
         except ChildError as error:
-            self._ready = self._stopped("The set-up", error)
-        return self._ready is not None
+            return self._stopped(model, "The set-up", error)
 
-    def _paused(self) -> AbstractContextManager[None]:
-        return self._child.paused() if self._child else nullcontext()
-
-    def finish(self, others: Iterable["Worker"] = ()) -> Outcome:
+    def fit(self, model: "Model", ready: SetUp | Fit, others: Iterable["Worker"] = ()) -> Steps[Outcome]:
         """Fit and repeat, with `others` paused. A sampler's fit is not yet diagnosed."""
-        timings, fit = Timings(), self._ready
-        if isinstance(fit, SetUp):
-            try:
+        timings = Timings()
+        try:
+            if isinstance(ready, SetUp):
                 with ExitStack() as pauses:
-                    for other in others:
-                        pauses.enter_context(other._paused())
-                    fit = self._fit(fit, timings)
-            except ChildError as error:
-                fit = self._stopped("The fit", error)
-        assert isinstance(fit, Fit)
-        return Outcome(replace(fit, model=self._model), timings)
+                    for child in filter(None, (other._child for other in others)):
+                        pauses.enter_context(child.paused())
+                    ready = yield from self._fit(ready, timings)
+        except ChildError as error:
+            ready = self._stopped(model, "The fit", error)
+        return Outcome(replace(ready, model=model), timings)
 
-    def _stopped(self, stage: str, error: ChildError) -> Fit:
+    def _stopped(self, model: "Model", stage: str, error: ChildError) -> Fit:
         self.close()
         if isinstance(error, ChildTimeoutError):
-            return Fit(self._model, status="timeout", notes=(f"{stage} was stopped. {error}",))
-        return Fit(self._model, status="failed", notes=(f"{stage} failed. {error}",))
+            return Fit(model, status="timeout", notes=(f"{stage} was stopped. {error}",))
+        return Fit(model, status="failed", notes=(f"{stage} failed. {error}",))
 
-    def _fit(self, ready: SetUp, timings: Timings) -> Fit:
+    def _fit(self, ready: SetUp, timings: Timings) -> Steps[Fit]:
         child = self._child
         assert child is not None
         timings.setup = sum(child.running_seconds(*span) for span in ready.spans)
@@ -116,7 +101,7 @@ class Worker:
         self._fresh_mb = self._fresh_mb or before_mb
 
         started = time.perf_counter()
-        first = self._timed_fit(child, is_first=True)
+        first = yield from self._timed_fit(child, is_first=True)
         assert first.fit is not None
         fit = first.fit
         if fit.status not in ANSWERED:
@@ -125,21 +110,20 @@ class Worker:
         timings.peak_memory_mb = max(child.peak_mb, first.peak_mb + before_mb - ready.resident_mb)
         timings.added_memory_mb = max(timings.peak_memory_mb - before_mb, 0.0)
         try:
-            self._repeat(child, timings, time.perf_counter() - started, is_sampler=fit.draws is not None)
+            yield from self._repeat(child, timings, time.perf_counter() - started, is_sampler=fit.draws is not None)
         except ChildError as error:
             self.close()
-            return with_note(fit, f"The first fit finished, but a repeat of it did not. {error}")
+            return replace(fit, notes=(*fit.notes, f"The first fit finished, but a repeat of it did not. {error}"))
         if child.resident_mb() > (1 + _MAX_LEFTOVER_SHARE) * self._fresh_mb:
             self.close()
         return fit
 
-    def _timed_fit(self, child: Child, is_first: bool) -> Timed:
+    def _timed_fit(self, child: Child, is_first: bool) -> Steps[Timed]:
         run = self._settings
         child.start(fit_once, Settings(run.seed, run.threads, run.timeout), is_first)
-        timed: Timed = child.receive(run.timeout)
-        return timed
+        return child.next_item(run.timeout)
 
-    def _repeat(self, child: Child, timings: Timings, expected: float, is_sampler: bool) -> None:
+    def _repeat(self, child: Child, timings: Timings, expected: float, is_sampler: bool) -> Steps[None]:
         budget, started = self._settings.repeat_budget, time.perf_counter()
         cpu_times = []
         for done in range(self._settings.repeats):
@@ -148,7 +132,7 @@ class Worker:
             owed_one = done == 0 and not is_sampler and expected < _ALWAYS_REPEAT_SECONDS
             if budget is not None and spent + expected > budget and not owed_one:
                 break
-            timed = self._timed_fit(child, is_first=False)
+            timed = yield from self._timed_fit(child, is_first=False)
             timings.warm.append(timed.seconds)
             if timed.cpu is not None:
                 cpu_times.append(timed.cpu)

@@ -1,13 +1,37 @@
-"""The methods of a study, in a form that can travel to a machine that lacks the user's files."""
+"""A study's work and its methods, in a form that can travel to a machine that lacks the user's files."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from glmmbench.run.code_digest import code_digest
 from glmmbench.run.discovery import is_file, split_spec
 from glmmbench.run.machine import method_versions
 from glmmbench.run.plan import entrants_of
+from glmmbench.run.processes.scheduler import Stream
+
+
+class Runner(Protocol):
+    """Does one batch after another, in a process of its own. A fit's crash or timeout is a result like any other."""
+
+    def run(self, batch: Any) -> Stream[Any]: ...
+
+    def close(self) -> None: ...
+
+
+class Job(Protocol):
+    """All that the batches share. It is pickled for a cluster, so it may rely on no file."""
+
+    def runner(self) -> Runner: ...
+
+
+class Backlog(Protocol):
+    """The work that is left."""
+
+    def take(self) -> Any | None:
+        """A batch, or None if none can start. A result frees at most one more."""
+
+    def note(self, result: Any) -> None: ...
 
 
 class PortableMethod(NamedTuple):

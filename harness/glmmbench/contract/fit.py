@@ -155,8 +155,8 @@ class Fit:
 
     def _typed_details(self) -> dict[str, Any]:
         found = {key: getattr(self, name) for name, key in _DETAIL_KEYS.items()} | {"exact": self.exact_draws or None}
-        for group in filter(None, (self.quadrature, self.diagnostics)):
-            found |= group._asdict()
+        found |= self.quadrature._asdict() if self.quadrature else {}
+        found |= self.diagnostics._asdict() if self.diagnostics else {}
         return {key: value for key, value in found.items() if value is not None}
 
 
@@ -168,7 +168,7 @@ _DETAIL_KEYS = {name: name for name in ("cpu_seconds", "versions", "objective", 
 
 def fields_of_details(details: Mapping[str, Any]) -> dict[str, Any]:
     """The typed fields of a Fit, from the `details` that `as_dict` gave."""
-    known = {key: math.nan if value is None else value for key, value in details.items()}
+    known: dict[str, Any] = {key: math.nan if value is None else value for key, value in details.items()}
     fields = {name: known.get(key) for name, key in _DETAIL_KEYS.items()} | {"exact_draws": known.get("exact") is True}
     if isinstance(known.get("nodes"), int):
         fields["quadrature"] = Quadrature(known["nodes"], details.get("slots"), details.get("refined"))

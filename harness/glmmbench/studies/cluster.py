@@ -37,7 +37,8 @@ def connect(address: str) -> Client:
 
 def on_cluster(client: Client, job: Job, backlog: Backlog) -> Generator[Any, None, None]:
     """Dask repeats a task whose worker dies, and gives each task's result once, so nothing is lost or counted twice."""
-    study, under_way, completed = uuid4().hex, {}, as_completed(loop=client.loop)
+    study, completed = uuid4().hex, as_completed(loop=client.loop)
+    under_way: dict[Any, Any] = {}
 
     def start(batch: Any) -> None:
         future = client.submit(_run_batch, study, shared, pickle.dumps(batch), key=f"glmmbench-{uuid4().hex}")

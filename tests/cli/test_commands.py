@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from glmmbench import InputError
-from glmmbench.cli.data_options import model_options
+from glmmbench.cli.data_options import Modelling
 
 from catalogue import REFERENCES, data_path
 from commands import COUNTS, glmmbench, probe
@@ -113,13 +113,13 @@ def test_bad_input_exits_2_with_its_cause_and_leaves_no_run(counts, tmp_path, ar
 
 
 def test_options_are_parsed_where_names_hold_their_separators():
-    found = model_options(
+    found = Modelling(
         ["fixef[I(x == 1)]=normal(0, 3)", "ranef = gamma(mean=1, shape=2)"],
         None,
         ["dose=<=5"],
         ['town=Ayr, "Perth, WA"'],
         ["3", "7-9, 12"],
-    )
+    ).arguments()
     assert found["priors"] == {"fixef[I(x == 1)]": "normal(0, 3)", "ranef": "gamma(mean=1, shape=2)"}
     assert found["levels"] == {"dose": "<=5", "town": ["Ayr", "Perth, WA"]}
     assert found["drop_rows"] == [3, 7, 8, 9, 12]
@@ -128,4 +128,4 @@ def test_options_are_parsed_where_names_hold_their_separators():
 @pytest.mark.parametrize("rows", ["9-7", "-3", "x", "1-999999999"])
 def test_bad_row_numbers_are_refused(rows):
     with pytest.raises(InputError, match="--drop-row takes"):
-        model_options(None, None, None, None, [rows])
+        Modelling(None, None, None, None, [rows]).arguments()

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from glmmbench.cli import fitting, methods, running, studies
+from glmmbench.cli.options import with_groups
 
 app = Typer(
     help="One count model, every fitting method: do they agree, who is right, and what does each cost?",
@@ -27,7 +28,7 @@ for command in (
     methods.check_method,
 ):
     # The whole first line, which Typer would cut short in the list of commands.
-    app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
+    app.command(short_help=str(command.__doc__).partition("\n")[0])(with_groups(command))
 app.command("list")(methods.list_all)
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,73 +21,72 @@ Data = Annotated[
         help="A CSV, Excel, Parquet, Feather, R, Stata, SPSS or SAS file; - for standard input.",
     ),
 ]
-Priors = Annotated[
-    list[str] | None,
-    Option("--prior", metavar="CLASS=PRIOR", help="A prior for every method, as in 'fixef=normal(0, 3)'. Repeatable."),
-]
-SamplingPriors = Annotated[
-    list[str] | None, Option("--sampling-prior", metavar="CLASS=PRIOR", help="A prior for samplers only. Repeatable.")
-]
-Sheet = Annotated[
-    list[str] | None,
-    Option("--sheet", "--object", metavar="NAME", help="A workbook's sheet or an R object. R objects may be repeated."),
-]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="'.' or ',', where the file leaves it open.")]
-Missing = Annotated[
-    list[str] | None, Option(metavar="TEXT", help="A further spelling of a missing value, such as -999. Repeatable.")
-]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="A text file's encoding.  [default: detected]")]
-Baselines = Annotated[
-    list[str] | None, Option("--baseline", metavar="COLUMN=LEVEL", help="A factor's baseline. Repeatable.")
-]
-Levels = Annotated[
-    list[str] | None, Option("--levels", metavar="COLUMN=A,B,C", help="The order of a factor's levels. Repeatable.")
-]
-DropRows = Annotated[
-    list[str] | None,
-    Option("--drop-row", "--drop-rows", metavar="ROWS", help="Rows to leave out, from 1 below the header: 20,31-35."),
-]
-KeepRows = Annotated[
-    list[str] | None,
-    Option("--keep-row", "--keep-rows", metavar="ROWS", help="Rows that are data, though they look like totals."),
-]
+Formulas = Annotated[list[str], Argument(metavar="FORMULA", help='As in lme4: "y ~ x + offset(log(area)) + (1|site)".')]
+_Texts = list[str] | None
 
 
-def reading_options(
-    sheet: list[str] | None,
-    decimal: str | None,
-    missing: list[str] | None,
-    encoding: str | None,
-    keep_rows: list[str] | None,
-) -> dict[str, Any]:
-    """The arguments of `read_table`."""
-    return {
-        "sheet": tuple(sheet or ()) or None,
-        "decimal": decimal,
-        "missing": missing or (),
-        "encoding": encoding,
-        "keep_rows": _row_numbers("--keep-row", keep_rows or ()),
-    }
+@dataclass(frozen=True)
+class Reading:
+    sheet: Annotated[
+        _Texts,
+        Option(
+            "--sheet", "--object", metavar="NAME", help="A workbook's sheet or an R object. R objects may be repeated."
+        ),
+    ] = None
+    decimal: Annotated[str | None, Option(metavar="MARK", help="'.' or ',', where the file leaves it open.")] = None
+    missing: Annotated[
+        _Texts, Option(metavar="TEXT", help="A further spelling of a missing value, such as -999. Repeatable.")
+    ] = None
+    encoding: Annotated[str | None, Option(metavar="NAME", help="A text file's encoding.  [default: detected]")] = None
+    keep_rows: Annotated[
+        _Texts,
+        Option("--keep-row", "--keep-rows", metavar="ROWS", help="Rows that are data, though they look like totals."),
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """Those of `read_table`."""
+        return vars(self) | {
+            "sheet": tuple(self.sheet or ()) or None,
+            "missing": self.missing or (),
+            "keep_rows": _row_numbers("--keep-row", self.keep_rows or ()),
+        }
 
 
-def model_options(
-    priors: list[str] | None,
-    sampling_priors: list[str] | None,
-    baselines: list[str] | None,
-    levels: list[str] | None,
-    drop_rows: list[str] | None,
-) -> dict[str, Any]:
-    """The arguments that `Model` and `case_from_data` share."""
-    orders = {column: split_names(text) for column, text in _assigned("--levels", levels, "dose=low,high").items()}
-    firsts = _assigned("--baseline", baselines, "treatment=control")
-    if both := orders.keys() & firsts.keys():
-        raise InputError(f"Give '{both.pop()}' either --baseline or --levels, whose first level is the baseline.")
-    return {
-        "priors": _assigned("--prior", priors, "'fixef=normal(0, 3)'"),
-        "sampling_priors": _assigned("--sampling-prior", sampling_priors, "'ranef=halfnormal(1)'"),
-        "levels": orders | firsts,
-        "drop_rows": _row_numbers("--drop-row", drop_rows or ()),
-    }
+@dataclass(frozen=True)
+class Modelling:
+    priors: Annotated[
+        _Texts,
+        Option(
+            "--prior", metavar="CLASS=PRIOR", help="A prior for every method, as in 'fixef=normal(0, 3)'. Repeatable."
+        ),
+    ] = None
+    sampling_priors: Annotated[
+        _Texts, Option("--sampling-prior", metavar="CLASS=PRIOR", help="A prior for samplers only. Repeatable.")
+    ] = None
+    baselines: Annotated[
+        _Texts, Option("--baseline", metavar="COLUMN=LEVEL", help="A factor's baseline. Repeatable.")
+    ] = None
+    levels: Annotated[_Texts, Option(metavar="COLUMN=A,B,C", help="The order of a factor's levels. Repeatable.")] = None
+    drop_rows: Annotated[
+        _Texts,
+        Option(
+            "--drop-row", "--drop-rows", metavar="ROWS", help="Rows to leave out, from 1 below the header: 20,31-35."
+        ),
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """Those that `Model` and `case_from_data` share."""
+        texts = _assigned("--levels", self.levels, "dose=low,high")
+        orders = {column: split_names(text) for column, text in texts.items()}
+        firsts = _assigned("--baseline", self.baselines, "treatment=control")
+        if both := orders.keys() & firsts.keys():
+            raise InputError(f"Give '{both.pop()}' either --baseline or --levels, whose first level is the baseline.")
+        return {
+            "priors": _assigned("--prior", self.priors, "'fixef=normal(0, 3)'"),
+            "sampling_priors": _assigned("--sampling-prior", self.sampling_priors, "'ranef=halfnormal(1)'"),
+            "levels": orders | firsts,
+            "drop_rows": _row_numbers("--drop-row", self.drop_rows or ()),
+        }
 
 
 def check_arguments(data: Path, formulas: list[str]) -> None:

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from glmmbench.cli import data_options as given
 from glmmbench.cli import options
@@ -12,26 +12,17 @@ from glmmbench.errors import InputError
 
 def fit(
     data: given.Data,
-    formulas: Annotated[
-        list[str], Argument(metavar="FORMULA", help='As in lme4: "y ~ x + offset(log(area)) + (1|site)".')
-    ],
+    formulas: given.Formulas,
+    *,
     family: Annotated[list[str] | None, Option("--family", metavar="FAMILY", help="[default: poisson]")] = None,
     zi: Annotated[
         list[str] | None,
         Option("--zi", "--ziformula", metavar="FORMULA", help='Zero inflation: "~1" or "~ x + (1|site)".'),
     ] = None,
-    priors: given.Priors = None,
-    sampling_priors: given.SamplingPriors = None,
+    modelling: given.Modelling,
     methods: options.Methods = None,
     as_json: Annotated[bool, Option("--json", help="Print the fit as one JSON object.")] = False,
-    sheet: given.Sheet = None,
-    decimal: given.Decimal = None,
-    missing: given.Missing = None,
-    encoding: given.Encoding = None,
-    baselines: given.Baselines = None,
-    levels: given.Levels = None,
-    drop_rows: given.DropRows = None,
-    keep_rows: given.KeepRows = None,
+    reading: given.Reading,
     seed: options.Seed = 1,
     threads: options.Threads = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The time that a sampler may take.")] = options.TIMEOUT,
@@ -44,7 +35,7 @@ def fit(
     formula = _only("formula", formulas) or ""
     method = _only("method", methods) or DEFAULT_METHOD
     load_method(method)  # a misspelt name is refused before a large file is read
-    arguments = given.model_options(priors, sampling_priors, baselines, levels, drop_rows)
+    arguments = modelling.arguments()
     arguments |= {"family": _only("family", given.family_names(family)), "zi": _only("--zi", zi)}
 
     from glmmbench import api
@@ -53,8 +44,7 @@ def fit(
     from glmmbench.fitted import FittedModel
     from glmmbench.model.model import Model
 
-    reading = given.reading_options(sheet, decimal, missing, encoding, keep_rows)
-    model = Model(formula, read_table(data, **reading, levels=arguments["levels"]), **arguments)
+    model = Model(formula, read_table(data, **reading.arguments(), levels=arguments["levels"]), **arguments)
     try:
         result = api.fit(model, method, seed=seed, threads=threads, timeout=timeout)
     except InputError:

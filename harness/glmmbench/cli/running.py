@@ -19,46 +19,26 @@ if TYPE_CHECKING:
 Full = Annotated[bool, Option("--full", help="Give every model to every method.")]
 
 
-def run_all(
-    full: Full = False,
-    methods: options.Methods = None,
-    out: options.Out = Path(),
-    name: options.Name = None,
-    resume: options.Resume = False,
-    seed: options.Seed = 1,
-    threads: options.Threads = None,
-    repeats: options.Repeats = None,
-    timeout: options.Timeout = options.TIMEOUT,
-    memory: options.Memory = None,
-    export: options.Export = None,
-) -> None:
+def run_all(*, full: Full = False, methods: options.Methods = None, running: options.Running) -> None:
     """Run every built-in case and write the report."""
     from glmmbench.model.cases.case import case_names, load_case
     from glmmbench.run.plan import make_plan
-    from glmmbench.run.settings import run_settings
 
-    settings = run_settings(seed, threads, repeats, timeout, memory)
+    settings = running.settings()
     cases = [load_case(case) for case in case_names(default_only=True)]
-    plan = make_plan(cases, methods or (), "full" if full else "usual", timeout=timeout)
-    _carry_out(plan, settings, out, "all", name, resume, export)
+    plan = make_plan(cases, methods or (), "full" if full else "usual", timeout=running.timeout)
+    _carry_out(plan, settings, running, "all")
 
 
 def run(
     cases: Annotated[list[str], Argument(metavar="CASE", help="A name from `glmmbench list`, or a case's folder.")],
+    *,
     methods: options.Methods = None,
     models: Annotated[
         list[str] | None, Option("--model", metavar="NAME", help="Only this model of the case. Repeatable.")
     ] = None,
     full: Full = False,
-    out: options.Out = Path(),
-    name: options.Name = None,
-    resume: options.Resume = False,
-    seed: options.Seed = 1,
-    threads: options.Threads = None,
-    repeats: options.Repeats = None,
-    timeout: options.Timeout = options.TIMEOUT,
-    memory: options.Memory = None,
-    export: options.Export = None,
+    running: options.Running,
 ) -> None:
     """Run the cases named and write their report.
 
@@ -66,22 +46,20 @@ def run(
     """
     from glmmbench.model.cases.case import case_names, load_case
     from glmmbench.run.plan import make_plan
-    from glmmbench.run.settings import run_settings
 
-    settings = run_settings(seed, threads, repeats, timeout, memory)
+    settings = running.settings()
     plan = make_plan(
-        [load_case(case) for case in cases], methods or (), "full" if full else "usual", models or (), timeout
+        [load_case(case) for case in cases], methods or (), "full" if full else "usual", models or (), running.timeout
     )
     # A case that `compare` saved must give the report that `compare` gave.
     is_own = {case.partition(":")[0] for case in cases}.isdisjoint(case_names())
-    _carry_out(plan, settings, out, "-".join(plan.cases), name, resume, export, check_best=is_own)
+    _carry_out(plan, settings, running, "-".join(plan.cases), check_best=is_own)
 
 
 def compare(
     data: given.Data,
-    formulas: Annotated[
-        list[str], Argument(metavar="FORMULA", help='As in lme4: "y ~ x + offset(log(area)) + (1|site)".')
-    ],
+    formulas: given.Formulas,
+    *,
     families: Annotated[
         list[str] | None, Option("--family", metavar="FAMILY", help="Repeatable.  [default: poisson]")
     ] = None,
@@ -89,17 +67,9 @@ def compare(
         list[str] | None,
         Option("--zi", "--ziformula", metavar="FORMULA", help='Zero inflation: "~1", or "~0" for none. Repeatable.'),
     ] = None,
-    priors: given.Priors = None,
-    sampling_priors: given.SamplingPriors = None,
+    modelling: given.Modelling,
     methods: options.Methods = None,
-    sheet: given.Sheet = None,
-    decimal: given.Decimal = None,
-    missing: given.Missing = None,
-    encoding: given.Encoding = None,
-    baselines: given.Baselines = None,
-    levels: given.Levels = None,
-    drop_rows: given.DropRows = None,
-    keep_rows: given.KeepRows = None,
+    reading: given.Reading,
     time: Annotated[str | None, Option(metavar="COLUMN", help="When each row was counted, for plots.")] = None,
     site: Annotated[str | None, Option(metavar="COLUMN", help="Where each row was counted.")] = None,
     coordinates: Annotated[str | None, Option(metavar="X,Y", help="The columns that place it on a map.")] = None,
@@ -107,15 +77,7 @@ def compare(
     save_case: Annotated[
         Path | None, Option(metavar="DIR", help="Also write the data and the models as a case folder.")
     ] = None,
-    export: options.Export = None,
-    out: options.Out = Path(),
-    name: options.Name = None,
-    resume: options.Resume = False,
-    seed: options.Seed = 1,
-    threads: options.Threads = None,
-    repeats: options.Repeats = None,
-    timeout: options.Timeout = options.TIMEOUT,
-    memory: options.Memory = None,
+    running: options.Running,
 ) -> None:
     """Fit your own file by several methods, check the model, and write the report.
 
@@ -123,12 +85,9 @@ def compare(
     """
     from glmmbench.console import say
     from glmmbench.model.cases import case as cases
-    from glmmbench.report.export import check_formats
     from glmmbench.run.plan import make_plan
-    from glmmbench.run.settings import run_settings
 
-    settings = run_settings(seed, threads, repeats, timeout, memory)
-    check_formats(export)
+    settings = running.settings()
     given.check_arguments(data, formulas)
     pair = None if coordinates is None else tuple(given.split_names(coordinates))
     if pair is not None and len(pair) != 2:
@@ -138,19 +97,19 @@ def compare(
         formulas,
         given.family_names(families),
         zis,
-        **given.reading_options(sheet, decimal, missing, encoding, keep_rows),
-        **given.model_options(priors, sampling_priors, baselines, levels, drop_rows),
+        **reading.arguments(),
+        **modelling.arguments(),
         time=time,
         site=site,
         coordinates=pair,
         effort=effort,
     )
-    plan = make_plan([case], methods or (), "compare", timeout=timeout)
+    plan = make_plan([case], methods or (), "compare", timeout=running.timeout)
     for note in dict.fromkeys(note for model in case.models.values() for note in model.notes):
         say(note)
-    if save_case and not (resume and (save_case / cases.CASE_FILE).exists()):
+    if save_case and not (running.resume and (save_case / cases.CASE_FILE).exists()):
         say(f"Saved the case as {cases.save_case(case, save_case)}")
-    _carry_out(plan, settings, out, case.name, name, resume, export, check_best=True)
+    _carry_out(plan, settings, running, case.name, check_best=True)
 
 
 def report(
@@ -178,23 +137,15 @@ def report(
 
 
 def _carry_out(
-    plan: "Plan",
-    settings: "RunSettings",
-    out: Path,
-    stem: str,
-    name: str | None,
-    resume: bool,
-    export: list[str] | None,
-    check_best: bool = False,
+    plan: "Plan", settings: "RunSettings", running: options.Running, stem: str, check_best: bool = False
 ) -> None:
     from glmmbench.api import carry_out
-    from glmmbench.report.export import check_formats
     from glmmbench.results.records import BROKEN
     from glmmbench.run.describe import describe_command
 
-    check_formats(export)
-    stored = carry_out(plan, settings, out, stem, name, resume, describe_command(sys.argv[1:]), check_best).stored
-    _present(stored, out, export)
+    command = describe_command(sys.argv[1:])
+    stored = carry_out(plan, settings, running.out, stem, running.name, running.resume, command, check_best).stored
+    _present(stored, running.out, running.export)
     if any(record.status in BROKEN for record in stored.records):
         raise Exit(1)
 

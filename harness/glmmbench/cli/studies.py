@@ -1,6 +1,7 @@
 """The commands that look beyond one data set: scale, simulate and diff."""
 
 import sys
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,8 +12,6 @@ from glmmbench.cli import options
 from glmmbench.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from glmmbench.results.records import RunSettings
     from glmmbench.studies.store import Setup, Study
 
@@ -28,8 +27,20 @@ class Grow(StrEnum):
     ROWS = "rows"
 
 
+@dataclass(frozen=True)
+class _Scaling(options.Running):
+    timeout: options.Timeout = 30.0
+
+
+@dataclass(frozen=True)
+class _Simulating(options.Running):
+    threads: Annotated[int, Option(min=1, max=1024, metavar="N", help="Threads for each fit.")] = 1
+    repeats: Annotated[int, Option(min=0, metavar="N", help="Warm fits to time in each replicate.")] = 0
+
+
 def scale(
     case: Case,
+    *,
     methods: options.Methods = None,
     model: Annotated[
         str | None, Option("--model", metavar="NAME", help="The model of the case.  [default: its headline]")
@@ -42,15 +53,7 @@ def scale(
         int, Option(min=1, max=1024, metavar="N", help="Methods to time side by side, under shared load.")
     ] = 1,
     scheduler: Scheduler = None,
-    out: options.Out = Path(),
-    name: options.Name = None,
-    resume: options.Resume = False,
-    seed: options.Seed = 1,
-    threads: options.Threads = None,
-    repeats: options.Repeats = None,
-    timeout: options.Timeout = 30.0,
-    memory: options.Memory = None,
-    export: options.Export = None,
+    running: _Scaling,
 ) -> None:
     """Plot each method's time and memory as the data grow.
 
@@ -58,20 +61,20 @@ def scale(
     """
     from glmmbench.model.cases.case import load_case
     from glmmbench.run.machine import available_cores
-    from glmmbench.run.settings import run_settings
     from glmmbench.studies.scale import scale
 
     try:
         numbers = [] if sizes is None else [int(size) for size in sizes.split(",")]
     except ValueError:
         raise InputError(f"--sizes takes whole numbers, as in 100,1000,10000; not '{sizes}'.") from None
-    threads = threads or (1 if scheduler else max(available_cores() // workers, 1))
-    setup = _setup(run_settings(seed, threads, repeats, timeout, memory), workers, scheduler, out, name, resume)
-    _carry_out(lambda: scale(load_case(case), setup, methods or (), model, numbers, grow == Grow.ROWS), out, export)
+    settings = running.settings(usual_threads=1 if scheduler else max(available_cores() // workers, 1))
+    setup = _setup(settings, workers, scheduler, running)
+    _present(scale(load_case(case), setup, methods or (), model, numbers, grow == Grow.ROWS), running)
 
 
 def simulate(
     case: Case,
+    *,
     replicates: Annotated[int, Option(min=1, metavar="N", help="Data sets to draw at each point of the grid.")] = 200,
     methods: options.Methods = None,
     models: Annotated[
@@ -89,15 +92,7 @@ def simulate(
         int | None, Option(min=1, max=1024, metavar="N", help="Fits to run side by side.  [default: all cores]")
     ] = None,
     scheduler: Scheduler = None,
-    out: options.Out = Path(),
-    name: options.Name = None,
-    resume: options.Resume = False,
-    seed: options.Seed = 1,
-    threads: Annotated[int, Option(min=1, max=1024, metavar="N", help="Threads for each fit.")] = 1,
-    repeats: Annotated[int, Option(min=0, metavar="N", help="Warm fits to time in each replicate.")] = 0,
-    timeout: options.Timeout = options.TIMEOUT,
-    memory: options.Memory = None,
-    export: options.Export = None,
+    running: _Simulating,
 ) -> None:
     """Measure bias, coverage and power on data drawn from known parameters.
 
@@ -105,13 +100,11 @@ def simulate(
     """
     from glmmbench.model.cases.case import load_case
     from glmmbench.run.machine import available_cores
-    from glmmbench.run.settings import run_settings
     from glmmbench.studies.simulate import simulate
 
-    workers = workers or max(available_cores() // threads, 1)
-    setup = _setup(run_settings(seed, threads, repeats, timeout, memory), workers, scheduler, out, name, resume)
-    design = methods or (), models or (), source, assignments or ()
-    _carry_out(lambda: simulate(load_case(case), setup, replicates, *design), out, export)
+    setup = _setup(running.settings(), workers or max(available_cores() // running.threads, 1), scheduler, running)
+    study = simulate(load_case(case), setup, replicates, methods or (), models or (), source, assignments or ())
+    _present(study, running)
 
 
 def diff(
@@ -153,26 +146,22 @@ def diff(
         raise Exit(1)
 
 
-def _setup(
-    settings: "RunSettings", workers: int, scheduler: str | None, out: Path, name: str | None, resume: bool
-) -> "Setup":
+def _setup(settings: "RunSettings", workers: int, scheduler: str | None, running: options.Running) -> "Setup":
     from glmmbench.run.describe import describe_command
     from glmmbench.studies.store import Setup
 
-    return Setup(settings, workers, scheduler, out, name, resume, describe_command(sys.argv[1:]))
+    return Setup(
+        settings, workers, scheduler, running.out, running.name, running.resume, describe_command(sys.argv[1:])
+    )
 
 
-def _carry_out(run_study: "Callable[[], Study]", out: Path, export: list[str] | None) -> None:
+def _present(study: "Study", running: options.Running) -> None:
     from glmmbench.console import in_columns, show
-    from glmmbench.report.export import check_formats
-    from glmmbench.results.folders import report_folder
-
-    check_formats(export)
-    folder, info, description, exhibits, broken = run_study()
-
     from glmmbench.report.blocks import exhibit_block
     from glmmbench.report.site import write_study
+    from glmmbench.results.folders import report_folder
 
+    folder, info, description, exhibits, broken = study
     for block in map(exhibit_block, exhibits):
         if block.grids and not block.panels and len(block.grids[0].rows) <= _MOST_PRINTED_ROWS:
             columns, rows, _ = block.grids[0]
@@ -180,7 +169,8 @@ def _carry_out(run_study: "Callable[[], Study]", out: Path, export: list[str] | 
             show("\n".join([*in_columns(cells, "<" * len(columns), indent=""), ""]))
     show("\n".join([*description.split("\n\n")[1:], *filter(None, (exhibit.reading for exhibit in exhibits))]))
     show(f"\nResults: {folder.resolve()}")
-    index = write_study(info.title, description, exhibits, info.model_dump(), report_folder(folder, out), export)
+    target = report_folder(folder, running.out)
+    index = write_study(info.title, description, exhibits, info.model_dump(), target, running.export)
     show(f"Report:  {index.resolve()}")
     if broken:
         raise Exit(1)

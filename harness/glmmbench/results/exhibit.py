@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 Section: TypeAlias = Literal["data", "choice", "checks", "interpretation", "intervals", "posterior", "study"]
 Values: TypeAlias = list[float | None]
@@ -82,8 +84,10 @@ class Exhibit(_Stored):
     """A main finding of its case: its reading stands on the first screen, and it opens its section."""
 
 
-def rounded(values: ArrayLike, digits: int = DIGITS) -> Values:
+def rounded(values: "ArrayLike", digits: int = DIGITS) -> Values:
     """So many significant digits, and more where the values differ only further down, as years or latitudes do."""
+    import numpy as np  # `glmmbench list` loads this module
+
     numbers = np.atleast_1d(np.asarray(values, dtype=float))
     finite = numbers[np.isfinite(numbers)]
     if finite.size and np.ptp(finite) > 0:
@@ -110,7 +114,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
 def _cell(value: Any) -> str | int | float | None:
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, int | np.integer):
+    if isinstance(value, Integral):
         return int(value)
     if not math.isfinite(value):
         return None if math.isnan(value) else "∞" if value > 0 else "−∞"

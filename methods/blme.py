@@ -48,4 +48,4 @@ class Blme(RMethod):
 def _lone_sds(model: Model) -> dict[int, int]:
     """For each term with one column: its SD's index among the parameters -> the term's number in R."""
     blocks = enumerate(model.layout.blocks, start=1)
-    return {block.parameters.start: number for number, block in blocks if not block.term.pairs}
+    return {block.parameters.start: number for number, block in blocks if not block.term.structure.pairs}

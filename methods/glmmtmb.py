@@ -49,6 +49,6 @@ def _prior_row(model: Model, prior: Prior) -> dict[str, str]:
     if prior.applies_to == "ranef_cor":
         earlier = [block for block in model.layout.blocks if block.parameters.start <= index]
         in_zero_part = component == "zi_ranef"
-        number = sum(block.in_zero_part == in_zero_part for block in earlier)
+        number = sum((block.predictor == "zi") == in_zero_part for block in earlier)
         row = {"class": f"{vector[component]}_cor", "coef": f"{'z' if in_zero_part else 'x'}g{number}"}
     return {"prior": f"{prior.distribution}({', '.join(repr(float(value)) for value in prior.arguments)})"} | row

@@ -52,9 +52,9 @@ class Glum(PythonOptimiser):
         import numpy as np
         from scipy.special import gammaln
 
-        from glmmbench.engine.predictors import pearson_dispersion
         from glmmbench.methods._shared.optimum import Answer
         from glmmbench.methods._shared.scaling import errors_of
+        from glmmbench.model.distribution import pearson_dispersion
 
         glm, y, weights, mean, covariance = result
         family, trials, width = model.family, model.trials, len(model.cond.terms)

@@ -54,7 +54,7 @@ class GPBoost(PythonOptimiser):
             likelihood, offset = f"zero_inflated_regression_{likelihood}", np.r_[offset, model.zi.offset]
         elif model.is_binary:
             likelihood = "bernoulli_logit"
-        elif model.family.link == "logit":
+        elif model.family.response.has_trials:
             weights, y = model.trials, model.y / model.trials
         options = _grouping(model) | {
             "likelihood": likelihood,

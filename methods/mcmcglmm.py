@@ -69,13 +69,13 @@ class MCMCglmm(OutsideSampler, RMethod):
             fixed[..., model.layout.zi] /= STRETCH
             residual_sd = np.sqrt(variances[..., [-1 if zi is None else -2]])
             columns, used = [fixed], 0
-            for term, in_zero_part, _ in blocks:
+            for term, predictor, _ in blocks:
                 if term is residual:
                     columns.append(residual_sd)
                     continue
                 width = len(term.columns)
-                covariance = variances[..., used : used + width**2] / stretches[in_zero_part] ** 2
-                columns.append(term.values(covariance.reshape(*covariance.shape[:2], width, width)))
+                covariance = variances[..., used : used + width**2] / stretches[predictor == "zi"] ** 2
+                columns.append(term.structure.values(covariance.reshape(*covariance.shape[:2], width, width)))
                 used += width**2
             derived = {}
             if model.layout.dispersion is not None:

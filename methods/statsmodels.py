@@ -29,7 +29,7 @@ class Statsmodels(PythonOptimiser):
                 "takes no offset, has priors of its own and finds a joint mode."
             )
         terms = model.cond.random
-        if len({term.group for term in terms}) > 1 and any(term.pairs for term in terms):
+        if len({term.group for term in terms}) > 1 and any(term.structure.pairs for term in terms):
             return "statsmodels' MixedLM has correlated effects only with a single grouping factor."
         if model.zi is not None and model.zi.offset.any() and not model.family.truncated:
             return "statsmodels takes no offset in the zero part."

@@ -44,8 +44,8 @@ def random_model(seed):
         zi = pick("~1", "~1", "~x", "~f", *(["~1 + (1|g)"] if structure else []))
         zeta = pick(-6.0, -2.0, -1.0, 0.5) + 0.7 * x * ("x" in zi) + effects(g) * ("g" in zi)
         y = np.where(rng.random(rows) < expit(zeta), 0, y)
-    y[:2] = np.maximum(y[:2], 1) if family.link != "identity" else y[:2]
+    y[:2] = np.maximum(y[:2], 1) if not family.is_linear else y[:2]
     table = pd.DataFrame({"y": y, "n": trials, "x": x, "f": np.array(list("abc"))[f], "g": g, "h": h, "area": area})
-    response = "cbind(y, n - y)" if family.link == "logit" else "y"
+    response = "cbind(y, n - y)" if family.response.has_trials else "y"
     terms = ["x", "f", "offset(log(area))" * (family.link == "log"), structure]
     return Model(f"{response} ~ {' + '.join(filter(None, terms))}", table, family=family, zi=zi)

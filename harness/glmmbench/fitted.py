@@ -55,7 +55,7 @@ class FittedModel(Fit):
             bootstrap = bootstrap_intervals(self, _at_least("replicates", replicates, 40), seed)
             table[["lower", "upper"]] = bootstrap.intervals[chosen]
             table.attrs["failed"] = int(np.isnan(bootstrap.estimates[:, 0]).sum())
-        variances = table[table.component.str.endswith("ranef") & table.term.str.startswith("sd(")].copy()
+        variances = table[[self.model.parameters[index].role == "sd" for index in chosen]].copy()
         variances["term"] = "var" + variances.term.str[2:]
         variances[["estimate", "lower", "upper"]] **= 2
         if self.draws is not None:
@@ -84,7 +84,7 @@ class FittedModel(Fit):
 
     def simulate(self, replicates: int = 1, *, seed: int | None = None, new_groups: bool = True) -> pd.DataFrame:
         """One column of responses per replicate, with new random effects or, if not `new_groups`, the fitted ones."""
-        from glmmbench.engine.simulate import refuse_quasi, simulate_response
+        from glmmbench.model.distribution import refuse_quasi, simulate_response
 
         model, values, rng = self.model, self._need_estimates(), np.random.default_rng(seed)
         refuse_quasi(model)
@@ -98,8 +98,8 @@ class FittedModel(Fit):
     def random_effects(self) -> pd.DataFrame:
         """Each level's conditional mode and SD (a sampler's: posterior mean and SD), with a 95% interval."""
         rows = [
-            ("zi" if in_zero_part else "cond", term.group, level, column, mode, sd, mode - Z_95 * sd, mode + Z_95 * sd)
-            for (term, in_zero_part, _), effects in zip(self.model.layout.blocks, self._group_effects(), strict=True)
+            (predictor, term.group, level, column, mode, sd, mode - Z_95 * sd, mode + Z_95 * sd)
+            for (term, predictor, _), effects in zip(self.model.layout.blocks, self._group_effects(), strict=True)
             for column, modes, sds in zip(term.columns, effects[0].T.tolist(), effects[1].T.tolist(), strict=True)
             for level, mode, sd in zip(term.levels, modes, sds, strict=True)
         ]

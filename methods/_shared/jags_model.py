@@ -69,13 +69,13 @@ class Program:
     def _parameters(self) -> None:
         """The coefficients and the dispersion."""
         model, layout = self.model, self.model.layout
-        columns = [column for part in model.predictors for column in part.matrix.T]
+        columns = [column for part in model.predictors.values() for column in part.matrix.T]
         values = {}
         if self.priors[0].applies_to == "shapes":
             a, b = (self._node(name, self.priors[0], 2, 1) for name in "ab")
             values = {0: f"log({a} / {b})", layout.dispersion: f"{a} + {b}"}
         elif layout.dispersion is not None:
-            unit = float(model.y.std()) if model.family.link == "identity" else 1.0
+            unit = float(model.y.std()) if model.family.is_linear else 1.0
             values[layout.dispersion] = self._node("dispersion", self.priors[layout.dispersion], unit, unit / 2)
         for index, column in enumerate(columns):
             if is_on_probability(prior := self.priors[index]):
@@ -100,7 +100,7 @@ class Program:
         # Hierarchical centring: the first random intercept has the fixed intercept for its mean.
         taken = 0
         for number, block in enumerate(self.model.layout.blocks, start=1):
-            if block.in_zero_part == in_zero_part:
+            if (block.predictor == "zi") == in_zero_part:
                 takes = not taken and predictor.terms[:1] == block.term.columns[:1] == (INTERCEPT,)
                 summands += self._random(number, block, f"par[{coefficients.start + 1}]" if takes else "0")
                 taken += takes
@@ -127,7 +127,7 @@ class Program:
                 f"{node} ~ dbeta({shape}, {shape})",
                 f"{factor}_{row}_{column} <- (2 * {node} - 1) * sqrt(1{squares})",
             ]
-        for position, (i, j) in enumerate(term.pairs, start=first + width + 1):
+        for position, (i, j) in enumerate(term.structure.pairs, start=first + width + 1):
             products = " + ".join(f"{factor}_{i}_{k} * {factor}_{j}_{k}" for k in range(i + 1))
             self.lines.append(f"par[{position}] <- {products}")
 
@@ -157,12 +157,12 @@ class Program:
         model, family = self.model, self.model.family
         self.data["y"] = model.y
         mean = {"log": "exp(eta[i])", "logit": "ilogit(eta[i])", "identity": "eta[i]"}[family.link]
-        if family.link == "logit":
+        if family.response.has_trials:
             self.data["trials"] = model.trials
-        if family.link == "identity":
+        if family.is_linear:
             self.lines.append("precision <- pow(dispersion, -2)")
         if is_mixture(model):
-            below_one = f" * (1 - 2 * {TINY})" if family.link == "logit" else ""
+            below_one = f" * (1 - 2 * {TINY})" if family.response.has_trials else ""
             mean = f"{mean} * counted[i]{below_one} + {TINY}"
         self.data["rows"] = np.arange(1.0, model.nobs + 1)[model.y > 0 if family.truncated else slice(None)]
         density = RESPONSES[family.name.removeprefix("truncated_")]

@@ -45,7 +45,7 @@ class Answer:
         fixed = len(self.coefficients)
         estimates[:fixed], se[:fixed] = self.coefficients, self.errors
         for block, covariance in zip(model.layout.blocks, self.covariances, strict=True):
-            estimates[block.parameters] = block.term.values(covariance)
+            estimates[block.parameters] = block.term.structure.values(covariance)
         if model.layout.dispersion is not None:
             estimates[model.layout.dispersion] = self.dispersion
         if self.other_errors is not None:
@@ -77,13 +77,15 @@ class Answer:
 
 def _at_boundary(model: Model, estimates: Floats, se: Floats) -> Iterator[int]:
     layout, family = model.layout, model.family
-    if family.link != "identity":
-        yield from _running_off(model.cond, estimates[layout.cond], se[layout.cond], both_ways=family.link == "logit")
+    if not family.is_linear:
+        yield from _running_off(
+            model.cond, estimates[layout.cond], se[layout.cond], both_ways=family.response.has_trials
+        )
     if model.zi is not None:
         runaways = _running_off(model.zi, estimates[layout.zi], se[layout.zi], both_ways=True)
         yield from (layout.zi.start + index for index in runaways)
-    for term, in_zero_part, parameters in layout.blocks:
-        unit = estimates[layout.dispersion] if family.link == "identity" and not in_zero_part else 1.0
+    for term, _, parameters in layout.blocks:
+        unit = estimates[layout.dispersion] if family.is_linear else 1.0
         for position, value in enumerate(estimates[parameters]):
             if position >= len(term.columns):
                 at_limit = abs(value) > 1 - NEGLIGIBLE

@@ -49,7 +49,7 @@ def build(model: Model, centred: bool) -> pm.Model:
         for number, block in enumerate(layout.blocks):
             values, contribution = _random_part(number, block, priors, centred)
             reported += values
-            predictors[block.in_zero_part] += contribution
+            predictors[(block.predictor == "zi")] += contribution
         if layout.dispersion is not None:
             if dispersion is None:
                 dispersion = _variable("dispersion", priors[layout.dispersion])
@@ -175,7 +175,7 @@ def _random_part(number: int, block: Block, priors: dict[int, Prior], centred: b
             standard.append(pm.Normal(f"z_{number}_{k}", shape=levels))
             effects.append(mean + spread * standard[k])
     pm.Deterministic(f"effects_{number}", pt.stack(effects, axis=1))
-    correlations = [sum(x * y for x, y in zip(factor[i], factor[j], strict=False)) for i, j in term.pairs]
+    correlations = [sum(x * y for x, y in zip(factor[i], factor[j], strict=False)) for i, j in term.structure.pairs]
     return [*sds, *correlations], sum(effects[k][term.codes] * _column(term.matrix[:, k]) for k in range(width))
 
 

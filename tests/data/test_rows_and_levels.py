@@ -177,7 +177,7 @@ def test_levels_that_differ_only_in_case_are_asked_about(formula, saved):
     path = saved("y,f\n1,ctl\n2,fert\n4,Ctl\n3,ctl\n")
     with pytest.raises(InputError, match=r"'Ctl' \(row 3\)"):
         Model(formula, path)
-    assert Model(formula, path, levels={"f": "ctl"}).predictors_for(path)[0].matrix.shape[0] == 4
+    assert Model(formula, path, levels={"f": "ctl"}).predictors_for(path)["cond"].matrix.shape[0] == 4
     assert Model(formula, saved("y,f\n1,AA\n2,Aa\n4,aa\n3,AA\n")).nobs == 4
 
 

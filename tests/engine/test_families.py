@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 from glmmbench.engine.rows import derivatives as rows
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.families import family_names, get_family
 
 
@@ -25,6 +26,13 @@ def scipy_distribution(name, eta, trials, dispersion):
             return stats.betabinom(trials.astype(int), chance * dispersion, (1 - chance) * dispersion)
         case "gaussian":
             return stats.norm(eta, dispersion)
+
+
+def distribution(name, trials, eta, zeta, dispersion):
+    predictors = {"cond": eta, "zi": zeta, "disp": np.log(dispersion) if get_family(name).dispersion else None}
+    return Distribution(
+        get_family(name), trials, {key: value for key, value in predictors.items() if value is not None}
+    )
 
 
 def sample_rows(name, inflated):
@@ -55,7 +63,7 @@ def test_log_density_matches_scipy(name, inflated, dispersion):
         expected = np.where(y > 0, expected - reference.logsf(0), -np.inf)
     if inflated:
         expected = np.logaddexp(expected + special.log_expit(-zeta), np.where(y == 0, special.log_expit(zeta), -np.inf))
-    actual = rows.log_density(get_family(name), y, trials, eta, zeta, dispersion)
+    actual = rows.log_density(distribution(name, trials, eta, zeta, dispersion), y)
     np.testing.assert_allclose(actual, expected, rtol=1e-10, atol=1e-10)
 
 
@@ -67,7 +75,9 @@ def test_each_derivative_is_the_slope_of_the_one_before(name, inflated):
         shifted_zeta = zeta + moved.get("Z", 0) if inflated else None
         dispersion = 1.7 * np.exp(moved.get("D", 0))
         index = getattr(rows, kind or "L")
-        return rows.derivatives(family, y, trials, eta + moved.get("E", 0), shifted_zeta, dispersion, [index])[0]
+        return rows.derivatives(
+            distribution(name, trials, eta + moved.get("E", 0), shifted_zeta, dispersion), y, [index]
+        )[0]
 
     for kind in ["E", "EE", "EEE", "D", "ED", "EED", "DD", "Z", "EZ", "ZZ", "ZD", "EEZ", "EZZ", "ZZZ", "EZD", "ZZD"]:
         if ("Z" in kind and not inflated) or ("D" in kind and not family.dispersion):
@@ -83,9 +93,9 @@ def test_each_derivative_is_the_slope_of_the_one_before(name, inflated):
 def test_overdispersed_families_reach_their_limit(name, plain, dispersion):
     y, trials, eta, _ = sample_rows(name, False)
     lines = [rows.L, rows.E, rows.EE, rows.EEE, rows.D]
-    limit = rows.derivatives(get_family(plain), y, trials, eta, None, np.nan, lines)
+    limit = rows.derivatives(distribution(plain, trials, eta, None, np.nan), y, lines)
     np.testing.assert_allclose(
-        rows.derivatives(get_family(name), y, trials, eta, None, dispersion, lines), limit, atol=1e-6
+        rows.derivatives(distribution(name, trials, eta, None, dispersion), y, lines), limit, atol=1e-6
     )
 
 

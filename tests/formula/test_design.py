@@ -35,7 +35,7 @@ def test_design_is_that_of_r(expected):
 @pytest.mark.parametrize("expected", EXPECTED, ids=lambda expected: expected["formula"])
 def test_a_few_new_rows_are_coded_as_the_fitted_ones_were(expected):
     model, chosen = Model(expected["formula"], DATA), [2, 0]
-    new, _ = model.predictors_for(model.frame.iloc[chosen].drop(columns="y"))
+    new = model.predictors_for(model.frame.iloc[chosen].drop(columns="y"))["cond"]
     np.testing.assert_allclose(new.matrix, model.cond.matrix[chosen], atol=1e-12)
     np.testing.assert_allclose(new.offset, model.cond.offset[chosen])
     for term, fitted in zip(new.random, model.cond.random, strict=True):
@@ -46,9 +46,9 @@ def test_a_few_new_rows_are_coded_as_the_fitted_ones_were(expected):
 def test_new_rows_may_have_new_groups_but_not_new_levels():
     model = Model("y ~ a + x + (1|g/h)", DATA)
     rows = pd.DataFrame({"a": ["cherry", "apple"], "x": [1, 2], "g": ["B", "new"], "h": [None, 1]})
-    inner, outer = model.predictors_for(rows)[0].random
+    inner, outer = model.predictors_for(rows)["cond"].random
     assert (inner.codes.tolist(), outer.codes.tolist()) == ([-1, -1], [1, -1])
-    assert model.predictors_for(rows[["a", "x"]])[0].random[1].codes.tolist() == [-1, -1]
+    assert model.predictors_for(rows[["a", "x"]])["cond"].random[1].codes.tolist() == [-1, -1]
     with pytest.raises(InputError, match=r"row 2: Unknown level of a 'aple'\. Did you mean 'apple'"):
         model.predictors_for(rows.assign(a=["cherry", "aple"]))
     with pytest.raises(InputError, match="need the column 'x'"):

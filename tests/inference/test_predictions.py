@@ -11,11 +11,11 @@ import pytest
 import glmmbench
 from glmmbench import InputError, Model
 from glmmbench.contract import Draws, Fit
-from glmmbench.engine.predictors import linear_predictors, response_moments
 from glmmbench.engine.sampling.rates import rate_names
 from glmmbench.fitted import FittedModel
 from glmmbench.inference import predict as engine
 from glmmbench.judge.criteria import information_criteria
+from glmmbench.model.distribution import Distribution
 from glmmbench.results.arrays import read_draws, write_draws
 
 from catalogue import read_data, reference_model
@@ -78,8 +78,8 @@ def test_errors_are_those_of_differencing_the_familys_mean(family, scale):
     model = fitted.model
 
     def mean(values):
-        eta, zeta = linear_predictors(model, values)
-        return response_moments(model, values, eta, zeta if scale == "response" else None)[0] / model.trials
+        rows = Distribution.of(model, values)
+        return (rows if scale == "response" else rows.without("zi")).moments()[0] / model.trials
 
     steps = 1e-6 * np.eye(len(fitted.estimates))
     gradient = np.array([mean(fitted.estimates + step) - mean(fitted.estimates - step) for step in steps]).T / 2e-6

@@ -15,9 +15,9 @@ from markupsafe import escape
 
 from glmmbench.contract import Settings
 from glmmbench.engine.laplace.fit import fit_laplace
-from glmmbench.engine.simulate import simulate_response
 from glmmbench.judge.verdicts import Entry, judge_model
 from glmmbench.model.cases.case import load_case
+from glmmbench.model.distribution import simulate_response
 from glmmbench.run.answers import checked, declined, diagnosed
 from glmmbench.run.discovery import load_method
 

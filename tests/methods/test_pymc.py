@@ -6,9 +6,9 @@ from engine.sampling.test_posteriors import OWLS_PRIORS, assert_moments
 from scipy import stats
 
 from glmmbench.contract import Settings
-from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows.derivatives import log_density
 from glmmbench.judge.chains import diagnose
+from glmmbench.model.distribution import Distribution
 from glmmbench.run.contract_test.probes import PROBES, probe_model
 
 from catalogue import POSTERIORS, reference_model
@@ -34,8 +34,7 @@ def test_its_likelihood_is_the_models(probe):
     """So the zero part is the logit of P(structural zero), not of PyMC's psi, and its alpha is our theta."""
     model = probe_model(probe)
     values, effects, loglik, _ = evaluated(model)
-    eta, zeta = linear_predictors(model, values, effects)
-    rows = log_density(model.family, model.y, model.trials, eta, zeta, dispersion_of(model, values))
+    rows = log_density(Distribution.of(model, values, effects), model.y)
     assert loglik == pytest.approx(rows.sum(), rel=1e-9)
 
 
@@ -62,7 +61,7 @@ def test_correlated_effects_have_the_reported_covariance():
     values, [effects], _, rest = evaluated(model, centred=True)
     expected = stats.norm(0, 2).logpdf(values[:2]).sum() + stats.halfnorm(0, 3).logpdf(values[2:4]).sum()
     expected += stats.beta(2.5, 2.5).logpdf((1 + values[4]) / 2)
-    expected += stats.multivariate_normal(cov=model.cond.random[0].covariance(values[2:])).logpdf(effects).sum()
+    expected += stats.multivariate_normal(cov=model.cond.random[0].structure.covariance(values[2:])).logpdf(effects).sum()
     assert rest == pytest.approx(expected, rel=1e-6)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glmmbench import InputError, Model
-from glmmbench.model.parts import RandomTerm
+from glmmbench.model.structures.unstructured import Unstructured
 
 from catalogue import REFERENCES, data_path, read_data, reference_model
 
@@ -223,6 +223,6 @@ def test_a_subset_is_the_model_of_those_rows():
 
 
 def test_a_covariance_gives_back_its_sds_and_correlations():
-    term = RandomTerm("g", ("a",), np.zeros(1, np.int32), ("u", "v", "w"), np.ones((1, 3)))
+    structure = Unstructured(3)
     covariances = np.array([[[4.0, 3, -2], [3, 9, 6], [-2, 6, 25]], np.diag([1.0, 0, 4])])
-    assert term.values(covariances) == pytest.approx(np.array([[2, 3, 5, 0.5, -0.2, 0.4], [1, 0, 2, 0, 0, 0]]))
+    assert structure.values(covariances) == pytest.approx(np.array([[2, 3, 5, 0.5, -0.2, 0.4], [1, 0, 2, 0, 0, 0]]))

@@ -9,7 +9,7 @@ from scipy import stats
 
 from glmmbench.errors import InputError
 from glmmbench.model.cases.case import load_case
-from glmmbench.model.parts import Parameter
+from glmmbench.model.parameters import Parameter
 from glmmbench.run.settings import run_settings
 from glmmbench.studies.performance import accuracy
 from glmmbench.studies.simulate import simulate

@@ -46,7 +46,7 @@ class Columns:
     def inside(self) -> list[Column]:
         """The covariates of the fixed effects and slopes."""
         variables, found = self.model.variables, []
-        for name in dict.fromkeys((*variables.cond, *variables.zi)):
+        for name in dict.fromkeys((*variables.covariates["cond"], *variables.covariates.get("zi", ()))):
             if name not in self.model.frame.columns:
                 continue
             label = self.factor_label(name)
@@ -61,7 +61,13 @@ class Columns:
     def outside(self) -> list[Column]:
         """What the model leaves out, or has only as an offset. Row labels and other responses are passed over."""
         variables = self.model.variables
-        taken = {*variables.response, *variables.cond, *variables.zi, self.site_name, self.time_name}
+        taken = {
+            *variables.response,
+            *variables.covariates["cond"],
+            *variables.covariates.get("zi", ()),
+            self.site_name,
+            self.time_name,
+        }
         # A grouping that has only slopes, or is only in the zero part, leaves its groups' levels to be checked.
         intercepts = [term for term in self.model.cond.random if term.columns[0] == INTERCEPT]
         for name in set(variables.groups) & set(self.model.frame.columns):

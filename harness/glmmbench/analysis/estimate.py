@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.contract.fit import CONVERGED
-from glmmbench.engine import predictors
 from glmmbench.engine.auto import fit_auto, on_one_objective
 from glmmbench.errors import InputError
 from glmmbench.inference.intervals import profile_intervals
 from glmmbench.model.cases.case import Case
+from glmmbench.model.distribution import Distribution, pearson_dispersion, pearson_residuals, residual_df
 from glmmbench.model.model import Model
 
 
@@ -59,21 +59,21 @@ class Estimate:
         return np.column_stack([self.finite_values, [[row["lower"], row["upper"]] for row in self.fit.rows()]])
 
     @cached_property
-    def predictors(self) -> tuple[Floats, Floats | None]:
-        """(eta, zeta) at the conditional modes."""
-        return predictors.linear_predictors(self.model, self.values, self.modes)
+    def distribution(self) -> Distribution:
+        """At the conditional modes."""
+        return Distribution.of(self.model, self.values, self.modes)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
-        return predictors.response_moments(self.model, self.values, *self.predictors)
+        return self.distribution.moments()
 
     @cached_property
     def pearson(self) -> Floats:
-        return predictors.pearson_residuals(self.model.y, *self.moments)
+        return pearson_residuals(self.model.y, *self.moments)
 
     @cached_property
     def dispersion_statistic(self) -> float:
-        return predictors.pearson_dispersion(self.model, self.values, self.modes)
+        return pearson_dispersion(self.model, self.values, self.modes)
 
 
 def is_uncertain(variance: Floats) -> NDArray[np.bool_]:
@@ -127,7 +127,7 @@ def _holds(model: Model, name: str, values: Floats) -> bool:
 
 def exposure_name(model: Model) -> str:
     """The column whose log is the offset, or "exposure" for any other offset of a rate; empty if there is none."""
-    if model.family.link != "log" or not model.cond.offset.any():
+    if not model.family.link.takes_effort or not model.cond.offset.any():
         return ""
     return offset_column(model, np.exp(model.cond.offset)) or "exposure"
 
@@ -137,7 +137,7 @@ def gross_overdispersion(fit: Fit) -> float | None:
     model = fit.model
     if model.family.dispersion or model.family.quasi or model.is_binary or len(fit.effects) != len(model.layout.blocks):
         return None
-    estimate, limit = estimate_from(fit), 1.5 + 5 * (2 / max(predictors.residual_df(model), 1)) ** 0.5
+    estimate, limit = estimate_from(fit), 1.5 + 5 * (2 / max(residual_df(model), 1)) ** 0.5
     return estimate.dispersion_statistic if estimate and estimate.dispersion_statistic > limit else None
 
 

@@ -14,7 +14,7 @@ from glmmbench.analysis.columns import Column, Columns
 from glmmbench.analysis.estimate import Estimate
 from glmmbench.arrays import Floats
 from glmmbench.inference.predict import predict
-from glmmbench.model.parts import Predictor
+from glmmbench.model.parts import Parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Grid:
             # Held at a level with only zeros, or only successes, every other covariate's curve would be flat.
             model, codes = self.columns.model, column.values.astype(np.intp)
             varied = np.bincount(codes, model.y != 0) > 0
-            if model.family.link == "logit":
+            if model.family.response.has_trials:
                 varied &= np.bincount(codes, model.y < model.trials) > 0
             return float((np.bincount(codes) + len(codes) * varied).argmax())
         if column.name in self.discrete:
@@ -61,8 +61,8 @@ class Grid:
         levels = self.covariates[name].levels
         return f"{name} = {f'{value:.4g}' if levels is None else levels[int(value)]}"
 
-    def predictors(self, chosen: Mapping[str, ArrayLike]) -> tuple[Predictor, Predictor | None]:
-        """The count part and the zero part. Their offsets and groups mean nothing."""
+    def predictors(self, chosen: Mapping[str, ArrayLike]) -> Parts:
+        """Their offsets and groups mean nothing."""
         model = self.columns.model
         count = max((np.size(values) for values in chosen.values()), default=1)
         offsets = [name for name in model.variables.offset if name in model.frame.columns]
@@ -91,7 +91,7 @@ class Grid:
             low, high, typical = column.values.min(), column.values.max(), self.typical[name]
             other = high if high - typical > typical - low else low
             chosen[name] = [other if name in changed else typical for changed in moved]
-        rows = dict(zip(moved, self.predictors(chosen)[0].matrix, strict=True))
+        rows = dict(zip(moved, self.predictors(chosen)["cond"].matrix, strict=True))
         partners: dict[str, list[str]] = {name: [] for name in names if np.any(rows[name,] != rows[()])}
         for first, second in combinations(names, 2):
             if not np.allclose(rows[first, second] - rows[first,], rows[second,] - rows[()], rtol=1e-9, atol=1e-12):
@@ -100,15 +100,13 @@ class Grid:
         return partners
 
 
-def mean_response(estimate: Estimate, cond: Predictor, zi: Predictor | None) -> Floats:
+def mean_response(estimate: Estimate, parts: Parts) -> Floats:
     """(mean, lower, upper) per trial or unit of exposure, at random effects of 0 and each offset's mean.
 
     A truncated mean is not proportional to its exposure, so it is worked out at a usual one and then divided.
     """
     model = estimate.model
-    offset = model.cond.offset.mean()
-    cond = replace(cond, offset=np.full(len(cond.offset), offset))
-    if zi is not None and model.zi is not None:
-        zi = replace(zi, offset=np.full(len(zi.offset), model.zi.offset.mean()))
-    mean, _, lower, upper = predict(estimate.fit, (cond, zi), effects=False)
-    return np.array([mean, lower, upper]) / (np.exp(offset) if model.family.link == "log" else 1)
+    offsets = {name: part.offset.mean() for name, part in model.predictors.items()}
+    parts = {name: replace(part, offset=np.full(len(part.offset), offsets[name])) for name, part in parts.items()}
+    mean, _, lower, upper = predict(estimate.fit, parts, effects=False)
+    return np.array([mean, lower, upper]) / (np.exp(offsets["cond"]) if model.family.link.takes_effort else 1)

@@ -103,4 +103,4 @@ def spans(basis: Floats, columns: Floats) -> bool:
 
 def comparable(first: Model, second: Model) -> bool:
     """A density and a probability are on different scales."""
-    return same_data(first, second) and (first.family.link == "identity") == (second.family.link == "identity")
+    return same_data(first, second) and (first.family.is_linear) == (second.family.is_linear)

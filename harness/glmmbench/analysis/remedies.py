@@ -111,15 +111,15 @@ def is_count(model: Model) -> bool:
 def other_spreads(model: Model) -> list[Remedy]:
     """For a response whose variance or shape is not the family's."""
     same, family = Remedy.of(model), model.family
-    if family.link == "identity":
+    if family.is_linear:
         counts = [replace(same, family=name) for name in ("nbinom2", "poisson") if is_count(model)]
         return [*counts, same.with_response_as("log({})"), same.with_response_as("sqrt({})")]
     if model.is_binary:
         return []
     names = ["truncated_nbinom2"] if family.truncated else ["nbinom2", "nbinom1"]
-    found = [replace(same, family=name) for name in (["betabinomial"] if family.link == "logit" else names)]
+    found = [replace(same, family=name) for name in (["betabinomial"] if family.response.has_trials else names)]
     if intercepts_of(model, np.arange(model.nobs)) is None:
-        plain = "binomial" if family.link == "logit" else "truncated_poisson" if family.truncated else "poisson"
+        plain = "binomial" if family.response.has_trials else "truncated_poisson" if family.truncated else "poisson"
         found.append(replace(same, family=plain).adding("(1|obs)"))
     return found
 
@@ -127,7 +127,7 @@ def other_spreads(model: Model) -> list[Remedy]:
 def other_zeros(model: Model, too_many: bool) -> list[Remedy]:
     same, family = Remedy.of(model), model.family
     inflated = replace(same, zi="~." if model.zi else "~1")
-    if family.link != "log":
+    if not family.response.is_count:
         return [inflated]
     hurdle = replace(same, zi=None if model.y.min() > 0 else same.zi or "~1")
     hurdles = [replace(hurdle, family=name) for name in ("truncated_poisson", "truncated_nbinom2")]
@@ -170,7 +170,7 @@ def with_columns(model: Model, columns: Sequence[Column]) -> list[Remedy]:
         for column in columns:
             if column.levels is None:
                 remedy = remedy.with_form(column.name, form)
-            elif column.name not in model.variables.cond:
+            elif column.name not in model.variables.covariates["cond"]:
                 many = len(column.levels) > MOST_FIXED_LEVELS
                 as_factor = "factor({})" if model.frame[column.name].dtype.kind in "iuf" else "{}"
                 remedy = remedy.adding(("(1|{})" if many else as_factor).format(quoted(column.name)))

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, ndtri
+from scipy.special import ndtri
 
 from glmmbench.analysis.columns import Columns
 from glmmbench.analysis.conditional_draw import conditional_draw
 from glmmbench.analysis.estimate import Estimate
 from glmmbench.arrays import Floats
-from glmmbench.engine.predictors import dispersion_of, pearson_residuals, residual_df, response_moments
-from glmmbench.model.families import Family, get_family
+from glmmbench.model.distribution import Distribution, pearson_residuals, residual_df
+from glmmbench.model.families import get_family
 
 LEVEL = 0.01
 """A check fails at this significance level, after allowing for its own comparisons. A page has about a dozen."""
@@ -29,12 +29,8 @@ class Residuals:
     columns: Columns
     private: bool
     """The rows may not be stored: exhibits hold summaries of bins and groups only."""
-    family: Family
-    dispersion: float
-    """With `family`, what is simulated. A quasi-likelihood has no distribution, and borrows one with its variance."""
-    eta: Floats
-    zeta: Floats | None
-    """With `eta`, for all of the model's rows."""
+    distribution: Distribution
+    """Of all the model's rows. A quasi-likelihood has none, and borrows one with its variance."""
     standardised_effects: list[Floats]
     rows: NDArray[np.intp]
     y: Floats
@@ -59,7 +55,7 @@ class Residuals:
     def shrinkage(self) -> float:
         """What fitting the coefficients leaves of the squared residuals. A fitted dispersion makes up for it."""
         model = self.estimate.model
-        return 1 if model.family.dispersion else 1 - model.cond.matrix.shape[1] / model.nobs
+        return 1 if model.family.dispersion else 1 - len(model.cond.terms) / model.nobs
 
     @property
     def mean_square(self) -> float:
@@ -88,26 +84,21 @@ def simulate_residuals(
     estimate: Estimate, columns: Columns, private: bool = False, rows: NDArray[np.intp] | None = None
 ) -> Residuals:
     model, rng = estimate.model, np.random.default_rng(1)
-    eta, zeta, standardised = conditional_draw(estimate, rng)
+    distribution, standardised = conditional_draw(estimate, rng)
     if rows is None:
         rows = (
             np.sort(rng.choice(model.nobs, MAX_ROWS, replace=False)) if model.nobs > MAX_ROWS else np.arange(model.nobs)
         )
-    y, trials = model.y[rows], model.trials[rows]
-    mean, variance = response_moments(model, estimate.values, eta[rows], None if zeta is None else zeta[rows], trials)
-    family, dispersion = model.family, dispersion_of(model, estimate.values)
-    if family.quasi and estimate.dispersion_statistic > 1:
-        family, dispersion = get_family("nbinom1"), estimate.dispersion_statistic - 1
-        variance = variance * estimate.dispersion_statistic
-
-    shape = (SIMULATIONS, len(rows))
-    simulated = family.simulate(rng, np.broadcast_to(eta[rows], shape), np.broadcast_to(trials, shape), dispersion)
-    if zeta is not None:
-        simulated[rng.random(shape) < expit(zeta[rows])] = 0
+    if model.family.quasi and estimate.dispersion_statistic > 1:
+        borrowed = {**distribution.predictors, "disp": np.log(estimate.dispersion_statistic - 1)}
+        distribution = distribution._replace(family=get_family("nbinom1"), predictors=borrowed)
+    y, chosen = model.y[rows], distribution.take(rows)
+    (mean, variance), simulated = chosen.moments(), chosen.simulate(rng, SIMULATIONS)
     below, tied = (simulated < y).sum(axis=0), (simulated == y).sum(axis=0)
     uniform = (below + rng.random(len(rows)) * (tied + 1)) / (SIMULATIONS + 1)
-    drawn = (family, dispersion, eta, zeta, standardised)
-    return Residuals(estimate, columns, private, *drawn, rows, y, mean, variance, simulated, uniform)
+    return Residuals(
+        estimate, columns, private, distribution, standardised, rows, y, mean, variance, simulated, uniform
+    )
 
 
 def simulated_p(observed: float, simulated: Floats, two_sided: bool = True) -> float:

@@ -6,6 +6,7 @@ if a model needs it. Nothing checks the call: its arguments must have the types 
 
 from typing import Any
 
+from llvmlite import ir
 from numba import typeof, types
 from numba.extending import intrinsic
 
@@ -29,3 +30,16 @@ def call(_context: Any, address: Any, arguments: Any) -> Any:
         return convention.call_function(builder, function, types.float64, kinds, unpacked)[1]
 
     return types.float64(types.intp, arguments), generate
+
+
+@intrinsic
+def call_c(_context: Any, address: Any, arguments: Any) -> Any:
+    """The C function at `address`, on a tuple of integers and pointers, which `array.ctypes.data` gives."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = [builder.extract_value(values[1], index) for index in range(len(arguments))]
+        kind = ir.FunctionType(ir.VoidType(), [word.type for word in words])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), words)
+        return context.get_dummy_value()
+
+    return types.void(types.intp, arguments), generate

@@ -86,10 +86,14 @@ def by_first_argument(interface: Function, implementations: dict[type, Any]) -> 
     return interface
 
 
-def callback(function: Callable[..., None], signature: Any, module: str) -> CFunc:
-    """Compile a function to be called by address, so that its callers are compiled once for all such functions."""
+def callback(function: Callable[..., None], arguments: str, module: str) -> CFunc:
+    """Compile a function for `addresses.call_c`, so that its callers are compiled once for all such functions.
+
+    `arguments` has a letter for each: n for an integer, and v for a pointer to a vector of floats.
+    """
+    kinds = tuple(numba.intp if letter == "n" else numba.types.CPointer(numba.float64) for letter in arguments)
     options = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
-    compiled = CFunc(function, (signature.args, signature.return_type), locals={}, options=options)
+    compiled = CFunc(function, (kinds, numba.void), locals={}, options=options)
     compiled._cache = _disk_cache(function, module)
     compiled.compile()
     return compiled

@@ -5,12 +5,11 @@ from functools import cache
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address
 from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
+from glmmbench.compiled.addresses import call_c
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_scaled
 
@@ -61,19 +60,6 @@ def blas_threads(count: int) -> AbstractContextManager[Any]:
     return cast(AbstractContextManager[Any], _blas().limit(limits=count))
 
 
-@intrinsic
-def _call(_context: Any, address: Any, pointers: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = ir.IntType(8).as_pointer()
-        function = builder.inttoptr(values[0], ir.FunctionType(ir.VoidType(), [pointer] * len(pointers)).as_pointer())
-        builder.call(
-            function, [builder.inttoptr(builder.extract_value(values[1], k), pointer) for k in range(len(pointers))]
-        )
-        return context.get_dummy_value()
-
-    return types.void(types.intp, pointers), generate
-
-
 @routine
 def _argument(lapack: Lapack, position: int) -> int:
     return lapack.arguments[position:].ctypes.data
@@ -82,7 +68,7 @@ def _argument(lapack: Lapack, position: int) -> int:
 @routine
 def _in_place(lapack: Lapack, function: int, matrix: Floats) -> None:
     size = _argument(lapack, _SIZE)
-    _call(function, (_argument(lapack, _LOWER), size, matrix.ctypes.data, size, _argument(lapack, _INFO)))
+    call_c(function, (_argument(lapack, _LOWER), size, matrix.ctypes.data, size, _argument(lapack, _INFO)))
 
 
 @routine
@@ -140,4 +126,4 @@ def cross_product(lapack: Lapack, left: Floats, right: Floats, product: Floats) 
     one, zero = _ONE_AND_ZERO.ctypes.data, _ONE_AND_ZERO[1:].ctypes.data
     how, plain = _argument(lapack, _TRANSPOSED), _argument(lapack, _PLAIN)
     a, b, c = left.ctypes.data, right.ctypes.data, product.ctypes.data
-    _call(lapack.gemm, (how, plain, size, size, depth, one, a, depth, b, depth, zero, c, size))
+    call_c(lapack.gemm, (how, plain, size, size, depth, one, a, depth, b, depth, zero, c, size))

@@ -15,9 +15,9 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="glmmbench")
 
 
-def in_lanes(task: Callable[[int], Result], lanes: int) -> list[Result]:
-    """task(0), ..., task(lanes - 1), side by side."""
-    if lanes == 1:
+def in_threads(task: Callable[[int], Result], threads: int) -> list[Result]:
+    """task(0), ..., task(threads - 1), side by side."""
+    if threads == 1:
         return [task(0)]
-    others = [_pool(os.getpid()).submit(task, lane) for lane in range(1, lanes)]
+    others = [_pool(os.getpid()).submit(task, thread) for thread in range(1, threads)]
     return [task(0), *(future.result() for future in others)]

@@ -104,38 +104,43 @@ def scatter_curvature(target: Floats, index: Indices, second: Floats, a: Floats,
 
 
 @routine
-def subtract_mix(out: Floats, table: Floats, lines: Integers, lo: int, shares: Floats) -> None:
-    """out -= sum_k shares[k] * table[lines[k], lo:], four lines at a time."""
-    whole = len(lines) // 4 * 4
+def subtract_mix(out: Floats, table: Floats, columns: Integers, lo: int, shares: Floats) -> None:
+    """out -= sum_k shares[k] * table[columns[k], lo:], four columns at a time."""
+    whole = len(columns) // 4 * 4
     for k in range(0, whole, 4):
-        a, b, c, d = table[lines[k], lo:], table[lines[k + 1], lo:], table[lines[k + 2], lo:], table[lines[k + 3], lo:]
+        a, b, c, d = (
+            table[columns[k], lo:],
+            table[columns[k + 1], lo:],
+            table[columns[k + 2], lo:],
+            table[columns[k + 3], lo:],
+        )
         p, q, r, s = shares[k], shares[k + 1], shares[k + 2], shares[k + 3]
         for i in range(len(out)):
             out[i] -= p * a[i] + q * b[i] + r * c[i] + s * d[i]
-    for k in range(whole, len(lines)):
-        add_scaled(out, table[lines[k], lo:], -shares[k])
+    for k in range(whole, len(columns)):
+        add_scaled(out, table[columns[k], lo:], -shares[k])
 
 
 @routine
-def add_products(target: Floats, table: Floats, lines: Integers, lo: int, weights: Floats, scale: float) -> None:
-    """Add scale * X' diag(weights) X to the lower triangle of `target`, where X' is table[lines, lo:].
+def add_products(target: Floats, table: Floats, columns: Integers, lo: int, weights: Floats, scale: float) -> None:
+    """Add scale * X' diag(weights) X to the lower triangle of `target`, where X' is table[columns, lo:].
 
-    Tiles of four by four keep the loop busy with arithmetic rather than with loads. One past the edge repeats a line.
+    Tiles of four by four keep the loop busy with arithmetic rather than with loads. One past the edge repeats a column.
     """
-    last = len(lines) - 1
-    for j in range(0, len(lines), 4):
-        a, b = table[lines[j], lo:], table[lines[min(j + 1, last)], lo:]
-        c, d = table[lines[min(j + 2, last)], lo:], table[lines[min(j + 3, last)], lo:]
+    last = len(columns) - 1
+    for j in range(0, len(columns), 4):
+        a, b = table[columns[j], lo:], table[columns[min(j + 1, last)], lo:]
+        c, d = table[columns[min(j + 2, last)], lo:], table[columns[min(j + 3, last)], lo:]
         for k in range(0, j + 1, 4):
-            p, q = table[lines[k], lo:], table[lines[min(k + 1, last)], lo:]
-            r, s = table[lines[min(k + 2, last)], lo:], table[lines[min(k + 3, last)], lo:]
+            p, q = table[columns[k], lo:], table[columns[min(k + 1, last)], lo:]
+            r, s = table[columns[min(k + 2, last)], lo:], table[columns[min(k + 3, last)], lo:]
             first = second = third = fourth = (0.0, 0.0, 0.0, 0.0)
             for i in range(len(weights)):
                 row = weights[i] * p[i], weights[i] * q[i], weights[i] * r[i], weights[i] * s[i]
                 first, second = _plus(first, a[i], row), _plus(second, b[i], row)
                 third, fourth = _plus(third, c[i], row), _plus(fourth, d[i], row)
             tile = first, second, third, fourth
-            for down in range(min(4, len(lines) - j)):
+            for down in range(min(4, len(columns) - j)):
                 for across in range(min(4, j + down + 1 - k)):
                     target[j + down, k + across] += scale * tile[down][across]
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from glmmbench.arrays import Floats
     from glmmbench.model.model import Model
+    from glmmbench.model.parameters import Parameter
 
 Status: TypeAlias = Literal["ok", "boundary", "not_converged", "unsupported", "unavailable", "failed", "timeout"]
 
@@ -132,9 +133,10 @@ class Fit:
             return list(self.posterior)
         errors = [math.nan] * len(self.estimates) if self.se is None else self.se
         return [
-            {"component": component, "term": term, "estimate": float(estimate), "se": float(se)}
-            | _wald(component, term, float(estimate), math.nan if index in self.at_boundary else float(se))
-            for index, ((component, term), estimate, se) in enumerate(
+            parameter._asdict()
+            | {"estimate": float(estimate), "se": float(se)}
+            | _wald(parameter, float(estimate), math.nan if index in self.at_boundary else float(se))
+            for index, (parameter, estimate, se) in enumerate(
                 zip(self.model.parameters, self.estimates, errors, strict=True)
             )
         ]
@@ -188,19 +190,7 @@ def plain_json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _wald(component: str, term: str, estimate: float, se: float) -> dict[str, float]:
-    """The interval is symmetric on a scale without limits: log for an SD or dispersion, atanh for a correlation."""
-    lower = upper = z = p = math.nan
-    reach = Z_95 * se
-    if component in ("cond", "zi"):
-        lower, upper = estimate - reach, estimate + reach
-        if se > 0:
-            z = estimate / se
-            p = math.erfc(abs(z) / math.sqrt(2))
-    elif term.startswith("cor("):
-        if abs(estimate) < 1:
-            centre, reach = math.atanh(estimate), reach / (1 - estimate**2)
-            lower, upper = math.tanh(centre - reach), math.tanh(centre + reach)
-    elif reach < 500 * estimate:
-        lower, upper = estimate * math.exp(-reach / estimate), estimate * math.exp(reach / estimate)
-    return {"lower": lower, "upper": upper, "z": z, "p": p}
+def _wald(parameter: Parameter, estimate: float, se: float) -> dict[str, float]:
+    lower, upper = parameter.support.interval(estimate, Z_95 * se)
+    z = estimate / se if parameter.role == "coefficient" and se > 0 else math.nan
+    return {"lower": lower, "upper": upper, "z": z, "p": math.erfc(abs(z) / math.sqrt(2))}

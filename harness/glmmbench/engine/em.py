@@ -17,9 +17,8 @@ from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.optimise.result import group_modes, to_fit
 from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.optimise.starts import first_start
-from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows.derivatives import log_density
-from glmmbench.engine.rows.table import RESPONSE
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.model import Model
 
 # Nearly all zeros start as structural. Otherwise an observation-level effect bends to explain each one, and keeps it.
@@ -33,12 +32,13 @@ _NO_ERRORS = "The likelihood has no peak near EM's fixed point, which therefore 
 class _Part:
     """One of the two fits. Each starts where the last one ended."""
 
-    def __init__(self, model: Model, threads: int, weights: Floats | None = None) -> None:
-        self.search = Search(LaplaceObjective(model, threads=threads, weights=weights))
+    def __init__(self, model: Model, threads: int) -> None:
+        self.search = Search(LaplaceObjective(model, threads=threads))
+        self.rows = self.search.prepared.table.likelihood
         self.found: Found | None = None
 
-    def refit(self) -> tuple[Floats, Floats]:
-        """The reported values, and the linear predictor at the modes."""
+    def refit(self) -> tuple[Floats, Distribution]:
+        """The reported values, and the distribution at the modes."""
         search = self.search
         if self.found is None or not self.found.optimum.converged:
             self.found = search.descend(first_start(search.prepared, search.coordinates))
@@ -47,34 +47,32 @@ class _Part:
         x, modes = self.found.optimum.point.x, self.found.optimum.point.state
         values = search.coordinates.to_values(x)[0]
         effects = group_modes(search, x, modes.values + (x - modes.x) @ modes.slopes)
-        return values, linear_predictors(search.model, values, effects)[0]
+        return values, Distribution.of(search.model, values, effects)
 
 
 class _Steps:
     def __init__(self, model: Model, threads: int) -> None:
         self.model, self.count = model, 0
         self.zeros = np.flatnonzero(model.y == 0)
-        self.in_zero_part = np.array([parameter.component.startswith("zi") for parameter in model.parameters])
+        self.in_zero_part = np.array([parameter.predictor == "zi" for parameter in model.parameters])
         self.values = np.full(len(model.parameters), np.nan)
-        self.counts = _Part(model.replace(zi=None), threads, np.ones(model.nobs))
+        self.weights = np.ones(model.nobs) if model.weights is None else model.weights
+        self.counts = _Part(model.replace(zi=None, weights=self.weights), threads)
         self.structure = _Part(_logistic_model(model, self.in_zero_part), threads)
 
     def __call__(self, log_odds: Floats) -> Floats:
         """From each zero's log odds of being structural to the next."""
         structural = np.zeros(self.model.nobs)
         structural[self.zeros] = expit(log_odds)
-        prepared = self.counts.search.prepared
-        prepared.overwrite(prepared.table.weights_line, 1 - structural)
-        self.structure.search.prepared.overwrite(RESPONSE, structural)
-        self.values[~self.in_zero_part], eta = self.counts.refit()
-        self.values[self.in_zero_part], zeta = self.structure.refit()
+        self.counts.rows.weights[:] = self.counts.search.prepared.in_order(self.weights * (1 - structural))
+        self.structure.rows.y[:] = self.structure.search.prepared.in_order(structural)
+        self.values[~self.in_zero_part], counts = self.counts.refit()
+        self.values[self.in_zero_part], zeros = self.structure.refit()
         self.count += 1
-        return self.expect(self.values, eta, zeta)
+        return self.expect(counts, zeros.predictors["cond"])
 
-    def expect(self, values: Floats, eta: Floats, zeta: Floats) -> Floats:
-        model, zeros, dispersion = self.model, self.zeros, dispersion_of(self.model, values)
-        by_chance = log_density(model.family, model.y[zeros], model.trials[zeros], eta[zeros], None, dispersion)
-        return np.clip(zeta[zeros] - by_chance, -40, 40)
+    def expect(self, counts: Distribution, zeta: Floats) -> Floats:
+        return np.clip(zeta[self.zeros] - log_density(counts.take(self.zeros), np.zeros(len(self.zeros))), -40, 40)
 
     @property
     def converged(self) -> bool:
@@ -88,7 +86,7 @@ def _logistic_model(model: Model, in_zero_part: np.ndarray) -> Model:
         for prior in model.priors
         if in_zero_part[prior.parameters[0]]
     ]
-    parts = {"y": (model.y == 0) / 2, "trials": np.ones(model.nobs), "cond": model.zi, "zi": None}
+    parts = {"y": (model.y == 0) / 2, "trials": np.ones(model.nobs), "predictors": {"cond": model.zi}}
     return model.replace(family="binomial", priors=priors, sampling_priors=(), **parts)
 
 
@@ -129,9 +127,8 @@ def em_steps(model: Model, values: Floats, count: int) -> Floats:
     point = search.likelihood.evaluate(search.coordinates.from_values(values), None, 1e-8)
     steps = _Steps(model, 1)
     if np.isfinite(point.value):
-        eta, zeta = linear_predictors(model, values, group_modes(search, point.x, point.state.values))
-        assert zeta is not None
-        log_odds = steps.expect(values, eta, zeta)
+        whole = Distribution.of(model, values, group_modes(search, point.x, point.state.values))
+        log_odds = steps.expect(whole.without("zi"), whole.predictors["zi"])
         for _ in range(count):
             log_odds = steps(log_odds)
     return steps.values
@@ -140,4 +137,4 @@ def em_steps(model: Model, values: Floats, count: int) -> Floats:
 def compile_em(model: Model) -> None:
     for part in (model, model.replace(zi=None), _logistic_model(model.replace(priors=()), np.zeros(0, bool))):
         compile_laplace(part)
-    log_density(model.family, np.zeros(1), np.ones(1), np.zeros(1), None, 1.0)
+    log_density(Distribution.of(model, np.ones(len(model.parameters))), model.y)

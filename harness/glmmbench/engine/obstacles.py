@@ -29,7 +29,7 @@ def is_mixture(model: Model) -> bool:
 
 
 def laplace_is_exact(model: Model) -> bool:
-    return not model.layout.blocks or model.family.link == "identity"
+    return not model.layout.blocks or model.family.is_linear
 
 
 def laplace_obstacle(model: Model, solver: SolverName | None = None) -> str | None:

@@ -1,17 +1,15 @@
 """Terms and their variables' values -> the columns of R's `model.matrix`, with treatment contrasts."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from itertools import product
+from itertools import compress, product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
-from glmmbench.formula.columns import INTERCEPT
+from glmmbench.formula.columns import INTERCEPT, Columns
 from glmmbench.formula.factors import Factor
 from glmmbench.formula.rank import clearly_independent, independent_columns
 from glmmbench.formula.syntax import Node
@@ -19,8 +17,7 @@ from glmmbench.formula.terms import Terms
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 250_000_000
-_WIDE = 24
-"""From this many columns, a term's cross-products are quicker counted than multiplied."""
+_MANY_LEVELS, _MANY_ROWS = 24, 2000  # from here on, a term is quicker sparse
 
 
 def check_workload(expressions: Sequence[Node], nrows: int) -> None:
@@ -32,93 +29,77 @@ def check_workload(expressions: Sequence[Node], nrows: int) -> None:
         )
 
 
-class _Strip(NamedTuple):
-    """Columns of which each row fills at most one."""
-
-    columns: NDArray[np.intp]
-    choice: NDArray[np.intp]
-    """Each row's index into `columns`."""
-    values: Floats
-
-
-class ModelMatrix:
-    def __init__(self, terms: Terms, value_of: Callable[[Node], Floats | Factor], nrows: int) -> None:
-        coded = list(_coded_terms(terms, value_of))
-        widths = [prod(len(part.names) for part in parts) for parts in coded]
-        width = terms.intercept + sum(widths)
-        if width > MAX_COLUMNS or width * nrows > MAX_CELLS:
-            raise terms.fixed[widths.index(max(widths))][0].error(
-                f"The design would have {width:,} columns and {nrows:,} rows; the limits are {MAX_COLUMNS:,} columns "
-                f"and {MAX_CELLS:,} cells. A factor with many levels is better as a random effect, (1|factor)."
-            )
-        self.names = [INTERCEPT] * terms.intercept
-        self._terms: list[tuple[int, list[_Part]]] = []
-        for parts in coded:
-            self._terms.append((len(self.names), parts))
-            self.names += [":".join(names[::-1]) for names in product(*(part.names for part in parts[::-1]))]
-        self._nrows, self._intercept = nrows, terms.intercept
-        self._strips: list[_Strip] = []
-
-    @cached_property
-    def matrix(self) -> Floats:
-        matrix = np.zeros((self._nrows, len(self.names)), order="F")
-        matrix[:, : self._intercept] = 1
+def model_columns(terms: Terms, value_of: Callable[[Node], Floats | Factor], nrows: int) -> Columns:
+    coded = list(_coded_terms(terms, value_of))
+    widths = [prod(len(part.names) for part in parts) for parts in coded]
+    width = terms.intercept + sum(widths)
+    if width > MAX_COLUMNS or width * nrows > MAX_CELLS:
+        raise terms.fixed[widths.index(max(widths))][0].error(
+            f"The design would have {width:,} columns and {nrows:,} rows; the limits are {MAX_COLUMNS:,} columns "
+            f"and {MAX_CELLS:,} cells. A factor with many levels is better as a random effect, (1|factor)."
+        )
+    are_sparse = [
+        nrows > _MANY_ROWS and prod(len(names) for names, value in parts if isinstance(value, Factor)) >= _MANY_LEVELS
+        for parts in coded
+    ]
+    names, entries, filled = [INTERCEPT] if terms.intercept else [], [], int(terms.intercept)
+    dense = np.zeros((nrows, width - sum(compress(widths, are_sparse))), order="F")
+    dense[:, :filled] = 1
+    for parts, own, is_sparse in zip(coded, widths, are_sparse, strict=True):
         with np.errstate(over="ignore", invalid="ignore"):
-            for start, parts in self._terms:
-                self._fill(matrix, parts, start)
-        return matrix
+            for places, values in _entries(parts, nrows):
+                if is_sparse:
+                    entries.append((values, np.arange(nrows), len(names) + places))
+                elif isinstance(places, int):
+                    dense[:, filled + places] = values
+                else:
+                    dense.T.ravel()[(filled + places) * nrows + np.arange(nrows)] = values
+        filled += 0 if is_sparse else own
+        names += [":".join(labels[::-1]) for labels in product(*(part.names for part in parts[::-1]))]
+    if not entries:
+        return Columns(tuple(names), dense)
+    from scipy.sparse import csr_array
 
-    def _fill(self, matrix: Floats, parts: list["_Part"], start: int) -> None:
-        """The first variable's columns vary fastest."""
-        nrows = len(matrix)
-        shifts, choice, present, stride = np.zeros(1, np.intp), np.zeros((), np.intp), np.ones((), bool), 1
-        products: list[tuple[int, Floats | float]] = [(start, 1.0)]
-        for names, value in parts:
-            if isinstance(value, Factor):
-                codes = value.codes - (len(value.levels) - len(names))
-                choice, present = choice + codes * np.intp(len(shifts)), present & (codes >= 0)
-                shifts = (shifts + stride * np.arange(len(names))[:, None]).ravel()
-            else:
-                products = [
-                    (first + stride * index, column if isinstance(so_far, float) else so_far * column)
-                    for index, column in enumerate(value.reshape(nrows, len(names)).T)
-                    for first, so_far in products
-                ]
-            stride *= len(names)
-        for first, values in products:
-            if len(shifts) == 1:
-                matrix[:, first] = values * present if choice.ndim else values
-                continue
-            strip = _Strip(first + shifts, choice * present, values * present)
-            matrix.T.ravel()[(strip.columns * nrows).take(strip.choice) + np.arange(nrows)] = strip.values
-            if len(shifts) >= _WIDE:
-                self._strips.append(strip)
+    values, rows, places = map(np.concatenate, zip(*entries, strict=True))
+    sparse = csr_array((values, (rows, places)), (nrows, width))
+    sparse.eliminate_zeros()
+    return Columns(tuple(names), dense, sparse, ~np.repeat([False, *are_sparse], [terms.intercept, *widths]))
 
-    def independent_columns(self) -> list[int]:
-        matrix = self.matrix
-        with np.errstate(over="ignore", invalid="ignore"):
-            if not self._strips and clearly_independent(matrix):
-                return list(range(len(self.names)))
-            gram = self._gram_by_strips() if self._strips else matrix.T @ matrix
-        for index in np.flatnonzero(~np.isfinite(gram.diagonal())):
-            raise InputError(f"{self.names[index]} holds numbers too large to compute with. Rescale it.")
-        return independent_columns(matrix, gram)
 
-    def _gram_by_strips(self) -> Floats:
-        gram = np.zeros((len(self.names),) * 2)
-        narrow = np.setdiff1d(np.arange(len(gram)), np.concatenate([strip.columns for strip in self._strips]))
-        dense = self.matrix.T[narrow]
-        gram[np.ix_(narrow, narrow)] = dense @ dense.T
-        for strip in self._strips:
-            size = len(strip.columns)
-            for index, column in zip(narrow, dense, strict=True):
-                sums = np.bincount(strip.choice, strip.values * column, size)
-                gram[index, strip.columns] = gram[strip.columns, index] = sums
-            for other in self._strips:
-                cells = other.choice * size + strip.choice
-                sums = np.bincount(cells, strip.values * other.values, len(other.columns) * size)
-                gram[np.ix_(other.columns, strip.columns)] = sums.reshape(-1, size)
-        return gram
+def _entries(parts: list["_Part"], nrows: int) -> Iterator[tuple[Any, Any]]:
+    """For each product of a term's numbers: the column that each row has it in, and its values.
+
+    The first variable's columns vary fastest.
+    """
+    places: Any = 0
+    present: Any = None
+    products: list[tuple[int, Any]] = [(0, None)]
+    stride = 1
+    for names, value in parts:
+        if isinstance(value, Factor):
+            codes = value.codes - (len(value.levels) - len(names))
+            present = codes >= 0 if present is None else present & (codes >= 0)
+            places = places + np.maximum(codes, 0) * np.intp(stride) if len(names) > 1 else places
+        else:
+            products = [
+                (first + stride * index, column if so_far is None else so_far * column)
+                for index, column in enumerate(value.reshape(nrows, len(names)).T)
+                for first, so_far in products
+            ]
+        stride *= len(names)
+    for first, values in products:
+        yield first + places, values if present is None else present * (1.0 if values is None else values)
+
+
+def independent(columns: Columns) -> list[int]:
+    """The places of the columns that are no combination of earlier ones."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if columns.sparse is None and clearly_independent(columns.dense):
+            return list(range(len(columns.names)))
+        gram = columns.gram()
+    for index in np.flatnonzero(~np.isfinite(gram.diagonal())):
+        raise InputError(f"{columns.names[index]} holds numbers too large to compute with. Rescale it.")
+    return independent_columns(columns, gram)
 
 
 class _Part(NamedTuple):

@@ -1,5 +1,7 @@
 """Which columns of a matrix are combinations of earlier ones, decided as R does but from the cross-products."""
 
+from typing import Any
+
 import numpy as np
 
 from glmmbench.arrays import Floats
@@ -19,7 +21,8 @@ def clearly_independent(matrix: Floats) -> bool:
     return _has_clear_pivots(sample.T @ sample, np.array([column @ column for column in matrix.T]))
 
 
-def independent_columns(matrix: Floats, gram: Floats | None = None) -> list[int]:
+def independent_columns(matrix: Any, gram: Floats | None = None) -> list[int]:
+    """Given its cross-products, `matrix` may be anything that multiplies a vector from either side."""
     gram = matrix.T @ matrix if gram is None else gram
     return list(range(len(gram))) if _has_clear_pivots(gram, gram.diagonal()) else _orthonormalise(matrix, gram)[0]
 
@@ -37,7 +40,7 @@ def unexplained_spread(matrix: Floats) -> Floats:
     return 1 / np.sqrt(len(matrix) * (weights**2).sum(axis=0))
 
 
-def _orthonormalise(matrix: Floats, gram: Floats) -> tuple[list[int], Floats]:
+def _orthonormalise(matrix: Any, gram: Floats) -> tuple[list[int], Floats]:
     """Gram-Schmidt: the columns kept, and weights such that `matrix @ weights.T` is orthonormal."""
     kept: list[int] = []
     all_weights, all_loadings = np.zeros(gram.shape), np.zeros(gram.shape)

@@ -5,7 +5,7 @@ solver gives their conditional variances as it does those of every row. Only the
 copies of the first row: their own values could overflow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,44 +17,42 @@ from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.laplace.solver import Solver, inverse_entries
 from glmmbench.engine.optimise.result import group_modes
 from glmmbench.engine.optimise.search import Search
-from glmmbench.engine.predictors import Parts, linear_predictors
 from glmmbench.engine.rows.linear import span_of
 from glmmbench.engine.rows.table import Table
 from glmmbench.errors import InputError
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Predictor
+from glmmbench.model.parts import Parts, Predictor
 
 
 class Slot(NamedTuple):
     """One standardised effect of each row."""
 
-    part: int
+    predictor: str
     loading: Floats
     change: Floats
     """Rows by parameters: the derivative of loading times mode."""
 
 
 class Conditional(NamedTuple):
-    eta: Floats
-    zeta: Floats | None
+    distribution: Distribution
     slots: list[Slot]
     covariances: Floats
     """For each pair of slots, the first at least the second, and each row."""
 
-    def gradient(self, slopes: Sequence[Floats]) -> Floats:
-        """Through the random effects, of a quantity with these slopes in each part's predictor."""
-        return np.asarray(sum(slopes[slot.part][:, None] * slot.change for slot in self.slots))
+    def gradient(self, slopes: Mapping[str, Floats]) -> Floats:
+        """Through the random effects, of a quantity with these slopes in each predictor."""
+        return np.asarray(sum(slopes[slot.predictor][:, None] * slot.change for slot in self.slots))
 
-    def variance(self, slopes: Sequence[Floats]) -> Floats:
-        weights = [slopes[slot.part] * slot.loading for slot in self.slots]
+    def variance(self, slopes: Mapping[str, Floats]) -> Floats:
+        weights = [slopes[slot.predictor] * slot.loading for slot in self.slots]
         pairs = zip(*np.tril_indices(len(weights)), self.covariances, strict=True)
         return np.asarray(sum((1 + (a != b)) * weights[a] * weights[b] * entries for a, b, entries in pairs))
 
 
 def conditional_predictors(model: Model, values: Floats, parts: Parts | None) -> Conditional:
     joined, rows = (model, slice(None)) if parts is None else (_joined(model, parts), slice(model.nobs, None))
-    weights = None if parts is None else (np.arange(joined.nobs) < model.nobs).astype(float)
-    objective = LaplaceObjective(joined, weights=weights)
+    objective = LaplaceObjective(joined)
     objective.accept_flat_modes()
     search = Search(objective)
     coordinates, order = search.coordinates, objective.prepared.order
@@ -65,31 +63,28 @@ def conditional_predictors(model: Model, values: Floats, parts: Parts | None) ->
     numbers, modes = iter(objective.prepared.numbers), point.state
     to_x, slots = np.nan_to_num(coordinates.inverse_jacobian(x)), []
     mode_slopes, units = modes.slopes.T @ to_x, np.eye(len(x))
-    own = [term.matrix for part in parts or model.predictors if part for term in part.random]
-    for position, (term, in_zero_part, place) in enumerate(joined.layout.blocks):
+    own = [term.matrix for part in (parts or model.predictors).values() for term in part.random]
+    for position, (term, predictor, place) in enumerate(joined.layout.blocks):
         changes = np.array([coordinates.loadings(unit, position) for unit in units[place]])
         for column, loading in enumerate((own[position] @ coordinates.loadings(x, position)).T):
             effect = next(numbers)[term.codes[rows]]
             change = loading[:, None] * mode_slopes[effect]
             change += modes.values[effect, None] * (own[position] @ changes[:, :, column].T @ to_x[place])
-            slots.append(Slot(int(in_zero_part), loading, change))
+            slots.append(Slot(predictor, loading, change))
     covariances = np.empty((len(slots) * (len(slots) + 1) // 2, joined.nobs))
     _row_covariances(objective.table, objective.solver, covariances)
     if order is not None:
         covariances[:, order] = covariances.copy()
     effects = group_modes(search, x, modes.values)  # a new group's mode, which comes last, is 0
-    return Conditional(*linear_predictors(model, values, effects, parts), slots, covariances[:, rows])
+    return Conditional(Distribution.of(model, values, effects, parts), slots, covariances[:, rows])
 
 
 def _joined(model: Model, parts: Parts) -> Model:
-    rows = np.append(np.arange(model.nobs), np.zeros(len(parts[0].offset), np.intp))
-    return model.replace(
-        y=model.y[rows],
-        trials=model.trials[rows],
-        cond=_with_groups(model.cond.take(rows), parts[0]),
-        zi=model.zi and parts[1] and _with_groups(model.zi.take(rows), parts[1]),
-        priors=(),
-    )
+    joined = model.take(np.append(np.arange(model.nobs), np.zeros(len(parts["cond"].offset), np.intp)))
+    weights = np.ones(joined.nobs) if joined.weights is None else joined.weights
+    weights[model.nobs :] = 0.0
+    predictors = {name: _with_groups(part, parts[name]) for name, part in joined.predictors.items()}
+    return joined.replace(weights=weights, predictors=predictors, priors=())
 
 
 def _with_groups(joined: Predictor, new: Predictor) -> Predictor:
@@ -108,4 +103,4 @@ def _row_covariances(table: Table, solver: Solver, covariances: Floats) -> None:
         span = span_of(table, shard)
         for a in range(len(table.effects)):
             for b in range(a + 1):
-                inverse_entries(solver, table, span, a, b, covariances[a * (a + 1) // 2 + b, span[0] : span[1]])
+                inverse_entries(solver, table, span, a, b, covariances[a * (a + 1) // 2 + b, span.lo : span.hi])

@@ -15,10 +15,9 @@ from glmmbench.engine.log_prior import prior_table, without_limits
 from glmmbench.engine.optimise.newton import Point
 from glmmbench.engine.optimise.penalty import Spring
 from glmmbench.engine.optimise.search import Likelihood, Search
-from glmmbench.engine.predictors import pearson_dispersion
 from glmmbench.engine.quadrature.fit import fit_quadrature, integrator
-from glmmbench.engine.simulate import refuse_quasi, simulate_response
 from glmmbench.errors import InputError
+from glmmbench.model.distribution import pearson_dispersion, refuse_quasi, simulate_response
 
 _FAR = 50.0  # in a linear predictor; a profile that is still flat here is taken to stay so
 _FAR_LOG_DISPERSION = 20.0
@@ -143,18 +142,18 @@ class _Profile:
     def _range(self, index: int, side: int) -> tuple[float, float, float, float]:
         """The estimate's position, about one standard error, the farthest position to try, and the end past that."""
         value, error, limit = self.values[index], self.errors[index], self.limits[index, int(side > 0)]
-        component, term = self.model.parameters[index]
+        role = self.model.parameters[index].role
         unit = float(np.linalg.norm(self.jacobian[index])) or self._unit_of_sd(index)
-        if component == "disp":
+        if role == "dispersion":
             limit = max(limit, 0.0)
             far = side * _FAR_LOG_DISPERSION + math.log(self.search.coordinates.spread)
             reach = math.log(limit) if 0 < limit < math.inf else far
             return math.log(value), min(error / value, 1.0) if error > 0 else 1.0, reach, limit
-        if term.startswith("cor("):
+        if role == "correlation":
             limit = min(max(limit, -1.0), 1.0)
             return value, min(error, 0.2) if error > 0 else 0.2, limit - side * 1e-3, limit
         scale = min(error, 2 * unit) if error > 0 else 0.3 * unit
-        if component.endswith("ranef") and side < 0:
+        if role == "sd" and side < 0:
             limit = max(limit, 0.0)
             return value, scale, limit + 0.01 * scale, limit
         return value, scale, limit if math.isfinite(limit) else value + side * (_FAR * unit + 2 * abs(value)), limit
@@ -173,7 +172,7 @@ class _Profile:
         unit = value if is_log else 1.0
         spring = Spring(index, value + slope * give**2 * unit, give * unit)
         values = search.coordinates.to_values(near.x)[0]
-        if index >= self.model.layout.zi.stop:
+        if self.model.parameters[index].role != "coefficient":
             values[index] = value
         x = search.resume(values)
         if is_log:

@@ -6,19 +6,21 @@ modes move with the parameters, and the effects' conditional variance. A sampler
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 from scipy.special import expit, log_expit
 
 from glmmbench.arrays import Floats
 from glmmbench.contract.fit import Z_95, Draws, Fit
-from glmmbench.engine.predictors import Parts, dispersion_of, linear_predictors
 from glmmbench.engine.rows.derivatives import D, E, L, derivatives
-from glmmbench.engine.simulate import draw_effects
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.inference.conditional import conditional_predictors
+from glmmbench.model.distribution import Distribution, draw_effects
+from glmmbench.model.links import Link, get_link
+from glmmbench.model.links.logit import LINK as LOGIT
 from glmmbench.model.model import Model
+from glmmbench.model.parts import Parts
 
 Scale: TypeAlias = Literal["response", "conditional", "link", "zero"]
 
@@ -34,12 +36,12 @@ class Prediction(NamedTuple):
 
 
 class _Linked(NamedTuple):
-    """The prediction on a scale without limits, where its interval is symmetric, and its derivatives."""
+    """The prediction on a scale without limits, where its interval is symmetric."""
 
+    link: Link
     value: Floats
-    by_eta: Floats
-    by_zeta: Floats
-    by_log_dispersion: Floats
+    slopes: dict[str, Any]
+    """In the predictors that it depends on."""
 
 
 @np.errstate(all="ignore")  # far from the data a mean may overflow, and is then infinite
@@ -57,68 +59,58 @@ def predict(fit: Fit, parts: Parts | None = None, scale: Scale = "response", eff
         raise InputError(f"There is nothing to predict from: the fit's status is {fit.status}.")
     effects = effects and bool(model.layout.blocks)
     if fit.draws is not None and (fit.draws.effects or not effects):
-        return _from_draws(model, fit.draws, parts or (model.cond, model.zi), scale, effects)
+        return _from_draws(model, fit.draws, parts or model.predictors, scale, effects)
     values = fit.estimates
     given = conditional_predictors(model, values, parts) if effects else None
-    eta, zeta = (given.eta, given.zeta) if given else linear_predictors(model, values, parts=parts)
-    cond, zi = parts or (model.cond, model.zi)
-    linked = _linked(model, values, eta, zeta, scale)
-    middle, slopes = linked.value, [linked.by_eta] if zi is None else [linked.by_eta, linked.by_zeta]
-    gradient = given.gradient(slopes) if given else np.zeros((len(eta), len(values)))
-    for slope, part, place in zip(slopes, (cond, zi), (model.layout.cond, model.layout.zi), strict=False):
-        gradient[:, place] += slope[:, None] * part.matrix  # type: ignore[union-attr]
-    if (index := model.layout.dispersion) is not None:
-        gradient[:, index] += linked.by_log_dispersion / values[index]
+    link, middle, slopes = _linked(given.distribution if given else Distribution.of(model, values, parts=parts), scale)
+    slopes = {
+        name: slopes.get(name, 0.0) + np.zeros(len(middle)) for name in (*model.predictors, *model.layout.constants)
+    }
+    parts = parts or model.predictors
+    gradient = given.gradient(slopes) if given else np.zeros((len(middle), len(values)))
+    for name, part in parts.items():
+        gradient[:, model.layout.fixed[name]] += slopes[name][:, None] * part.matrix
+    for name, index in model.layout.constants.items():
+        gradient[:, index] += slopes[name] / model.parameters[index].support.slope(values[index])
     covariance = np.full((len(values),) * 2, np.nan) if fit.covariance is None else fit.covariance
     variance = np.einsum("ij,ij->i", gradient @ covariance, gradient) + (given.variance(slopes) if given else 0.0)
     se = np.sqrt(np.maximum(variance, 0))
     # A row that depends on a coefficient with no finite estimate has no finite error either.
     unbounded = [index for index in fit.at_boundary if index < model.layout.cond.stop]
-    se[(np.abs(middle) > 15) & (cond.matrix[:, unbounded] != 0).any(axis=1)] = np.nan
-    centre, lower, upper = (_unlinked(model, middle + z * se if z else middle, scale) for z in (0, -Z_95, Z_95))
-    steepness = {"identity": 1.0, "log": centre, "logit": centre * (1 - centre)}[_link(model, scale)]
-    return Prediction(centre, se * steepness, lower, upper)
+    se[(np.abs(middle) > 15) & (parts["cond"].matrix[:, unbounded] != 0).any(axis=1)] = np.nan
+    centre, lower, upper = (link.inverse(middle + z * se if z else middle) for z in (0, -Z_95, Z_95))
+    return Prediction(centre, se * link.slope(middle), lower, upper)
 
 
-def _link(model: Model, scale: Scale) -> str:
-    return "identity" if scale == "link" else "logit" if scale == "zero" else model.family.link
-
-
-def _linked(model: Model, values: Floats, eta: Floats, zeta: Floats | None, scale: Scale) -> _Linked:
-    ones, zeros = np.ones(len(eta)), np.zeros(len(eta))
+def _linked(rows: Distribution, scale: Scale) -> _Linked:
+    family, eta, zeta = rows.family, rows.predictors["cond"], rows.predictors.get("zi")
     if scale == "zero":
-        assert zeta is not None
-        return _Linked(zeta, zeros, ones, zeros)
-    linked = _Linked(eta, ones, zeros, zeros)
-    if scale != "link" and (base := model.family.untruncated):  # the mean is divided by 1 - P(0)
-        log_zero, by_eta, by_dispersion = derivatives(
-            base, zeros, ones, eta, None, dispersion_of(model, values), [L, E, D]
-        )
+        return _Linked(LOGIT, rows.predictors["zi"], {"zi": 1.0})
+    if scale == "link":
+        return _Linked(get_link("identity"), eta, {"cond": 1.0})
+    link, value, slopes = family.link, eta, dict[str, Any](cond=1.0)
+    if base := family.untruncated:  # the mean is divided by 1 - P(0)
+        log_zero, by_eta, by_dispersion = derivatives(rows.without("zi")._replace(family=base), np.zeros(1), [L, E, D])
         odds = 1 / np.expm1(-log_zero)
-        linked = _Linked(eta + np.log1p(odds), 1 + odds * by_eta, zeros, odds * by_dispersion)
+        value, slopes = eta + np.log1p(odds), {"cond": 1 + odds * by_eta, "disp": odds * by_dispersion}
     if scale != "response" or zeta is None:
-        return linked
-    if model.family.link == "log":
-        return linked._replace(value=linked.value + log_expit(-zeta), by_zeta=-expit(zeta))
+        return _Linked(link, value, slopes)
+    if not family.response.has_trials:
+        return _Linked(link, value + log_expit(-zeta), slopes | {"zi": -expit(zeta)})
     # The odds against a success that must pass both parts are exp(-eta) + exp(zeta) + exp(zeta - eta).
     value = -np.logaddexp(zeta, -eta - log_expit(-zeta))
-    return _Linked(value, np.exp(value - eta - log_expit(-zeta)), -np.exp(value + zeta - log_expit(eta)), zeros)
-
-
-def _unlinked(model: Model, linked: Floats, scale: Scale) -> Floats:
-    link = _link(model, scale)
-    return linked if link == "identity" else np.exp(linked) if link == "log" else expit(linked)
+    slopes = {"cond": np.exp(value - eta - log_expit(-zeta)), "zi": -np.exp(value + zeta - log_expit(eta))}
+    return _Linked(link, value, slopes)
 
 
 def _from_draws(model: Model, draws: Draws, parts: Parts, scale: Scale, with_effects: bool) -> Prediction:
     """Many rows get fewer draws, and are taken in batches."""
-    cond, zi = parts
-    rows = np.arange(len(cond.offset))
+    rows = np.arange(len(parts["cond"].offset))
     count = min(_MOST_DRAWS, max(200, _CELLS_AT_ONCE // len(rows)))
-    has_new_group = with_effects and any(term.codes.min() < 0 for part in parts if part for term in part.random)
+    has_new_group = with_effects and any(term.codes.min() < 0 for part in parts.values() for term in part.random)
     summaries = []
     for batch in np.array_split(rows, math.ceil(count * len(rows) / _CELLS_AT_ONCE)):
-        taken = cond.take(batch), zi and zi.take(batch)
+        taken = {name: part.take(batch) for name, part in parts.items()}
         found = typical = _at_draws(model, draws, count, taken, scale, with_effects, fresh=has_new_group)
         if has_new_group:  # the estimate is for a typical group, as an optimiser's is
             typical = _at_draws(model, draws, count, taken, scale, with_effects, fresh=False)
@@ -132,15 +124,15 @@ def _at_draws(
     """The prediction, as (draw, row). A new group's effect is 0, or if `fresh` is drawn anew each time."""
     thinning = draws.effects_thinning if with_effects else 1
     chains, length = (draws.effects[0] if with_effects else draws.parameters).shape[:2]
-    rng, found = np.random.default_rng(0), np.empty((min(chains * length, most), len(parts[0].offset)))
+    rng, found = np.random.default_rng(0), np.empty((min(chains * length, most), len(parts["cond"].offset)))
     for row, position in zip(found, np.linspace(0, chains * length - 1, len(found)).astype(int), strict=True):
         chain, draw = divmod(position, length)
         values = draws.parameters[chain, draw * thinning].astype(float)
         effects = [effect[chain, draw] for effect in draws.effects] if with_effects else []
         if fresh:
             effects = _with_new_group(effects, draw_effects(model, values, rng))
-        linked = _linked(model, values, *linear_predictors(model, values, effects, parts), scale)
-        row[:] = _unlinked(model, linked.value, scale)
+        linked = _linked(Distribution.of(model, values, effects, parts), scale)
+        row[:] = linked.link.inverse(linked.value)
     return found
 
 

@@ -51,7 +51,7 @@ def _likely_cause(model: Model, draws: Draws, rows: Sequence[Mapping[str, Any]],
         return "too few draws. The chains mix well, so run them for longer."
     if ridge := _ridge(model, draws, failing):
         return ridge
-    if parameter.term.startswith("sd(") and row["lower"] < 0.2 * row["median"]:
+    if parameter.role == "sd" and row["lower"] < 0.2 * row["median"]:
         return (
             f"{name} comes close to 0, where its effects are squeezed into a funnel. A prior that keeps "
             "it off 0, such as gamma(1, 2.5), or a sampler that rescales the effects, helps."

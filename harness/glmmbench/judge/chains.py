@@ -9,7 +9,7 @@ from glmmbench.contract import Draws, Fit
 from glmmbench.contract.fit import ChainDiagnostics
 from glmmbench.engine.sampling.rates import derived_draws
 from glmmbench.judge.chain_faults import convergence_notes
-from glmmbench.model.parts import Parameter
+from glmmbench.model.parameters import Parameter
 
 FEWEST_DRAWS = 20
 """Per chain. With fewer, the diagnostics cannot be computed."""
@@ -35,7 +35,7 @@ def diagnose(fit: Fit) -> Fit:
     rows = []
     for index, name in enumerate(names):
         row = name._asdict() | {column: float(values[index]) for column, values in columns.items()}
-        if name.component not in ("cond", "zi") and not name.term.startswith("cor("):
+        if name.role not in ("coefficient", "correlation"):
             row["z"] = row["p"] = np.nan
         rows.append(row | exact.get(name, {}))
 

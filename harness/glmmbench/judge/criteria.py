@@ -9,10 +9,10 @@ from scipy.special import logit
 from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit
 from glmmbench.engine.obstacles import is_mixture
-from glmmbench.engine.predictors import dispersion_of, linear_predictors
-from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES, L, row_derivatives
+from glmmbench.engine.rows.derivatives import L, derivatives
 from glmmbench.engine.sampling.rates import rate_names
-from glmmbench.model.families import Family, get_family
+from glmmbench.model.distribution import Distribution
+from glmmbench.model.families import get_family
 from glmmbench.model.model import Model
 
 MOST_DRAWS = 2000
@@ -67,28 +67,21 @@ def _likelihood(model: Model, draws: Draws, chosen: list[tuple[int, int]]) -> tu
     if "a/(a+b)" in draws.derived and rate_names(model.nobs)[-1] in draws.derived:
         rates = np.stack([draws.derived[name] for name in rate_names(model.nobs)], axis=-1, dtype=float)
         logits = logit(np.clip(rates, 1e-300, 1 - 1e-16))
-        densities = _densities(model, get_family("binomial"), ((logits[at], None, np.nan) for at in chosen))
-        return "binomial, conditional on each row's rate", densities
+        rows = (Distribution(get_family("binomial"), model.trials, {"cond": logits[at]}) for at in chosen)
+        return "binomial, conditional on each row's rate", _densities(model, rows)
 
-    def state(chain: int, draw: int) -> tuple[Floats, Floats | None, float]:
-        values = draws.parameters[chain, draw * (draws.effects_thinning if draws.effects else 1)]
-        eta, zeta = linear_predictors(model, values, [effects[chain, draw] for effects in draws.effects])
-        return eta, zeta, dispersion_of(model, values)
+    def state(chain: int, draw: int) -> Distribution:
+        values = draws.parameters[chain, draw * (draws.effects_thinning if draws.effects else 1)].astype(float)
+        return Distribution.of(model, values, [effects[chain, draw] for effects in draws.effects])
 
     given = "the random effects" if draws.effects else "the parameters alone"
     summed = ", with structural zeros summed out" if is_mixture(model) else ""
-    densities = _densities(model, model.family, (state(*at) for at in chosen))
-    return f"{model.family.name}, conditional on {given}{summed}", densities
+    return f"{model.family.name}, conditional on {given}{summed}", _densities(model, (state(*at) for at in chosen))
 
 
-def _densities(model: Model, family: Family, states: Iterable[tuple[Floats, Floats | None, float]]) -> Floats:
-    """One line for each state: the two predictors and the dispersion."""
-    y, trials, kernel, lines = np.array(model.y), np.array(model.trials), family.kernel(), []
-    out = np.zeros((PLAIN_LINES if model.zi is None else INFLATED_LINES, model.nobs))
-    for eta, zeta, dispersion in states:
-        row_derivatives(kernel, y, trials, eta, eta if zeta is None else zeta, np.log(dispersion), out)
-        lines.append(out[L].copy())
-    return np.array(lines) + family.constant(y, trials)
+def _densities(model: Model, states: Iterable[Distribution]) -> Floats:
+    constant = model.family.constant(model.y, model.trials)
+    return np.array([derivatives(state, model.y, [L])[0] + constant for state in states])
 
 
 def _log_mean_exp(values: Floats) -> Floats:

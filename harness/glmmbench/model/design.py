@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from glmmbench.arrays import Floats
 from glmmbench.data.rows import name_rows
 from glmmbench.errors import InputError, unknown_name
+from glmmbench.formula.columns import Columns
 from glmmbench.formula.expressions import Evaluator
 from glmmbench.formula.factors import Factor, interaction, near_duplicates
-from glmmbench.formula.matrices import ModelMatrix
-from glmmbench.formula.rank import independent_columns
+from glmmbench.formula.matrices import independent, model_columns
 from glmmbench.formula.syntax import Node
 from glmmbench.formula.terms import Bar, Terms, column_nodes
+from glmmbench.model.links import Link
 from glmmbench.model.new_rows import estimable
 from glmmbench.model.parts import Predictor, RandomTerm
+from glmmbench.model.structures.unstructured import Unstructured
 from glmmbench.wording import listed
 
 MAX_EFFECTS_PER_GROUP = 20
@@ -49,17 +51,17 @@ class Design:
         self._require(node, codes >= 0)
         return Factor(codes, factor.levels).without_unused()
 
-    def fitted(self, terms: Terms, part: str) -> Predictor:
-        fixed = ModelMatrix(terms, self._variable, len(self.rows))
-        predictor = Predictor(tuple(fixed.names), fixed.matrix, self._offset(terms))
-        predictor, dropped = with_columns(predictor, fixed.independent_columns())
+    def fitted(self, terms: Terms, link: Link, part: str) -> Predictor:
+        whole = self.columns(terms)
+        if len(set(whole.names)) < len(whole.names):
+            twice = next(name for name in whole.names if whole.names.count(name) > 1)
+            raise InputError(f"Two coefficients would both be named '{twice}'. Rename one of their columns.")
+        fixed = _full_rank(whole)
+        dropped = [] if fixed is whole else [name for name in whole.names if name not in fixed.names]
         if dropped:
             self.notes.append(f"Dropped from {part}, as combinations of other columns: {listed(dropped, 8)}.")
-        if not (predictor.terms or terms.bars):
+        if not (fixed.names or terms.bars):
             raise InputError(f"There is no fixed effect in {part}. Keep the intercept, or add a predictor.")
-        if len(set(predictor.terms)) < len(predictor.terms):
-            twice = next(name for name in predictor.terms if predictor.terms.count(name) > 1)
-            raise InputError(f"Two coefficients would both be named '{twice}'. Rename one of their columns.")
         random: list[RandomTerm] = []
         effects: dict[frozenset[Node], set[str]] = {}  # a:b and b:a are the same groups
         for bar in terms.bars:
@@ -69,7 +71,10 @@ class Design:
                     raise bar.node.error(f"This repeats an effect of {term.group}. For a slope alone, write (0 + x|g).")
                 earlier.update(term.columns)
                 random.append(term)
-        return replace(predictor, random=tuple(random))
+        return Predictor(link, fixed, self._offset(terms), tuple(random))
+
+    def columns(self, terms: Terms) -> Columns:
+        return model_columns(terms, self._variable, len(self.rows))
 
     def check_offsets(self, terms: Terms) -> None:
         """Catch `offset(area)` written for `offset(log(area))`, which would fit without complaint."""
@@ -90,8 +95,7 @@ class Design:
 
     def like(self, fitted: Predictor, terms: Terms) -> Predictor:
         """The columns and groups of `fitted`, for these rows. A new group has the code -1."""
-        nrows = len(self.rows)
-        candidates = [(bar, ModelMatrix(bar.effects, self._variable, nrows)) for bar in terms.bars]
+        candidates = [(bar, self.columns(bar.effects)) for bar in terms.bars]
         random = []
         for term in fitted.random:
             bar, effects = next(
@@ -100,9 +104,8 @@ class Design:
                 if bar.group_label == term.group and set(term.columns) <= set(effects.names)
             )
             codes = self._known_groups(bar, term)
-            random.append(replace(term, codes=codes, matrix=_named_columns(effects, term.columns)))
-        matrix = _named_columns(ModelMatrix(terms, self._variable, nrows), fitted.terms)
-        return Predictor(fitted.terms, matrix, self._offset(terms), tuple(random))
+            random.append(replace(term, codes=codes, matrix=effects.select(term.columns).matrix))
+        return Predictor(fitted.link, self.columns(terms).select(fitted.terms), self._offset(terms), tuple(random))
 
     def _known_groups(self, bar: Bar, term: RandomTerm) -> NDArray[np.int32]:
         # This also covers `obs`: the row numbers of another table say nothing of the fitted rows.
@@ -113,10 +116,10 @@ class Design:
 
     def estimable(self, part: Predictor, terms: Terms, fitted: "Design") -> NDArray[np.bool_]:
         """Which of these rows have a prediction that does not depend on the columns that `part` dropped."""
-        columns = ModelMatrix(terms, self._variable, len(self.rows))
+        columns = self.columns(terms)
         if len(columns.names) == len(part.terms):
             return np.ones(len(self.rows), bool)
-        whole = ModelMatrix(terms, fitted._variable, len(fitted.rows)).matrix
+        whole = fitted.columns(terms).matrix
         return estimable(columns.matrix, whole, [columns.names.index(name) for name in part.terms])
 
     def _require(self, node: Node, defined: NDArray[np.bool_]) -> None:
@@ -196,22 +199,21 @@ class Design:
         label = bar.group_label
         if len(levels) < 2:
             raise bar.node.error(f"{label} has one level only, so its variance cannot be estimated.")
-        effects = ModelMatrix(bar.effects, self._variable, len(self.rows))
+        effects = self.columns(bar.effects)
         width = len(effects.names)
         if width > MAX_EFFECTS_PER_GROUP:
             raise bar.node.error(
                 f"This gives each group {width:,} effects; the limit is {MAX_EFFECTS_PER_GROUP}. "
                 "The grouping column goes right of the bar, and (1|a:b) gives an effect to each pair of levels."
             )
-        if bar.effects.fixed and len(effects.independent_columns()) < width:
+        if bar.effects.fixed and len(independent(effects)) < width:
             raise bar.node.error("One of these effects is constant, or a combination of the others.")
         self.notes.append(f"{label}: {len(levels):,} groups.")
         for node, factor in zip(bar.group, factors, strict=True):
             if not self.evaluator.holds_integers(node):
                 self._point_out_near_duplicates(node, factor)
-        if bar.correlated:
-            return [RandomTerm(label, levels, codes, tuple(effects.names), effects.matrix)]
-        return [RandomTerm(label, levels, codes, (name,), _named_columns(effects, (name,))) for name in effects.names]
+        blocks = [effects] if bar.correlated else [effects.select([name]) for name in effects.names]
+        return [RandomTerm(label, levels, codes, own.names, own.matrix, Unstructured(len(own.names))) for own in blocks]
 
     def _refuse_swapped(self, bar: Bar) -> None:
         """Catch `(site|x)` written for `(x|site)`."""
@@ -231,25 +233,14 @@ class Design:
                 )
 
 
-def with_columns(predictor: Predictor, kept: list[int]) -> tuple[Predictor, list[str]]:
-    """The predictor with only these fixed columns, and the names of the others."""
-    if len(kept) == len(predictor.terms):
-        return predictor, []
-    terms = tuple(predictor.terms[index] for index in kept)
-    dropped = np.delete(predictor.terms, kept).tolist()
-    return replace(predictor, terms=terms, matrix=predictor.matrix.T[kept].T), dropped
+def _full_rank(columns: Columns) -> Columns:
+    return columns.select([columns.names[place] for place in independent(columns)])
 
 
-def on_rows(predictor: Predictor, positions: NDArray[np.intp]) -> Predictor:
-    """Without the groups and the columns that these rows leave empty or redundant."""
-    taken, random = predictor.take(positions), []
+def on_rows(taken: Predictor) -> Predictor:
+    """Without the groups and the columns that its rows leave empty or redundant."""
+    random = []
     for term in taken.random:
         codes, levels = Factor(term.codes, tuple(term.levels)).without_unused()
         random.append(replace(term, codes=codes, levels=levels))
-    return with_columns(replace(taken, random=tuple(random)), independent_columns(taken.matrix))[0]
-
-
-def _named_columns(columns: ModelMatrix, names: tuple[str, ...]) -> Floats:
-    if names == tuple(columns.names):
-        return columns.matrix
-    return columns.matrix.T[[columns.names.index(name) for name in names]].T
+    return replace(taken, fixed=_full_rank(taken.fixed), random=tuple(random))

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from glmmbench.model.families import Family
-    from glmmbench.model.parts import Predictor
+    from glmmbench.model.parts import Numbers
 
 # Besides these there are "family:NAME", and "link:NAME" for a link other than the family's usual one.
 _IN_WORDS = {
@@ -37,19 +36,20 @@ BASIC = RANDOM_EFFECTS | ZERO_PART | {"offset", "priors"} | families(
 """All that release 0.1.0 could express. It must never grow: methods that declare nothing are offered it."""
 
 
-def features_of(family: Family, predictors: Mapping[str, Predictor], has_priors: bool) -> frozenset[str]:
+def features_of(model: Numbers, has_priors: bool) -> frozenset[str]:
     from glmmbench.model.families import get_family
 
-    terms = [term for predictor in predictors.values() for term in predictor.random]
+    family, terms = model.family, [block.term for block in model.layout.blocks]
     present = {
         f"family:{family.name}": True,
         f"link:{family.link}": family.link != get_family(family.name).link,
         "slopes": any(term.columns != ("(Intercept)",) for term in terms),
-        "correlations": any(term.pairs for term in terms),
+        "correlations": any(term.structure.pairs for term in terms),
         "several_factors": len({term.group for term in terms}) > 1,
         "priors": has_priors,
+        "weights": model.weights is not None,
     }
-    for name, predictor in predictors.items():
+    for name, predictor in model.predictors.items():
         prefix = "" if name == "cond" else f"{name}:"
         present[name] = name != "cond"
         present[f"{prefix}offset"] = bool(predictor.offset.any())

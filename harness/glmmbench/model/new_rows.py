@@ -14,7 +14,7 @@ from glmmbench.data.values import is_number, level_label
 from glmmbench.errors import InputError
 from glmmbench.formula.expressions import Evaluator
 from glmmbench.formula.factors import as_factor
-from glmmbench.model.parts import Predictor
+from glmmbench.model.parts import Parts, Predictor
 from glmmbench.wording import listed
 
 
@@ -23,7 +23,7 @@ class NewRows(NamedTuple):
     """The caller's labels of all the rows."""
     answerable: NDArray[np.intp]
     """The positions of the rows that have every predictor and are estimable."""
-    parts: tuple[Predictor, Predictor | None]
+    parts: Parts
     """For those rows."""
     cautions: list[str]
 

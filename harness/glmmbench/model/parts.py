@@ -1,27 +1,23 @@
 """The numeric parts of a Model: all that a method sees of the table and the formulas."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
+from glmmbench.formula.columns import Columns
+from glmmbench.model.families import Family
+from glmmbench.model.links import Link
+from glmmbench.model.parameters import POSITIVE, REAL, Parameter, Role, Support
+from glmmbench.model.structures import Structure
 
-Component: TypeAlias = Literal["cond", "zi", "ranef", "zi_ranef", "disp", "derived"]
 PriorClass: TypeAlias = Literal["fixef", "fixef_zi", "zi_prob", "ranef", "ranef_cor", "disp", "shapes"]
+_RANDOM = {"cond": "ranef", "zi": "zi_ranef"}
 Code = TypeVar("Code", bound=np.integer)
-
-
-class Parameter(NamedTuple):
-    component: Component
-    term: str
-
-    @property
-    def label(self) -> str:
-        """As a user types it: its term, after "zi:" in the zero part."""
-        return f"zi:{self.term}" if self.component.startswith("zi") else self.term
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +31,11 @@ class RandomTerm:
     columns: tuple[str, ...]
     matrix: Floats
     """Rows by columns, column-major."""
-
-    @property
-    def pairs(self) -> list[tuple[int, int]]:
-        """The columns of each correlation, in the order that they are reported."""
-        width = len(self.columns)
-        return [(first, second) for first in range(width) for second in range(first + 1, width)]
+    structure: Structure
 
     @property
     def parameter_names(self) -> list[str]:
-        """The SDs, then the correlations."""
-        names = self.columns
-        return [f"sd({name}|{self.group})" for name in names] + [
-            f"cor({names[first]},{names[second]}|{self.group})" for first, second in self.pairs
-        ]
+        return [name for name, _, _ in self.structure.parameters(self.columns, self.group)]
 
     def owners(self, codes: NDArray[Code]) -> NDArray[Code] | None:
         """For each level, the one of these groups of rows that it lies within; None unless every level lies in one."""
@@ -56,48 +43,43 @@ class RandomTerm:
         owners[self.codes] = codes
         return owners if np.array_equal(owners.take(self.codes), codes) else None
 
-    def covariance(self, values: Floats) -> Floats:
-        """The covariance of one level's effects, from values in the order of `parameter_names`."""
-        width = len(self.columns)
-        correlation = np.eye(width)
-        for (first, second), value in zip(self.pairs, values[width:], strict=True):
-            correlation[first, second] = correlation[second, first] = value
-        return correlation * np.outer(values[:width], values[:width])
-
-    def values(self, covariance: Floats) -> Floats:
-        """The inverse of `covariance`, for matrices on the last two axes. A correlation is 0 where an SD is."""
-        sds = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
-        first, second = np.triu_indices(len(self.columns), 1)
-        products = sds[..., first] * sds[..., second]
-        correlations = covariance[..., first, second] / np.where(products == 0, 1.0, products)
-        return np.concatenate([sds, correlations.clip(-1, 1)], axis=-1)
-
-    def draw(self, values: Floats, rng: np.random.Generator) -> Floats:
-        """New effects, levels by columns."""
-        variances, axes = np.linalg.eigh(self.covariance(values))  # unlike Cholesky, allows an SD of 0
-        root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
-        return rng.standard_normal((len(self.levels), len(self.columns))) @ root
-
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A linear predictor: matrix @ coefficients + offset + random effects."""
+    """A linear predictor: fixed @ coefficients + offset + random effects."""
 
-    terms: tuple[str, ...]
-    matrix: Floats
-    """Rows by terms, column-major, of full rank. An intercept comes first."""
+    link: Link
+    fixed: Columns
+    """Of full rank. An intercept comes first."""
     offset: Floats
     """Zeros where the formula has none."""
     random: tuple[RandomTerm, ...] = ()
 
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.fixed.names
+
+    @property
+    def matrix(self) -> Floats:
+        return self.fixed.matrix
+
+    def at(self, coefficients: Floats, effects: Sequence[Floats] = ()) -> Floats:
+        """`effects` are levels by columns, and 0 where they are not given. A code of -1 takes any one more level."""
+        total = self.fixed @ coefficients + self.offset
+        for term, effect in zip(self.random, effects, strict=False):
+            for column, by_level in zip(term.matrix.T, effect.T, strict=True):
+                total += (
+                    column * (np.append(by_level, 0.0) if len(effect) == len(term.levels) else by_level)[term.codes]
+                )
+        return total
+
     def take(self, positions: NDArray[np.intp]) -> "Predictor":
         """These rows, with every column and level kept: the caller sees to those that are left without a row."""
-
-        def rows(matrix: Floats) -> Floats:
-            return matrix.T.take(positions, axis=1).T
-
-        random = tuple(replace(term, codes=term.codes[positions], matrix=rows(term.matrix)) for term in self.random)
-        return Predictor(self.terms, rows(self.matrix), self.offset[positions], random)
+        random = tuple(
+            replace(term, codes=term.codes[positions], matrix=term.matrix.T.take(positions, axis=1).T)
+            for term in self.random
+        )
+        return Predictor(self.link, self.fixed.take(positions), self.offset[positions], random)
 
     @property
     def has_one_rate_per_row(self) -> bool:
@@ -105,25 +87,107 @@ class Predictor:
         return bool(((self.matrix == 0) | (self.matrix == 1)).all() and (self.matrix.sum(axis=1) == 1).all())
 
 
+Parts: TypeAlias = Mapping[str, Predictor]
+"""By name: "cond" for the mean, and "zi" for the chance of a structural zero."""
+
+
 class Block(NamedTuple):
     """A random term with its place in the model."""
 
     term: RandomTerm
-    in_zero_part: bool
+    predictor: str
     parameters: slice
 
 
 class Layout(NamedTuple):
     """Where each kind of parameter sits in `Model.parameters`."""
 
-    cond: slice
-    zi: slice
+    fixed: Mapping[str, slice]
+    """Each predictor's coefficients."""
     blocks: tuple[Block, ...]
-    dispersion: int | None
+    constants: Mapping[str, int]
+    """The family's own parameters that have no formula, by the predictor that each stands for."""
+
+    @property
+    def cond(self) -> slice:
+        return self.fixed["cond"]
+
+    @property
+    def zi(self) -> slice:
+        return self.fixed.get("zi", slice(self.cond.stop, self.cond.stop))
+
+    @property
+    def dispersion(self) -> int | None:
+        return self.constants.get("disp")
 
     @property
     def effect_count(self) -> int:
         return sum(len(block.term.levels) * len(block.term.columns) for block in self.blocks)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Numbers:
+    """All of a model but its priors and its recipe."""
+
+    response: str
+    y: Floats
+    trials: Floats
+    """Ones outside the binomial families."""
+    weights: Floats | None
+    family: Family
+    predictors: Parts
+    rows: NDArray[np.int64]
+    """Each row's number in the user's table."""
+    notes: tuple[str, ...]
+
+    @property
+    def nobs(self) -> int:
+        return len(self.y)
+
+    @property
+    def cond(self) -> Predictor:
+        return self.predictors["cond"]
+
+    @property
+    def zi(self) -> Predictor | None:
+        return self.predictors.get("zi")
+
+    @property
+    def is_binary(self) -> bool:
+        """Each row is a single trial."""
+        return self.family.response.has_trials and bool((self.trials == 1).all())
+
+    @property
+    def layout(self) -> Layout:
+        return self._arranged[0]
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self._arranged[1]
+
+    @cached_property
+    def _arranged(self) -> tuple[Layout, tuple[Parameter, ...]]:
+        """The coefficients, then each random term's parameters, and last the family's own."""
+        found: list[Parameter] = []
+
+        def add(component: Any, predictor: str, named: Iterable[tuple[str, Role, Support]]) -> slice:
+            start = len(found)
+            found.extend([Parameter(component, term, predictor, role, support) for term, role, support in named])
+            return slice(start, len(found))
+
+        fixed = {
+            name: add(name, name, [(term, "coefficient", REAL) for term in part.terms])
+            for name, part in self.predictors.items()
+        }
+        blocks = [
+            Block(term, name, add(_RANDOM[name], name, term.structure.parameters(term.columns, term.group)))
+            for name, part in self.predictors.items()
+            for term in part.random
+        ]
+        constants = {}
+        if self.family.dispersion:
+            constants["disp"] = add("disp", "disp", [(self.family.dispersion, "dispersion", POSITIVE)]).start
+        return Layout(fixed, tuple(blocks), constants), tuple(found)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def without_trials(node: Node, evaluator: Evaluator) -> NDArray[np.bool_] | None
 def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, Floats]:
     rows = design.rows
     if node.is_call("cbind"):
-        if family.link != "logit":
+        if not family.response.has_trials:
             raise node.error(
                 f"cbind(successes, failures) needs the family binomial or betabinomial, not {family.name}."
             )
@@ -46,9 +46,9 @@ def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, F
                 "if it does count failures."
             )
         return y, y + _counts(failures, design)
-    if family.link == "identity":
+    if family.response.is_density:
         y = design.numbers(node).copy()
-    elif family.link == "log":
+    elif family.response.is_count:
         y = _counts(node, design)
     elif isinstance(design.evaluator.value(node), Factor):
         y = _two_levels(node, design)

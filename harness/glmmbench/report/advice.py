@@ -24,6 +24,10 @@ def overdispersion_warning(fit: Fit) -> str:
     if statistic is None:
         return ""
     stated = f"The dispersion statistic is {number(statistic)}"
-    if model.family.link == "log" and model.cond.offset.min() > 0 and (bare := offset_column(model, model.cond.offset)):
+    if (
+        model.family.link.takes_effort
+        and model.cond.offset.min() > 0
+        and (bare := offset_column(model, model.cond.offset))
+    ):
         return f"If {bare} is not a log already, the estimates are wrong: use offset(log({quoted(bare)})). {stated}."
     return f"{stated}, so these standard errors are too small."

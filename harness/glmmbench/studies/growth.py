@@ -34,15 +34,8 @@ class Growth:
         copies, rest = divmod(size, self.own_size)
         positions = np.concatenate([np.tile(np.arange(model.nobs), copies), np.flatnonzero(self._units < rest)])
         copy = np.minimum(np.arange(len(positions)) // model.nobs, copies)
-        return model.replace(
-            y=model.y[positions],
-            trials=model.trials[positions],
-            cond=self._copied(model.cond, positions, copy),
-            zi=model.zi and self._copied(model.zi, positions, copy),
-            rows=np.arange(1, len(positions) + 1),
-            _table=model.frame,
-            _positions=positions,
-        )
+        predictors = {name: self._copied(part, positions, copy) for name, part in model.predictors.items()}
+        return model.take(positions).replace(predictors=predictors, rows=np.arange(1, len(positions) + 1))
 
     def _copied(self, part: Predictor, positions: NDArray[np.intp], copy: NDArray[np.intp]) -> Predictor:
         taken, random = part.take(positions), []

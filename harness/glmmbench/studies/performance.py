@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from glmmbench.arrays import Floats
 from glmmbench.contract.fit import CONVERGED, plain_json
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Parameter
+from glmmbench.model.parameters import Parameter
 from glmmbench.results.exhibit import Table
 from glmmbench.studies.replicates import Replicate
 

@@ -72,7 +72,7 @@ class Simulation:
 
     def draw(self, scenario: int, replicate: int) -> tuple[Floats, int]:
         """The response, and the seed that a method gets. Neither depends on who asks, or when."""
-        from glmmbench.engine.simulate import simulate_response
+        from glmmbench.model.distribution import simulate_response
 
         rng = np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=(replicate,)))
         seed = int(rng.integers(2**31 - 1))

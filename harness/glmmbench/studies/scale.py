@@ -10,9 +10,9 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.console import progress_bar
-from glmmbench.engine.simulate import simulate_response
 from glmmbench.errors import InputError
 from glmmbench.model.cases.case import Case
+from glmmbench.model.distribution import simulate_response
 from glmmbench.results.folders import run_folder
 from glmmbench.results.records import ANSWERED, RunSettings, reason_of
 from glmmbench.run.processes.scheduler import Stream

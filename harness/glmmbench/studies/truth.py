@@ -104,7 +104,7 @@ def _check_range(model: Model, values: Floats, labels: list[str]) -> None:
         width, own = len(term.columns), values[place]
         if own[:width].min() < 0:
             raise InputError(f"{labels[place][int(own[:width].argmin())]} cannot be negative.")
-        if np.linalg.eigvalsh(term.covariance(np.concatenate([np.ones(width), own[width:]])))[0] < -1e-8:
+        if np.linalg.eigvalsh(term.structure.covariance(np.concatenate([np.ones(width), own[width:]])))[0] < -1e-8:
             raise InputError(f"No covariance matrix has these values of {', '.join(labels[place][width:])}.")
     if (index := model.layout.dispersion) is not None and values[index] <= 0:
         raise InputError(f"{labels[index]} must be above 0.")
@@ -120,8 +120,10 @@ def on_shared_rows(source_name: str, models: dict[str, Model]) -> dict[str, Mode
         raise InputError(f"The models {', '.join(models)} have no row in common.")
     models = {name: m if m.nobs == len(rows) else m.subset(np.isin(m.rows, rows)) for name, m in models.items()}
     for name, model in models.items():
-        same_kind = model.family.link == source.family.link and np.array_equal(model.trials, models[source_name].trials)
-        if not (same_kind or model.family.link == "identity") or (_has_zeros(source) and not _has_zeros(model)):
+        same_kind = model.family.response == source.family.response and np.array_equal(
+            model.trials, models[source_name].trials
+        )
+        if not (same_kind or model.family.is_linear) or (_has_zeros(source) and not _has_zeros(model)):
             raise InputError(
                 f"{name} ({model.family.name}) cannot be fitted to responses from {source_name} ({source.family.name})."
             )

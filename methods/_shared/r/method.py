@@ -56,14 +56,18 @@ class RMethod(Method):
 
     def optimise(self, model: Model, settings: Settings, **arguments: Any) -> Fit:
         """Call a script that returns an optimum. Columns are standardised unless a prior is stated on them."""
+        from glmmbench.formula.columns import Columns
         from glmmbench.methods._shared.optimum import Answer
         from glmmbench.methods._shared.r.session import describe_model
         from glmmbench.methods._shared.scaling import standardise, unscale
 
         free = not any(prior.applies_to.startswith("fixef") for prior in model.priors)
-        predictors = model.predictors
+        predictors = model.predictors.values()
         parts = [standardise(predictor, free) for predictor in predictors]
-        scaled = [replace(predictor, matrix=part.matrix) for predictor, part in zip(predictors, parts, strict=True)]
+        scaled = [
+            replace(predictor, fixed=Columns(predictor.terms, part.matrix))
+            for predictor, part in zip(predictors, parts, strict=True)
+        ]
         reply, call = self.call(model, settings, describe_model(model, *scaled) | arguments)
         coefficients, errors = unscale(parts, reply["coefficients"], reply["covariance"])
         answer = Answer(

@@ -26,7 +26,7 @@ class Dispersion(Check):
 def dispersion_check(residuals: Residuals) -> Dispersion:
     """Not tested where the response is 0 or 1, or the variance is fitted."""
     model, statistic = residuals.estimate.model, residuals.estimate.dispersion_statistic
-    if model.is_binary or model.family.quasi or model.family.link == "identity":
+    if model.is_binary or model.family.quasi or model.family.is_linear:
         return Dispersion(None, statistic)
     ratio = residuals.spread_ratio
     by_chance = simulated_p(residuals.mean_square, residuals.simulated_mean_squares) > LEVEL
@@ -45,7 +45,7 @@ class Zeros(Check):
 
 def zeros_check(residuals: Residuals) -> Zeros | None:
     model = residuals.estimate.model
-    if model.is_binary or model.family.link == "identity" or (model.family.truncated and model.zi is None):
+    if model.is_binary or model.family.is_linear or (model.family.truncated and model.zi is None):
         return None
     observed, simulated = int((residuals.y == 0).sum()), (residuals.simulated == 0).sum(axis=1).astype(float)
     expected = float(simulated.mean())

@@ -15,8 +15,7 @@ from glmmbench.analysis.estimate import Estimate, refit
 from glmmbench.analysis.remedies import Remedy, intercepts_of, other_spreads, with_own_effect
 from glmmbench.analysis.residuals import LEVEL, Residuals
 from glmmbench.arrays import Floats
-from glmmbench.engine.predictors import dispersion_of
-from glmmbench.engine.rows.derivatives import E, Z, derivatives
+from glmmbench.engine.rows.derivatives import CHANNELS, FIRST, VARYING, derivatives
 from glmmbench.formula.syntax import quoted
 from glmmbench.inference.conditional import conditional_predictors
 
@@ -38,21 +37,16 @@ def one_step_shifts(estimate: Estimate, codes: NDArray[np.integer]) -> Floats:
     take up part of its score.
     """
     model, fixed = estimate.model, slice(estimate.model.layout.zi.stop)
-    parts = model.predictors
-    dispersion = dispersion_of(model, estimate.values)
-    slopes = derivatives(model.family, model.y, model.trials, *estimate.predictors, dispersion, [E, Z][: len(parts)])
+    parts = {name: part for name, part in model.predictors.items() if CHANNELS.index(name) < VARYING}
+    slopes = dict(zip(parts, derivatives(estimate.distribution, model.y, FIRST[: len(parts)].tolist()), strict=True))
     scores = np.column_stack(
-        [
-            np.bincount(codes, column * slope)
-            for part, slope in zip(parts, slopes, strict=True)
-            for column in part.matrix.T
-        ]
+        [np.bincount(codes, column * slopes[name]) for name, part in parts.items() for column in part.matrix.T]
     )
     shared = [block.term.owners(codes) is None for block in model.layout.blocks for _ in block.term.columns]
     if any(shared):
         for slot in compress(conditional_predictors(model, estimate.values, None).slots, shared):
             scores += np.column_stack(
-                [np.bincount(codes, column * slopes[slot.part]) for column in slot.change.T[fixed]]
+                [np.bincount(codes, column * slopes[slot.predictor]) for column in slot.change.T[fixed]]
             )
     return -scores @ estimate.covariance[fixed, fixed] / (estimate.dispersion_statistic if model.family.quasi else 1)
 

@@ -10,6 +10,7 @@ from glmmbench.analysis.estimate import exposure_name, offset_column, refit
 from glmmbench.analysis.nesting import spans
 from glmmbench.analysis.remedies import Remedy
 from glmmbench.analysis.residuals import LEVEL, Residuals
+from glmmbench.formula.columns import Columns
 
 TOLERANCE = 0.05
 
@@ -32,7 +33,7 @@ def offset_check(residuals: Residuals) -> OffsetSlope | None:
         return None
     matrix = np.asfortranarray(np.column_stack([part.matrix, part.offset]))
     start = None if estimate.fit.at_boundary else np.insert(estimate.values, len(part.terms), 0.0)
-    free = refit(model.replace(cond=replace(part, terms=(*part.terms, "offset()"), matrix=matrix)), start)
+    free = refit(model.replace(cond=replace(part, fixed=Columns((*part.terms, "offset()"), matrix))), start)
     if free is None or not free.se[len(part.terms)] > 0:
         return None
     gap, se = free.values[len(part.terms)], free.se[len(part.terms)]

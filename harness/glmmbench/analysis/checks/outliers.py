@@ -21,15 +21,16 @@ CANDIDATES = 25
 def tail_probability(residuals: Residuals, row: int) -> float:
     """The chance of a response as far out as this row's, on its side of the fitted mean."""
     estimate = residuals.estimate
-    family, y, trials = residuals.family, estimate.model.y[row], estimate.model.trials[row]
-    eta, zeta = residuals.eta[row : row + 1], None if residuals.zeta is None else residuals.zeta[row : row + 1]
-    if family.link == "identity":
-        return float(ndtr(-abs(y - eta[0]) / residuals.dispersion))
-    end = 0 if estimate.pearson[row] < 0 else trials if family.link == "logit" else 1000 * (y + 100)
+    own, y = residuals.distribution.take([row]), estimate.model.y[row]
+    family, trials = own.family, own.trials[0]
+    if family.is_linear:
+        mean, variance = own.moments()
+        return float(ndtr(-abs(y - mean[0]) / variance[0] ** 0.5))
+    end = 0 if estimate.pearson[row] < 0 else trials if family.response.has_trials else 1000 * (y + 100)
     # Every count near both ends, and ever wider steps between them, summed by the trapezoid rule.
     steps = np.geomspace(1, abs(end - y) + 1, 600).round() - 1
     counts = np.unique([y + np.sign(end - y) * steps, end - np.sign(end - y) * steps])
-    mass = np.exp(log_density(family, counts, trials, eta, zeta, residuals.dispersion))
+    mass = np.exp(log_density(own, counts))
     return float(min(1, np.trapezoid(mass, counts) + (mass[0] + mass[-1]) / 2))
 
 

@@ -14,7 +14,7 @@ from glmmbench.analysis.estimate import is_uncertain
 from glmmbench.analysis.remedies import is_count, other_spreads
 from glmmbench.analysis.residuals import LEVEL, Residuals, simulated_p
 from glmmbench.arrays import Floats
-from glmmbench.engine.predictors import pearson_residuals
+from glmmbench.model.distribution import pearson_residuals
 
 FEWEST_GROUPS = 8
 BINS = 8
@@ -70,7 +70,7 @@ def variance_curves(mean: Floats, phi: float, theta: float) -> list[Floats]:
 def group_variance(residuals: Residuals) -> GroupVariance | None:
     """The raw counts' variance in groups of like rows, with each count family's curve."""
     model = residuals.estimate.model
-    if model.family.link == "logit" or not is_count(model):
+    if model.family.response.has_trials or not is_count(model):
         return None
     cells, names = _cells(residuals.columns)
     sizes, mean = np.bincount(cells), group_means(cells, model.y)

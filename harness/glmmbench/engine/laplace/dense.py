@@ -7,8 +7,9 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, cross_product, lapack_for
-from glmmbench.engine.rows.linear import SECOND, Span, part_count
-from glmmbench.engine.rows.table import Table
+from glmmbench.engine.rows.derivatives import SECOND
+from glmmbench.engine.rows.linear import Span
+from glmmbench.engine.rows.table import CHANNEL, Table
 
 
 class Dense(NamedTuple):
@@ -20,22 +21,22 @@ class Dense(NamedTuple):
     inverse: Floats
 
 
-def build(table: Table, parts: int) -> Dense:
+def build(table: Table) -> Dense:
     rows, effects = table.bounds[-1]
-    shape = effects, parts * rows
+    shape = effects, (1 + table.likelihood.is_inflated) * rows
     return Dense(lapack_for(*shape), np.zeros(shape), np.zeros(shape), np.empty(effects**2), np.empty(effects**2))
 
 
 @routine
-def factorise(solver: Dense, table: Table, span: Span, out: Floats, loaded: Floats) -> tuple[float, float]:
-    rows, effects = span[1], span[3]
+def factorise(solver: Dense, table: Table, span: Span, out: Floats, V: Floats) -> tuple[float, float]:
+    rows, effects = span.hi, span.last
     for slot in range(len(table.effects)):
-        own = table.slot_parts[slot]
+        own = table.slots[slot, CHANNEL]
         for i in range(rows):
             effect = table.effects[slot, i]
-            solver.design[effect, own * rows + i] = loaded[slot, i]
-            for part in range(part_count(out)):
-                solver.weighted[effect, part * rows + i] = -out[SECOND[own, part], i] * loaded[slot, i]
+            solver.design[effect, own * rows + i] = V[slot, i]
+            for part in range(1 + table.likelihood.is_inflated):
+                solver.weighted[effect, part * rows + i] = -out[SECOND[own, part], i] * V[slot, i]
     cross_product(solver.lapack, solver.design, solver.weighted, solver.factor)
     for j in range(effects):
         solver.factor[j * effects + j] += 1.0
@@ -54,6 +55,6 @@ def invert(solver: Dense, span: Span) -> None:
 
 @routine
 def inverse_entries(solver: Dense, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
-    for i in range(span[1]):
+    for i in range(span.hi):
         first, second = np.int64(table.effects[a, i]), np.int64(table.effects[b, i])
-        entries[i] = solver.inverse[min(first, second) * span[3] + max(first, second)]
+        entries[i] = solver.inverse[min(first, second) * span.last + max(first, second)]

@@ -10,7 +10,6 @@ factor, and the two parts of the model are taken one by one: this is a gauge, an
 
 import numpy as np
 
-from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vectors import (
     add_scaled,
@@ -22,52 +21,50 @@ from glmmbench.compiled.vectors import (
     set_product,
     set_scaled,
 )
-from glmmbench.engine.laplace.modes import ETA, LEVERAGE, LOADED, PREVIOUS, SCORE, SPARE, Work
 from glmmbench.engine.laplace.solver import Solver, solve
-from glmmbench.engine.rows.linear import SECOND, THIRD, Span, differentiate_rows, part_count
-from glmmbench.engine.rows.table import ONES, Table
+from glmmbench.engine.laplace.work import Work
+from glmmbench.engine.rows.derivatives import SECOND, THIRD, differentiate
+from glmmbench.engine.rows.linear import Span
+from glmmbench.engine.rows.table import CHANNEL, FACTOR, ONES, Table
 
 _NUDGE = 0.01  # in a predictor, over which the third derivative is differenced
 
 
 @routine
-def next_term(table: Table, solver: Solver, span: Span, x: Floats, work: Work) -> float:
-    """For one shard, after `add_gradient`. Overwrites the rows' derivatives."""
-    out, lines, n, slots = work.out, work.lines, span[1] - span[0], len(table.effects)
-    loaded, scaled, product = lines[LOADED:], lines[LOADED + slots :], lines[SPARE, :n]
-    first, second = work.vectors[SCORE], work.vectors[PREVIOUS]
-    own_first, own_second = first[span[2] : span[3]], second[span[2] : span[3]]
+def next_term(table: Table, solver: Solver, span: Span, work: Work) -> float:
+    """For one shard, after `add_gradient`. Of `work` it leaves only the step as it was."""
+    out, n, slots, V = work.out, span.hi - span.lo, table.slots, work.V
+    product, scaled = work.spare[0, :n], work.by_slot
+    sums, widths = work.score[span.first : span.last], work.t[span.first : span.last]
 
-    fill(own_first, 0.0)
-    fill(own_second, 1.0)
-    for slot in range(slots):
-        part, index = table.slot_parts[slot], table.effects[slot, span[0] : span[1]]
-        set_product(product, lines[LEVERAGE + 2 * part], out[THIRD[part, part, part]])
-        scatter(first, index, loaded[slot], product)
-        scatter_curvature(second, index, out[SECOND[part, part]], loaded[slot], loaded[slot])
-    for j in range(len(own_second)):
-        own_second[j] = 1.0 / np.sqrt(own_second[j])
-    for slot in range(slots):
+    fill(sums, 0.0)
+    fill(widths, 1.0)
+    for slot in range(len(slots)):
+        own, index = slots[slot, CHANNEL], table.effects[slot, span.lo : span.hi]
+        set_product(product, work.C[2 * own], out[THIRD[own, own, own]])
+        scatter(work.score, index, V[slot], product)
+        scatter_curvature(work.t, index, out[SECOND[own, own]], V[slot], V[slot])
+    for j in range(len(widths)):
+        widths[j] = 1.0 / np.sqrt(widths[j])
+    for slot in range(len(slots)):
         fill(scaled[slot, :n], 0.0)
-        gather(scaled[slot], loaded[slot], second, table.effects[slot, span[0] : span[1]])
-    set_scaled(own_second, own_first, 1.0)
-    solve(solver, span, second)
-    term = dot(own_first, own_second) / 8
+        gather(scaled[slot], V[slot], work.t, table.effects[slot, span.lo : span.hi])
+    set_scaled(widths, sums, 1.0)
+    solve(solver, span, work.t)
+    term = dot(sums, work.t[span.first :]) / 8
 
-    for a in range(slots):
-        for b in range(slots):
-            if table.slot_factors[a] == table.slot_factors[b]:
-                third = out[THIRD[table.slot_parts[a], table.slot_parts[a], table.slot_parts[b]]]
-                set_product(product, scaled[b], third)
-                fill(own_first, 0.0)
-                scatter_curvature(first, table.effects[a, span[0] : span[1]], product, scaled[a], scaled[a])
-                term += dot(own_first, own_first) / (12 if a == b else 4)
+    for a in range(len(slots)):
+        for b in range(len(slots)):
+            if slots[a, FACTOR] == slots[b, FACTOR]:
+                set_product(product, scaled[b], out[THIRD[slots[a, CHANNEL], slots[a, CHANNEL], slots[b, CHANNEL]]])
+                fill(sums, 0.0)
+                scatter_curvature(work.score, table.effects[a, span.lo : span.hi], product, scaled[a], scaled[a])
+                term += dot(sums, sums) / (12 if a == b else 4)
 
-    eta = lines[ETA : ETA + part_count(out)]
-    for part in range(table.slot_parts[-1] + 1):
-        set_product(product, lines[LEVERAGE + 2 * part], lines[LEVERAGE + 2 * part])
-        term -= dot(product, out[THIRD[part, part, part]]) / (8 * _NUDGE)
-        add_scaled(eta[part, :n], table.lines[ONES], _NUDGE)
-        differentiate_rows(table, span, x, eta, out)
-        term += dot(product, out[THIRD[part, part, part]]) / (8 * _NUDGE)
+    for own in range(slots[-1, CHANNEL] + 1):
+        set_product(product, work.C[2 * own], work.C[2 * own])
+        term -= dot(product, out[THIRD[own, own, own]]) / (8 * _NUDGE)
+        add_scaled(work.eta[own, :n], table.columns[ONES], _NUDGE)
+        differentiate(table.likelihood, span.lo, span.hi, work.eta, out)
+        term += dot(product, out[THIRD[own, own, own]]) / (8 * _NUDGE)
     return term

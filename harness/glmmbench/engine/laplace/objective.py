@@ -1,6 +1,5 @@
 """Minus the Laplace approximation to the log-likelihood, as a function of the engine's parameters."""
 
-from operator import sub
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,22 +7,23 @@ import numpy as np
 from glmmbench.arrays import Floats, Integers
 from glmmbench.compiled.jit import kernel, unchecked
 from glmmbench.compiled.lapack import blas_threads, threads_worth_waking
-from glmmbench.compiled.threads import in_lanes
+from glmmbench.compiled.threads import in_threads
 from glmmbench.compiled.vectors import add_scaled, set_scaled, total
 from glmmbench.engine.laplace.error import next_term
 from glmmbench.engine.laplace.gradient import add_gradient
 from glmmbench.engine.laplace.information import add_information, finish_information
-from glmmbench.engine.laplace.modes import DRIFT, FIXED, LOADED, PULLS, STEP, Work, find_modes
+from glmmbench.engine.laplace.modes import find_modes
 from glmmbench.engine.laplace.solver import SOLVERS, Solver
+from glmmbench.engine.laplace.work import Work, work_for
 from glmmbench.engine.obstacles import SolverName, has_one_factor
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import Point, approach
-from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES
-from glmmbench.engine.rows.linear import part_count, span_of, spread_parameters
+from glmmbench.engine.rows.linear import span_of, spread_parameters
 from glmmbench.engine.rows.table import ABSENT, SLOT, Prepared, Table
 from glmmbench.model.model import Model
 
 _Sums: TypeAlias = tuple[float, Floats, Floats, Floats]
+_Tilt: TypeAlias = tuple[Solver, Floats]
 
 _SAMPLE = 8  # a warm start uses at most one shard in this many
 # A log-concave family keeps every pivot at 1 or more. Zero inflation can flatten a mode, and as the pivot nears 0 the
@@ -54,39 +54,42 @@ def _evaluate(
     near: Modes,
     found: Modes,
     tolerance: float,
+    least_pivot: float,
+    drift: Floats,
     work: Work,
     results: Floats,
     information: Floats,
     errors: Floats,
 ) -> float:
-    """Add each point's gradient, and then its value, to its line of `results`. `found` gets the last point's modes.
+    """Add each point's gradient, and then its value, to its row of `results`. `found` gets the last point's modes.
 
     Gives the last point's value, or infinity if any number is not finite.
     """
-    fixed = work.lines[FIXED : FIXED + part_count(work.out)]
     for shard in shards:
         span = span_of(table, shard)
-        own, known = found.values[span[2] : span[3]], near.values[span[2] : span[3]]
+        own, known = found.values[span.first : span.last], near.values[span.first : span.last]
         for point in range(len(points)):
             x, reach = points[point], 0.5
             set_scaled(own, known, 0.0)
             for j in range(len(x)):
-                add_scaled(own, near.slopes[j, span[2] :], x[j] - near.x[j])
+                add_scaled(own, near.slopes[j, span.first :], x[j] - near.x[j])
                 if table.parameters[j, SLOT] != ABSENT:
                     reach = max(reach, abs(x[j]))
             for j in range(len(own)):
                 own[j] = known[j] + max(-_FARTHEST_GUESS / reach, min(_FARTHEST_GUESS / reach, own[j]))
-            spread_parameters(table, span, x, fixed, work.lines[LOADED:])
-            results[point, -1] += find_modes(table, solver, span, x, found.values, reach, tolerance, work)
+            spread_parameters(table, span, x, work.fixed, work.V)
+            value, pivot = find_modes(table, solver, span, found.values, reach, tolerance, work)
+            results[point, -1] += value if pivot > least_pivot else np.inf
             if not results[point, -1] < np.inf:
                 continue
             variances = found.variances if point == len(points) - 1 else found.variances[:0]
-            results[point, -1] += add_gradient(table, solver, span, found.values, work, results[point, :-1], variances)
+            gradient = results[point, :-1]
+            results[point, -1] += add_gradient(table, solver, span, found.values, work, drift, gradient, variances)
             if len(information):
                 add_information(table, solver, span, found.values, work, information, found.slopes)
             if len(errors):
-                errors[point] += next_term(table, solver, span, x, work)
-            add_scaled(own, work.vectors[STEP, span[2] :], 1.0)
+                errors[point] += next_term(table, solver, span, work)
+            add_scaled(own, work.step[span.first :], 1.0)
     finish_information(table, information)
     check = 0.0
     for point in range(len(points)):
@@ -99,41 +102,31 @@ def _evaluate(
 class LaplaceObjective:
     value_error = 1e-7
 
-    def __init__(
-        self, model: Model, solver: SolverName | None = None, threads: int = 1, weights: Floats | None = None
-    ) -> None:
+    def __init__(self, model: Model, solver: SolverName | None = None, threads: int = 1) -> None:
         if solver is None or not model.layout.blocks:
             solver = "separable" if has_one_factor(model) else "sparse"
         self.solver_name = solver
-        self.prepared = Prepared(model, threads, whole=solver == "dense", weights=weights)
+        self.prepared = Prepared(model, threads, whole=solver == "dense")
         self.table = table = self.prepared.table
-        self.solver = SOLVERS[solver].build(table, 1 if model.zi is None else 2)
+        self.solver = SOLVERS[solver].build(table)
         self.information_is_exact = not model.layout.blocks
         self.evaluations = 0
         self.measures_error = False
         """Whether a survey also gives `Modes.error_slopes`."""
-        count, slots, effects = len(table.parameters), len(table.effects), table.bounds.item(-1)
-        starts, lanes = table.bounds[:, 0].tolist(), self.prepared.lanes
-        longest = max(map(sub, starts[1:], starts))
-        width = (longest | 15) + 9  # a whole number of cache lines, but never of pages
-        kinds = PLAIN_LINES if model.zi is None else INFLATED_LINES
-        lines = LOADED + slots + max(2 * slots, count - model.layout.zi.stop)
-        vectors = np.empty((PULLS + count, effects))
-        vectors[DRIFT] = 0.0
-        self.work = [
-            Work(np.empty((kinds, width)), np.empty((lines, width)), vectors, _LEAST_PIVOT) for _ in range(lanes)
-        ]
+        self._least_pivot = _LEAST_PIVOT
+        count, effects, threads_used = len(table.parameters), table.bounds.item(-1), self.prepared.threads
+        self._work = work_for(table, threads_used)
         self._origin = Modes(np.zeros(count), np.zeros(effects), np.zeros((count, effects)), *_NOTHING)
-        self._use_shards(np.arange(len(starts) - 1))
+        self._use_shards(np.arange(len(table.bounds) - 1))
         # Only a single shard can have a dense part.
         self._blas_threads = (
-            None if solver == "separable" or lanes > 1 else threads_worth_waking(self.solver.lapack, threads)
+            None if solver == "separable" or threads_used > 1 else threads_worth_waking(self.solver.lapack, threads)
         )
 
     def warm_start(self, x: Floats, coordinates: Coordinates) -> Point:
         """With many shards, the first steps are taken on a sample of them, unless that would miss a factor's levels."""
         shards = len(self.table.bounds) - 1
-        if shards >= _SAMPLE * 3 and not len(self.table.entry_starts):
+        if shards >= _SAMPLE * 3 and not len(self.table.sparse.starts):
             self._use_shards(np.arange(0, shards, max(_SAMPLE, shards // 16)))
             sampled = approach(self, self.evaluate(x, None, 1e-2), coordinates.factor_columns, 0.3 * len(x))
             self._use_shards(np.arange(shards))
@@ -143,14 +136,14 @@ class LaplaceObjective:
         return self.evaluate(x, None, 1e-2)
 
     def _use_shards(self, shards: Integers) -> None:
-        lanes = len(self.work)
+        threads = len(self._work)
         if len(shards) < len(self.table.bounds) - 1:  # a small sample is done before a thread wakes
-            lanes = min(lanes, max(1, len(shards) // _SAMPLE))
+            threads = min(threads, max(1, len(shards) // _SAMPLE))
         self.shards = [shards]
-        if lanes > 1:  # by rows, since one large group makes a large shard
+        if threads > 1:  # by rows, since one large group makes a large shard
             sizes = np.diff(self.table.bounds[:, 0])[shards]
             middles = sizes.cumsum() - sizes / 2
-            self.shards = np.split(shards, np.searchsorted(middles, sizes.sum() * np.arange(1, lanes) / lanes))
+            self.shards = np.split(shards, np.searchsorted(middles, sizes.sum() * np.arange(1, threads) / threads))
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
         known = Modes(x, *self._origin[1:]) if near is None else near.state
@@ -169,22 +162,32 @@ class LaplaceObjective:
             found = found._replace(error_slopes=(errors[:-1] - errors[-1]).dot(steps) / steps[0].dot(steps[0]))
         return results[:, :-1], Point(points[-1], value, results[-1, :-1], near.information, found)
 
-    def _sum(self, points: Floats, known: Modes, found: Modes, tolerance: float, order: int) -> _Sums:
-        def run(lane: int) -> _Sums:
+    def tilted(self, point: Point, solver: Solver, drift: Floats) -> Floats:
+        """The gradient at `point` with another S, and with a further slope `drift` in the modes. NaN on failure."""
+        found = point.state._replace(values=np.empty(len(drift)))
+        value, results, _, _ = self._sum(point.x[None], point.state, found, 1e-8, 0, (solver, drift))
+        return results[0, :-1] if value < np.inf else np.full(len(point.x), np.nan)
+
+    def _sum(
+        self, points: Floats, known: Modes, found: Modes, tolerance: float, order: int, tilt: _Tilt | None = None
+    ) -> _Sums:
+        solver, drift = tilt or (self.solver, self._origin.values)
+
+        def run(thread: int) -> _Sums:
             results, information = np.zeros((len(points), points.shape[1] + 1)), np.zeros((order, order))
-            inputs = self.table, self.solver, self.shards[lane], points, known, found, tolerance, self.work[lane]
+            inputs = self.table, solver, self.shards[thread], points, known, found, tolerance, self._least_pivot, drift
             outputs = results, information, np.zeros(len(points) if self.measures_error and len(points) > 1 else 0)
-            return unchecked(_evaluate, self.solver_name, *inputs, *outputs), *outputs
+            return unchecked(_evaluate, self.solver_name, *inputs, self._work[thread], *outputs), *outputs
 
         self.evaluations += len(points)
         if self._blas_threads:
             with blas_threads(self._blas_threads):
                 return run(0)
-        sums, *others = in_lanes(run, len(self.shards))
+        sums, *others = in_threads(run, len(self.shards))
         for other in others:
             sums = sums[0] + other[0], sums[1] + other[1], sums[2] + other[2], sums[3] + other[3]
         return sums
 
     def accept_flat_modes(self) -> None:
         """For a caller that wants the modes and not the value, which a flat mode spoils."""
-        self.work = [work._replace(least_pivot=1e-3) for work in self.work]
+        self._least_pivot = 1e-3

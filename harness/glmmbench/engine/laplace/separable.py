@@ -11,8 +11,9 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import routine, view
 from glmmbench.compiled.vector_math import log
 from glmmbench.compiled.vectors import add_product, fill, scatter_curvature, set_scaled
-from glmmbench.engine.rows.linear import SECOND, Span
-from glmmbench.engine.rows.table import Table
+from glmmbench.engine.rows.derivatives import SECOND
+from glmmbench.engine.rows.linear import Span
+from glmmbench.engine.rows.table import CHANNEL, Table
 
 
 class Separable(NamedTuple):
@@ -23,7 +24,7 @@ class Separable(NamedTuple):
     spare: Floats
 
 
-def build(table: Table, parts: int) -> Separable:
+def build(table: Table) -> Separable:
     effects = table.bounds[-1, 1]
     blocks = np.empty((len(table.effects), effects))
     return Separable(blocks, blocks, np.empty(effects))
@@ -31,8 +32,8 @@ def build(table: Table, parts: int) -> Separable:
 
 @view
 def _of_slot(vector: Floats, span: Span, slots: int, slot: int) -> Floats:
-    groups = (span[3] - span[2]) // slots
-    return vector[span[2] + slot * groups : span[2] + (slot + 1) * groups]
+    groups = (span.last - span.first) // slots
+    return vector[span.first + slot * groups : span.first + (slot + 1) * groups]
 
 
 @view
@@ -42,14 +43,14 @@ def _entry(solver: Separable, span: Span, a: int, b: int) -> Floats:
 
 
 @routine
-def factorise(solver: Separable, table: Table, span: Span, out: Floats, loaded: Floats) -> tuple[float, float]:
+def factorise(solver: Separable, table: Table, span: Span, out: Floats, V: Floats) -> tuple[float, float]:
     slots = len(solver.blocks)
     for a in range(slots):
-        index = table.effects[a, span[0] : span[1]]
+        index = table.effects[a, span.lo : span.hi]
         for b in range(a + 1):
             fill(_entry(solver, span, a, b), 1.0 if a == b else 0.0)
-            second = out[SECOND[table.slot_parts[a], table.slot_parts[b]]]
-            scatter_curvature(solver.blocks[b], index, second, loaded[a], loaded[b])
+            second = out[SECOND[table.slots[a, CHANNEL], table.slots[b, CHANNEL]]]
+            scatter_curvature(solver.blocks[b], index, second, V[a], V[b])
     log_determinant, smallest = 0.0, np.inf
     for k in range(slots):
         pivots = _entry(solver, span, k, k)
@@ -77,8 +78,8 @@ def factorise(solver: Separable, table: Table, span: Span, out: Floats, loaded: 
 @routine
 def solve(solver: Separable, span: Span, vector: Floats) -> None:
     slots = len(solver.blocks)
-    set_scaled(solver.spare[span[2] : span[3]], vector[span[2] : span[3]], 1.0)
-    fill(vector[span[2] : span[3]], 0.0)
+    set_scaled(solver.spare[span.first : span.last], vector[span.first : span.last], 1.0)
+    fill(vector[span.first : span.last], 0.0)
     for a in range(slots):
         for b in range(slots):
             given = _of_slot(solver.spare, span, slots, b)
@@ -92,6 +93,6 @@ def invert(solver: Separable, span: Span) -> None:
 
 @routine
 def inverse_entries(solver: Separable, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
-    source, index = solver.traced[b], table.effects[a, span[0] : span[1]]
+    source, index = solver.traced[b], table.effects[a, span.lo : span.hi]
     for i in range(len(index)):
         entries[i] = -source[index[i]]

@@ -1,6 +1,6 @@
 """The one interface of the three Hessian solvers.
 
-H = I - sum_i V_i' l''_i V_i is the curvature in a shard's standardised random effects, where V_i holds row i's loaded
+H = I - sum_i V_i' l''_i V_i is the curvature in a shard's standardised random effects, where V_i holds row i's V
 values and l'' its second derivatives in the predictors. Solvers see those numbers and nothing of the family.
 """
 
@@ -25,7 +25,7 @@ def _per_solver(interface: Any) -> Any:
 
 
 @_per_solver
-def factorise(solver: Solver, table: Table, span: Span, out: Floats, loaded: Floats) -> None:
+def factorise(solver: Solver, table: Table, span: Span, out: Floats, V: Floats) -> None:
     """Build and factor H. Gives log det H and the smallest pivot, which is 0 unless H is positive definite."""
 
 

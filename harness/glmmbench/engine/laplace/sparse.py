@@ -15,8 +15,9 @@ from glmmbench.compiled.jit import routine, view
 from glmmbench.compiled.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
 from glmmbench.compiled.vectors import fill, scatter_curvature
 from glmmbench.engine.laplace.pattern import analyse, locate
-from glmmbench.engine.rows.linear import SECOND, Span
-from glmmbench.engine.rows.table import Table
+from glmmbench.engine.rows.derivatives import SECOND
+from glmmbench.engine.rows.linear import Span
+from glmmbench.engine.rows.table import CHANNEL, Table
 
 
 class Sparse(NamedTuple):
@@ -31,7 +32,7 @@ class Sparse(NamedTuple):
     inverse: Floats
 
 
-def build(table: Table, parts: int) -> Sparse:
+def build(table: Table) -> Sparse:
     return for_pattern(table.effects, int(table.bounds[-1, 1]), may_have_tail=len(table.bounds) == 2)
 
 
@@ -48,16 +49,16 @@ def _tail(solver: Sparse, values: Floats) -> Floats:
 
 
 @routine
-def factorise(solver: Sparse, table: Table, span: Span, out: Floats, loaded: Floats) -> tuple[float, float]:
+def factorise(solver: Sparse, table: Table, span: Span, out: Floats, V: Floats) -> tuple[float, float]:
     values, starts = solver.factor, solver.starts
-    fill(values[starts[span[2]] : starts[span[3]]], 0.0)
-    for j in range(span[2], span[3]):
+    fill(values[starts[span.first] : starts[span.last]], 0.0)
+    for j in range(span.first, span.last):
         values[starts[j]] = 1.0
     for a in range(len(table.effects)):
         for b in range(a + 1):
-            places = solver.places[a * (a + 1) // 2 + b, span[0] : span[1]]
-            second = out[SECOND[table.slot_parts[a], table.slot_parts[b]]]
-            scatter_curvature(values, places, second, loaded[a], loaded[b])
+            places = solver.places[a * (a + 1) // 2 + b, span.lo : span.hi]
+            second = out[SECOND[table.slots[a, CHANNEL], table.slots[b, CHANNEL]]]
+            scatter_curvature(values, places, second, V[a], V[b])
     return decompose(solver, span)
 
 
@@ -66,7 +67,7 @@ def decompose(solver: Sparse, span: Span) -> tuple[float, float]:
     """Factor the Hessian that `solver.factor` holds."""
     values, starts, rows = solver.factor, solver.starts, solver.rows
     log_determinant, smallest = 0.0, np.inf
-    for j in range(span[2], min(span[3], solver.head)):
+    for j in range(span.first, min(span.last, solver.head)):
         pivot = values[starts[j]]
         if not pivot > 0.0:
             return 0.0, 0.0
@@ -92,13 +93,13 @@ def decompose(solver: Sparse, span: Span) -> tuple[float, float]:
 
 @routine
 def solve(solver: Sparse, span: Span, vector: Floats) -> None:
-    values, starts, last = solver.factor, solver.starts, min(span[3], solver.head)
-    for j in range(span[2], last):
+    values, starts, last = solver.factor, solver.starts, min(span.last, solver.head)
+    for j in range(span.first, last):
         below, entries, own = solver.rows[starts[j] + 1 : starts[j + 1]], values[starts[j] + 1 :], vector[j]
         for a in range(len(below)):
             vector[below[a]] -= entries[a] * own
     cholesky_solve(_tail(solver, values), vector[solver.head :])
-    for j in range(last - 1, span[2] - 1, -1):
+    for j in range(last - 1, span.first - 1, -1):
         below, entries = solver.rows[starts[j] + 1 : starts[j + 1]], values[starts[j] + 1 :]
         own = vector[j] / values[starts[j]]
         for a in range(len(below)):
@@ -110,7 +111,7 @@ def solve(solver: Sparse, span: Span, vector: Floats) -> None:
 def invert(solver: Sparse, span: Span) -> None:
     values, inverse, starts, rows = solver.factor, solver.inverse, solver.starts, solver.rows
     cholesky_invert(solver.lapack, _tail(solver, values), _tail(solver, inverse))
-    for j in range(min(span[3], solver.head) - 1, span[2] - 1, -1):
+    for j in range(min(span.last, solver.head) - 1, span.first - 1, -1):
         fill(inverse[starts[j] : starts[j + 1]], 0.0)
         diagonal = 1.0 / values[starts[j]]
         for b in range(starts[j] + 1, starts[j + 1]):
@@ -137,6 +138,6 @@ def invert(solver: Sparse, span: Span) -> None:
 
 @routine
 def inverse_entries(solver: Sparse, table: Table, span: Span, a: int, b: int, entries: Floats) -> None:
-    places = solver.places[a * (a + 1) // 2 + b, span[0] : span[1]]
+    places = solver.places[a * (a + 1) // 2 + b, span.lo : span.hi]
     for i in range(len(places)):
         entries[i] = solver.inverse[places[i]]

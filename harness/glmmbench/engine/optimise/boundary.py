@@ -54,12 +54,12 @@ def flat_directions(
     if not curvatures:
         return [], []
     rounding = 1e-14 * curvatures[-1]
-    parts = list(zip(model.predictors, (model.layout.cond, model.layout.zi), strict=False))
-    unit = 1.0 if model.family.link != "identity" else np.inf  # a Gaussian mean never runs off
+    parts = [(part, model.layout.fixed[name]) for name, part in model.predictors.items()]
+    unit = np.inf if model.family.is_linear else 1.0  # a Gaussian mean never runs off
     for axis in range(bisect(curvatures, _FLAT + 20 * DECREMENT * model.nobs + rounding)):
         direction = optimum.axes[:, axis]
         change = jacobian @ direction / unit
-        rate = max(1.0, *(np.abs(part.matrix @ change[place]).max() for part, place in parts))
+        rate = max(1.0, *(np.abs(part.fixed @ change[place]).max() for part, place in parts))
         is_low = -1e-2 < curvatures[axis] < max(_FLAT, 20 * DECREMENT * rate**2) + rounding
         if is_low and not _is_bowl(objective, optimum, axis):
             flat.append(axis)
@@ -118,7 +118,7 @@ def boundary_notes(
         ridge = (model.layout.dispersion, 0 if model.cond.terms[0] == INTERCEPT else None)
         unbounded = [index for index in unbounded if index not in ridge]
     if terms := names(unbounded, "cond"):
-        cause = "are perfectly separated" if model.family.link == "logit" else "hold only zeros"
+        cause = "are perfectly separated" if model.family.response.has_trials else "hold only zeros"
         cause = "hold only the smallest count" if model.family.truncated else cause
         notes.append(
             f"No finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the rows concerned {cause}. "

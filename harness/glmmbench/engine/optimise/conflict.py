@@ -49,7 +49,7 @@ def _range(prior: Prior, model: Model) -> tuple[float, float]:
             return first, _FAR * first / math.sqrt(second)
         case "halfnormal":
             first, second = 0.0, first
-    is_positive = prior.parameters[0] >= model.layout.zi.stop
+    is_positive = model.parameters[prior.parameters[0]].support.lower == 0
     return max(first, second / 2) if is_positive else first, _FAR * second
 
 
@@ -79,5 +79,5 @@ def starts_towards(coordinates: Coordinates, x: Floats, targets: Mapping[int, fl
     if coordinates.layout.dispersion is not None:
         for change in (1, -1):  # a family's dispersion may widen it either way
             start = moved.copy()
-            start[-1] = change * math.log(1 + misfit)
+            start[coordinates.layout.dispersion] = change * math.log(1 + misfit)
             yield start

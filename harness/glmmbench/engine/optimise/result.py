@@ -46,7 +46,7 @@ def to_fit(
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
     notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
     if model.family.quasi:
-        from glmmbench.engine.predictors import pearson_dispersion  # brings in scipy.special
+        from glmmbench.model.distribution import pearson_dispersion  # brings in scipy.special
 
         dispersion = fields["pearson_dispersion"] = pearson_dispersion(model, values)
         loglik, covariance = None, covariance * dispersion

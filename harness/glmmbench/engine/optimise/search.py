@@ -100,8 +100,8 @@ class Search:
         x = self.coordinates.from_values(values)
         for column in self.coordinates.factor_columns:
             x[column[0]] = max(x[column[0]], 0.02)
-        if self.model.family.plain_limit is not None:
-            x[-1] = min(x[-1], 12.0) if self.model.family.plain_limit else max(x[-1], -8.0)
+        if (index := self.model.layout.dispersion) is not None and self.model.family.plain_limit is not None:
+            x[index] = min(x[index], 12.0) if self.model.family.plain_limit else max(x[index], -8.0)
         return x
 
     def descend(

@@ -8,7 +8,8 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.engine.obstacles import is_mixture
 from glmmbench.engine.optimise.coordinates import Coordinates
-from glmmbench.engine.rows.table import ABSENT, CHANNEL, LINE, ONES, Prepared
+from glmmbench.engine.rows.derivatives import VARYING
+from glmmbench.engine.rows.table import ABSENT, CHANNEL, COLUMN, ONES, Prepared
 
 _START_SD = 0.6
 
@@ -17,10 +18,9 @@ def first_start(prepared: Prepared, coordinates: Coordinates) -> Floats:
     """One mean for all rows, moderate variances, and half of the zeros structural."""
     model, x = prepared.model, np.zeros(coordinates.count)
     for column in coordinates.factor_columns:
-        x[column[0]] = _START_SD / (1 + (len(column) > 1 or prepared.table.parameters[column[0], LINE] != ONES) / 2)
+        x[column[0]] = _START_SD / (1 + (len(column) > 1 or prepared.table.parameters[column[0], COLUMN] != ONES) / 2)
     _set_predictors(prepared, x, 1.0 if model.family.truncated else 0.5)
-    if model.family.dispersion:
-        x[-1] = 0.7 if model.family.plain_limit else -0.3
+    _set_dispersion(prepared, x, 0.7 if model.family.plain_limit else -0.3)
     return x
 
 
@@ -41,15 +41,19 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, fa
         _set_predictors(prepared, x, structural if is_mixture(model) else 1.0 if model.family.truncated else 0.0)
         slopes = slice(1, layout.cond.stop)
         x[slopes] = np.clip(found[slopes], -1.0, 1.0)
-        if model.family.dispersion:
-            x[-1] = plainness * towards_plain if model.family.plain_limit is not None else -0.3
+        _set_dispersion(prepared, x, plainness * towards_plain if model.family.plain_limit is not None else -0.3)
         yield x
+
+
+def _set_dispersion(prepared: Prepared, x: Floats, level: float) -> None:
+    if (index := prepared.model.layout.dispersion) is not None:
+        x[index] = level
 
 
 def _set_predictors(prepared: Prepared, x: Floats, structural: float) -> None:
     """Constant predictors, if this share of the zeros is structural."""
     model, rows = prepared.model, prepared.model.nobs
-    has_offset, zero_offset = (line != ABSENT for line in prepared.table.offset_lines)
+    has_offset, zero_offset = (column != ABSENT for column in prepared.table.offsets[:VARYING])
     inflation = 0.0
     if model.zi is not None:
         inflation = (structural * (rows - np.count_nonzero(model.y)) + 0.5) / (rows + 1)
@@ -60,11 +64,11 @@ def _set_predictors(prepared: Prepared, x: Floats, structural: float) -> None:
             math.log(inflation / (1 - inflation)) - (model.zi.offset.sum() / rows if zero_offset else 0.0),
         )
     events = (model.y.sum() + 0.1) / (1 - inflation)
-    if model.family.link == "log":
+    if model.family.response.is_count:
         peak = model.cond.offset.max() if has_offset else 0.0
         exposure = np.exp(model.cond.offset - peak).sum() if has_offset else rows
         _set_constant(prepared, x, model.layout.cond, math.log(events / exposure) - peak)
-    elif model.family.link == "logit":
+    elif model.family.response.has_trials:
         chance = min(events / (model.trials.sum() + 0.2), 1 - 0.1 / rows)
         level = math.log(chance / (1 - chance)) - (model.cond.offset.sum() / rows if has_offset else 0.0)
         _set_constant(prepared, x, model.layout.cond, level)
@@ -73,9 +77,9 @@ def _set_predictors(prepared: Prepared, x: Floats, structural: float) -> None:
 def _set_constant(prepared: Prepared, x: Floats, coefficients: slice, level: float) -> None:
     """The columns are orthonormal, so a constant's projection on each is that constant times its mean."""
     for index in range(coefficients.start, coefficients.stop):
-        line = prepared.table.parameters[index, LINE]
-        if line == ONES:
+        column = prepared.table.parameters[index, COLUMN]
+        if column == ONES:
             x[index] = level
             return
-        if line != ABSENT:
-            x[index] = level * prepared.table.lines[line].mean()
+        if column != ABSENT:
+            x[index] = level * prepared.table.columns[column].mean()

@@ -12,12 +12,11 @@ from functools import cache
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.compiled.threads import in_lanes
-from glmmbench.engine.laplace.modes import DRIFT
+from glmmbench.compiled.threads import in_threads
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import Point
-from glmmbench.engine.quadrature.nodes import SCRATCH_LINES, Placement, Rule, add_nodes
+from glmmbench.engine.quadrature.nodes import Placement, Rule, add_nodes, node_work
 from glmmbench.engine.quadrature.rules import product_rule
 
 _TIGHT = 1e-9
@@ -34,12 +33,12 @@ class QuadratureObjective:
     value_error = 1e-7
 
     def __init__(self, laplace: LaplaceObjective, nodes: int) -> None:
-        """Takes over `laplace`, whose solver must be the separable one."""
+        """The solver of `laplace` must be the separable one."""
         self.laplace, self.prepared, self.nodes = laplace, laplace.prepared, nodes
         self.dimensions = len(laplace.table.effects)
         laplace.accept_flat_modes()
         self._numbers = np.array(self.prepared.numbers, dtype=np.intp).T
-        self._scratch = np.empty((SCRATCH_LINES, self._numbers.size))
+        self._work = [node_work(laplace.table) for _ in laplace.shards]
         self.evaluations = 0
         self.nodes_left = math.inf
         """How many more nodes may be visited. After that every point is rejected, which ends a search."""
@@ -60,12 +59,10 @@ class QuadratureObjective:
         roots = np.sqrt(by_group) if slots == 1 else np.linalg.cholesky(by_group)
         spreads, moments = np.empty(variances.shape), np.zeros((slots + 1, numbers.size))
         spreads.T[numbers] = roots
-        placement, rule = Placement(point.state.values, spreads, moments, self._scratch), _rule(self.nodes, slots)
-        added = np.zeros((len(laplace.work), len(x) + 1))
-        in_lanes(
-            lambda lane: add_nodes(
-                laplace.table, laplace.shards[lane], x, rule, placement, laplace.work[lane], added[lane]
-            ),
+        placement, rule = Placement(point.state.values, spreads, moments), _rule(self.nodes, slots)
+        added = np.zeros((len(self._work), len(x) + 1))
+        in_threads(
+            lambda k: add_nodes(laplace.table, laplace.shards[k], x, rule, placement, self._work[k], added[k]),
             len(added),
         )
         if not np.isfinite(added.sum()):
@@ -73,12 +70,10 @@ class QuadratureObjective:
         tilt = np.tril(roots.mT @ moments[:-1].T[numbers])
         traced = np.empty(variances.shape)
         traced.T[numbers] = -roots @ (np.eye(slots) + tilt + np.tril(tilt, -1).mT) @ roots.mT
-        laplace.solver, laplace.work[0].vectors[DRIFT] = solver._replace(traced=traced), -moments[-1]
-        moved = laplace.survey(x[None], point)[1]
-        laplace.solver, laplace.work[0].vectors[DRIFT] = solver, 0.0
-        total, state = added.sum(axis=0), point.state._replace(variances=variances)
-        value = point.value + total[-1] if np.isfinite(moved.value) else np.inf
-        return Point(x, value, moved.gradient + total[:-1], point.information, state)
+        total = added.sum(axis=0)
+        gradient = laplace.tilted(point, solver._replace(traced=traced), -moments[-1]) + total[:-1]
+        value = point.value + total[-1] if np.isfinite(gradient.sum()) else np.inf
+        return Point(x, value, gradient, point.information, point.state._replace(variances=variances))
 
     def survey(self, points: Floats, near: Point) -> tuple[Floats, Point]:
         found = [self.evaluate(x, near, _TIGHT) for x in points]

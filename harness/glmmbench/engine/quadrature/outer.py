@@ -11,6 +11,7 @@ from glmmbench.compiled.jit import kernel
 from glmmbench.compiled.vectors import add_scaled, dot
 from glmmbench.engine.laplace import sparse
 from glmmbench.engine.laplace.pattern import locate
+from glmmbench.engine.rows.linear import Span
 from glmmbench.errors import InputError
 
 _MOST_TIES = 30_000_000
@@ -88,17 +89,17 @@ def _subtract_covariances(factor: Floats, ties: Integers, places: Indices, centr
 
 @kernel
 def _decompose(solver: sparse.Sparse, size: int) -> tuple[float, float]:
-    return sparse.decompose(solver, (0, 0, 0, size))
+    return sparse.decompose(solver, Span(0, 0, 0, size))
 
 
 @kernel
 def _solve(solver: sparse.Sparse, vector: Floats) -> None:
-    sparse.solve(solver, (0, 0, 0, len(vector)), vector)
+    sparse.solve(solver, Span(0, 0, 0, len(vector)), vector)
 
 
 @kernel
 def _invert(solver: sparse.Sparse, size: int) -> None:
-    sparse.invert(solver, (0, 0, 0, size))
+    sparse.invert(solver, Span(0, 0, 0, size))
 
 
 @kernel

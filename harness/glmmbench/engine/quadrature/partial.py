@@ -29,17 +29,9 @@ from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import Point
 from glmmbench.engine.quadrature.outer import OuterHessian
 from glmmbench.engine.quadrature.rules import product_rule
-from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES, L
-from glmmbench.engine.rows.linear import (
-    FIRST,
-    SECOND,
-    THIRD,
-    collect_fixed,
-    collect_loading,
-    differentiate_rows,
-    spread_parameters,
-)
-from glmmbench.engine.rows.table import DISPERSION, Table
+from glmmbench.engine.rows.derivatives import CHANNELS, FIRST, SECOND, THIRD, L, differentiate
+from glmmbench.engine.rows.linear import Span, collect, spread_parameters
+from glmmbench.engine.rows.table import CHANNEL, Table
 
 _CELLS_AT_ONCE = 16_384  # nodes times rows
 _LEAST_CURVATURE = 0.25  # a mixture can be flat at its mode, but the normal that multiplies it still bounds its width
@@ -82,7 +74,7 @@ class Mode(NamedTuple):
 
 
 class Slopes(NamedTuple):
-    """In each row's channels, and in its loaded values."""
+    """In each row's channels, and in its V."""
 
     by_channel: Floats
     by_slot: Floats
@@ -103,10 +95,9 @@ class PartialQuadrature:
         _, first_rows, self._groups = np.unique(effects[inner[0]], return_index=True, return_inverse=True)
         self._inner_effects = effects[inner][:, first_rows].T
         self._hessian = OuterHessian(effects, inner, self.outer, self._groups)
-        self._parts = self.table.slot_parts.tolist()
-        self._channels = [*range(len(model.predictors)), *([DISPERSION] if model.family.dispersion else [])]
-        self._fixed, self._loaded = np.empty((len(model.predictors), model.nobs)), np.empty(effects.shape)
-        self._lines = PLAIN_LINES if model.zi is None else INFLATED_LINES
+        self._parts = self.table.slots[:, CHANNEL].tolist()
+        self._channels, self._size = self.table.likelihood.used, self.table.likelihood.size
+        self._fixed, self._V = np.zeros((len(CHANNELS), model.nobs)), np.empty(effects.shape)
         self._beyond_laplace = np.zeros(self._hessian.size)
         """How far the last modes lay from Laplace's."""
         self._last: Point | None = None
@@ -146,7 +137,7 @@ class PartialQuadrature:
         if self.nodes_left < 0 or not math.isfinite(guide.value):
             return rejected
         tolerance = 1e-6 if placement is None else 1e-9
-        _spread(self.table, x, self._fixed, self._loaded)
+        _spread(self.table, x, self._fixed, self._V)
         effects = guide.state.values + self._beyond_laplace
         modes, effects[self._inner_effects] = effects[self._inner_effects], 0.0
         best, step, reach = np.inf, np.zeros(len(effects)), 0.0
@@ -154,8 +145,8 @@ class PartialQuadrature:
             for _ in range(_MOST_STEPS):
                 eta = self._outer_predictors(effects)
                 if placement is None or reach > _PLACED:
-                    placement = self._place(x, eta, modes if placement is None else placement.modes)
-                integrals = self._integrate(x, eta, placement)
+                    placement = self._place(eta, modes if placement is None else placement.modes)
+                integrals = self._integrate(eta, placement)
                 value = effects @ effects / 2 - integrals.logs.sum()
                 if not value <= best + 1e-3 * reach + 1e-12 * abs(best) + 1e-9:
                     if best == np.inf:
@@ -187,31 +178,31 @@ class PartialQuadrature:
         """V times effects that are given row by row for these slots, with any leading axis of nodes kept."""
         pushed = np.zeros((*by_row[0].shape[:-1], *self._fixed.shape))
         for slot, effect in zip(slots, by_row, strict=True):
-            pushed[..., self._parts[slot], :] += self._loaded[slot] * effect
+            pushed[..., self._parts[slot], :] += self._V[slot] * effect
         return pushed
 
-    def _rows(self, x: Floats, eta: Floats, inner: Floats) -> tuple[Floats, Floats]:
+    def _rows(self, eta: Floats, inner: Floats) -> tuple[Floats, Floats]:
         """At inner effects of nodes by groups by slots: the rows' derivatives, and each group's log integrand."""
         predictors = eta + self._push([effect.T.take(self._groups, axis=1) for effect in inner.T], self.inner)
-        rows = np.zeros((len(inner), self._lines, len(self._groups)))
-        _differentiate(self.table, x, predictors, rows)
+        rows = np.zeros((len(inner), self._size, len(self._groups)))
+        _differentiate(self.table, predictors, rows)
         return rows, self._by_group(rows[:, L]) - np.square(inner).sum(axis=-1) / 2
 
     def _by_group(self, by_row: Floats) -> Floats:
         return summed(by_row, self._groups, len(self._inner_effects))
 
-    def _place(self, x: Floats, eta: Floats, modes: Floats) -> Placement:
+    def _place(self, eta: Floats, modes: Floats) -> Placement:
         """Newton's method on each group, halving any step that goes down."""
-        loaded, parts = self._loaded[self.inner], np.array(self._parts)[self.inner]
-        width, limit = len(parts), 3 / max(np.abs(loaded).max(), 1e-9)
+        V, parts = self._V[self.inner], np.array(self._parts)[self.inner]
+        width, limit = len(parts), 3 / max(np.abs(V).max(), 1e-9)
 
         def probe(effects: Floats) -> tuple[Floats, Floats, Floats]:
-            (rows,), (value,) = self._rows(x, eta, effects[None])
-            curvature = (rows[SECOND[parts[:, None], parts]] * loaded * loaded[:, None]).reshape(width**2, -1)
+            (rows,), (value,) = self._rows(eta, effects[None])
+            curvature = (rows[SECOND[parts[:, None], parts]] * V * V[:, None]).reshape(width**2, -1)
             curvature = np.eye(width) - np.nan_to_num(self._by_group(curvature).T.reshape(-1, width, width))
             sizes, axes = np.linalg.eigh(curvature) if width > 1 else (curvature[:, 0], np.ones_like(curvature))
             spreads = axes / np.sqrt(np.maximum(sizes, _LEAST_CURVATURE))[:, None]
-            slope = np.einsum("gab,ga->gb", spreads, self._by_group(rows[FIRST[parts]] * loaded).T - effects)
+            slope = np.einsum("gab,ga->gb", spreads, self._by_group(rows[FIRST[parts]] * V).T - effects)
             return value, spreads, slope
 
         modes, fraction = modes.copy(), np.ones((len(modes), 1))
@@ -233,23 +224,23 @@ class PartialQuadrature:
         for some in (slice(first, first + at_once) for first in range(0, len(nodes), at_once)):
             yield some, placement.modes + np.einsum("gab,kb->kga", placement.spreads, nodes[some])
 
-    def _at_nodes(self, x: Floats, eta: Floats, placement: Placement) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
+    def _at_nodes(self, eta: Floats, placement: Placement) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
         """As `_nodes`, with the rows' derivatives and the groups' weights, not yet normalised."""
         log_weights = product_rule(self.nodes, len(self.inner))[1]
         for some, inner in self._nodes(placement):
-            rows, value = self._rows(x, eta, inner)
+            rows, value = self._rows(eta, inner)
             shares = value - placement.at_mode + log_weights[some, None]
             if not (counts := shares > -60).all():  # far in a tail, the derivatives may have overflowed
                 np.copyto(rows, 0.0, where=~counts.take(self._groups, axis=1)[:, None])
             yield some, inner, rows, np.where(counts, np.exp(shares), 0.0)
 
-    def _integrate(self, x: Floats, eta: Floats, placement: Placement) -> Integrals:
+    def _integrate(self, eta: Floats, placement: Placement) -> Integrals:
         hessian, weights, scores = self._hessian, [], []
-        mean_rows = np.zeros((self._lines, len(self._groups)))
-        for _, _, rows, weight in self._at_nodes(x, eta, placement):
+        mean_rows = np.zeros((self._size, len(self._groups)))
+        for _, _, rows, weight in self._at_nodes(eta, placement):
             mean_rows += np.einsum("kln,kn->ln", rows, weight.take(self._groups, axis=1))
             weights.append(weight)
-            by_slot = [rows[:, FIRST[self._parts[slot]]] * self._loaded[slot] for slot in self.outer]
+            by_slot = [rows[:, FIRST[self._parts[slot]]] * self._V[slot] for slot in self.outer]
             scores.append(sum(map(partial(summed, size=len(hessian.contact_groups)), by_slot, hessian.contacts)))
         shares, score = np.concatenate(weights), np.concatenate(scores)
         totals = shares.sum(axis=0)
@@ -265,9 +256,9 @@ class PartialQuadrature:
 
     def _factorise(self, integrals: Integrals) -> tuple[float, bool]:
         """log det H, and whether H is positive definite. If not, it is factored with enough added to its diagonal."""
-        loaded, parts = self._loaded, self._parts
+        V, parts = self._V, self._parts
         curvatures = [
-            integrals.rows[SECOND[parts[a], parts[b]]] * loaded[a] * loaded[b]
+            integrals.rows[SECOND[parts[a], parts[b]]] * V[a] * V[b]
             for place, a in enumerate(self.outer, 1)
             for b in self.outer[:place]
         ]
@@ -283,7 +274,7 @@ class PartialQuadrature:
     def _over_outer(self, mode: Mode, log_determinant: float, step: Floats) -> tuple[float, Floats]:
         """f and its gradient, from outer effects that are a tiny `step` short of their mode."""
         x, effects, eta, placement, found = mode
-        hessian, loaded, parts, outer = self._hessian, self._loaded, self._parts, self.outer
+        hessian, V, parts, outer = self._hessian, self._V, self._parts, self.outer
         varying, index = sorted({parts[slot] for slot in outer}), self.table.effects
         by_channel, by_slot = total = self._no_slopes()
 
@@ -307,7 +298,7 @@ class PartialQuadrature:
         quadratic = by_contact(found.centred * solved)
         mean_trace = sum(covariance[a, b] * found.rows[SECOND[a, b]] for a, b in pairs)
         quadratic = quadratic - (quadratic * found.weights).sum(axis=0) - self._by_group(np.atleast_2d(mean_trace))
-        for some, inner, rows, _ in self._at_nodes(x, eta, placement):
+        for some, inner, rows, _ in self._at_nodes(eta, placement):
             trace = np.sum([covariance[a, b] * rows[:, SECOND[a, b]] for a, b in pairs], axis=0)
             third = np.sum([covariance[a, b] * rows[:, THIRD[self._channels, a, b]] for a, b in pairs], axis=0)
             moved = [-solved[some].take(contacts, axis=1) for contacts in hessian.contacts]
@@ -315,10 +306,10 @@ class PartialQuadrature:
 
         slope = effects.copy()
         refinement = self._refinement(mode, total, slope)
-        slope += sum(np.bincount(index[s], by_channel[parts[s]] * loaded[s], len(effects)) for s in outer)
+        slope += sum(np.bincount(index[s], by_channel[parts[s]] * V[s], len(effects)) for s in outer)
         shift = hessian.solve(slope)
         along = by_contact(found.centred * shift[hessian.contact_effects])
-        for some, inner, rows, _ in self._at_nodes(x, eta, placement):
+        for some, inner, rows, _ in self._at_nodes(eta, placement):
             add(some, inner, rows, along[some], list(shift[index[outer]]), np.zeros(1))
 
         for slot, own in zip(outer, spread, strict=True):
@@ -326,12 +317,10 @@ class PartialQuadrature:
             by_slot[slot] -= sum(own[part] * found.rows[SECOND[parts[slot], part]] for part in varying)
         gradient = np.zeros(len(x))
         _collect(self.table, by_channel, by_slot, gradient)
-        if DISPERSION in self._channels:
-            gradient[-1] = by_channel[DISPERSION].sum()
         return (effects @ effects + log_determinant) / 2 - found.logs.sum() + refinement + slope @ step, gradient
 
     def _no_slopes(self) -> Slopes:
-        return Slopes(np.zeros((DISPERSION + 1, len(self._groups))), np.zeros(self._loaded.shape))
+        return Slopes(np.zeros(self._fixed.shape), np.zeros(self._V.shape))
 
     def _add_slopes(self, at_nodes: Floats, inner: Floats, total: Slopes) -> None:
         """Add slopes of nodes by channels by rows, at these inner effects."""
@@ -355,19 +344,16 @@ def _add_by(values: Floats, index: Integers, sums: Floats) -> None:
 
 
 @kernel
-def _spread(table: Table, x: Floats, fixed: Floats, loaded: Floats) -> None:
-    spread_parameters(table, (0, table.lines.shape[1], 0, 0), x, fixed, loaded)
+def _spread(table: Table, x: Floats, fixed: Floats, V: Floats) -> None:
+    spread_parameters(table, Span(0, table.columns.shape[1], 0, 0), x, fixed, V)
 
 
 @kernel
-def _differentiate(table: Table, x: Floats, eta: Floats, out: Floats) -> None:
+def _differentiate(table: Table, eta: Floats, out: Floats) -> None:
     for node in range(len(eta)):
-        differentiate_rows(table, (0, table.lines.shape[1], 0, 0), x, eta[node], out[node])
+        differentiate(table.likelihood, 0, table.columns.shape[1], eta[node], out[node])
 
 
 @kernel
 def _collect(table: Table, by_channel: Floats, by_slot: Floats, gradient: Floats) -> None:
-    span = 0, table.lines.shape[1], 0, 0
-    collect_fixed(table, span, by_channel, gradient)
-    for slot in range(len(by_slot)):
-        collect_loading(table, span, slot, by_slot[slot], gradient)
+    collect(table, Span(0, table.columns.shape[1], 0, 0), by_channel, by_slot, gradient)

@@ -13,8 +13,7 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.engine.quadrature.partial import Mode, PartialQuadrature, Placement, Slopes, summed
 from glmmbench.engine.quadrature.rules import product_rule
-from glmmbench.engine.rows.derivatives import L
-from glmmbench.engine.rows.linear import FIRST
+from glmmbench.engine.rows.derivatives import FIRST, L
 
 
 class _Moved(NamedTuple):
@@ -51,7 +50,7 @@ class RefinedQuadrature(PartialQuadrature):
         nodes, log_weights = product_rule(self.nodes, 1)
         for node in np.argsort(np.where(nodes[:, 0] > 0, nodes[:, 0], 100 - nodes[:, 0])):  # outwards on each side
             shifts, eta = widths * nodes[node, 0], mode.eta.copy()
-            eta[part] += self._loaded[slot] * shifts[of_row]
+            eta[part] += self._V[slot] * shifts[of_row]
             moved = move(eta)
             shares = np.bincount(of_contact, moved.gains) - shifts * (centres + shifts / 2) + log_weights[node]
             weights = np.where(shares > -60, np.exp(shares), 0.0)
@@ -66,7 +65,7 @@ class RefinedQuadrature(PartialQuadrature):
         if not is_nested:
             excess = node_weights / totals[of_contact] - mode.integrals.weights[:, groups]
             on_rows += summed(excess, groups, len(mode.placement.modes))[:, self._groups] - excess[:, contact_of_row]
-        still = self._weighted_scores(mode.x, mode.eta, mode.placement, on_rows)
+        still = self._weighted_scores(mode.eta, mode.placement, on_rows)
         for total, of_moved, of_still in zip(slopes, mean, still, strict=True):
             total -= of_moved / totals[of_row] + of_still
         in_effects[effects] += mean_shift / totals
@@ -78,9 +77,9 @@ class RefinedQuadrature(PartialQuadrature):
 
         def move(eta: Floats) -> _Moved:
             nonlocal modes
-            placement, slopes = self._place(mode.x, eta, modes), self._no_slopes()
+            placement, slopes = self._place(eta, modes), self._no_slopes()
             modes, totals = placement.modes, np.zeros(len(modes))
-            for _, inner, rows, weights in self._at_nodes(mode.x, eta, placement):
+            for _, inner, rows, weights in self._at_nodes(eta, placement):
                 totals += weights.sum(axis=0)
                 self._add_slopes(rows[:, FIRST[self._channels]] * weights[:, None, self._groups], inner, slopes)
             means = Slopes(*(total / totals[self._groups] for total in slopes))
@@ -92,7 +91,7 @@ class RefinedQuadrature(PartialQuadrature):
         """A few of a group's rows move, so its nodes stay and only their weights change."""
 
         def by_contact(eta: Floats) -> Floats:
-            densities = (self._rows(mode.x, eta, inner)[0][:, L] for _, inner in self._nodes(mode.placement))
+            densities = (self._rows(eta, inner)[0][:, L] for _, inner in self._nodes(mode.placement))
             return np.concatenate([summed(density, contact_of_row, len(groups)) for density in densities])
 
         before = np.log(mode.integrals.weights[:, groups]) - by_contact(mode.eta)
@@ -101,14 +100,14 @@ class RefinedQuadrature(PartialQuadrature):
             weights = np.nan_to_num(np.exp(before + by_contact(eta)))
             totals = weights.sum(axis=0)
             weights /= totals
-            slopes = self._weighted_scores(mode.x, eta, mode.placement, weights[:, contact_of_row])
+            slopes = self._weighted_scores(eta, mode.placement, weights[:, contact_of_row])
             return _Moved(np.log(totals), slopes, weights)
 
         return move
 
-    def _weighted_scores(self, x: Floats, eta: Floats, placement: Placement, weights: Floats) -> Slopes:
+    def _weighted_scores(self, eta: Floats, placement: Placement, weights: Floats) -> Slopes:
         slopes = self._no_slopes()
         for some, inner in self._nodes(placement):
-            scores = self._rows(x, eta, inner)[0][:, FIRST[self._channels]]
+            scores = self._rows(eta, inner)[0][:, FIRST[self._channels]]
             self._add_slopes(np.nan_to_num(scores * weights[some, None]), inner, slopes)
         return slopes

@@ -1,50 +1,106 @@
-"""Each row's log density and its derivatives, for any family, with or without a zero part.
+"""The one row likelihood of every engine: each row's log density and its derivatives, for any family.
 
-Results go to the lines of one array, named by the derivative: E for the count predictor eta, Z for the zero part's
-predictor zeta, D for the log dispersion. So `out[EED]` is the third derivative in eta, eta and the log dispersion.
+A channel is one linear predictor. The derivatives are named after theirs: E for the mean's, Z for the zero part's and D
+for the log dispersion. So `out[EED]` is the third derivative in eta, eta and the log dispersion.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from glmmbench.arrays import Floats
+from glmmbench.compiled.addresses import call_c
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vector_math import logistic, positive_part
-from glmmbench.model.families import Family
-from glmmbench.model.families._kernel import SIGNATURE, chain
+from glmmbench.model.distribution import Distribution
+from glmmbench.model.model import Model
 
+CHANNELS = ("cond", "zi", "disp")
+COND, ZERO, DISPERSION = range(3)
+VARYING = 2
+"""Random effects reach the channels before this one."""
+
+_NAMES = ["L", "E", "EE", "EEE", "D", "ED", "EED", "DD", "Z", "EZ", "ZZ", "ZD", "EEZ", "EZZ", "ZZZ", "EZD", "ZZD"]
 L, E, EE, EEE, D, ED, EED, DD, Z, EZ, ZZ, ZD, EEZ, EZZ, ZZZ, EZD, ZZD = range(17)
-PLAIN_LINES, INFLATED_LINES = DD + 1, ZZD + 1
-
 _BATCH = 2048
 
 
-@intrinsic
-def _call_family(_context: Any, address: Any, rows: Any, y: Any, trials: Any, eta: Any, disp: Any, out: Any) -> Any:
-    """Call a family's row loop through its address. The arrays must be contiguous."""
+def _by_channels(*counts: int) -> np.ndarray:
+    names = ("".join("EZD"[channel] for channel in sorted(key)) for key in product(*map(range, counts)))
+    return np.reshape([_NAMES.index(name) for name in names], counts)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        arrays = {k: context.make_array(signature.args[k])(context, builder, values[k]) for k in (2, 3, 4, 6)}
-        function_type = context.get_function_pointer_type(types.ExternalFunctionPointer(SIGNATURE, get_pointer=id))
-        stride = builder.extract_value(arrays[6].shape, 1)
-        arguments = [values[1], arrays[2].data, arrays[3].data, arrays[4].data, values[5], arrays[6].data, stride]
-        builder.call(builder.inttoptr(values[0], function_type), arguments)
-        return context.get_dummy_value()
 
-    return types.void(types.intp, types.intp, y, trials, eta, types.float64, out), generate
+FIRST = _by_channels(len(CHANNELS))
+SECOND = _by_channels(len(CHANNELS), len(CHANNELS))
+THIRD = _by_channels(len(CHANNELS), VARYING, VARYING)
+
+
+class RowLikelihood(NamedTuple):
+    family: int
+    """The address of its loop."""
+    is_inflated: bool
+    channels: int
+    """One past the last that is used."""
+    size: int
+    """How many derivatives `differentiate` needs room for."""
+    y: Floats
+    trials: Floats
+    weights: Floats
+    """Of each row's log density. Empty if all are 1."""
+
+    @property
+    def used(self) -> list[int]:
+        return [channel for channel in range(self.channels) if channel != ZERO or self.is_inflated]
+
+
+def row_likelihood(model: Model, order: np.ndarray | None = None) -> RowLikelihood:
+    """With copies of the model's arrays, in this order of its rows."""
+    rows = [model.y, model.trials, np.zeros(0) if model.weights is None else model.weights]
+    rows = [array.copy() if order is None or not len(array) else array.take(order) for array in rows]
+    return _likelihood(model.family, [*model.predictors, *model.layout.constants], "disp" in model.predictors, *rows)
+
+
+def _likelihood(family: Any, channels: Sequence[str], dispersion_varies: bool, *rows: Floats) -> RowLikelihood:
+    count, is_inflated = 1 + max(map(CHANNELS.index, channels)), "zi" in channels
+    return RowLikelihood(
+        family.kernel(dispersion_varies), is_inflated, count, ZZD + 1 if is_inflated else DD + 1, *rows
+    )
 
 
 @routine
-def _add_zero_part(y: Floats, zeta: Floats, dispersed: bool, out: Floats) -> None:
+def uses(rows: RowLikelihood, channel: int) -> bool:
+    """For a channel below `rows.channels`."""
+    return channel != ZERO or rows.is_inflated
+
+
+@kernel
+def differentiate(rows: RowLikelihood, first: int, last: int, predictors: Floats, out: Floats) -> None:
+    """Fill `out[:, :last - first]` for these rows, leaving out the family's constant.
+
+    `predictors` is channels by those rows; of a constant one, only the first element is read. Both are C-ordered.
+    """
+    y, count = rows.y[first:last], last - first
+    pointers = y.ctypes.data, rows.trials[first:].ctypes.data, predictors[COND].ctypes.data, predictors.ctypes.data
+    call_c(rows.family, (count, *pointers, predictors.shape[1], out.ctypes.data, out.shape[1]))
+    if rows.is_inflated:
+        _add_zero_part(y, predictors[ZERO], rows.channels, out)
+    if len(rows.weights):
+        weights = rows.weights[first:last]
+        for derivative in range(rows.size):
+            for i in range(count):
+                out[derivative, i] *= weights[i]
+
+
+@routine
+def _add_zero_part(y: Floats, zeta: Floats, channels: int, out: Floats) -> None:
     """Turn l into log(1 - pi) + l for a positive count, and into log(pi + (1 - pi) exp(l)) for a zero.
 
     The latter is log(1 - pi) + zeta + softplus(l - zeta), whose derivatives in l are the cumulants k1, k2, k3 of "this
     zero came from the count part". Separate loops keep each simple enough to vectorise.
     """
-    k1, k2, k3 = out[EZ], out[EEZ], out[EZZ]  # borrowed until the last loop
+    k1, k2, k3 = out[EZ], out[EEZ], out[EZZ]  # until the last loop
     for i in range(len(y)):
         pi, not_pi, tail = logistic(zeta[i])
         base = out[L, i]
@@ -57,52 +113,45 @@ def _add_zero_part(y: Floats, zeta: Floats, dispersed: bool, out: Floats) -> Non
         out[Z, i] = structural * not_pi - counted * pi
         out[ZZ, i] = spread - pi * not_pi
         out[ZZZ, i] = pi * not_pi * (pi - not_pi) - skew
-    if dispersed:
+    for own in range(channels - 1, ZERO, -1):  # from the last, while the earlier ones' slopes are still the family's
+        d, ed, eed = out[FIRST[own]], out[SECOND[own, COND]], out[THIRD[own, COND, COND]]
+        zd, ezd, zzd = out[SECOND[own, ZERO]], out[THIRD[own, COND, ZERO]], out[THIRD[own, ZERO, ZERO]]
+        for other in range(DISPERSION, own + 1):
+            second, slope = out[SECOND[own, other]], out[FIRST[other]]
+            for i in range(len(y)):
+                second[i] = k1[i] * second[i] + k2[i] * d[i] * slope[i]
         for i in range(len(y)):
-            e, d = out[E, i], out[D, i]
-            mixed = chain((0.0, k1[i], k2[i], k3[i]), (0.0, e, out[EE, i], 0.0, d, out[ED, i], out[EED, i], out[DD, i]))
-            out[ZD, i], out[EZD, i], out[ZZD, i] = -k2[i] * d, -k3[i] * e * d - k2[i] * out[ED, i], k3[i] * d
-            out[D, i], out[ED, i], out[EED, i], out[DD, i] = mixed[4], mixed[5], mixed[6], mixed[7]
+            zd[i], ezd[i], zzd[i] = -k2[i] * d[i], -k3[i] * out[E, i] * d[i] - k2[i] * ed[i], k3[i] * d[i]
+        for i in range(len(y)):
+            e = out[E, i]
+            eed[i] = k1[i] * eed[i] + e * (k2[i] * ed[i] - ezd[i]) - out[EE, i] * zd[i]
+            ed[i], d[i] = k1[i] * ed[i] - e * zd[i], k1[i] * d[i]
     for i in range(len(y)):
-        e, ee = out[E, i], out[EE, i]
-        mixed = chain((0.0, k1[i], k2[i], k3[i]), (0.0, e, ee, out[EEE, i], 0.0, 0.0, 0.0, 0.0))
-        out[EZ, i], out[EEZ, i], out[EZZ, i] = -k2[i] * e, -k3[i] * e * e - k2[i] * ee, k3[i] * e
-        out[E, i], out[EE, i], out[EEE, i] = mixed[1], mixed[2], mixed[3]
+        e, ee, (a, b, c) = out[E, i], out[EE, i], (k1[i], k2[i], k3[i])
+        out[EZ, i], out[EEZ, i], out[EZZ, i] = -b * e, -c * e * e - b * ee, c * e
+        out[E, i], out[EE, i], out[EEE, i] = a * e, a * ee + b * e * e, a * out[EEE, i] + (3.0 * b * ee + c * e * e) * e
 
 
-@kernel
-def row_derivatives(
-    family: int, y: Floats, trials: Floats, eta: Floats, zeta: Floats, log_dispersion: float, out: Floats
-) -> None:
-    """Fill `out[:, :len(y)]`, leaving out the family's constant.
-
-    `family` is `Family.kernel()`. `out` is C-ordered, with PLAIN_LINES lines, or with INFLATED_LINES if there is a zero
-    part (`zeta` is not read otherwise). Pass NaN for `log_dispersion` if the family has none: its D lines stay as is.
-    """
-    _call_family(family, len(y), y, trials, eta, log_dispersion, out)
-    if len(out) == INFLATED_LINES:
-        _add_zero_part(y, zeta, log_dispersion == log_dispersion, out)
-
-
-def derivatives(
-    family: Family, y: Floats, trials: Floats, eta: Floats, zeta: Floats | None, dispersion: float, lines: list[int]
-) -> Floats:
-    """The chosen lines, stacked on a new first axis, for arrays that broadcast together."""
-    arrays = np.broadcast_arrays(y, trials, eta, eta if zeta is None else zeta)
-    flat = [np.array(array, float, order="C").reshape(-1) for array in arrays]
-    log_dispersion = np.log(dispersion) if family.dispersion else np.nan
-    result = np.empty((len(lines), len(flat[0])))
-    out = np.zeros((PLAIN_LINES if zeta is None else INFLATED_LINES, min(_BATCH + 8, len(flat[0]))))
-    for start in range(0, len(flat[0]), _BATCH):
-        batch = [array[start : start + _BATCH] for array in flat]
-        row_derivatives(family.kernel(), *batch, log_dispersion, out)
-        result[:, start : start + _BATCH] = out[lines, : len(batch[0])]
-    return result.reshape(len(lines), *arrays[0].shape)
+def derivatives(distribution: Distribution, y: Floats, wanted: Sequence[int]) -> Floats:
+    """The chosen derivatives, unweighted, stacked on a new first axis. `y` broadcasts with the distribution."""
+    names = list(distribution.predictors)
+    arrays = np.broadcast_arrays(y, distribution.trials, *distribution.predictors.values())
+    y, trials, *by_channel = (np.array(array, float, order="C").reshape(-1) for array in arrays)
+    varies = np.ndim(distribution.predictors.get("disp", 0.0)) > 0
+    rows, width = _likelihood(distribution.family, names, varies, y, trials, np.zeros(0)), min(_BATCH + 8, len(y))
+    result, predictors, out = (
+        np.zeros(shape) for shape in [(len(wanted), len(y)), (len(CHANNELS), width), (len(_NAMES), width)]
+    )
+    for first in range(0, len(y), _BATCH):
+        last = min(first + _BATCH, len(y))
+        for name, values in zip(names, by_channel, strict=True):
+            predictors[CHANNELS.index(name), : last - first] = values[first:last]
+        differentiate(rows, first, last, predictors, out)
+        result[:, first:last] = out[list(wanted), : last - first]
+    return result.reshape(len(wanted), *arrays[0].shape)
 
 
-def log_density(
-    family: Family, y: Floats, trials: Floats, eta: Floats, zeta: Floats | None, dispersion: float
-) -> Floats:
-    """Each element's log density with all constants, for arrays that broadcast together."""
-    constant = family.constant(np.asarray(y, dtype=float), np.asarray(trials, dtype=float))
-    return derivatives(family, y, trials, eta, zeta, dispersion, [L])[0] + constant
+def log_density(distribution: Distribution, y: Floats) -> Floats:
+    """Each element's, with all constants and unweighted."""
+    constant = distribution.family.constant(np.asarray(y, dtype=float), np.asarray(distribution.trials, dtype=float))
+    return derivatives(distribution, y, [L])[0] + constant

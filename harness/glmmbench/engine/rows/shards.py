@@ -23,7 +23,6 @@ class Sharding(NamedTuple):
     order: Integers | None
     """The model's row at each position; None if the rows stay as they are."""
     bounds: Integers
-    """For each shard, and one past the last: its first row and its first effect."""
     numbers: list[NDArray[np.uint32]]
     """For each slot (a column of a random term): the number of each level's effect."""
 

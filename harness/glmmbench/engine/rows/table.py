@@ -2,218 +2,215 @@
 
 On orthonormal columns a unit step in any direction moves the linear predictor by about 1, so one set of starting
 values, step limits and tolerances serves a raw year or an area in square metres as well as a standardised column.
+
+A slot is one column of one random term. Each row has one effect in each slot.
 """
 
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import kernel
-from glmmbench.compiled.threads import in_lanes
+from glmmbench.compiled.threads import in_threads
 from glmmbench.compiled.vectors import add_products, subtract_mix
+from glmmbench.engine.rows.derivatives import CHANNELS, RowLikelihood, row_likelihood
 from glmmbench.engine.rows.shards import split
-from glmmbench.formula.columns import INTERCEPT
+from glmmbench.formula.columns import INTERCEPT, Columns
 from glmmbench.model.model import Model
 from glmmbench.model.parts import RandomTerm
 
-RESPONSE, ONES, ABSENT = 0, 1, -1  # lines of the table
-COUNT_PART, ZERO_PART, DISPERSION = range(3)  # what a parameter acts on
-LINE, CHANNEL, SLOT = range(3)  # the columns of `Table.parameters`
+ONES, ABSENT = 0, -1  # columns of the table
+COLUMN, CHANNEL, SLOT = range(3)  # what `Table.parameters` holds of each
+FACTOR = 0  # with CHANNEL, what `Table.slots` holds
 
-_LANE_CELLS = 60_000  # less work than this does not pay for waking a thread
+_THREAD_CELLS = 60_000  # less work than this does not pay for waking a thread
 _CHUNK = 512  # rows, so that a hundred columns of them stay in the cache
-_NO_ENTRIES = np.zeros(0, np.int64), np.zeros(0, np.uint32), np.zeros(0)
+
+
+class SparseColumns(NamedTuple):
+    """A large factor's, row by row. They have no column in the table."""
+
+    starts: Integers
+    parameters: Indices
+    values: Floats
+
+
+_NO_SPARSE_COLUMNS = SparseColumns(np.zeros(0, np.int64), np.zeros(0, np.uint32), np.zeros(0))
 
 
 class Table(NamedTuple):
-    family: int
-    lines: Floats
-    """One line per column of numbers: the response, ones, and whatever else the fields below point at."""
-    trials_line: int
-    weights_line: int
-    offset_lines: tuple[int, int]
+    likelihood: RowLikelihood
+    columns: Floats
+    """Columns by rows: ones, and whatever else the fields below point at."""
+    offsets: tuple[int, ...]
+    """The column of each channel's."""
     parameters: Integers
-    """For each parameter: its line and its channel and, for an entry L[r, s] of a covariance factor, slot s."""
-    leading_lines: Integers
-    """The lines of the count part's first coefficients, whose products are taken in tiles."""
+    """For each: its column and its channel and, for an entry Lambda[r, s] of a covariance factor, slot s."""
+    leading: Integers
+    """The columns of the first coefficients, whose products are taken in tiles."""
     effects: Indices
-    """Slots by rows: the effect that each row takes in each slot. A slot is one column of one random term."""
-    slot_parts: Integers
-    slot_factors: Integers
-    """For each slot, the first one with the same grouping factor."""
+    """Slots by rows."""
+    slots: Integers
+    """For each: the first slot with the same grouping factor, and its channel."""
     bounds: Integers
-    entry_starts: Integers
-    entry_parameters: Indices
-    entry_values: Floats
-    """Mostly empty columns, such as a large factor's, have no line: they are held row by row in these three."""
-
-
-class Basis(NamedTuple):
-    """The user's columns `dense` are `mixing` times the table's, and the others are `scales` times the table's."""
-
-    mixing: Floats
-    dense: Integers | slice
-    scales: Floats | None = None
+    """For each shard, and one past the last: its first row and its first effect."""
+    sparse: SparseColumns
 
 
 class Prepared:
     """The table, with what is needed to get back to the user's scale."""
 
-    def __init__(self, model: Model, threads: int = 1, whole: bool = False, weights: Floats | None = None) -> None:
-        self.model = model
+    def __init__(self, model: Model, threads: int = 1, whole: bool = False) -> None:
+        self.model, layout = model, model.layout
         self.order, bounds, self.numbers = split(model, whole)
-        self._sources: list[tuple[Floats | None, float]] = [(model.y, 0.0), (None, 0.0)]
+        self._sources: list[tuple[Floats | None, float]] = [(None, 0.0)]
         self._groups: list[tuple[list[int], Floats]] = []
-        self._sparse: list[tuple[int, Floats]] = []
-        parts = model.predictors
-        parameters: list[tuple[int, int, int]] = []
-        for channel, part in enumerate(parts):
-            lines = self._add_columns(part.matrix, part.terms, len(parameters))
-            parameters += [(line, channel, ABSENT) for line in lines]
-        slots: list[tuple[RandomTerm, int]] = []
-        for term, in_zero_part, _ in model.layout.blocks:
-            lines, first = self._add_columns(term.matrix, term.columns), len(slots)
-            entries = [(column, column) for column in range(len(lines))] + term.pairs
-            parameters += [(lines[r], int(in_zero_part), first + s) for s, r in entries]
-            slots += [(term, int(in_zero_part))] * len(lines)
-        if model.family.dispersion:
-            parameters.append((ONES, DISPERSION, ABSENT))
-        offsets = [self._add_line(part.offset) if np.count_nonzero(part.offset) else ABSENT for part in parts]
-        trials_line = self._add_line(model.trials) if model.family.link == "logit" else ONES
-        weights_line = ABSENT if weights is None else self._add_line(weights)
+        parameters = [(ONES, 0, ABSENT)] * len(model.parameters)
+        offsets = [ABSENT] * len(CHANNELS)
+        for name, part in model.predictors.items():
+            channel = CHANNELS.index(name)
+            parameters[layout.fixed[name]] = [(column, channel, ABSENT) for column in self._add_columns(part.fixed)]
+            if np.count_nonzero(part.offset):
+                offsets[channel] = self._add_column(part.offset)
+        terms: list[RandomTerm] = []
+        slots: list[tuple[int, int]] = []
+        for term, predictor, place in layout.blocks:
+            columns, channel = self._add_columns(Columns(term.columns, term.matrix)), CHANNELS.index(predictor)
+            parameters[place] = [
+                (columns[r], channel, len(slots) + s) for r, s in zip(*term.structure.entries, strict=True)
+            ]
+            terms += [term] * len(columns)
+            slots += [([other.group for other in terms].index(term.group), channel)] * len(columns)
+        for name, place_of_constant in layout.constants.items():
+            parameters[place_of_constant] = ONES, CHANNELS.index(name), ABSENT
 
         shards, cells = len(bounds) - 1, model.nobs * (len(parameters) + 4 * len(slots))
-        self.lanes = max(1, min(threads, shards, cells // _LANE_CELLS))
-        lines_of_rows = np.empty((len(self._sources), model.nobs))
-        index = np.empty((len(slots), model.nobs), np.uint32)
-        in_lanes(lambda lane: self._copy(lines_of_rows, index, [term for term, _ in slots], lane), self.lanes)
-        self.bases = [self._orthonormalise(lines_of_rows, lines, shifts) for lines, shifts in self._groups]
-        self.centre, self.spread = self._standardise_response(lines_of_rows, offsets[0])
-        leading = list(takewhile(lambda line: line != ABSENT, self._groups[0][0]))
-        groups = [term.group for term, _ in slots]
+        self.threads = max(1, min(threads, shards, cells // _THREAD_CELLS))
+        table, effects = np.empty((len(self._sources), model.nobs)), np.empty((len(slots), model.nobs), np.uint32)
+        likelihood = in_threads(lambda thread: self._copy(table, effects, terms, thread), self.threads)[-1]
+        assert likelihood is not None
+        self.to_user = [self._orthonormalise(table, columns, shifts) for columns, shifts in self._groups]
+        """For each predictor and then each random term: from the coefficients of its columns here to the user's."""
+        self.centre, self.spread = self._standardise_response(likelihood.y, table, offsets[0])
+        leading = list(takewhile(lambda column: column != ABSENT, self._groups[0][0]))
         self.table = Table(
-            model.family.kernel(),
-            lines_of_rows,
-            trials_line,
-            weights_line,
-            (offsets[0], offsets[1] if len(parts) == 2 else ABSENT),
+            likelihood,
+            table,
+            tuple(offsets),
             np.array(parameters, np.int64).reshape(-1, 3),
             np.array(leading if len(leading) > 6 else leading[: len(leading) // 4 * 4], np.int64),
-            index,
-            np.array([part for _, part in slots], np.int64),
-            np.array([groups.index(group) for group in groups], np.int64),
+            effects,
+            np.array(slots, np.int64).reshape(-1, 2),
             bounds,
-            *(self._sparse_entries() if self._sparse else _NO_ENTRIES),
+            self._sparse_columns(),
         )
 
-    def overwrite(self, line: int, values: Floats) -> None:
-        """Put new values, in the model's order of rows, in one line of the table."""
-        self.table.lines[line] = values if self.order is None else values.take(self.order)
+    def in_order(self, values: Floats) -> Floats:
+        """From the model's order of rows to the table's."""
+        return values if self.order is None else values.take(self.order)
 
-    def _add_line(self, values: Floats, shift: float = 0.0) -> int:
+    def _add_column(self, values: Floats, shift: float = 0.0) -> int:
         self._sources.append((values, shift))
         return len(self._sources) - 1
 
-    def _add_columns(self, matrix: Floats, names: tuple[str, ...], first_parameter: int | None = None) -> list[int]:
-        """Each column's line. Beside an intercept, a column is first shifted by a typical value to keep its digits."""
-        rows, width = matrix.shape
-        has_intercept = names[:1] == (INTERCEPT,)
-        shifts = matrix[0].copy() if has_intercept else np.zeros(width)
-        lines = [ONES] * has_intercept
-        shifts[: len(lines)] = 0.0
-        may_be_sparse = first_parameter is not None and width > 16 and rows > 2000
-        for column in range(len(lines), width):
-            values = matrix[:, column]
-            if may_be_sparse and np.count_nonzero(values[:: rows // 499]) < 25 and values.any():
-                self._sparse.append(((first_parameter or 0) + column, values))
-                lines.append(ABSENT)
-            else:
-                lines.append(self._add_line(values, shifts[column]))
-        self._groups.append((lines, shifts))
-        return lines
+    def _add_columns(self, given: Columns) -> list[int]:
+        """Beside an intercept, a column is first shifted by a typical value to keep its digits."""
+        columns = [ONES] if given.names[:1] == (INTERCEPT,) else []
+        shifts = given.dense[0].copy() if columns else np.zeros(given.dense.shape[1])
+        shifts[: len(columns)] = 0.0
+        columns += [self._add_column(given.dense[:, j], shifts[j]) for j in range(len(columns), len(shifts))]
+        if given.is_dense is not None:
+            dense = iter(columns)
+            columns = [next(dense) if is_dense else ABSENT for is_dense in given.is_dense.tolist()]
+        self._groups.append((columns, shifts))
+        return columns
 
-    def _copy(self, lines: Floats, index: Indices, terms: list[RandomTerm], lane: int) -> None:
-        for line in range(lane, len(lines), self.lanes):
-            values, shift = self._sources[line]
+    def _copy(self, table: Floats, effects: Indices, terms: list[RandomTerm], thread: int) -> RowLikelihood | None:
+        """One thread's share. The last thread gives the likelihood."""
+        for column in range(thread, len(table), self.threads):
+            values, shift = self._sources[column]
             if values is None:
-                lines[line] = 1.0
+                table[column] = 1.0
             elif self.order is None:
-                np.subtract(values, shift, out=lines[line])
+                np.subtract(values, shift, out=table[column])
             else:
-                values.take(self.order, out=lines[line], mode="wrap")  # the default mode buffers its output
-                lines[line] -= shift
-        for slot in range(self.lanes - 1 - lane, len(terms), self.lanes):
+                values.take(self.order, out=table[column], mode="wrap")  # the default mode buffers its output
+                table[column] -= shift
+        for slot in range(thread, len(terms), self.threads):
             codes = terms[slot].codes if self.order is None else terms[slot].codes.take(self.order)
-            self.numbers[slot].take(codes, out=index[slot], mode="wrap")
+            self.numbers[slot].take(codes, out=effects[slot], mode="wrap")
+        return row_likelihood(self.model, self.order) if thread == self.threads - 1 else None
 
-    def _orthonormalise(self, table: Floats, lines: list[int], shifts: Floats) -> Basis:
-        if lines in ([], [ONES]):
-            return Basis(np.ones((len(lines), len(lines))), slice(None))
-        chosen = np.array(lines)
-        dense = np.flatnonzero(chosen != ABSENT) if self._sparse else slice(None)
-        chosen, rows = chosen[dense], table.shape[1]
-        lanes = self.lanes if rows * len(chosen) ** 2 > 100 * _LANE_CELLS else 1
-        cuts = [rows * lane // lanes for lane in range(lanes + 1)]
-        products = np.zeros((lanes, len(chosen), len(chosen)))
-        in_lanes(lambda lane: _cross_products(table, chosen, cuts[lane], cuts[lane + 1], products[lane]), lanes)
-        mixing = dpotrf(sum(products[1:], products[0]).T / rows)[0].T if len(chosen) else products[0]
-        in_lanes(lambda lane: _unmix(table, chosen, cuts[lane], cuts[lane + 1], mixing), lanes)
-        mixing[:, :1] += shifts[dense, None]
-        return Basis(mixing, dense, np.ones(len(lines)) if self._sparse else None)
+    def _orthonormalise(self, table: Floats, columns: list[int], shifts: Floats) -> Floats:
+        chosen, rows = np.array([column for column in columns if column != ABSENT], np.int64), table.shape[1]
+        if chosen.tolist() in ([], [ONES]):
+            return np.eye(len(columns))
+        threads = self.threads if rows * len(chosen) ** 2 > 100 * _THREAD_CELLS else 1
+        cuts = [rows * thread // threads for thread in range(threads + 1)]
+        products = np.zeros((threads, len(chosen), len(chosen)))
+        in_threads(lambda k: _cross_products(table, chosen, cuts[k], cuts[k + 1], products[k]), threads)
+        mixing = dpotrf(sum(products[1:], products[0]).T / rows)[0].T
+        in_threads(lambda k: _unmix(table, chosen, cuts[k], cuts[k + 1], mixing), threads)
+        mixing[:, 0] += shifts
+        inverse: Floats = dtrtri(mixing, lower=1)[0].T
+        if len(chosen) == len(columns):
+            return inverse
+        whole, is_dense = np.eye(len(columns)), np.array(columns) != ABSENT
+        whole[np.ix_(is_dense, is_dense)] = inverse
+        return whole
 
-    def _standardise_response(self, lines: Floats, offset_line: int) -> tuple[float, float]:
-        """Only an identity link leaves the response's units in the parameters."""
-        if self.model.family.link != "identity":
+    def _standardise_response(self, y: Floats, table: Floats, offset: int) -> tuple[float, float]:
+        """Only a linear model leaves the response's units in the parameters."""
+        if not self.model.family.is_linear:
             return 0.0, 1.0
-        if offset_line != ABSENT:
-            lines[RESPONSE] -= lines[offset_line]
-            lines[offset_line] = 0.0
-        centre = float(lines[RESPONSE].mean()) if self.model.cond.terms[:1] == (INTERCEPT,) else 0.0
-        lines[RESPONSE] -= centre
-        spread = float(np.sqrt(np.square(lines[RESPONSE]).mean())) or 1.0
-        lines[RESPONSE] /= spread
+        if offset != ABSENT:
+            y -= table[offset]
+            table[offset] = 0.0
+        centre = float(y.mean()) if self.model.cond.terms[:1] == (INTERCEPT,) else 0.0
+        y -= centre
+        spread = float(np.sqrt(np.square(y).mean())) or 1.0
+        y /= spread
         return centre, spread
 
-    def _sparse_entries(self) -> tuple[Integers, Indices, Floats]:
-        rows, parameters, entries = [], [], []
-        count_terms = len(self.model.cond.terms)
-        for parameter, values in self._sparse:
-            rows.append(np.flatnonzero(values != 0))
-            scale = np.abs(values[rows[-1]]).max()
-            scales = self.bases[parameter >= count_terms].scales
-            assert scales is not None
-            scales[parameter - count_terms * (parameter >= count_terms)] = scale
-            entries.append(values[rows[-1]] / scale)
-            parameters.append(np.full(len(rows[-1]), parameter, np.uint32))
-        places = np.concatenate(rows)
-        if self.order is not None:
-            position = np.empty_like(self.order)
-            position[self.order] = np.arange(len(position))
-            places = position[places]
-        by_row = np.argsort(places, kind="stable")
-        starts = np.append(0, np.bincount(places, minlength=self.model.nobs).cumsum())
-        return starts, np.concatenate(parameters)[by_row], np.concatenate(entries)[by_row]
+    def _sparse_columns(self) -> SparseColumns:
+        """Each is scaled by its largest value."""
+        model, count = self.model, len(self.model.parameters)
+        if all(part.fixed.sparse is None for part in model.predictors.values()):
+            return _NO_SPARSE_COLUMNS
+        from scipy.sparse import diags_array
+
+        joined: Any = 0
+        for (name, part), to_user in zip(model.predictors.items(), self.to_user, strict=False):
+            if (sparse := part.fixed.sparse) is not None:
+                scales = abs(sparse).max(axis=0).toarray().ravel()
+                scales[scales == 0] = 1.0
+                to_user /= scales
+                joined += sparse @ diags_array(
+                    1 / scales, offsets=model.layout.fixed[name].start, shape=(len(scales), count)
+                )
+        rows = (joined if self.order is None else joined[self.order]).tocsr().sorted_indices()
+        return SparseColumns(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data)
 
 
 @kernel
-def _cross_products(table: Floats, lines: Integers, first: int, last: int, products: Floats) -> None:
+def _cross_products(table: Floats, columns: Integers, first: int, last: int, products: Floats) -> None:
     for lo in range(first, last, _CHUNK):
-        add_products(products, table, lines, lo, table[ONES, lo : min(lo + _CHUNK, last)], 1.0)
-    for j in range(len(lines)):
-        if lines[j] != ONES:  # keeps the factor finite if columns coincide, which the fit then reports as flat
+        add_products(products, table, columns, lo, table[ONES, lo : min(lo + _CHUNK, last)], 1.0)
+    for j in range(len(columns)):
+        if columns[j] != ONES:  # keeps the factor finite if columns coincide, which the fit then reports as flat
             products[j, j] = products[j, j] * (1.0 + 1e-14) + 1e-200
 
 
 @kernel
-def _unmix(table: Floats, lines: Integers, first: int, last: int, mixing: Floats) -> None:
+def _unmix(table: Floats, columns: Integers, first: int, last: int, mixing: Floats) -> None:
     for lo in range(first, last, _CHUNK):
         hi = min(lo + _CHUNK, last)
-        for j in range(len(lines)):
-            if lines[j] != ONES:
-                column = table[lines[j], lo:hi]
-                subtract_mix(column, table, lines[:j], lo, mixing[j])
+        for j in range(len(columns)):
+            if columns[j] != ONES:
+                column = table[columns[j], lo:hi]
+                subtract_mix(column, table, columns[:j], lo, mixing[j])
                 for i in range(len(column)):
                     column[i] *= 1.0 / mixing[j, j]

@@ -1,14 +1,12 @@
 """Gibbs sampling as BUGS does it: latent structural zeros, and one unknown at a time on the columns as given."""
 
 import numpy as np
-from scipy.special import logit
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit, Settings
 from glmmbench.engine.log_prior import prior_table
 from glmmbench.engine.obstacles import is_mixture
-from glmmbench.engine.predictors import linear_predictors
-from glmmbench.engine.rows.derivatives import PLAIN_LINES
+from glmmbench.engine.rows.derivatives import DD
 from glmmbench.engine.sampling.chains.multimodality import checked_against, posterior_modes
 from glmmbench.engine.sampling.chains.runner import Chain, running
 from glmmbench.engine.sampling.gibbs_sweep import LANES, Conditionals, State, sweeps
@@ -16,6 +14,7 @@ from glmmbench.engine.sampling.posterior.constraints import POWER, moved_inside,
 from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.unknowns import effect_slots, sweep_work, unknown_count
 from glmmbench.formula.columns import INTERCEPT
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.families import get_family
 from glmmbench.model.model import Model
 
@@ -29,20 +28,22 @@ class _GibbsChain(Chain):
         super().__init__(rng)
         self.conditionals, self.gain = conditionals, 0.05
         values, widths = _starting_values(model, conditionals, rng)
-        eta, zeta = linear_predictors(model, values)
+        predictors = Distribution.of(model, values).predictors
         structural = (model.y == 0) & (model.zi is not None)
         self.state = State(
             values,
             widths,
-            np.array([eta, eta if zeta is None else zeta]),
+            np.array([predictors["cond"], predictors.get("zi", predictors["cond"])]),
             np.array([model.y, structural]),
-            np.zeros((5, model.nobs + LANES)),
-            np.zeros((PLAIN_LINES, model.nobs + LANES)),
+            np.zeros((7, model.nobs + LANES)),
+            np.zeros((DD + 1, model.nobs + LANES)),
             np.zeros(len(model.parameters)),
         )
         for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
             values[slots] = values[block.parameters.start] * rng.standard_normal(slots.stop - slots.start)
-            self.state.predictors[int(block.in_zero_part)] += values[slots][block.term.codes] * block.term.matrix[:, 0]
+            self.state.predictors[int(block.predictor == "zi")] += (
+                values[slots][block.term.codes] * block.term.matrix[:, 0]
+            )
 
     def advance(self, draws: int) -> Floats:
         trace = np.empty((draws, len(self.state.values)))
@@ -69,10 +70,10 @@ def _conditionals(model: Model) -> Conditionals:
     size, every_row = unknown_count(model), np.arange(model.nobs)
     parts, sd_of, effects_of = np.zeros(size, np.int64), np.full(size, -1, np.int64), np.zeros((size, 2), np.int64)
     parts[layout.zi] = 1
-    fixed = [column for part in model.predictors for column in part.matrix.T]
+    fixed = [column for part in model.predictors.values() for column in part.matrix.T]
     pieces = [(np.full(np.count_nonzero(x), index), np.flatnonzero(x), x[x != 0]) for index, x in enumerate(fixed)]
-    for (term, in_zero_part, parameters), slots in zip(layout.blocks, effect_slots(model), strict=True):
-        parts[slots], sd_of[slots] = in_zero_part, parameters.start
+    for (term, predictor, parameters), slots in zip(layout.blocks, effect_slots(model), strict=True):
+        parts[slots], sd_of[slots] = predictor == "zi", parameters.start
         effects_of[parameters.start] = slots.start, slots.stop
         pieces.append((slots.start + term.codes, every_row, term.matrix[:, 0]))
     if layout.dispersion is not None:
@@ -82,7 +83,7 @@ def _conditionals(model: Model) -> Conditionals:
     tables = [prior_table(prior for prior in scales.priors if index in prior.parameters) for index in range(count)]
     ends = np.cumsum([0, *map(len, tables)], dtype=np.int64)
     return Conditionals(
-        (model.family.kernel(), (model.family if model.zi is None else get_family("binomial")).kernel()),
+        (model.family.kernel(False), (model.family if model.zi is None else get_family("binomial")).kernel(False)),
         np.array([model.trials, np.ones(model.nobs)]),
         np.searchsorted(owners[order], np.arange(size + 1)).astype(np.int64),
         rows[order].astype(np.uint32),
@@ -104,7 +105,7 @@ def _starting_values(model: Model, conditionals: Conditionals, rng: np.random.Ge
     Also the slices' first widths.
     """
     count, starts, link = len(model.parameters), conditionals.starts, model.family.link
-    widths = np.full(len(conditionals.parts), (model.y.std() or 1.0) if link == "identity" else 1.0)
+    widths = np.full(len(conditionals.parts), (model.y.std() or 1.0) if model.family.is_linear else 1.0)
     for index in range(model.layout.zi.stop):
         widths[index] /= np.abs(conditionals.entries[starts[index] : starts[index + 1]]).max()
     for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
@@ -113,6 +114,6 @@ def _starting_values(model: Model, conditionals: Conditionals, rng: np.random.Ge
     values[:count] = widths[:count] * np.where(np.arange(count) < model.layout.zi.stop, jitter, np.exp(jitter))
     if model.cond.terms[:1] == (INTERCEPT,):
         mean = (model.y.sum() + 0.5) / (model.trials.sum() + 1)
-        values[0] += {"log": np.log, "logit": logit, "identity": float}[link](mean) - model.cond.offset.mean()
+        values[0] += link.forward(mean) - model.cond.offset.mean()
     values[:count] = [moved_inside(*entry) for entry in np.column_stack([values[:count], conditionals.limits])]
     return values, widths

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.engine.log_prior import log_prior
-from glmmbench.engine.rows.derivatives import L, row_derivatives
+from glmmbench.engine.rows.derivatives import DISPERSION, L, RowLikelihood, differentiate
 
 LANES = 8
 """A few stale rows that fill the last vector cost less than the scalar loop that would finish without them."""
@@ -81,7 +81,10 @@ def _conditional(model: Conditionals, state: State, unknown: int, used: int, ori
     for i in range(padded):
         lines[4, i] = lines[2, i] + distance * lines[3, i]
     family, log_dispersion = model.families[model.parts[unknown]], _log_dispersion(model, values)
-    row_derivatives(family, lines[0][:padded], lines[1][:padded], lines[4], lines[4], log_dispersion, state.derivatives)
+    lines[4 + DISPERSION, 0] = log_dispersion
+    differentiate(
+        RowLikelihood(family, False, 1, 0, lines[0], lines[1], lines[0, :0]), 0, padded, lines[4:], state.derivatives
+    )
     for i in range(used):
         total += state.derivatives[L, i]
     return total
@@ -90,7 +93,13 @@ def _conditional(model: Conditionals, state: State, unknown: int, used: int, ori
 @routine
 def _draw_structural_zeros(model: Conditionals, state: State) -> None:
     y, eta, log_dispersion = state.responses[0], state.predictors[0], _log_dispersion(model, state.values)
-    row_derivatives(model.families[0], y, model.trials[0], eta, eta, log_dispersion, state.derivatives)
+    lines = state.gathered[4:]
+    for i in range(len(y)):
+        lines[0, i] = eta[i]
+    lines[DISPERSION, 0] = log_dispersion
+    differentiate(
+        RowLikelihood(model.families[0], False, 1, 0, y, model.trials[0], y[:0]), 0, len(y), lines, state.derivatives
+    )
     for i in range(len(y)):
         if y[i] == 0.0:
             odds_against = np.exp(state.derivatives[L, i] - state.predictors[1, i])

@@ -36,6 +36,6 @@ def row_work(model: Model) -> int:
 
 def sweep_work(model: Model) -> int:
     """The same measure for updating every unknown once, each from the rows that depend on it."""
-    entries = sum(int((part.matrix != 0).sum()) + model.nobs * len(part.random) for part in model.predictors)
+    entries = sum(int((part.matrix != 0).sum()) + model.nobs * len(part.random) for part in model.predictors.values())
     per_entry = 40 if model.family.dispersion else 10
     return per_entry * (entries + model.nobs * bool(model.family.dispersion)) + 500 * unknown_count(model)

@@ -18,7 +18,7 @@ class Coordinates:
     def __init__(self, model: Model) -> None:
         self.model, self.layout = model, model.layout
         self.size = len(model.parameters)
-        self.unit = float(np.std(model.y) or 1.0) if model.family.link == "identity" else 1.0
+        self.unit = float(np.std(model.y) or 1.0) if model.family.is_linear else 1.0
         """The size of a large change in the count predictor."""
         self._power = -2 if model.family.plain_limit == np.inf else 2
 
@@ -34,7 +34,7 @@ class Coordinates:
         self.designs = [(place, part.matrix @ self.colouring[place, place]) for place, part, _ in parts if part]
         """For the count part and any zero part: its coordinates, and the matrix that they multiply."""
         self._term_whitening = {
-            block.parameters.start: _whitening(block.term.matrix) / (1.0 if block.in_zero_part else self.unit)
+            block.parameters.start: _whitening(block.term.matrix) / (1.0 if (block.predictor == "zi") else self.unit)
             for block in self.layout.blocks
         }
 
@@ -63,7 +63,7 @@ class Coordinates:
             if not np.isfinite(own[:width]).all() or (own[:width] < 0).any():
                 return np.full(self.size, np.nan)
             # A correlation has no value, and does not matter, where an SD is 0.
-            variances, axes = np.linalg.eigh(block.term.covariance(np.nan_to_num(own)))
+            variances, axes = np.linalg.eigh(block.term.structure.covariance(np.nan_to_num(own)))
             if variances[0] < -1e-8 * variances[-1]:
                 return np.full(self.size, np.nan)
             root = self._term_whitening[block.parameters.start] @ (axes * np.sqrt(np.maximum(variances, 0)))
@@ -78,7 +78,7 @@ class Coordinates:
             root = np.linalg.solve(self._term_whitening[block.parameters.start], self.factor(block, point))
             sds = np.linalg.norm(root, axis=1)
             directions = root / np.where(sds > 0, sds, 1.0)[:, None]
-            correlations = [directions[first] @ directions[second] for first, second in block.term.pairs]
+            correlations = [directions[first] @ directions[second] for first, second in block.term.structure.pairs]
             values[block.parameters] = [*sds, *np.clip(correlations, -1, 1)]
         if self.layout.dispersion is not None:
             values[self.layout.dispersion] = self.dispersion(point)[0]
@@ -104,7 +104,7 @@ class Coordinates:
 
     def leverages(self, jacobian: Floats) -> Floats:
         """The furthest that a unit of each parameter moves any row's predictor, or its own coordinates."""
-        parts = zip(self.model.predictors, (self.unit, 1.0), strict=False)
+        parts = zip(self.model.predictors.values(), (self.unit, 1.0), strict=False)
         columns = [np.abs(part.matrix).max(axis=0) / unit for part, unit in parts]
         return np.concatenate([*columns, 1 / np.linalg.norm(jacobian[self.coefficients :], axis=1)])
 
@@ -118,7 +118,7 @@ class Coordinates:
 
 def factor_entries(block: Block) -> tuple[list[int], list[int]]:
     """The row and column of L for each of a block's coordinates: the diagonal, then one entry for each correlation."""
-    diagonal, pairs = list(range(len(block.term.columns))), block.term.pairs
+    diagonal, pairs = list(range(len(block.term.columns))), block.term.structure.pairs
     return diagonal + [second for _, second in pairs], diagonal + [first for first, _ in pairs]
 
 

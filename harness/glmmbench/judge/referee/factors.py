@@ -47,7 +47,7 @@ def can_integrate_given_others(model: Model, factor: list[Block]) -> bool:
     products = (len(factor[0].term.levels) + effects) * effects * (effects + _PRODUCTS_PER_SCORE)
     work = 2 * len(model.parameters) * 12**dimensions * (densities + products / _PRODUCTS_PER_DENSITY)
     widest = max(map(dimensions_of, grouping_factors(model)))
-    return widest <= MOST_DIMENSIONS and work <= _MOST_WORK and not any(block.in_zero_part for block in others)
+    return widest <= MOST_DIMENSIONS and work <= _MOST_WORK and not any((block.predictor == "zi") for block in others)
 
 
 class _Nodes(NamedTuple):

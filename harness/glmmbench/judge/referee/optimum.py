@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.engine.predictors import pearson_dispersion
 from glmmbench.judge.referee.expansion import LEAST_INFORMATION, Expansion
 from glmmbench.judge.referee.objective import Objective
+from glmmbench.model.distribution import pearson_dispersion
 
 # On a log or logit scale, a standard error this large means that the data set no bound.
 _UNBOUNDED_SE, _ENDLESS_SE = 30.0, 1000.0

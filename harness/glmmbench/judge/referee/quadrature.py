@@ -24,7 +24,7 @@ _MOST_WORK = 1.5e8
 def observation_effect(model: Model) -> Block | None:
     """The count part's random intercept with one level for each row."""
     for block in model.layout.blocks:
-        if not block.in_zero_part and len(block.term.levels) == model.nobs and (block.term.matrix == 1).all():
+        if block.predictor == "cond" and len(block.term.levels) == model.nobs and (block.term.matrix == 1).all():
             return block
     return None
 
@@ -73,7 +73,7 @@ class Quadrature:
         self._blocks = factor or [block for block in model.layout.blocks if block is not self._observation]
         self._effect_designs = [coordinates.effect_design(block) for block in self._blocks]
         self._drives = tuple(
-            ZERO if block.in_zero_part else COUNT for block in self._blocks for _ in block.term.columns
+            ZERO if (block.predictor == "zi") else COUNT for block in self._blocks for _ in block.term.columns
         )
         self._bundles = list(self._make_bundles())
 
@@ -168,7 +168,7 @@ class Quadrature:
         model, coordinates = self._model, self._coordinates
         eta, *zeta = (
             design @ point[place] + part.offset
-            for (place, design), part in zip(coordinates.designs, model.predictors, strict=True)
+            for (place, design), part in zip(coordinates.designs, model.predictors.values(), strict=True)
         )
         loadings = np.concatenate(
             [np.empty((0, model.nobs))]

@@ -42,7 +42,7 @@ class Referee:
         self.model = model
         self.coordinates = Coordinates(model)
         self._candidates = candidates
-        self.laplace_is_exact = not model.layout.blocks or (model.family.link == "identity" and model.zi is None)
+        self.laplace_is_exact = not model.layout.blocks or (model.family.is_linear and model.zi is None)
         self.laplace_has_spikes = is_mixture(model) and bool(observation_effect(model))
         """A zero's integrand can then be flat at its mode, where the Laplace value rises without bound."""
 
@@ -97,7 +97,7 @@ class Referee:
             return False
         model = self.model
         levels = max((len(block.term.levels) for block in model.layout.blocks), default=0)
-        return model.family.link == "logit" and levels * _SMALL_GROUP > model.trials.sum() and not self.exact
+        return model.family.response.has_trials and levels * _SMALL_GROUP > model.trials.sum() and not self.exact
 
     @property
     def best(self) -> Optimum | None:

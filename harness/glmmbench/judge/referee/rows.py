@@ -14,6 +14,7 @@ from scipy.special import expit, log_expit
 from glmmbench.arrays import Floats
 from glmmbench.engine.rows import derivatives as lines
 from glmmbench.judge.referee.nodes import LADDER, find_peaks, log_sum, rule
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.families import Family
 
 COUNT, ZERO, DISPERSION, OBSERVATION = range(4)
@@ -72,7 +73,15 @@ class RowDensity:
 
     def _plain(self, rows: Observations, channels: tuple[int, ...]) -> Terms:
         keys = _keys(channels)
-        stacked = lines.derivatives(self.family, *rows, self.dispersion, [_LINES[key] for key in keys])
+        predictors = {
+            "cond": rows.eta,
+            "zi": rows.zeta,
+            "disp": np.log(self.dispersion) if self.family.dispersion else None,
+        }
+        given = Distribution(
+            self.family, rows.trials, {name: value for name, value in predictors.items() if value is not None}
+        )
+        stacked = lines.derivatives(given, rows.y, [_LINES[key] for key in keys])
         return dict(zip(keys, stacked, strict=True))
 
     def _integrated(self, rows: Observations, sd: float, channels: tuple[int, ...]) -> Terms:
@@ -111,7 +120,7 @@ class RowDensity:
 
 def longest_step(family: Family, loading: float) -> float:
     """The step in z that moves a predictor by 2, past which Newton's method on an exponential overshoots."""
-    return np.inf if family.link == "identity" else 2 / max(loading, 1e-9)
+    return np.inf if family.is_linear else 2 / max(loading, 1e-9)
 
 
 def _keys(channels: tuple[int, ...]) -> list[tuple[int, ...]]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from glmmbench.model.cases.case_file import CaseFile
     from glmmbench.model.cases.tables import CaseData, LeftOut
     from glmmbench.model.model import Model
-    from glmmbench.model.parts import Parameter
+    from glmmbench.model.parameters import Parameter
 
 BUILT_IN = Path(str(import_module("glmmbench.cases").__file__)).parent
 CASE_FILE = "case.toml"

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.formula.syntax import parse, quoted
 from glmmbench.model.families import get_family
-from glmmbench.model.parts import Component, Parameter
+from glmmbench.model.parameters import Component, Parameter
 
 MAX_SIMULATED_ROWS = 20_000_000
 MAX_MODELS = 200
@@ -173,7 +173,7 @@ def model_combinations(
     count = len(formula_list) * len(family_list) * len(zi_list)
     if not 0 < count <= MAX_MODELS:
         raise InputError(f"These formulas and families make {count:,} models; give from 1 to {MAX_MODELS}.")
-    allows_zi = {name: not (get_family(name).quasi or get_family(name).link == "identity") for name in family_list}
+    allows_zi = {name: get_family(name).takes_zero_part for name in family_list}
     entries = {}
     for formula, family, zi in product(formula_list, family_list, zi_list):
         zi = zi if allows_zi[family] or not any(allows_zi.values()) else "~0"

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glmmbench.arrays import Floats
 from glmmbench.data.rows import as_frame
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.cases.case_file import SimulatedColumn, Simulation
+from glmmbench.model.distribution import simulate_response
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Parameter, Predictor
+from glmmbench.model.parameters import Parameter
 
 
 def draw_columns(simulation: Simulation, rng: np.random.Generator) -> pd.DataFrame:
@@ -57,19 +57,8 @@ def draw_response(model: Model, truth: Mapping[Parameter, float], rng: np.random
         f"{parameter.component}.{parameter.term}" for parameter in model.parameters if parameter not in truth
     ]:
         raise InputError(f"To simulate {model.response}, its model's truth also needs {', '.join(absent)}.")
-    values, layout = np.array([truth[parameter] for parameter in model.parameters]), model.layout
-
-    def linear(predictor: Predictor, coefficients: slice) -> Floats:
-        total = predictor.matrix @ values[coefficients] + predictor.offset
-        for term, _, own in (block for block in layout.blocks if block.term in predictor.random):
-            total += (term.matrix * term.draw(values[own], rng)[term.codes]).sum(axis=1)
-        return total
-
-    dispersion = 1.0 if layout.dispersion is None else values[layout.dispersion]
     try:
-        y = model.family.simulate(rng, linear(model.cond, layout.cond), model.trials, dispersion)
-        if model.zi:
-            y[rng.logistic(size=model.nobs) < linear(model.zi, layout.zi)] = 0
+        y = simulate_response(model, np.array([truth[parameter] for parameter in model.parameters]), rng)
     except ValueError as error:
         raise InputError(f"Cannot simulate {model.response} from its model's truth: {error}") from None
     return pd.Series(y, index=model.rows)

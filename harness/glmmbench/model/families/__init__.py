@@ -7,17 +7,34 @@ from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Literal, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
+from glmmbench.model.links import Link
 
-Moments: TypeAlias = Callable[[Floats, Floats, float], tuple[Floats, Floats]]
-Simulator: TypeAlias = Callable[[np.random.Generator, Floats, Floats, float], Floats]
+Moments: TypeAlias = Callable[[Floats, Floats, Any], tuple[Floats, Floats]]
+Simulator: TypeAlias = Callable[[np.random.Generator, Floats, Floats, Any], Floats]
 
 _AS_IN_R = re.compile(r"""\s*([\w.]+)\s*(?:\(\s*(?:(?:link\s*=\s*)?["']?([A-Za-z]\w*)["']?)?\s*\))?\s*""").fullmatch
+
+
+class Response(NamedTuple):
+    """What kind of number a family describes."""
+
+    is_count: bool = False
+    """A whole number with no upper limit."""
+    has_trials: bool = False
+    is_density: bool = False
+    """Its likelihood is no probability, and cannot be ranked against one."""
+    has_units: bool = False
+    """Any real number, so that shifting and scaling it does the same to the estimates."""
+
+
+COUNTS, SUCCESSES = Response(is_count=True), Response(has_trials=True)
+REAL_NUMBERS = Response(is_density=True, has_units=True)
 
 
 @dataclass(frozen=True)
@@ -29,9 +46,10 @@ class Family:
     """
 
     name: str
-    link: Literal["log", "logit", "identity"]
-    kernel: Callable[[], int]
-    """Compiles the row loop, or loads it from disk, and gives its address. See `_kernel.py`."""
+    response: Response
+    link: Link
+    kernel: Callable[[bool], int]
+    """Compiles or loads the row loop, for a dispersion that varies by row or not, and gives its address."""
     constant: Callable[[Floats, Floats], Floats]
     """(y, trials) -> each row's part of the log density that the kernel leaves out. It is 0 where a count is 0."""
     moments: Moments
@@ -49,6 +67,15 @@ class Family:
     """The family that a truncated one is cut from."""
     quasi: bool = False
     """No likelihood: the errors are scaled by the Pearson dispersion."""
+
+    @property
+    def is_linear(self) -> bool:
+        """The response is its predictor plus normal noise."""
+        return self.response.has_units
+
+    @property
+    def takes_zero_part(self) -> bool:
+        return not (self.quasi or self.response.has_units)
 
     def __reduce__(self) -> tuple[Callable[[str], "Family"], tuple[str]]:
         return get_family, (self.name,)

@@ -9,33 +9,33 @@ from functools import cache
 from types import FunctionType
 from typing import Any, TypeAlias
 
-from numba import types
-
 from glmmbench.compiled.jit import callback, scalar
 
 Terms: TypeAlias = tuple[float, float, float, float]
 DispersedTerms: TypeAlias = tuple[float, float, float, float, float, float, float, float]
 
-_VECTOR = types.CPointer(types.float64)
-SIGNATURE = types.void(types.intp, _VECTOR, _VECTOR, _VECTOR, types.float64, _VECTOR, types.intp)
-
-terms: Any = None  # each family's copy of `_loop` sees its own
+terms: Any = None  # each copy of `_loop` sees its own of these
+varies = False
 
 
-def _loop(rows: int, y: Any, trials: Any, eta: Any, log_dispersion: float, out: Any, stride: int) -> None:
+def _loop(rows: int, y: Any, trials: Any, eta: Any, predictors: Any, width: int, out: Any, stride: int) -> None:
+    constant = predictors[2 * width]
     for row in range(rows):
-        values = terms(y[row], trials[row], eta[row], log_dispersion)
+        values = terms(y[row], trials[row], eta[row], predictors[2 * width + row] if varies else constant)
         for kind in range(len(values)):
             out[kind * stride + row] = values[kind]
 
 
-def row_kernel(family_terms: Any) -> Callable[[], int]:
+def row_kernel(family_terms: Any) -> Callable[[bool], int]:
     """The `kernel` of a Family. A closure over `family_terms` would miss the disk cache; a global does not."""
-    module = family_terms.__module__
-    loop = FunctionType(_loop.__code__, {**globals(), "terms": family_terms})
-    loop.__qualname__ = f"{module.rpartition('.')[2]}_rows"
-    compiled = cache(lambda: callback(loop, SIGNATURE, module))
-    return lambda: compiled().address
+
+    @cache
+    def compiled(dispersion_varies: bool) -> Any:
+        loop = FunctionType(_loop.__code__, {**globals(), "terms": family_terms, "varies": dispersion_varies})
+        loop.__qualname__ = f"{family_terms.__module__.rpartition('.')[2]}_rows_{dispersion_varies}"
+        return callback(loop, "nvvvvnvn", family_terms.__module__)
+
+    return lambda dispersion_varies: compiled(dispersion_varies).address
 
 
 @scalar

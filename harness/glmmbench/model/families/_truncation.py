@@ -35,7 +35,7 @@ def truncate(y: float, at_y: DispersedTerms, at_zero: DispersedTerms) -> Dispers
 
 def truncated_family(
     base: Family,
-    kernel: Callable[[], int],
+    kernel: Callable[[bool], int],
     log_zero: Callable[[Floats, float], Floats],
     rest_of_period: Callable[[Floats, Floats, float], tuple[Floats, float]],
 ) -> Family:

@@ -6,10 +6,11 @@ from scipy.special import expit
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import scalar
 from glmmbench.compiled.vector_math import exp, logistic, rising_excess
-from glmmbench.model.families import Family, binomial
+from glmmbench.model.families import SUCCESSES, Family, binomial
 from glmmbench.model.families._constants import binomial_constant
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
 from glmmbench.model.families.binomial import terms as binomial_terms
+from glmmbench.model.links import get_link
 
 
 @scalar
@@ -45,7 +46,8 @@ def simulate(rng: np.random.Generator, eta: Floats, trials: Floats, phi: float) 
 
 FAMILY = Family(
     name="betabinomial",
-    link="logit",
+    response=SUCCESSES,
+    link=get_link("logit"),
     kernel=row_kernel(terms),
     constant=binomial_constant,
     moments=moments,

@@ -6,9 +6,10 @@ from scipy.special import expit
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import scalar
 from glmmbench.compiled.vector_math import logistic, positive_part
-from glmmbench.model.families import Family
+from glmmbench.model.families import SUCCESSES, Family
 from glmmbench.model.families._constants import binomial_constant
 from glmmbench.model.families._kernel import Terms, row_kernel
+from glmmbench.model.links import get_link
 
 
 @scalar
@@ -30,7 +31,8 @@ def draw_successes(rng: np.random.Generator, trials: Floats, chance: Floats) -> 
 
 FAMILY = Family(
     name="binomial",
-    link="logit",
+    response=SUCCESSES,
+    link=get_link("logit"),
     kernel=row_kernel(terms),
     constant=binomial_constant,
     moments=moments,

@@ -4,8 +4,9 @@ import numpy as np
 
 from glmmbench.compiled.jit import scalar
 from glmmbench.compiled.vector_math import exp
-from glmmbench.model.families import Family
+from glmmbench.model.families import REAL_NUMBERS, Family
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
+from glmmbench.model.links import get_link
 
 
 @scalar
@@ -18,7 +19,8 @@ def terms(y: float, trials: float, eta: float, log_sigma: float) -> DispersedTer
 
 FAMILY = Family(
     name="gaussian",
-    link="identity",
+    response=REAL_NUMBERS,
+    link=get_link("identity"),
     kernel=row_kernel(terms),
     constant=lambda y, trials: np.full(np.shape(y), -0.5 * np.log(2 * np.pi)),
     moments=lambda eta, trials, sigma: (eta, np.full(np.shape(eta), sigma**2)),

@@ -1,9 +1,10 @@
 """Geometric counts: the negative binomial with theta = 1."""
 
 from glmmbench.compiled.jit import scalar
-from glmmbench.model.families import Family, nbinom2
+from glmmbench.model.families import COUNTS, Family, nbinom2
 from glmmbench.model.families._kernel import Terms, row_kernel
 from glmmbench.model.families.binomial import terms as binomial_terms
+from glmmbench.model.links import get_link
 
 
 @scalar
@@ -13,7 +14,8 @@ def terms(y: float, trials: float, eta: float, log_dispersion: float) -> Terms:
 
 FAMILY = Family(
     name="geometric",
-    link="log",
+    response=COUNTS,
+    link=get_link("log"),
     kernel=row_kernel(terms),
     constant=lambda y, trials: 0.0 * y,
     moments=lambda eta, trials, dispersion: nbinom2.moments(eta, trials, 1.0),

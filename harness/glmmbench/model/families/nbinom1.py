@@ -4,10 +4,11 @@ import numpy as np
 
 from glmmbench.compiled.jit import scalar
 from glmmbench.compiled.vector_math import exp, logistic, positive_part, rising_excess
-from glmmbench.model.families import Family
+from glmmbench.model.families import COUNTS, Family
 from glmmbench.model.families._constants import count_constant
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
 from glmmbench.model.families.poisson import draw_counts
+from glmmbench.model.links import get_link
 
 
 @scalar
@@ -31,7 +32,8 @@ def terms(y: float, trials: float, eta: float, log_phi: float) -> DispersedTerms
 
 FAMILY = Family(
     name="nbinom1",
-    link="log",
+    response=COUNTS,
+    link=get_link("log"),
     kernel=row_kernel(terms),
     constant=count_constant,
     moments=lambda eta, trials, phi: (np.exp(eta), np.exp(eta) * (1 + phi)),

@@ -5,10 +5,11 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import scalar
 from glmmbench.compiled.vector_math import exp, logistic, positive_part, rising_excess
-from glmmbench.model.families import Family
+from glmmbench.model.families import COUNTS, Family
 from glmmbench.model.families._constants import count_constant
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
 from glmmbench.model.families.poisson import draw_counts
+from glmmbench.model.links import get_link
 
 
 @scalar
@@ -41,7 +42,8 @@ def simulate(rng: np.random.Generator, eta: Floats, trials: Floats, theta: float
 
 FAMILY = Family(
     name="nbinom2",
-    link="log",
+    response=COUNTS,
+    link=get_link("log"),
     kernel=row_kernel(terms),
     constant=count_constant,
     moments=moments,

@@ -5,9 +5,10 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import scalar
 from glmmbench.compiled.vector_math import exp
-from glmmbench.model.families import Family
+from glmmbench.model.families import COUNTS, Family
 from glmmbench.model.families._constants import count_constant
 from glmmbench.model.families._kernel import Terms, row_kernel
+from glmmbench.model.links import get_link
 
 _LARGEST_MEAN = 1e18  # NumPy's generator refuses more
 
@@ -24,7 +25,8 @@ def draw_counts(rng: np.random.Generator, mean: Floats) -> Floats:
 
 FAMILY = Family(
     name="poisson",
-    link="log",
+    response=COUNTS,
+    link=get_link("log"),
     kernel=row_kernel(terms),
     constant=count_constant,
     moments=lambda eta, trials, dispersion: (np.exp(eta), np.exp(eta)),

@@ -11,22 +11,18 @@ rough fit finds. An effect that the data do not bound keeps the usual scale, whi
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.formula.rank import unexplained_spread
-from glmmbench.model.parts import Predictor, Prior, PriorClass
-from glmmbench.model.priors.pilot import Pilot, Response, fit_pilot, sample_of_rows
-
-if TYPE_CHECKING:
-    from glmmbench.model.model import Model
+from glmmbench.model.families import SUCCESSES
+from glmmbench.model.parts import Numbers, Predictor, Prior, PriorClass
+from glmmbench.model.priors.pilot import Pilot, Sample, fit_pilot, sample_of_rows
 
 _EFFECT = 2.5
-_LEVEL = {"log": 10.0, "logit": 5.0, "identity": 2.5}
-"""How far the mean of the linear predictor may lie from 0, by link."""
 _DISPERSION = 10.0
 _ESTIMATES, _ERRORS = 2.0, 3.0
 """A prior as wide as their hypotenuse moves an estimate by under 0.08 errors, and its error by under 6%."""
@@ -36,25 +32,26 @@ _BLUR = 3.0  # a fit to all the zeros understates the effects on the structural 
 _ROWS_FOR_MEDIANS = 5000
 
 
-def default_priors(model: Model) -> Iterator[Prior]:
-    layout, link = model.layout, model.family.link
+def default_priors(model: Numbers) -> Iterator[Prior]:
+    layout, kind = model.layout, model.family.response
     unit, centre = 1.0, 0.0
-    if link == "identity":
+    if kind.has_units:
         centre = float(model.y.mean())
         unit = float(np.std(model.y - model.cond.offset)) or 1.0
-    response = Response(link, model.y, model.trials)
+    response = Sample(kind, model.y, model.trials)
     if model.family.truncated:
-        response = Response(link, np.maximum(model.y - 1, 0), model.trials * (model.y > 0))
+        response = Sample(kind, np.maximum(model.y - 1, 0), model.trials * (model.y > 0))
     elif model.zi:
         # A zero may be structural, and so says nothing sure about the counts.
-        response = Response(link, model.y, model.trials * (model.y > 0))
-    means, scales, pilot = _coefficients(model.cond, response, unit, centre, _LEVEL[link] * unit)
+        response = Sample(kind, model.y, model.trials * (model.y > 0))
+    level = _EFFECT if kind.has_units else 5.0 if kind.has_trials else 10.0  # of the mean predictor, from 0
+    means, scales, pilot = _coefficients(model.cond, response, unit, centre, level * unit)
     yield from _normals("fixef", layout.cond.start, means, scales)
-    if link == "identity":
+    if kind.has_units:
         unit = max(unit, pilot.pearson**0.5)  # with no intercept, the level itself may be left over
     sds = _sd_scales(model.cond, pilot, unit)
     if model.zi:
-        zeros = Response("logit", (model.y == 0).astype(float), np.ones(model.nobs))
+        zeros = Sample(SUCCESSES, (model.y == 0).astype(float), np.ones(model.nobs))
         is_blurred = not model.family.truncated and len(model.zi.terms) > 1
         means, scales, zero_pilot = _coefficients(model.zi, zeros, 1.0, 0.0, 0.0, _BLUR if is_blurred else 1.0)
         yield from _normals("fixef_zi", layout.zi.start, means, scales)
@@ -62,15 +59,15 @@ def default_priors(model: Model) -> Iterator[Prior]:
     for (term, _, parameters), scales in zip(layout.blocks, sds, strict=True):
         for index, scale in enumerate(scales, parameters.start):
             yield _default("ranef", (index,), "t", 0, scale, 3)
-        if term.pairs:
+        if term.structure.pairs:
             yield _default("ranef_cor", tuple(range(parameters.start + len(term.columns), parameters.stop)), "lkj", 1)
     if layout.dispersion is not None:
-        scale = _EFFECT * unit if link == "identity" else max(_DISPERSION, _dispersion(model, pilot))
+        scale = _EFFECT * unit if kind.has_units else max(_DISPERSION, _dispersion(model, pilot))
         yield _default("disp", (layout.dispersion,), "t", 0, scale, 3)
 
 
 def _coefficients(
-    predictor: Predictor, response: Response, unit: float, centre: float, level: float, margin: float = 1.0
+    predictor: Predictor, response: Sample, unit: float, centre: float, level: float, margin: float = 1.0
 ) -> tuple[Floats, Floats, Pilot]:
     """The priors' means and scales, and the rough fit."""
     centre -= float(predictor.offset.mean())
@@ -82,7 +79,7 @@ def _coefficients(
         scales = np.hypot(scales, (level + abs(centre)) / np.abs(predictor.matrix).max(axis=0))
     pilot = fit_pilot(predictor, response, means, scales)
     needed = margin * np.hypot(_ESTIMATES * (pilot.coefficients - means), _ERRORS * pilot.errors)
-    if response.link == "logit":
+    if response.kind.has_trials:
         needed *= np.sqrt(1 + _ATTENUATION * np.sum(np.square(pilot.group_spreads)))
     return means, np.fmax(scales, needed), pilot
 
@@ -112,12 +109,12 @@ def _sd_scales(predictor: Predictor, pilot: Pilot, unit: float) -> list[Floats]:
     ]
 
 
-def _dispersion(model: Model, pilot: Pilot) -> float:
+def _dispersion(model: Numbers, pilot: Pilot) -> float:
     """The dispersion that gives the extra variance seen, or the least extra variance that these data could show."""
     excess = max(pilot.pearson - 1, 0.0) + (2 / model.nobs) ** 0.5
     if model.family.plain_limit == 0:
         return excess
-    sizes = model.trials if model.family.link == "logit" else model.y
+    sizes = model.trials if model.family.response.has_trials else model.y
     return float(sizes @ sizes / max(sizes.sum(), 1.0)) / excess
 
 

@@ -1,6 +1,6 @@
 """A rough fit of a model's mean, from which the default priors learn how large the data allow things to be.
 
-It knows only the link, needs no compiled code, and takes a bounded amount of work on a model of any size.
+It knows only the kind of response, needs no compiled code, and takes a bounded amount of work on a model of any size.
 """
 
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmbench.arrays import Floats
+from glmmbench.model.families import Response
 from glmmbench.model.parts import Predictor
 
 _MOST_COLUMNS, _MOST_ROWS, _MOST_PRODUCTS = 60, 20_000, 20_000_000
@@ -16,27 +17,27 @@ _VAGUE = 1e4
 """The fit's priors are this many times the usual width, and matter only where nothing else bounds an effect."""
 
 
-class Response(NamedTuple):
-    """`y` out of `trials`. A row with no trials does not count, whatever the link."""
+class Sample(NamedTuple):
+    """`y` out of `trials`. A row with no trials does not count, of whatever kind."""
 
-    link: str
+    kind: Response
     y: Floats
     trials: Floats
 
     def moments(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's cumulant function, and its two derivatives: the mean, and the variance with no dispersion."""
-        if self.link == "identity":
+        if self.kind.has_units:
             return self.trials * eta**2 / 2, self.trials * eta, self.trials
-        if self.link == "log":
+        if not self.kind.has_trials:
             return (mean := self.trials * np.exp(np.minimum(eta, 300))), mean, mean
         softplus = np.logaddexp(0, eta)
         return self.trials * softplus, self.trials * np.exp(eta - softplus), self.trials * np.exp(eta - 2 * softplus)
 
     def linked(self, y: Floats, trials: Floats) -> Floats:
         """The link of y / trials, kept finite by half an event."""
-        if self.link == "identity":
+        if self.kind.has_units:
             return y / trials
-        return np.log((y + 0.5) / (np.maximum(trials - y, 0) + 0.5 if self.link == "logit" else np.maximum(trials, 1)))
+        return np.log((y + 0.5) / (np.maximum(trials - y, 0) + 0.5 if self.kind.has_trials else np.maximum(trials, 1)))
 
 
 class Pilot(NamedTuple):
@@ -49,13 +50,13 @@ class Pilot(NamedTuple):
     """The dispersion that is left within the groups."""
 
 
-def fit_pilot(predictor: Predictor, response: Response, means: Floats, scales: Floats) -> Pilot:
+def fit_pilot(predictor: Predictor, response: Sample, means: Floats, scales: Floats) -> Pilot:
     """`means` and `scales` are those of the usual priors."""
     matrix = predictor.matrix
     rows = sample_of_rows(len(matrix), min(_MOST_ROWS, _MOST_PRODUCTS // min(len(scales) + 1, _MOST_COLUMNS) ** 2))
     # Those left out are the rarest indicators, whose usual priors are the widest.
     columns = np.argsort(-np.count_nonzero(matrix[rows], axis=0), kind="stable")[:_MOST_COLUMNS]
-    sample = Response(response.link, response.y[rows], response.trials[rows])
+    sample = Sample(response.kind, response.y[rows], response.trials[rows])
     offset, widths = predictor.offset + matrix @ means, _VAGUE * scales[columns]
     found, errors = _posterior_mode(matrix[np.ix_(rows, columns)] * widths, offset[rows], sample)
     change, all_errors = np.zeros(len(scales)), np.full(len(scales), np.nan)
@@ -77,13 +78,13 @@ def sample_of_rows(count: int, most: int) -> np.ndarray:
     return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
-def _pearson(response: Response, eta: Floats) -> float:
+def _pearson(response: Sample, eta: Floats) -> float:
     """As a ratio of sums, which a row with a mean near 0 cannot upset."""
     _, mean, variance = response.moments(eta)
     return float(np.sum((response.y - mean) ** 2) / (variance.sum() + 1e-100))
 
 
-def _posterior_mode(matrix: Floats, offset: Floats, response: Response) -> tuple[Floats, Floats]:
+def _posterior_mode(matrix: Floats, offset: Floats, response: Sample) -> tuple[Floats, Floats]:
     """Coefficients with standard normal priors, and their errors, by Newton's method on a concave function.
 
     An error is NaN where the data set no bound. With an identity link it is 0: the usual priors cover any error there.
@@ -98,7 +99,7 @@ def _posterior_mode(matrix: Floats, offset: Floats, response: Response) -> tuple
         eta = offset + matrix @ coefficients
         return float(np.sum(response.moments(eta)[0] - response.y * eta) + coefficients @ coefficients / 2)
 
-    if response.link == "identity":
+    if response.kind.has_units:
         unit = float(np.abs(matrix).max(initial=0)) / _VAGUE or 1.0  # so that the priors are vague in any units
         root = root_of(response.trials / unit**2)
         return root @ (root.T @ (matrix.T @ (response.y - offset))) / unit**2, np.zeros(count)

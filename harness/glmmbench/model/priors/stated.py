@@ -7,16 +7,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from glmmbench.data.values import is_number
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.formula.columns import INTERCEPT
-from glmmbench.model.parts import Parameter, Prior
+from glmmbench.model.parameters import Parameter
+from glmmbench.model.parts import Numbers, Prior
 from glmmbench.wording import parameter_name
-
-if TYPE_CHECKING:
-    from glmmbench.model.model import Model
 
 _ARGUMENTS = {
     "normal": ("mean", "sd"),
@@ -83,7 +81,7 @@ class PriorDoesNotApply(InputError):
     """A well-formed prior for parameters that this model lacks."""
 
 
-def bind_priors(stated: Mapping[str, str], model: Model) -> tuple[Prior, ...]:
+def bind_priors(stated: Mapping[str, str], model: Numbers) -> tuple[Prior, ...]:
     """Where priors overlap, the one that covers fewer parameters holds, but one on a function of them comes first."""
     bound = [_bind(key, text, model) for key, text in stated.items()]
     bound.sort(key=lambda found: (not KINDS[found[0][0].applies_to].jacobian, len(found[0]), not found[1]))
@@ -97,7 +95,7 @@ def jacobians(priors: Iterable[Prior]) -> Iterator[Prior]:
             yield replace(factor, parameters=tuple(prior.parameters[index] for index in factor.parameters))
 
 
-def applicable(stated: Mapping[str, str], model: Model) -> dict[str, str]:
+def applicable(stated: Mapping[str, str], model: Numbers) -> dict[str, str]:
     """Those of the priors that have a parameter in this model."""
     found = {}
     for key, text in stated.items():
@@ -162,7 +160,7 @@ def _parse(text: str) -> tuple[Any, tuple[float, ...]]:
     return name, values
 
 
-def _bind(key: str, text: str, model: Model) -> tuple[list[Prior], bool]:
+def _bind(key: str, text: str, model: Numbers) -> tuple[list[Prior], bool]:
     """The priors that one entry gives, and whether it names an element."""
     kind: Any
     kind, bracket, element = str(key).strip().removesuffix("]").partition("[")
@@ -184,7 +182,7 @@ def _bind(key: str, text: str, model: Model) -> tuple[list[Prior], bool]:
         if not targets:
             raise PriorDoesNotApply(str(unknown_name(f"element of {kind}", element, known)))
     if kind == "fixef" and distribution == "beta":
-        if model.family.link != "logit" or not model.cond.has_one_rate_per_row:
+        if not model.family.response.has_trials or not model.cond.has_one_rate_per_row:
             raise PriorDoesNotApply("A beta prior on fixef needs a binomial model of rates: '~ 1' or '~ 0 + group'.")
         kind = "zi_prob"
     return [Prior(kind, indices, distribution, arguments) for indices, _ in targets], bool(bracket)
@@ -194,7 +192,7 @@ def _unspaced(name: str) -> str:
     return "".join(name.split())
 
 
-def _targets(kind: str, model: Model) -> Iterator[tuple[tuple[int, ...], list[str]]]:
+def _targets(kind: str, model: Numbers) -> Iterator[tuple[tuple[int, ...], list[str]]]:
     """The parameters of each prior of this class, with the names that select it as an element."""
     layout, terms = model.layout, [parameter.term for parameter in model.parameters]
     indices = range(len(terms))
@@ -204,12 +202,12 @@ def _targets(kind: str, model: Model) -> Iterator[tuple[tuple[int, ...], list[st
         yield (layout.zi.start,), []
     elif kind == "disp" and layout.dispersion is not None:
         yield (layout.dispersion,), [terms[layout.dispersion]]
-    elif kind == "shapes" and model.family.link == "logit" and terms == [INTERCEPT, model.family.dispersion]:
+    elif kind == "shapes" and model.family.response.has_trials and terms == [INTERCEPT, model.family.dispersion]:
         yield (0, 1), []
     elif kind in ("ranef", "ranef_cor"):
-        for term, in_zero_part, parameters in layout.blocks:
+        for term, predictor, parameters in layout.blocks:
             own, width = indices[parameters], len(term.columns)
             sets = [(index,) for index in own[:width]] if kind == "ranef" else [tuple(own[width:])]
             for members in filter(None, sets):
                 names = [term.group, terms[members[0]]] if kind == "ranef" else [term.group]
-                yield members, names + [f"{'zi' if in_zero_part else 'cond'}:{name}" for name in names]
+                yield members, names + [f"{predictor}:{name}" for name in names]

@@ -63,7 +63,7 @@ def data_look(columns: Columns, private: bool) -> list[Exhibit]:
 
 def _response(columns: Columns) -> Column:
     model = columns.model
-    return Column("proportion" if model.family.link == "logit" else model.response, model.y / model.trials)
+    return Column("proportion" if model.family.response.has_trials else model.response, model.y / model.trials)
 
 
 def _measurements(columns: Columns) -> list[Column]:

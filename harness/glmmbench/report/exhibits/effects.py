@@ -14,7 +14,7 @@ from glmmbench.analysis.estimate import Estimate, is_uncertain
 from glmmbench.analysis.grid import Grid, mean_response
 from glmmbench.arrays import Floats
 from glmmbench.report.exhibits.layers import MAX_CATEGORIES, dodged, finding, jittered, scatter
-from glmmbench.report.exhibits.ratios import MEASURES, exposure_unit, reported
+from glmmbench.report.exhibits.ratios import exposure_unit, measure_of, reported
 from glmmbench.results.exhibit import Exhibit, Panel, layer, table
 from glmmbench.wording import listed
 
@@ -51,7 +51,7 @@ def contrasts(estimate: Estimate, grid: Grid) -> Exhibit | None:
     if tested < len(rows):
         reading = reading if clear else "No pair that can be tested differs clearly." * bool(tested)
         reading += " The empty rows involve a level with no finite estimate, which needs a prior to be tested."
-    listing = table(["Factor", "Levels", MEASURES[model.family.link], "Lower 95%", "Upper 95%", "p"], rows)
+    listing = table(["Factor", "Levels", measure_of(model), "Lower 95%", "Upper 95%", "p"], rows)
     title = "Contrasts between levels"
     return finding("interpretation", "contrasts", title, reading.strip(), table=listing, paragraph=" ".join(notes))
 
@@ -110,7 +110,9 @@ def _level_means(grid: Grid, name: str, crossed: list[str]) -> tuple[Floats, lis
     if prod(sizes) > MOST_CELLS:
         return np.empty(0), []
     cells = np.array(list(product(*map(range, sizes))))
-    matrix = grid.predictors({factor.name: values for factor, values in zip(factors, cells.T, strict=True)})[0].matrix
+    matrix = grid.predictors({factor.name: values for factor, values in zip(factors, cells.T, strict=True)})[
+        "cond"
+    ].matrix
     seen = np.bincount(np.ravel_multi_index([f.values.astype(np.intp) for f in factors], sizes), minlength=len(cells))
     complete = np.flatnonzero(seen.reshape(sizes[0], -1).all(axis=1)).tolist()
     return matrix.reshape(sizes[0], -1, matrix.shape[1]).mean(axis=1), complete
@@ -133,7 +135,7 @@ def effect_plots(estimate: Estimate, grid: Grid, private: bool) -> Exhibit | Non
     shown = [
         column
         for column in grid.covariates.values()
-        if column.name in grid.partners or column.name in model.variables.zi
+        if column.name in grid.partners or column.name in model.variables.covariates.get("zi", ())
     ]
     for column in list(shown):  # two factors that interact need only one panel
         other = _curve_factor(grid, column)
@@ -149,11 +151,11 @@ def effect_plots(estimate: Estimate, grid: Grid, private: bool) -> Exhibit | Non
     unit = exposure_unit(model)
     observed = model.y / model.trials / (np.exp(model.cond.offset) if unit else 1)
     y_label = f"Rate{unit.replace(' unit of', '')}" if unit else model.response
-    y_label = "Proportion" if model.family.link == "logit" else y_label
+    y_label = "Proportion" if model.family.response.has_trials else y_label
     panels = [_panel(estimate, grid, column, observed, private) for column in shown]
     for panel in panels:
         panel.y_label = y_label
-    measure = "proportion" if model.family.link == "logit" else "mean"
+    measure = "proportion" if model.family.response.has_trials else "mean"
     held = [grid.describe(name, value) for name, value in grid.typical.items()]
     notes = [f"Where they are not drawn, the covariates are held at {listed(held, 12)}."] * (len(held) > 1)
     notes += ["Random effects are 0, so the curves are for a typical group and not the mean of all."] * bool(
@@ -181,7 +183,7 @@ def _strongest(estimate: Estimate, grid: Grid, columns: list[Column]) -> list[Co
     owners = np.repeat(np.arange(len(columns)), [len(values) for values in positions])
     moved = np.concatenate(positions)
     chosen = {column.name: np.where(owners == k, moved, grid.typical[column.name]) for k, column in enumerate(columns)}
-    eta = grid.predictors(chosen)[0].matrix @ estimate.values[estimate.model.layout.cond]
+    eta = grid.predictors(chosen)["cond"].matrix @ estimate.values[estimate.model.layout.cond]
     reaches = np.array([np.ptp(eta[owners == k]) for k in range(len(columns))])
     return [columns[k] for k in np.argsort(-reaches, kind="stable")[:MOST_PANELS]]
 
@@ -208,7 +210,7 @@ def _panel(estimate: Estimate, grid: Grid, column: Column, observed: Floats, pri
     else:
         layers = [scatter(jittered(values) if names else values, observed, label="rows")]
     for index, (label, fixed) in enumerate(curves.items()):
-        mean, lower, upper = mean_response(estimate, *grid.predictors({column.name: positions, **fixed}))
+        mean, lower, upper = mean_response(estimate, grid.predictors({column.name: positions, **fixed}))
         if names:
             x = dodged(np.arange(len(names)), index, len(curves))
             layers.append(layer("intervals", x=x, y=mean, lower=lower, upper=upper, label=label))

@@ -48,7 +48,7 @@ def variance_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
     panels = []
     for index in wanted:
         known = {name: values[index] for name, values in routes.items() if not np.isnan(values[index]).all()}
-        is_sd = model.parameters[index].term.startswith("sd(")
+        is_sd = model.parameters[index].role == "sd"
         triples = np.array(list(known.values())).reshape(-1, 3)
         rows += [[labels[index], name, *each, *(each**2 if is_sd else [None] * 3)] for name, each in known.items()]
         if index in wanted[:MOST_DRAWN] and known:
@@ -81,7 +81,7 @@ def variance_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
 def coefficient_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
     """Those with the largest errors on the link scale are profiled first: that is where Wald's interval goes wrong."""
     model, labels, count = estimate.model, parameter_labels(estimate.model), estimate.model.layout.zi.stop
-    reach = np.concatenate([np.ptp(part.matrix, axis=0) for part in model.predictors])
+    reach = np.concatenate([np.ptp(part.matrix, axis=0) for part in model.predictors.values()])
     order = np.argsort(-np.nan_to_num(estimate.se[:count] * np.where(reach > 0, reach, 1), nan=np.inf), kind="stable")
     shown, profiles = profiled(estimate, order[:MAX_CATEGORIES].tolist(), PROFILED_CELLS)
     if np.isnan(profiles[:, 1:]).all():
@@ -149,19 +149,17 @@ def prior_effect(name: str, estimate: Estimate, columns: Columns, samples: Sampl
 def _run_off(plain: Estimate, estimate: Estimate, columns: Columns) -> list[str]:
     """Names levels and not coefficients: when a baseline runs off, it takes every coefficient of its factor along."""
     model, sentences = plain.model, []
-    parts = zip(
-        plain.predictors, (model.layout.cond, model.layout.zi), (model.variables.cond, model.variables.zi), strict=True
-    )
-    for predictor, place, variables in parts:
-        if predictor is None or not np.isnan(plain.finite_values[place]).any():
+    for name in model.predictors:
+        place, variables = model.layout.fixed[name], model.variables.covariates[name]
+        if not np.isnan(plain.finite_values[place]).any():
             continue
-        what = "logit of a zero" if place is model.layout.zi else f"{model.family.link} of the mean"
+        what = "logit of a zero" if name == "zi" else f"{model.family.link} of the mean"
         for column in columns.inside:
             if column.name not in variables or column.levels is None:
                 continue
             codes = column.values.astype(np.intp)
             for sign, word in ((-1, "minus"), (1, "plus")):
-                staying = np.bincount(codes, sign * predictor < RUN_OFF)
+                staying = np.bincount(codes, sign * plain.distribution.predictors[name] < RUN_OFF)
                 if levels := [column.levels[level] for level in np.flatnonzero(staying == 0).tolist()]:
                     sentences.append(
                         f"Without the prior, the {what} runs off to {word} infinity for {column.name} "

@@ -63,7 +63,7 @@ def _fitted(check: FittedPattern, residuals: Residuals) -> Exhibit:
     at_modes, panels = (residuals.estimate.moments[0] / model.trials)[residuals.rows], []
     for values, kind in ((at_modes, PEARSON), (check.fitted, QUANTILE)):
         panels.append(residual_panel(residuals, Column("Fitted value", values), kind))
-        panels[-1].x_log = model.family.link == "log" and bool(1e-4 < values.min() / values.max() < 0.05)
+        panels[-1].x_log = model.family.response.is_count and bool(1e-4 < values.min() / values.max() < 0.05)
     reading = "The residuals keep the same level and spread at all fitted values."
     if faults:
         reading = f"The residuals' {listed(faults)} {'change' if faults[1:] else 'changes'} with the fitted value."
@@ -146,7 +146,7 @@ def _place(check: PlacePattern, residuals: Residuals) -> Exhibit:
 def _normality(check: Normality, residuals: Residuals) -> Exhibit:
     model, fit, private = residuals.estimate.model, residuals.estimate.fit, residuals.private
     names = [
-        f"{term.group} (zero part)" if in_zero_part else term.group for term, in_zero_part, _ in model.layout.blocks
+        f"{term.group} (zero part)" if predictor == "zi" else term.group for term, predictor, _ in model.layout.blocks
     ]
     panels = [
         _caterpillar(term, f"{column} | {name}", modes, sds)

@@ -11,7 +11,7 @@ from glmmbench.analysis.samples import Samples, row_rates
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.model.cases.case import Case
-from glmmbench.model.parts import Parameter
+from glmmbench.model.parameters import Parameter
 from glmmbench.report.exhibits.layers import DENSITY_POINTS, density, finding, forest
 from glmmbench.results.exhibit import Exhibit, Layer, Panel, layer, table
 from glmmbench.wording import interval, number

@@ -67,7 +67,7 @@ def _approximation(estimate: Estimate, index: int, posterior: Layer) -> Layer:
     scales: tuple[Any, Any] = (np.log, np.exp)
     if index < estimate.model.layout.zi.stop:
         scales = (np.asarray, np.asarray)
-    elif estimate.model.parameters[index].term.startswith("cor("):
+    elif estimate.model.parameters[index].role == "correlation":
         scales = (np.arctanh, np.tanh)
     scale, back = scales
     sd, (low, high) = (scale(upper) - scale(centre)) / Z_95, np.array(posterior.x, dtype=float)[[0, -1]]

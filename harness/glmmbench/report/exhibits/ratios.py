@@ -15,16 +15,18 @@ from glmmbench.report.exhibits.layers import MAX_CATEGORIES, finding, forest, pa
 from glmmbench.results.exhibit import Exhibit, table
 from glmmbench.wording import listed, number, with_interval
 
-MEASURES = {"log": "Rate ratio", "logit": "Odds ratio", "identity": "Difference"}
-
 
 def exposure_unit(model: Model) -> str:
     """' per unit of area', or nothing if the model has no exposure."""
     return (name := exposure_name(model)) and f" per unit of {name}"
 
 
+def measure_of(model: Model) -> str:
+    return model.family.link.ratio.capitalize() or "Difference"
+
+
 def reported(model: Model, values: Floats) -> Floats:
-    return values if model.family.link == "identity" else np.exp(np.clip(values, -700, 700))
+    return np.exp(np.clip(values, -700, 700)) if model.family.link.ratio else values
 
 
 def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
@@ -32,7 +34,8 @@ def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
     fixed = np.arange(model.layout.zi.stop)
     ends = estimate.values[fixed, None] + np.array([0, -Z_95, Z_95]) * estimate.se[fixed, None]
     ends[:, 0] = np.where(np.isnan(estimate.se[fixed]), np.nan, estimate.values[fixed])
-    labels, measure, unit = parameter_labels(model), MEASURES[link], exposure_unit(model)
+    labels, measure, unit = parameter_labels(model), measure_of(model), exposure_unit(model)
+    level = measure.split()[0] + unit if link.ratio else "Mean"
     rows: list[list[Any]] = []
     slopes = []
     for index, (component, term) in enumerate(model.parameters[: len(fixed)]):
@@ -43,12 +46,9 @@ def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
             kind = "Chance of a zero" if model.family.truncated else "Chance of a structural zero"
             rows.append([labels[index], f"{kind} at the baseline", *expit(ends[index]), None, None, None])
         elif term == INTERCEPT:
-            kind = {"log": f"Rate{unit}", "logit": "Odds", "identity": "Mean"}[link]
-            rows.append([labels[index], f"{kind} at the baseline", *scaled, None, None, None])
+            rows.append([labels[index], f"{level} at the baseline", *scaled, None, None, None])
         elif component == "cond" and INTERCEPT not in model.cond.terms and _is_cell_mean(model, index):
-            rows.append(
-                [labels[index], measure.split()[0] + unit if link != "identity" else "Mean", *scaled, *[None] * 3]
-            )
+            rows.append([labels[index], level, *scaled, *[None] * 3])
         else:
             rows.append([labels[index], "Odds ratio" if component == "zi" else measure, *scaled, *(100 * (scaled - 1))])
             slopes += [index] * bool(estimate.se[index] > 0)

@@ -40,7 +40,7 @@ def integration_in_words(fit: Fit) -> str:
 
 def equations(estimate: Estimate) -> Exhibit:
     model, family = estimate.model, estimate.model.family
-    mean = "p" if family.link == "logit" else "μ"
+    mean = "p" if family.response.has_trials else "μ"
     dispersion = None if model.layout.dispersion is None else _GREEK.get(family.dispersion or "", family.dispersion)
     arguments = ", ".join(filter(None, ["n" * (mean == "p"), mean, dispersion]))
     law = f"{family_name(model).replace('negative binomial (', '').removesuffix(')')}({arguments})"
@@ -53,7 +53,7 @@ def equations(estimate: Estimate) -> Exhibit:
             f"{response_name(model)} = 0 with probability π",
             f"{response_name(model)} ~ {law} otherwise, with variance {family.variance_formula}",
         ]
-    left = mean if family.link == "identity" else f"{family.link}({mean})"
+    left = mean if family.is_linear else f"{family.link}({mean})"
     limits = np.where(np.isnan(estimate.finite_values), np.copysign(np.inf, estimate.values), estimate.values)
     fitted = []
     parts = [(left, model.cond, "β", "u", model.layout.cond), ("logit(π)", model.zi, "γ", "v", model.layout.zi)]
@@ -113,24 +113,28 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
     if model.zi is not None:
         kind = f"hurdle {kind.removeprefix('zero-truncated ')}" if model.family.truncated else f"zero-inflated {kind}"
     mixed = "mixed model" if model.layout.blocks else "regression"
-    link = "an identity" if model.family.link == "identity" else f"a {model.family.link}"
+    link = "an identity" if model.family.is_linear else f"a {model.family.link}"
     response = response_name(model) + " out of its total" * model.response.startswith("cbind(")
     sentences = [f"We modelled {response} ({model.nobs:,} observations) by a {kind} {mixed} with {link} link."]
     interactions = ", with interactions as in the formula" * any(":" in term for term in model.cond.terms)
-    if len(model.cond.terms) > 1 and variables.cond:
-        sentences.append(f"The predictors were {listed(variables.cond, 12)}{interactions}.")
+    if len(model.cond.terms) > 1 and variables.covariates["cond"]:
+        sentences.append(f"The predictors were {listed(variables.covariates['cond'], 12)}{interactions}.")
     if unit := exposure_unit(model):
         sentences.append(f"An offset made this a model of the rate{unit}.")
     effects = [
         f"{'correlated ' * (len(term.columns) > 1)}"
         + listed(["intercepts" if column == INTERCEPT else f"slopes of {column}" for column in term.columns])
-        + f" for {term.group} ({len(term.levels):,} levels){' in the zero part' * in_zero_part}"
-        for term, in_zero_part, _ in model.layout.blocks
+        + f" for {term.group} ({len(term.levels):,} levels){' in the zero part' if predictor == 'zi' else ''}"
+        for term, predictor, _ in model.layout.blocks
     ]
     if effects:
         sentences.append(f"The random effects were normal: {listed(effects, 12)}.")
     if model.zi is not None:
-        depends = f"depended on {listed(variables.zi, 12)}" if variables.zi else "had no predictors"
+        depends = (
+            f"depended on {listed(variables.covariates.get('zi', ()), 12)}"
+            if variables.covariates.get("zi", ())
+            else "had no predictors"
+        )
         sentences.append(f"The probability of a {'structural ' * (not model.family.truncated)}zero {depends}.")
     sentences.append(f"The formula was {model.formula}.")
     how = "quasi-likelihood" if model.family.quasi else "maximum likelihood"

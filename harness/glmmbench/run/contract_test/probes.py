@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glmmbench.engine.simulate import simulate_response
+from glmmbench.model.distribution import simulate_response
 from glmmbench.model.families import family_names, get_family
 from glmmbench.model.model import Model
 
@@ -59,7 +59,7 @@ PROBES = {
 def _of_every_family() -> Iterator[tuple[str, Probe]]:
     """Each with and without random effects, since many libraries fit only one of the two."""
     for family in map(get_family, family_names()):
-        formula, intercept = (_SUCCESSES, -1.0) if family.link == "logit" else (_COUNTS, 1.5)
+        formula, intercept = (_SUCCESSES, -1.0) if family.response.has_trials else (_COUNTS, 1.5)
         name, dispersion = family.name.replace("_", " "), [3.0] if family.dispersion else []
         yield name, _probe(formula, intercept, 0.4, *dispersion, family=family.name)
         if not family.quasi:

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows.derivatives import log_density
 from glmmbench.engine.sampling.chains.adaptation import refit, refit_bends
 from glmmbench.engine.sampling.chains.multimodality import posterior_modes
@@ -14,6 +13,7 @@ from glmmbench.engine.sampling.posterior.constraints import with_correlations, w
 from glmmbench.engine.sampling.posterior.density import GRADIENT, POSITION, VALUES, Geometry, evaluate, scratch_for
 from glmmbench.engine.sampling.posterior.warps import bent, fit_bends, straight, unbent
 from glmmbench.engine.sampling.unknowns import effect_slots
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.model import Model
 
 from catalogue import reference_model
@@ -67,18 +67,15 @@ def test_density_is_the_posterior_times_the_jacobian():
 
     def by_definition(position):
         values = reported(position)
-        total = stats.norm(0, 2).logpdf(values[model.layout.cond]).sum() + stats.halfnorm(0, 5).logpdf(
-            dispersion_of(model, values)
-        )
+        total = stats.norm(0, 2).logpdf(values[model.layout.cond]).sum() + stats.halfnorm(0, 5).logpdf(values[model.layout.dispersion])
         effects = []
         for (term, _, own), slots in zip(model.layout.blocks, effect_slots(model), strict=True):
             effects.append(values[slots].reshape(len(term.columns), -1).T)
-            covariance, sds = term.covariance(values[own]), values[own][: len(term.columns)]
+            covariance, sds = term.structure.covariance(values[own]), values[own][: len(term.columns)]
             total += stats.multivariate_normal(cov=covariance).logpdf(effects[-1]).sum()
             total += stats.gamma(3, scale=1 / 3).logpdf(sds).sum()
             total += 1.5 * np.linalg.slogdet(covariance / np.outer(sds, sds))[1]
-        eta, zeta = linear_predictors(model, values, effects)
-        total += log_density(model.family, model.y, model.trials, eta, zeta, dispersion_of(model, values)).sum()
+        total += log_density(Distribution.of(model, values, effects), model.y).sum()
         return total + np.linalg.slogdet(slopes(reported, position))[1]
 
     positions = np.random.default_rng(2).standard_normal((4, len(geometry.centre)))

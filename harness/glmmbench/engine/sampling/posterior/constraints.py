@@ -36,7 +36,7 @@ def scales_of(model: Model) -> Scales:
     for term, _, parameters in model.layout.blocks:
         width = len(term.columns)
         first = parameters.start + width
-        for index, (column, _) in enumerate(term.pairs, first):
+        for index, (column, _) in enumerate(term.structure.pairs, first):
             limits[index] = -1.0, 1.0, lkj.get(first, 1.0) + (width - 2 - column) / 2
     return Scales(limits, (*stated, *jacobians(stated)))
 
@@ -100,7 +100,7 @@ def with_correlations(model: Model, values: Floats) -> Floats:
     for term, _, parameters in model.layout.blocks:
         if (width := len(term.columns)) > 2:
             partials = values[..., parameters.start + width : parameters.stop]
-            root = correlation_root(partials, term.pairs, width)
+            root = correlation_root(partials, term.structure.pairs, width)
             partials[:] = (root @ np.swapaxes(root, -1, -2))[..., *np.triu_indices(width, 1)]
     return values
 
@@ -110,7 +110,9 @@ def with_partial_correlations(model: Model, values: Floats) -> Floats:
     for term, _, parameters in model.layout.blocks:
         if (width := len(term.columns)) > 2:
             correlations = values[parameters.start + width : parameters.stop]
-            matrix = term.covariance(np.concatenate([np.ones(width), (1 - 1e-12) * correlations]))
+            matrix = term.structure.covariance(np.concatenate([np.ones(width), (1 - 1e-12) * correlations]))
             root = np.linalg.cholesky(matrix)
-            correlations[:] = [root[row, column] / np.linalg.norm(root[row, column:]) for column, row in term.pairs]
+            correlations[:] = [
+                root[row, column] / np.linalg.norm(root[row, column:]) for column, row in term.structure.pairs
+            ]
     return values

@@ -17,7 +17,6 @@ from glmmbench.compiled.addresses import address_of, call
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_product, set_scaled
 from glmmbench.engine.log_prior import log_prior
-from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES
 from glmmbench.engine.sampling.posterior.constraints import HIGH, LOW, POWER, constrain
 from glmmbench.engine.sampling.posterior.correlated import SQUARES, place_correlated, pull_back_correlated
 from glmmbench.engine.sampling.posterior.observations import Rows, log_likelihood
@@ -86,11 +85,11 @@ class Scratch(NamedTuple):
 
 
 def scratch_for(target: Target) -> Scratch:
-    batch, lines = min(len(target.rows.y), _BATCH), INFLATED_LINES if len(target.rows.offsets) > 1 else PLAIN_LINES
+    batch, lines = min(len(target.rows.likelihood.y), _BATCH), target.rows.likelihood.size
     count, size = target.mixing.shape
     terms, width = target.effects.correlated, len(target.effects.w)
     squares = len(terms), SQUARES, width, width, terms[:, LEVELS].max(initial=0)
-    return Scratch(*map(np.zeros, [(2, batch), (lines, batch), (LINES, size), squares, (_RANGE_CHANGE + 1, 2 * count)]))
+    return Scratch(*map(np.zeros, [(3, batch), (lines, batch), (LINES, size), squares, (_RANGE_CHANGE + 1, 2 * count)]))
 
 
 @routine

@@ -8,15 +8,23 @@ import numpy as np
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vectors import add_scaled, dot, gather, scatter, set_scaled, total
-from glmmbench.engine.rows.derivatives import D, E, L, Z, row_derivatives
+from glmmbench.engine.rows.derivatives import (
+    CHANNELS,
+    DISPERSION,
+    D,
+    E,
+    L,
+    RowLikelihood,
+    Z,
+    differentiate,
+    row_likelihood,
+)
 from glmmbench.engine.sampling.unknowns import effect_slots
 from glmmbench.model.model import Model
 
 
 class Rows(NamedTuple):
-    family: int
-    y: Floats
-    trials: Floats
+    likelihood: RowLikelihood
     offsets: Floats
     """One line for each part of the model."""
     columns: Floats
@@ -31,17 +39,15 @@ class Rows(NamedTuple):
 
 def rows_of(model: Model, inherited: Collection[int]) -> Rows:
     """The blocks in `inherited` are left out, since the effects nested in them include theirs."""
-    parts = model.predictors
+    parts = model.predictors.values()
     columns = [(index, column) for index, part in enumerate(parts) for column in part.matrix.T]
     slots = []
-    for index, ((term, in_zero_part, _), own) in enumerate(zip(model.layout.blocks, effect_slots(model), strict=True)):
+    for index, ((term, predictor, _), own) in enumerate(zip(model.layout.blocks, effect_slots(model), strict=True)):
         if index not in inherited:
-            columns += [(int(in_zero_part), column) for column in term.matrix.T]
+            columns += [(CHANNELS.index(predictor), column) for column in term.matrix.T]
             slots += [term.codes + first for first in range(own.start, own.stop, len(term.levels))]
     return Rows(
-        model.family.kernel(),
-        np.array(model.y),
-        np.array(model.trials),
+        row_likelihood(model),
         np.array([part.offset for part in parts]),
         np.array([column for _, column in columns]).reshape(-1, model.nobs),
         np.array([index for index, _ in columns], dtype=np.int64),
@@ -54,9 +60,9 @@ def rows_of(model: Model, inherited: Collection[int]) -> Rows:
 def log_likelihood(rows: Rows, values: Floats, slopes: Floats, predictors: Floats, derivatives: Floats) -> float:
     """Adds its gradient to `slopes`. Rows go in batches that stay in the processor's cache."""
     fixed, batch, result = len(rows.columns) - len(rows.slots), predictors.shape[1], 0.0
-    log_dispersion = np.log(values[rows.dispersion]) if rows.dispersion >= 0 else np.nan
-    for start in range(0, len(rows.y), batch):
-        stop = min(start + batch, len(rows.y))
+    predictors[DISPERSION, 0] = np.log(values[rows.dispersion]) if rows.dispersion >= 0 else np.nan
+    for start in range(0, len(rows.likelihood.y), batch):
+        stop = min(start + batch, len(rows.likelihood.y))
         count = stop - start
         for part in range(len(rows.offsets)):
             set_scaled(predictors[part][:count], rows.offsets[part][start:stop], 1.0)
@@ -66,8 +72,7 @@ def log_likelihood(rows: Rows, values: Floats, slopes: Floats, predictors: Float
                 add_scaled(linear, column, values[k])
             else:
                 gather(linear, column, values, rows.slots[k - fixed][start:stop])
-        y, trials = rows.y[start:stop], rows.trials[start:stop]
-        row_derivatives(rows.family, y, trials, predictors[0], predictors[1], log_dispersion, derivatives)
+        differentiate(rows.likelihood, start, stop, predictors, derivatives)
         result += total(derivatives[L][:count])
         if rows.dispersion >= 0:
             slopes[rows.dispersion] += total(derivatives[D][:count]) / values[rows.dispersion]

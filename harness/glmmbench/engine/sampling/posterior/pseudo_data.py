@@ -6,12 +6,12 @@ import numpy as np
 
 from glmmbench.arrays import Floats, Indices
 from glmmbench.contract import Fit
-from glmmbench.engine.predictors import dispersion_of, linear_predictors
 from glmmbench.engine.rows.derivatives import EE, ZZ, derivatives
 from glmmbench.engine.sampling.posterior.density import Triangle
 from glmmbench.engine.sampling.posterior.observations import Rows, rows_of
 from glmmbench.engine.sampling.posterior.single import WIDTH, Effects
 from glmmbench.engine.sampling.unknowns import effect_slots, unknown_count
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Block
 
@@ -30,7 +30,7 @@ def describe_effects(model: Model, guide: Fit) -> tuple[Rows, Effects, Triangle,
     assert guide.estimates is not None
     size, terms = unknown_count(model), []
     for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
-        covariance = block.term.covariance(guide.estimates[block.parameters])
+        covariance = block.term.structure.covariance(guide.estimates[block.parameters])
         root = np.linalg.cholesky(covariance + np.diag(1e-13 * np.diag(covariance) + 1e-100))
         terms.append(_Term(block, slots, root.astype(np.float64)))
     order = sorted(range(len(terms)), key=lambda index: terms[index].slots.start)
@@ -40,12 +40,12 @@ def describe_effects(model: Model, guide: Fit) -> tuple[Rows, Effects, Triangle,
 
     w, r, totals = np.zeros((max([1, *(len(term.root) for term in terms)]), size)), np.zeros(size), np.zeros(size)
     for index in reversed(order):
-        ((term, in_zero_part, _), slots, root), (modes, sds) = terms[index], guide.effects[index]
+        ((term, predictor, _), slots, root), (modes, sds) = terms[index], guide.effects[index]
         totals[slots] = modes.T.ravel() + totals[parents[slots]]
         if index in inherited:
             continue
         if len(root) > 1 or parents[slots.start]:
-            weighted = weights[int(in_zero_part)] * term.matrix.T
+            weighted = weights[int(predictor == "zi")] * term.matrix.T
             own = np.array([[np.bincount(term.codes, one * other) for one in weighted] for other in term.matrix.T])
         else:
             # From the conditional SD, which leaves out what other terms could explain as well as this one.
@@ -69,12 +69,12 @@ def _nesting(terms: list[_Term], order: list[int], size: int) -> tuple[Indices, 
     parents, inherited = np.zeros(size, np.uint32), []
     single = [index for index in order if len(terms[index].root) == 1]
     for place, index in enumerate(single):
-        (child, in_zero_part, _), slots, _ = terms[index]
+        (child, predictor, _), slots, _ = terms[index]
         for other in single[place + 1 :]:
             parent = terms[other].block
             if (
                 other not in inherited
-                and parent.in_zero_part == in_zero_part
+                and parent.predictor == predictor
                 and (codes := child.owners(parent.term.codes)) is not None
                 and np.array_equal(child.matrix, parent.term.matrix)
             ):
@@ -87,9 +87,8 @@ def _nesting(terms: list[_Term], order: list[int], size: int) -> tuple[Indices, 
 def _row_weights(model: Model, guide: Fit) -> Floats:
     """Each row's curvature in the count and the zero predictor at the guide's modes, where it is positive."""
     assert guide.estimates is not None
-    eta, zeta = linear_predictors(model, guide.estimates, [effects.modes for effects in guide.effects])
-    lines = [EE] if zeta is None else [EE, ZZ]
-    second = derivatives(model.family, model.y, model.trials, eta, zeta, dispersion_of(model, guide.estimates), lines)
+    rows = Distribution.of(model, guide.estimates, [effects.modes for effects in guide.effects])
+    second = derivatives(rows, model.y, [EE, ZZ][: len(model.predictors)])
     return np.maximum(-np.nan_to_num(second), 0.0)
 
 

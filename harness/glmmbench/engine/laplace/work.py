@@ -1,0 +1,44 @@
+"""The Laplace engine's buffers, named as in its mathematics."""
+
+from operator import sub
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.arrays import Floats
+from glmmbench.engine.rows.derivatives import CHANNELS, VARYING
+from glmmbench.engine.rows.table import ABSENT, SLOT, Table
+
+
+class Work(NamedTuple):
+    """One thread's. The last axis runs over a shard's rows, down to `moves`, and from there over all the effects."""
+
+    out: Floats
+    """The derivatives of the log densities."""
+    fixed: Floats
+    eta: Floats
+    V: Floats
+    VS: Floats
+    """By slot and channel."""
+    C: Floats
+    """By the sum of two channels; the entry between two different ones is doubled."""
+    by_channel: Floats
+    by_slot: Floats
+    spare: Floats
+    moves: Floats
+    """For each entry of Lambda: the slope of the predictor in it."""
+    score: Floats
+    step: Floats
+    t: Floats
+    N: Floats
+
+
+def work_for(table: Table, threads: int) -> list[Work]:
+    """Shards touch different effects, so threads share the arrays that run over them."""
+    starts, slots, channels = table.bounds[:, 0].tolist(), len(table.effects), len(CHANNELS)
+    width = (max(map(sub, starts[1:], starts)) | 15) + 9  # a whole number of cache lines, but never of pages
+    entries = np.count_nonzero(table.parameters[:, SLOT] != ABSENT)
+    shapes = [table.likelihood.size, channels, channels, slots, (slots, VARYING), 3, channels, slots, channels, entries]
+    by_row = [(*shape, width) if isinstance(shape, tuple) else (shape, width) for shape in shapes]
+    by_effect = np.empty((3 + len(table.parameters), table.bounds.item(-1)))
+    return [Work(*map(np.empty, by_row), *by_effect[:3], by_effect[3:]) for _ in range(threads)]  # type: ignore[call-arg]

@@ -80,7 +80,7 @@ class TestGlum:
     def test_a_fixed_theta_does_not_stand_in_for_nbinom2(self, fit_by):
         fit = fit_by("glum", reference_model("quine-nbinom2"))
         assert fit.status == "unsupported"
-        assert "theta" in fit.notes[0]
+        assert "nbinom2" in fit.notes[0]
 
 
 class TestGpboost:

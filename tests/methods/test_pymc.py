@@ -61,7 +61,9 @@ def test_correlated_effects_have_the_reported_covariance():
     values, [effects], _, rest = evaluated(model, centred=True)
     expected = stats.norm(0, 2).logpdf(values[:2]).sum() + stats.halfnorm(0, 3).logpdf(values[2:4]).sum()
     expected += stats.beta(2.5, 2.5).logpdf((1 + values[4]) / 2)
-    expected += stats.multivariate_normal(cov=model.cond.random[0].structure.covariance(values[2:])).logpdf(effects).sum()
+    expected += (
+        stats.multivariate_normal(cov=model.cond.random[0].structure.covariance(values[2:])).logpdf(effects).sum()
+    )
     assert rest == pytest.approx(expected, rel=1e-6)
 
 

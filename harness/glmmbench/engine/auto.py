@@ -11,6 +11,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
+from glmmbench.contract.notes import out_of_reach
 from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.obstacles import MOST_DIMENSIONS, is_mixture, laplace_is_exact, same_grouping
@@ -178,8 +179,4 @@ def _disagreement(finer: Objective, rougher: Objective, optimum: Optimum) -> tup
 
 
 def _out_of_reach(fit: Fit, cause: str) -> Fit:
-    note = (
-        f"These estimates may lie more than {PROMISE} standard errors from the exact likelihood's. {cause} "
-        "The method mcmc needs no approximation, and laplace gives Laplace's answer as it is."
-    )
-    return replace(fit, status="not_converged", notes=(note, *fit.notes))
+    return replace(fit, status="not_converged", notes=(out_of_reach(PROMISE, cause), *fit.notes))

@@ -6,19 +6,15 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
+from glmmbench.contract.notes import NOT_CONVERGED
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.log_prior import prior_density, prior_table
 from glmmbench.engine.obstacles import SolverName, is_mixture, laplace_is_exact
 from glmmbench.engine.optimise.coordinates import Coordinates
-from glmmbench.engine.optimise.result import NOT_CONVERGED, log_likelihood, to_fit
+from glmmbench.engine.optimise.result import log_likelihood, to_fit
 from glmmbench.engine.optimise.search import Search
 from glmmbench.engine.optimise.steps import Stepper
 from glmmbench.model.model import Model
-
-_SPIKES = (
-    " With zero inflation, a random effect can have two modes, and the Laplace approximation then breaks down. "
-    "Try `auto`, `mcmc`, or a negative binomial family in place of an observation-level effect."
-)
 
 
 def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1, start: Floats | None = None) -> Fit:

@@ -7,13 +7,10 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import DECREMENT, Objective, Optimum
-from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
-from glmmbench.wording import listed
 
 _FLAT = 1e-5  # curvature per squared unit of a linear predictor: a standard error above 300
-_NAMED = 25
 _NEGLIGIBLE = 1e-5  # twice the log-likelihood that setting an entry of a covariance factor to 0 may cost
 
 
@@ -88,67 +85,3 @@ def _is_bowl(objective: Objective, optimum: Optimum, axis: int) -> bool:
 def _ranges(part: Predictor) -> Floats:
     highest, lowest = part.matrix.max(axis=0), part.matrix.min(axis=0)
     return np.where(highest > lowest, highest - lowest, np.abs(highest))
-
-
-def boundary_notes(
-    model: Model, values: Floats, singular: list[int], unbounded: list[int], held: list[int]
-) -> list[str]:
-    def names(indices: list[int], *components: str) -> list[str]:
-        return [model.parameters[index].term for index in indices if model.parameters[index].component in components]
-
-    notes = []
-    for component, where in (("ranef", ""), ("zi_ranef", " in the zero part")):
-        terms = names(singular, component)
-        if sds := [term for term in terms if term.startswith("sd(")]:
-            notes.append(
-                f"{listed(sds, _NAMED)}{where}: estimated at 0, as the groups differ no more than chance explains. "
-                "The other estimates and their errors are valid. The prior ranef=gamma(1e8, 2.5) keeps an SD off 0."
-            )
-        if correlations := [term for term in terms if term.startswith("cor(")]:
-            notes.append(
-                f"{listed(correlations, _NAMED)}{where}: the covariance is singular, so the data cannot tell these "
-                "effects apart. The fixed effects and their errors are valid. Try || for |, or the prior "
-                "ranef_cor=lkj(2)."
-            )
-    if model.family.truncated and model.layout.dispersion in unbounded and values[-1] < 1 and names(unbounded, "cond"):
-        notes.append(
-            "theta runs to 0 and the intercept to minus infinity: the counts have so long a tail that the fit is at "
-            "the family's limit, the log-series distribution. The log-likelihood and the fitted means hold."
-        )
-        ridge = (model.layout.dispersion, 0 if model.cond.terms[0] == INTERCEPT else None)
-        unbounded = [index for index in unbounded if index not in ridge]
-    if terms := names(unbounded, "cond"):
-        cause = "are perfectly separated" if model.family.response.has_trials else "hold only zeros"
-        cause = "hold only the smallest count" if model.family.truncated else cause
-        notes.append(
-            f"No finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the rows concerned {cause}. "
-            "The prior fixef=normal(0, 3) gives one."
-        )
-    if model.zi and (terms := names(unbounded, "zi")):
-        if model.zi.terms == (INTERCEPT,) and values[model.layout.zi.start] < 0:
-            notes.append("Zero inflation is estimated at 0: the counts need no extra zeros. The other estimates hold.")
-        else:
-            notes.append(
-                f"In the zero part, no finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the "
-                "chance of a structural zero runs to 0 or 1 there. The prior fixef_zi=normal(0, 3) gives one."
-            )
-    for name in names(unbounded, "disp"):
-        grows = values[-1] > 1
-        plain = model.family.plain_limit is not None and grows == (model.family.plain_limit > 0)
-        meaning = "the data show no overdispersion. The other estimates hold" if plain else "the data do not bound it"
-        notes.append(f"{name} runs to {'infinity' if grows else 0}: {meaning}.")
-    if terms := names([index for index in unbounded if index not in singular], "ranef", "zi_ranef"):
-        notes.append(f"The data say nothing about {listed(terms, _NAMED)}: the likelihood is flat there.")
-    if held:
-        notes.append(f"{listed([model.parameters[index].term for index in held], _NAMED)}: at a limit of the prior.")
-    return notes
-
-
-def _baselines(model: Model, terms: list[str]) -> str:
-    """A baseline level has no term of its own: when it runs off, the intercept and all other levels move instead."""
-    blamed = [
-        f"{factor} = {levels[0]}"
-        for factor, levels in model.factors.items()
-        if INTERCEPT in terms and all(f"{factor}{level}" in terms for level in levels[1:])
-    ]
-    return f" (see the baseline level, {' and '.join(blamed)})" if blamed else ""

@@ -8,11 +8,10 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit, GroupEffects
-from glmmbench.engine.optimise.boundary import boundary_notes, flat_directions, singular_parameters, vanished_entries
+from glmmbench.contract.notes import NOT_CONVERGED, boundary_notes
+from glmmbench.engine.optimise.boundary import flat_directions, singular_parameters, vanished_entries
 from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.rows.table import Prepared
-
-NOT_CONVERGED = "The optimiser stopped short of an optimum, so these numbers are not to be used."
 
 
 def log_likelihood(prepared: Prepared, value: float) -> float:

@@ -8,10 +8,11 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.contract.fit import Quadrature
+from glmmbench.contract.notes import ENDLESS_SD, NOT_CONVERGED
 from glmmbench.engine.laplace.fit import compile_laplace, fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.optimise.newton import Point
-from glmmbench.engine.optimise.result import NOT_CONVERGED, to_fit
+from glmmbench.engine.optimise.result import to_fit
 from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.optimise.starts import first_start
 from glmmbench.engine.quadrature.objective import QuadratureObjective
@@ -88,10 +89,7 @@ def integrate(objective: Integrator, rough: Found, tolerance: float | None, seek
         found = found._replace(optimum=found.optimum._replace(converged=False))
         failure = f"The integrals had not settled at {objective.nodes} nodes, so these numbers are not to be used."
     if not found.optimum.converged and _largest_sd(search, found) > 20:
-        failure += (
-            " An SD runs to infinity, as when the responses in nearly every group are alike. "
-            "The prior ranef=halfnormal(5) keeps it finite."
-        )
+        failure += ENDLESS_SD
     return Integrated(search, found, objective.nodes, objective.evaluations, failure)
 
 

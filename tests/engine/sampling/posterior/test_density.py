@@ -67,7 +67,9 @@ def test_density_is_the_posterior_times_the_jacobian():
 
     def by_definition(position):
         values = reported(position)
-        total = stats.norm(0, 2).logpdf(values[model.layout.cond]).sum() + stats.halfnorm(0, 5).logpdf(values[model.layout.dispersion])
+        total = stats.norm(0, 2).logpdf(values[model.layout.cond]).sum() + stats.halfnorm(0, 5).logpdf(
+            values[model.layout.dispersion]
+        )
         effects = []
         for (term, _, own), slots in zip(model.layout.blocks, effect_slots(model), strict=True):
             effects.append(values[slots].reshape(len(term.columns), -1).T)

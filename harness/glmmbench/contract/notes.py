@@ -1,0 +1,94 @@
+"""What a fit says of its own troubles, and what to try. The engines find the numbers, and this phrases them."""
+
+from glmmbench.arrays import Floats
+from glmmbench.formula.columns import INTERCEPT
+from glmmbench.model.model import Model
+from glmmbench.wording import listed
+
+_NAMED = 25
+
+NOT_CONVERGED = "The optimiser stopped short of an optimum, so these numbers are not to be used."
+SPIKES = (
+    " With zero inflation, a random effect can have two modes, and the Laplace approximation then breaks down. "
+    "Try `auto`, `mcmc`, or a negative binomial family in place of an observation-level effect."
+)
+ENDLESS_SD = (
+    " An SD runs to infinity, as when the responses in nearly every group are alike. "
+    "The prior ranef=halfnormal(5) keeps it finite."
+)
+
+
+def out_of_reach(promise: float, cause: str) -> str:
+    return (
+        f"These estimates may lie more than {promise} standard errors from the exact likelihood's. {cause} "
+        "The method mcmc needs no approximation, and laplace gives Laplace's answer as it is."
+    )
+
+
+def boundary_notes(
+    model: Model, values: Floats, singular: list[int], unbounded: list[int], held: list[int]
+) -> list[str]:
+    def names(indices: list[int], predictor: str, *roles: str) -> list[str]:
+        chosen = [model.parameters[index] for index in indices]
+        return [
+            each.term
+            for each in chosen
+            if predictor in (each.predictor, "") and each.role in (roles or ["coefficient"])
+        ]
+
+    notes = []
+    for predictor, where in (("cond", ""), ("zi", " in the zero part")):
+        if sds := names(singular, predictor, "sd"):
+            notes.append(
+                f"{listed(sds, _NAMED)}{where}: estimated at 0, as the groups differ no more than chance explains. "
+                "The other estimates and their errors are valid. The prior ranef=gamma(1e8, 2.5) keeps an SD off 0."
+            )
+        if correlations := names(singular, predictor, "correlation"):
+            notes.append(
+                f"{listed(correlations, _NAMED)}{where}: the covariance is singular, so the data cannot tell these "
+                "effects apart. The fixed effects and their errors are valid. Try || for |, or the prior "
+                "ranef_cor=lkj(2)."
+            )
+    vanishes = model.layout.dispersion in unbounded and values[model.layout.constants["disp"]] < 1
+    if model.family.truncated and vanishes and names(unbounded, "cond"):
+        notes.append(
+            "theta runs to 0 and the intercept to minus infinity: the counts have so long a tail that the fit is at "
+            "the family's limit, the log-series distribution. The log-likelihood and the fitted means hold."
+        )
+        ridge = (model.layout.dispersion, 0 if model.cond.terms[0] == INTERCEPT else None)
+        unbounded = [index for index in unbounded if index not in ridge]
+    if terms := names(unbounded, "cond"):
+        cause = "are perfectly separated" if model.family.response.has_trials else "hold only zeros"
+        cause = "hold only the smallest count" if model.family.truncated else cause
+        notes.append(
+            f"No finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the rows concerned {cause}. "
+            "The prior fixef=normal(0, 3) gives one."
+        )
+    if model.zi and (terms := names(unbounded, "zi")):
+        if model.zi.terms == (INTERCEPT,) and values[model.layout.zi.start] < 0:
+            notes.append("Zero inflation is estimated at 0: the counts need no extra zeros. The other estimates hold.")
+        else:
+            notes.append(
+                f"In the zero part, no finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the "
+                "chance of a structural zero runs to 0 or 1 there. The prior fixef_zi=normal(0, 3) gives one."
+            )
+    for name in names(unbounded, "disp", "dispersion"):
+        grows = values[model.layout.constants["disp"]] > 1
+        plain = model.family.plain_limit is not None and grows == (model.family.plain_limit > 0)
+        meaning = "the data show no overdispersion. The other estimates hold" if plain else "the data do not bound it"
+        notes.append(f"{name} runs to {'infinity' if grows else 0}: {meaning}.")
+    if terms := names([index for index in unbounded if index not in singular], "", "sd", "correlation"):
+        notes.append(f"The data say nothing about {listed(terms, _NAMED)}: the likelihood is flat there.")
+    if held:
+        notes.append(f"{listed([model.parameters[index].term for index in held], _NAMED)}: at a limit of the prior.")
+    return notes
+
+
+def _baselines(model: Model, terms: list[str]) -> str:
+    """A baseline level has no term of its own: when it runs off, the intercept and all other levels move instead."""
+    blamed = [
+        f"{factor} = {levels[0]}"
+        for factor, levels in model.factors.items()
+        if INTERCEPT in terms and all(f"{factor}{level}" in terms for level in levels[1:])
+    ]
+    return f" (see the baseline level, {' and '.join(blamed)})" if blamed else ""

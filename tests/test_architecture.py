@@ -44,7 +44,7 @@ def test_no_modules_import_each_other_in_a_circle():
     for module, name in imports():
         # The name is that of a module, or of something in one.
         candidates = [(*name[1:stop], *last) for stop in (None, -1) for last in ((), ("__init__",))]
-        if name[0] == "glmmbench" and module[:2] != ("model", "priors"):
+        if name[0] == "glmmbench":
             needs[module].add(next(candidate for candidate in candidates if candidate in FILES))
     TopologicalSorter(needs).prepare()  # raises an error that lists the circle
 

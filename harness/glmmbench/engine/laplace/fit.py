@@ -6,7 +6,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
-from glmmbench.contract.notes import NOT_CONVERGED
+from glmmbench.contract.notes import NOT_CONVERGED, SPIKES
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.log_prior import prior_density, prior_table
 from glmmbench.engine.obstacles import SolverName, is_mixture, laplace_is_exact
@@ -26,7 +26,7 @@ def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1
     if model.layout.blocks:
         details["solver"] = objective.solver_name
     may_spike = is_mixture(model) and bool(model.layout.blocks)
-    failure = NOT_CONVERGED + _SPIKES if may_spike else NOT_CONVERGED
+    failure = NOT_CONVERGED + SPIKES if may_spike else NOT_CONVERGED
     return to_fit(search, found, details, failure, objective="exact" if laplace_is_exact(model) else "laplace")
 
 

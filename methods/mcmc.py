@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @dataclass
 class Mcmc(Sampler):
     def fit(self, model: Model, settings: Settings) -> Fit:
-        from glmmbench.engine.sampling.mcmc import sample_posterior
+        from glmmbench.engine.sampling.chains.jumps import sample_posterior
+        from glmmbench.engine.sampling.mcmc import HamiltonianEnsemble
 
-        return sample_posterior(model, self, settings)
+        return sample_posterior(HamiltonianEnsemble, model, self, settings)

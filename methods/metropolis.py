@@ -24,6 +24,7 @@ class Metropolis(Sampler):
         return super().supports(model)
 
     def fit(self, model: Model, settings: Settings) -> Fit:
-        from glmmbench.engine.sampling.random_walk import walk_posterior
+        from glmmbench.engine.sampling.chains.jumps import sample_posterior
+        from glmmbench.engine.sampling.random_walk import WalkingEnsemble
 
-        return walk_posterior(model, self, settings)
+        return sample_posterior(WalkingEnsemble, model, self, settings)

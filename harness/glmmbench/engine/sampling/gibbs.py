@@ -10,9 +10,9 @@ from glmmbench.engine.rows.derivatives import DD
 from glmmbench.engine.sampling.chains.multimodality import checked_against, posterior_modes
 from glmmbench.engine.sampling.chains.runner import Chain, running
 from glmmbench.engine.sampling.gibbs_sweep import LANES, Conditionals, State, sweeps
-from glmmbench.engine.sampling.posterior.constraints import POWER, moved_inside, scales_of
+from glmmbench.engine.sampling.posterior.constraints import moved_inside, scales_of
 from glmmbench.engine.sampling.sampler import Sampler
-from glmmbench.engine.sampling.unknowns import effect_slots, sweep_work, unknown_count
+from glmmbench.engine.sampling.unknowns import effect_ranges, sweep_work, unknown_count
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.families import get_family
@@ -39,7 +39,7 @@ class _GibbsChain(Chain):
             np.zeros((DD + 1, model.nobs + LANES)),
             np.zeros(len(model.parameters)),
         )
-        for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
+        for block, slots in zip(model.layout.blocks, effect_ranges(model), strict=True):
             values[slots] = values[block.parameters.start] * rng.standard_normal(slots.stop - slots.start)
             self.state.predictors[int(block.predictor == "zi")] += (
                 values[slots][block.term.codes] * block.term.matrix[:, 0]
@@ -72,8 +72,8 @@ def _conditionals(model: Model) -> Conditionals:
     parts[layout.zi] = 1
     fixed = [column for part in model.predictors.values() for column in part.matrix.T]
     pieces = [(np.full(np.count_nonzero(x), index), np.flatnonzero(x), x[x != 0]) for index, x in enumerate(fixed)]
-    for (term, predictor, parameters), slots in zip(layout.blocks, effect_slots(model), strict=True):
-        parts[slots], sd_of[slots] = predictor == "zi", parameters.start
+    for (term, in_zero_part, parameters), slots in zip(layout.blocks, effect_ranges(model), strict=True):
+        parts[slots], sd_of[slots] = in_zero_part, parameters.start
         effects_of[parameters.start] = slots.start, slots.stop
         pieces.append((slots.start + term.codes, every_row, term.matrix[:, 0]))
     if layout.dispersion is not None:
@@ -91,7 +91,7 @@ def _conditionals(model: Model) -> Conditionals:
         parts,
         sd_of,
         effects_of,
-        scales.limits[:, :POWER].copy(),
+        np.column_stack([scales.limits["lower"], scales.limits["upper"]]),
         np.concatenate(tables),
         np.column_stack([ends[:-1], ends[1:]]),
         -1 if layout.dispersion is None else layout.dispersion,
@@ -108,7 +108,7 @@ def _starting_values(model: Model, conditionals: Conditionals, rng: np.random.Ge
     widths = np.full(len(conditionals.parts), (model.y.std() or 1.0) if model.family.is_linear else 1.0)
     for index in range(model.layout.zi.stop):
         widths[index] /= np.abs(conditionals.entries[starts[index] : starts[index + 1]]).max()
-    for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
+    for block, slots in zip(model.layout.blocks, effect_ranges(model), strict=True):
         widths[[block.parameters.start, *range(slots.start, slots.stop)]] /= np.abs(block.term.matrix).max() or 1.0
     values, jitter = np.zeros(len(widths)), 0.3 * rng.standard_normal(count)
     values[:count] = widths[:count] * np.where(np.arange(count) < model.layout.zi.stop, jitter, np.exp(jitter))

@@ -14,10 +14,7 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.addresses import call
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vectors import dot, set_scaled
-from glmmbench.engine.sampling.posterior.density import GRADIENT, POSITION, Geometry, Scratch, Target
-
-STEP, ACCEPTED, DIVERGENCES, EVALUATIONS = range(4)
-"""A chain's tally: its step size, and running totals."""
+from glmmbench.engine.sampling.posterior.density import GRADIENT, POSITION, Geometry, Target, Workspace, copy_point
 
 _ROUGH_ENERGY = 5.0
 _MOMENTUM = 3
@@ -29,16 +26,10 @@ _SMOOTH, _ROUGH, _OUTSIDE = range(3)
 
 
 @routine
-def copy_lines(source: Floats, destination: Floats) -> None:
-    for line in range(min(len(source), len(destination))):
-        set_scaled(destination[line], source[line], 1.0)
-
-
-@routine
 def _follow(
-    target: Target, geometry: Geometry, scratch: Scratch, point: Floats, energy: float, step: float, steps: int
+    target: Target, geometry: Geometry, work: Workspace, point: Floats, energy: float, step: float, steps: int
 ) -> tuple[int, float, float, int]:
-    """Move a point, whose last line is its momentum. Gives the outcome, log density, energy and steps taken."""
+    """Move a point, whose last row is its momentum. Gives the outcome, log density, energy and steps taken."""
     position, gradient, momentum = point[POSITION], point[GRADIENT], point[_MOMENTUM]
     cosine, sine, kick = np.cos(step), np.sin(step), 0.5 * step
     lowest, highest, density = energy, energy, 0.0
@@ -47,7 +38,7 @@ def _follow(
             here = position[i]
             pushed = momentum[i] + kick * (gradient[i] + here)
             position[i], momentum[i] = cosine * here + sine * pushed, cosine * pushed - sine * here
-        density = call(target.evaluate, (target, geometry, scratch, point))
+        density = call(target.evaluate, (target, geometry, work, point))
         if density == -np.inf:
             return _OUTSIDE, density, energy, taken
         energy = -density
@@ -64,51 +55,52 @@ def _follow(
 def transitions(
     target: Target,
     geometry: Geometry,
-    scratch: Scratch,
+    work: Workspace,
     points: Floats,
     density: float,
     momenta: Floats,
     dice: Floats,
+    step_size: float,
     gain: float,
-    tally: Floats,
     trace: Floats,
-) -> float:
-    """Make `len(trace)` transitions from `points[0]`, whose log density is given, and return the last one's.
+) -> tuple[float, float, int, int, int]:
+    """Make `len(trace)` transitions from `points[0]`, whose log density is given.
 
-    `points` has room for three points of four lines. Each line of `dice` has a trajectory's duration and two uniform
-    numbers. A `gain` above 0 tunes the step size, as only a warm-up may.
+    Gives the last log density, the step size, and the numbers of moves, divergences and gradients. `points` has room
+    for three points with their momenta. Each row of `dice` has a trajectory's duration and two uniform numbers.
+    A `gain` above 0 tunes the step size, as only a warm-up may.
     """
     current, proposal, probe = points[0], points[1], points[2]
+    moves = divergences = gradients = 0
     for draw in range(len(trace)):
         set_scaled(current[_MOMENTUM], momenta[draw], 1.0)
         energy, time = 0.5 * dot(momenta[draw], momenta[draw]) - density, dice[draw, 0]
-        steps = min(max(1, int(time / tally[STEP] + dice[draw, 1])), _MOST_STEPS)
-        step = min(time / steps, 2.0 * tally[STEP])
+        steps = min(max(1, int(time / step_size + dice[draw, 1])), _MOST_STEPS)
+        step = min(time / steps, 2.0 * step_size)
         outcome, halvings, new_density, new_energy = _ROUGH, -1, density, energy
         while outcome == _ROUGH and halvings < _HALVINGS:
             halvings += 1
-            copy_lines(current, proposal)
+            copy_point(current, proposal)
             finer = 1 << halvings
             outcome, new_density, new_energy, taken = _follow(
-                target, geometry, scratch, proposal, energy, step / finer, steps * finer
+                target, geometry, work, proposal, energy, step / finer, steps * finer
             )
-            tally[EVALUATIONS] += taken
-        tally[DIVERGENCES] += outcome == _ROUGH
+            gradients += taken
+        divergences += outcome == _ROUGH
         chance = min(1.0, np.exp(energy - new_energy)) if outcome == _SMOOTH else 0.0
         accepted = dice[draw, 2] < chance
         for fewer in range(halvings):
             if accepted:
-                copy_lines(proposal, probe)
+                copy_point(proposal, probe)
                 finer = 1 << fewer
-                back, _, _, taken = _follow(target, geometry, scratch, probe, new_energy, -step / finer, steps * finer)
-                tally[EVALUATIONS] += taken
+                back, _, _, taken = _follow(target, geometry, work, probe, new_energy, -step / finer, steps * finer)
+                gradients += taken
                 accepted = back == _ROUGH
         if accepted:
-            copy_lines(proposal, current)
-            density = new_density
-            tally[ACCEPTED] += 1.0
+            copy_point(proposal, current)
+            density, moves = new_density, moves + 1
         if gain > 0.0 and outcome != _OUTSIDE:
             change = gain * ((0.0 if halvings else chance) - _AIMED_ACCEPTANCE)
-            tally[STEP] = min(max(tally[STEP] * np.exp(change), 1e-4), _LONGEST_STEP)
-        copy_lines(current, trace[draw])
-    return density
+            step_size = min(max(step_size * np.exp(change), 1e-4), _LONGEST_STEP)
+        copy_point(current, trace[draw])
+    return density, step_size, moves, divergences, gradients

@@ -1,23 +1,18 @@
 """Our fast sampler: Hamiltonian chains that start from the Laplace fit and refit its geometry as they warm up."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.contract import Draws, Fit, Settings
-from glmmbench.engine.sampling.chains.ensemble import PlacedChain, refit_to_history
-from glmmbench.engine.sampling.chains.jumps import sample_across
-from glmmbench.engine.sampling.chains.multimodality import checked_against, missed_rivals, posterior_modes
-from glmmbench.engine.sampling.chains.runner import MixingPoorly, Runner, running
-from glmmbench.engine.sampling.hamiltonian import ACCEPTED, DIVERGENCES, EVALUATIONS, STEP, transitions
-from glmmbench.engine.sampling.posterior.approximation import approximate_posterior
-from glmmbench.engine.sampling.posterior.constraints import with_correlations
+from glmmbench.contract import Draws, Fit
+from glmmbench.engine.sampling.chains.ensemble import Ensemble, PositionedChain
+from glmmbench.engine.sampling.chains.runner import MixingPoorly
+from glmmbench.engine.sampling.hamiltonian import transitions
 from glmmbench.engine.sampling.posterior.density import Geometry, Target
-from glmmbench.engine.sampling.sampler import Sampler
 from glmmbench.engine.sampling.unknowns import row_work
-from glmmbench.model.model import Model
 
 _DURATION = 1.7  # a little over a quarter turn, which takes a standard normal to an independent point
 _LONG, _LONG_SHARE = 4.0, 0.15
@@ -28,10 +23,10 @@ _QUICK_WORK = 15_000_000  # a chain that can be this long at once has its fixed 
 _MOST_DRAWS_PER_ESS = 100
 
 
-class _HamiltonianChain(PlacedChain):
+class _HamiltonianChain(PositionedChain):
     def __init__(self, rng: np.random.Generator, target: Target, geometry: Geometry) -> None:
         super().__init__(rng, target, geometry)
-        self.tally, self.duration, self.long_share, self.gain = np.array([0.6, 0, 0, 0]), _DURATION, 0.0, 0.0
+        self.step, self.duration, self.long_share, self.gain = 0.6, _DURATION, 0.0, 0.0
 
     def advance(self, draws: int) -> Floats:
         size = self.points.shape[2]
@@ -40,27 +35,25 @@ class _HamiltonianChain(PlacedChain):
         dice[:, 0] = self.duration * (0.7 + 0.6 * dice[:, 0])
         if self.long_share:
             dice[self.rng.random(draws) < self.long_share, 0] *= _LONG
-        state = self.target, self.geometry, self.scratch, self.points, self.density
-        self.density = transitions(*state, momenta, dice, self.gain, self.tally, trace)
+        state = self.target, self.geometry, self.work, self.points, self.density
+        self.density, self.step, moves, divergences, gradients = transitions(
+            *state, momenta, dice, self.step, self.gain, trace
+        )
+        self.tally.update(moves=moves, divergences=divergences, gradients=gradients)
         return self.record(trace)
 
 
-class _Ensemble:
+class HamiltonianEnsemble(Ensemble[_HamiltonianChain]):
     """Chains that share one geometry, one length of trajectory and one step size."""
 
-    def __init__(self, runner: Runner, target: Target, geometry: Geometry) -> None:
-        self.runner, self.warm_up_draws = runner, 0
-        self.chains = [_HamiltonianChain(rng, target, geometry) for rng in runner.generators]
-        self._gradient_work = row_work(runner.model) + 2 * len(target.triangle.entries)
-
-    @property
-    def step(self) -> float:
-        return float(self.chains[0].tally[STEP])
+    member = _HamiltonianChain
+    warm_up_draws = 0
 
     @property
     def work(self) -> float:
-        """For one draw."""
-        return self._gradient_work * min(max(self.chains[0].duration / self.step, 1.0), 128)
+        chain = self.chains[0]
+        gradient = row_work(self.runner.model) + 2 * len(chain.target.triangle.entries)
+        return gradient * min(max(chain.duration / chain.step, 1.0), 128)
 
     @property
     def most_draws(self) -> int:
@@ -71,13 +64,13 @@ class _Ensemble:
             chain.gain = gain
         self.runner.discard(self.chains, draws, self.work)
         self.warm_up_draws = self.chains[0].made
-        step = math.exp(sum(math.log(chain.tally[STEP]) for chain in self.chains) / len(self.chains))
+        step = math.exp(sum(math.log(chain.step) for chain in self.chains) / len(self.chains))
         for chain in self.chains:
-            chain.tally[:], chain.gain = (step, 0, 0, 0), 0.0
+            chain.step, chain.gain, chain.tally = step, 0.0, Counter()
 
-    def refit(self, with_bends: bool) -> bool:
+    def tune_geometry(self, with_warps: bool) -> bool:
         """True if the geometry has settled."""
-        widest, settled = refit_to_history(self.chains, with_bends)
+        widest, settled = self.refit(with_warps)
         for chain in self.chains:
             chain.duration = _DURATION * min(max(widest, 1.0), 8.0)
         return settled
@@ -88,10 +81,10 @@ class _Ensemble:
             chain.history.clear()
         for window in _WINDOWS:
             self.tune_step(window, 0.3)
-            nearly_normal = self.step > _NEARLY_NORMAL_STEP
+            nearly_normal = self.chains[0].step > _NEARLY_NORMAL_STEP
             for chain in self.chains:
                 chain.long_share = 0.0 if nearly_normal else _LONG_SHARE
-            settled = self.refit(with_bends=not nearly_normal and window > _WINDOWS[0])
+            settled = self.tune_geometry(with_warps=not nearly_normal and window > _WINDOWS[0])
             if self.runner.out_of_time or (settled and window >= _WINDOWS[1 if nearly_normal else 2]):
                 break
         self.tune_step(_FINAL_TUNING, 0.2)
@@ -109,35 +102,16 @@ class _Ensemble:
                 for chain in self.chains:
                     chain.long_share = _LONG_SHARE * retunings
                 for window in (200 * retunings, 200 * retunings):
-                    self.refit(with_bends=True)
+                    self.tune_geometry(with_warps=True)
                     self.tune_step(window, 0.1)
 
-
-def sample_posterior(model: Model, plan: Sampler, settings: Settings) -> Fit:
-    with running(model, plan, settings) as runner:
-        modes = posterior_modes(model)
-        if (guide := modes[0].fit).estimates is None:
-            return guide
-        ensemble = _Ensemble(runner, *approximate_posterior(guide))
-        ensemble.warm_up()
-        draws = ensemble.sample()
-        with_correlations(model, draws.parameters)
-        chains = ensemble.chains
-        if (rivals := missed_rivals(modes, draws)) and not runner.out_of_time:
-            others = [_Ensemble(runner, *approximate_posterior(mode.fit)) for mode in rivals]
-            for other in others:
-                other.warm_up()
-            for chain in chains:
-                chain.tally[ACCEPTED:] = 0
-            by_mode = [chains, *(other.chains for other in others)]
-            draws = sample_across(runner, by_mode, [modes[0], *rivals], ensemble.work, ensemble.most_draws)
-            chains = [chain for own in by_mode for chain in own]
-    tally, total = np.sum([chain.tally for chain in chains], axis=0), draws.parameters[..., 0].size
-    details = {
-        "warmup": ensemble.warm_up_draws,
-        "step_size": ensemble.step,
-        "acceptance_rate": float(tally[ACCEPTED] / total),
-        "gradients_per_draw": float(tally[EVALUATIONS] / total),
-    }
-    fit = Fit(model, draws=replace(draws, divergences=int(tally[DIVERGENCES])), notes=runner.notes, details=details)
-    return checked_against(modes, fit)
+    def to_fit(self, draws: Draws, tally: Counter[str]) -> Fit:
+        total = draws.parameters[..., 0].size
+        details = {
+            "warmup": self.warm_up_draws,
+            "step_size": self.chains[0].step,
+            "acceptance_rate": tally["moves"] / total,
+            "gradients_per_draw": tally["gradients"] / total,
+        }
+        draws = replace(draws, divergences=tally["divergences"])
+        return Fit(self.runner.model, draws=draws, notes=self.runner.notes, details=details)

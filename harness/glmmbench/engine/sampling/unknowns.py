@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
 
-def effect_slots(model: Model) -> list[slice]:
+def effect_ranges(model: Model) -> list[slice]:
     """Each block's effects, column by column. The longest come first, which keeps their Hessian's factor sparse."""
     terms = [block.term for block in model.layout.blocks]
     slots, start = {}, len(model.parameters)

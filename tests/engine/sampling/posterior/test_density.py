@@ -6,14 +6,13 @@ import pytest
 from scipy import stats
 
 from glmmbench.engine.rows.derivatives import log_density
-from glmmbench.engine.sampling.chains.adaptation import refit, refit_bends
+from glmmbench.engine.sampling.chains.adaptation import refit_linear_map, refit_warps
 from glmmbench.engine.sampling.chains.multimodality import posterior_modes
 from glmmbench.engine.sampling.posterior.approximation import approximate_posterior
 from glmmbench.engine.sampling.posterior.constraints import with_correlations, with_partial_correlations
-from glmmbench.engine.sampling.posterior.density import GRADIENT, POSITION, VALUES, Geometry, evaluate, scratch_for
-from glmmbench.engine.sampling.posterior.warps import bent, fit_bends, straight, unbent
-from glmmbench.engine.sampling.unknowns import effect_slots
-from glmmbench.model.distribution import Distribution
+from glmmbench.engine.sampling.posterior.density import GRADIENT, POSITION, VALUES, Geometry, evaluate, workspace_for
+from glmmbench.engine.sampling.posterior.warps import fit_warps, straight, unwarp, warp
+from glmmbench.engine.sampling.unknowns import effect_ranges
 from glmmbench.model.model import Model
 
 from catalogue import reference_model
@@ -33,16 +32,16 @@ def tangled_model():
     return Model("y ~ x + (x + w|g) + (1|h) + (1|k) + (1|m)", frame, "nbinom2", "~ 1 + (1|h)", sampling_priors=priors)
 
 
-def bent_posterior(model):
+def warped_posterior(model):
     target, geometry = approximate_posterior(posterior_modes(model)[0].fit)
-    spread = np.random.default_rng(0).uniform(-0.3, 0.3, geometry.bends.shape)
-    return target, geometry._replace(bends=geometry.bends + spread)
+    spread = np.random.default_rng(0).uniform(-0.3, 0.3, geometry.warps.shape)
+    return target, geometry._replace(warps=geometry.warps + spread)
 
 
 def evaluated(target, geometry, position):
     point = np.zeros((3, len(position)))
     point[POSITION] = position
-    return evaluate(target, geometry, scratch_for(target), point), point
+    return evaluate(target, geometry, workspace_for(target), point), point
 
 
 def slopes(function, at):
@@ -51,7 +50,7 @@ def slopes(function, at):
 
 @pytest.mark.parametrize("name", ["tangled", "owls-zip", "epilepsy", "gopher", "quine-gaussian"])
 def test_gradient_matches_differences(name):
-    target, geometry = bent_posterior(tangled_model() if name == "tangled" else reference_model(name))
+    target, geometry = warped_posterior(tangled_model() if name == "tangled" else reference_model(name))
     position = np.random.default_rng(1).standard_normal(len(geometry.centre))
     expected = slopes(lambda at: evaluated(target, geometry, at)[0], position)
     assert evaluated(target, geometry, position)[1][GRADIENT] == pytest.approx(expected, rel=1e-5, abs=1e-5)
@@ -59,7 +58,7 @@ def test_gradient_matches_differences(name):
 
 def test_density_is_the_posterior_times_the_jacobian():
     model = tangled_model()
-    target, geometry = bent_posterior(model)
+    target, geometry = warped_posterior(model)
 
     def reported(position):
         values, parents = evaluated(target, geometry, position)[1][VALUES], target.effects.parents
@@ -71,7 +70,7 @@ def test_density_is_the_posterior_times_the_jacobian():
             values[model.layout.dispersion]
         )
         effects = []
-        for (term, _, own), slots in zip(model.layout.blocks, effect_slots(model), strict=True):
+        for (term, _, own), slots in zip(model.layout.blocks, effect_ranges(model), strict=True):
             effects.append(values[slots].reshape(len(term.columns), -1).T)
             covariance, sds = term.structure.covariance(values[own]), values[own][: len(term.columns)]
             total += stats.multivariate_normal(cov=covariance).logpdf(effects[-1]).sum()
@@ -97,29 +96,29 @@ def test_refit_whitens_a_normal_and_keeps_each_point_in_place():
     mean, normals = np.array([1.0, -2.0, 0.5, 3.0]), rng.standard_normal((20_000, 4))
     positions, gradients = mean + normals @ axes, -normals @ np.linalg.inv(axes).T
     start = Geometry(np.zeros(4), np.eye(2, 4), np.array([0.0, 0, 1, 1]), straight(2))
-    geometry, moved = refit(start, positions, gradients)
+    geometry, moved = refit_linear_map(start, positions, gradients)
     assert geometry.centre + moved[:, :2] @ geometry.axes + geometry.scales * moved == pytest.approx(positions)
     assert moved.mean(axis=0) == pytest.approx(0, abs=0.03)
     assert np.cov(moved.T) == pytest.approx(np.eye(4), abs=0.05)
 
 
-def test_a_bend_straightens_a_skewed_parameter_and_leaves_a_normal_one_alone():
+def test_a_warp_straightens_a_skewed_parameter_and_leaves_a_normal_one_alone():
     rng = np.random.default_rng(5)
     y = np.column_stack([np.log(np.abs(rng.standard_normal(4000))), rng.normal(3, 2, 4000)])
-    bends = fit_bends(y, np.zeros(2), np.ones(2))
-    x = unbent(y, bends)
-    assert bent(x, bends)[0] == pytest.approx(y)
+    warps = fit_warps(y, np.zeros(2), np.ones(2))
+    x = unwarp(y, warps)
+    assert warp(x, warps)[0] == pytest.approx(y)
     assert stats.skew(y[:, 0]) < -1.3
     assert stats.skew(x[:, 0]) == pytest.approx(0, abs=0.3)
     assert x.std(axis=0) == pytest.approx(1, abs=0.1)
     assert x[:, 1] == pytest.approx((y[:, 1] - 3) / 2, abs=0.15)
 
 
-def test_new_bends_keep_each_point_and_its_gradient():
-    target, geometry = bent_posterior(reference_model("gopher"))
+def test_new_warps_keep_each_point_and_its_gradient():
+    target, geometry = warped_posterior(reference_model("gopher"))
     positions = np.random.default_rng(6).gumbel(size=(300, len(geometry.centre)))
     before = np.array([evaluated(target, geometry, position)[1] for position in positions])
-    geometry, moved, gradients = refit_bends(geometry, positions, before[:, GRADIENT])
+    geometry, moved, gradients = refit_warps(geometry, positions, before[:, GRADIENT])
     after = np.array([evaluated(target, geometry, position)[1] for position in moved])
     assert np.abs(moved - positions).max() > 0.5
     assert after[:, VALUES] == pytest.approx(before[:, VALUES])

@@ -1,25 +1,31 @@
-"""Chains that stand at a point of a Target, and refit its geometry to where they have been."""
+"""Chains that move in the coordinates of one mode, and refit those together to where they have been."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections import Counter
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.engine.sampling.chains.adaptation import refit, refit_bends
-from glmmbench.engine.sampling.chains.runner import Chain
-from glmmbench.engine.sampling.posterior.density import POSITION, VALUES, Geometry, Target, evaluate, scratch_for
+from glmmbench.contract import Draws, Fit
+from glmmbench.engine.sampling.chains.adaptation import refit_linear_map, refit_warps
+from glmmbench.engine.sampling.chains.runner import Chain, Runner
+from glmmbench.engine.sampling.posterior.approximation import approximate_posterior
+from glmmbench.engine.sampling.posterior.density import POSITION, VALUES, Geometry, Target, evaluate, workspace_for
 
 _MOST_HISTORY_VALUES = 1_000_000  # for each chain
 _FEWEST_TO_REFIT = 10
 
 
-class PlacedChain(Chain):
+class PositionedChain(Chain):
     """It starts further out than the geometry expects, so that R-hat means something."""
 
     def __init__(self, rng: np.random.Generator, target: Target, geometry: Geometry) -> None:
         super().__init__(rng)
-        self.target, self.scratch = target, scratch_for(target)
+        self.target, self.work = target, workspace_for(target)
         self.points = np.zeros((3, 4, len(geometry.centre)))
+        self.tally: Counter[str] = Counter()
+        """What happened since the last tuning: "moves", and whatever else the sampler counts."""
         self.made = 0
         self.history: list[Floats] = []
         """Positions and their gradients since the last refit; only the latest, where they would take too much room."""
@@ -36,7 +42,7 @@ class PlacedChain(Chain):
 
     def place(self, geometry: Geometry, position: Floats) -> None:
         self.geometry, self.points[0, POSITION] = geometry, position
-        self.density: float = evaluate(self.target, geometry, self.scratch, self.points[0])
+        self.density: float = evaluate(self.target, geometry, self.work, self.points[0])
 
     def record(self, trace: Floats) -> Floats:
         """Remember some points, and give their parameters and effects."""
@@ -49,23 +55,54 @@ class PlacedChain(Chain):
         return values
 
 
-def refit_to_history(chains: Sequence[PlacedChain], with_bends: bool) -> tuple[float, bool]:
-    """Give the chains a better geometry.
+Member = TypeVar("Member", bound=PositionedChain)
 
-    Returns the parameters' largest SD in it, and whether they lay about where, and as widely as, the old one expected.
-    """
-    history = np.concatenate([part for chain in chains for part in chain.history])
-    for chain in chains:
-        chain.history.clear()
-    if len(history) < _FEWEST_TO_REFIT or not np.isfinite(history).all():
-        return 1.0, True
-    geometry, positions, gradients = chains[0].geometry, history[:, 0], history[:, 1]
-    before = positions[:, : len(geometry.axes)]
-    if with_bends:
-        geometry, positions, gradients = refit_bends(geometry, positions, gradients)
-    geometry, positions = refit(geometry, positions, gradients)
-    for chain, own in zip(chains, np.split(positions, len(chains)), strict=True):
-        chain.place(geometry, own[-1])
-    widest, spread = float(positions[:, : len(geometry.axes)].std(axis=0).max()), before.std(axis=0)
-    in_place = np.abs(before.mean(axis=0)).max() < widest
-    return widest, bool(in_place and spread.min() > 0.6 and spread.max() < 1.5 * widest)
+
+class Ensemble(ABC, Generic[Member]):
+    """One sampler's chains around the mode that `guide` is at."""
+
+    member: type[Member]
+
+    def __init__(self, runner: Runner, guide: Fit) -> None:
+        target, geometry = approximate_posterior(guide)
+        self.runner, self.chains = runner, [self.member(rng, target, geometry) for rng in runner.generators]
+
+    @property
+    @abstractmethod
+    def work(self) -> float:
+        """For one draw."""
+
+    @property
+    @abstractmethod
+    def most_draws(self) -> int: ...
+
+    @abstractmethod
+    def warm_up(self) -> None: ...
+
+    @abstractmethod
+    def sample(self) -> Draws: ...
+
+    @abstractmethod
+    def to_fit(self, draws: Draws, tally: Counter[str]) -> Fit: ...
+
+    def refit(self, with_warps: bool) -> tuple[float, bool]:
+        """Give the chains a better geometry.
+
+        Returns the parameters' largest SD in it, and whether their place and spread were as the old one expected.
+        """
+        chains = self.chains
+        history = np.concatenate([part for chain in chains for part in chain.history])
+        for chain in chains:
+            chain.history.clear()
+        if len(history) < _FEWEST_TO_REFIT or not np.isfinite(history).all():
+            return 1.0, True
+        geometry, positions, gradients = chains[0].geometry, history[:, 0], history[:, 1]
+        before = positions[:, : len(geometry.axes)]
+        if with_warps:
+            geometry, positions, gradients = refit_warps(geometry, positions, gradients)
+        geometry, positions = refit_linear_map(geometry, positions, gradients)
+        for chain, own in zip(chains, np.split(positions, len(chains)), strict=True):
+            chain.place(geometry, own[-1])
+        widest, spread = float(positions[:, : len(geometry.axes)].std(axis=0).max()), before.std(axis=0)
+        in_place = np.abs(before.mean(axis=0)).max() < widest
+        return widest, bool(in_place and spread.min() > 0.6 and spread.max() < 1.5 * widest)

@@ -1,47 +1,67 @@
-"""Chains that jump between modes, and so weigh them exactly.
+"""Samples the heaviest mode and, if that neglects others, jumps between them, which weighs them exactly.
 
 Each mode has its own coordinates, in which it is about a standard normal. A jump keeps the position and changes the
 coordinates, and is accepted by the ratio of the two densities there. Every set of coordinates covers the whole
 posterior, so the draws are right whichever one they were taken in.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.contract import Draws
-from glmmbench.engine.sampling.chains.ensemble import PlacedChain
-from glmmbench.engine.sampling.chains.multimodality import Mode, describe_rivals
-from glmmbench.engine.sampling.chains.runner import Chain, Runner
+from glmmbench.contract import Fit, Settings
+from glmmbench.engine.sampling.chains.ensemble import Ensemble, PositionedChain
+from glmmbench.engine.sampling.chains.multimodality import (
+    checked_against,
+    describe_rivals,
+    missed_rivals,
+    posterior_modes,
+)
+from glmmbench.engine.sampling.chains.runner import Chain, running
 from glmmbench.engine.sampling.posterior.constraints import with_correlations
 from glmmbench.engine.sampling.posterior.density import POSITION
+from glmmbench.engine.sampling.sampler import Sampler
+from glmmbench.model.model import Model
 
 _SETTLING_JUMPS = 10
 _AIMED_VISITS = 400  # to the lightest mode
 _MOST_FIRST_DRAWS = 16_000  # more would be thinned
 
 
-def sample_across(
-    runner: Runner, by_mode: Sequence[Sequence[PlacedChain]], modes: list[Mode], work: float, most: int
-) -> Draws:
-    """Draws as reported, from chains that have been warmed up at each of these modes, the heaviest first."""
-    chains = [_JumpingChain(own) for own in zip(*by_mode, strict=True)]
-    runner.notes = ()
-    draws = runner.sample(
-        chains, work, int(min(_AIMED_VISITS / modes[-1].share, _MOST_FIRST_DRAWS) / len(chains)), most
-    )
-    runner.notes += (describe_rivals(modes[1:], modes[0]),)
-    with_correlations(runner.model, draws.parameters)
-    return draws
+def sample_posterior(kind: type[Ensemble[Any]], model: Model, plan: Sampler, settings: Settings) -> Fit:
+    with running(model, plan, settings) as runner:
+        modes = posterior_modes(model)
+        if (guide := modes[0].fit).estimates is None:
+            return guide
+        ensembles = [main := kind(runner, guide)]
+        main.warm_up()
+        draws = main.sample()
+        with_correlations(model, draws.parameters)
+        if (rivals := missed_rivals(modes, draws)) and not runner.out_of_time:
+            ensembles += [kind(runner, mode.fit) for mode in rivals]
+            for other in ensembles[1:]:
+                other.warm_up()
+            chains = [_JumpingChain(own) for own in zip(*(each.chains for each in ensembles), strict=True)]
+            first = int(min(_AIMED_VISITS / rivals[-1].share, _MOST_FIRST_DRAWS) / len(chains))
+            runner.notes = ()
+            draws = runner.sample(chains, main.work, first, main.most_draws)
+            with_correlations(model, draws.parameters)
+            runner.notes += (describe_rivals(rivals, modes[0]),)
+    tally = sum((chain.tally for each in ensembles for chain in each.chains), Counter[str]())
+    return checked_against(modes, main.to_fit(draws, tally))
 
 
 class _JumpingChain(Chain):
-    def __init__(self, chains: Sequence[PlacedChain]) -> None:
+    def __init__(self, chains: Sequence[PositionedChain]) -> None:
         """`chains` are warmed up, one at each mode. One of them moves at a time."""
         super().__init__(chains[0].rng)
         self.chains, self.active = chains, 0
         self._volumes = [_log_volume(chain) for chain in chains]
+        for chain in chains:
+            chain.tally.clear()
         for _ in range(_SETTLING_JUMPS):
             self._jump()
 
@@ -64,7 +84,7 @@ class _JumpingChain(Chain):
                 self.active = chosen
 
 
-def _log_volume(chain: PlacedChain) -> float:
+def _log_volume(chain: PositionedChain) -> float:
     """The log Jacobian of the linear maps, which a chain's density leaves out."""
     geometry, count = chain.geometry, len(chain.geometry.axes)
     linear = np.linalg.slogdet(geometry.axes[:, :count])[1] + np.linalg.slogdet(chain.target.mixing[:, :count])[1]

@@ -12,7 +12,7 @@ from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.log_prior import prior_density, prior_table
 from glmmbench.engine.optimise.result import to_fit
 from glmmbench.engine.optimise.search import Found, Search
-from glmmbench.engine.sampling.posterior.constraints import LOW, priors_of_free_values, scales_of
+from glmmbench.engine.sampling.posterior.constraints import priors_of_free_values, scales_of
 from glmmbench.model.model import Model
 
 _LEAST_SHARE = 0.002  # a tenth of the tail beyond a 95% interval
@@ -137,7 +137,7 @@ def _distances(mode: Fit, draws: Floats) -> Floats:
     """From a mode to each draw, for each parameter, in the mode's standard errors."""
     assert mode.estimates is not None and mode.se is not None
     gaps = draws - mode.estimates
-    positive = np.flatnonzero(scales_of(mode.model).limits[:, LOW] >= 0)
+    positive = np.flatnonzero(scales_of(mode.model).limits["lower"] >= 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         gaps[:, positive] = np.log(draws[:, positive] / mode.estimates[positive]) * mode.estimates[positive]
         return np.nan_to_num(np.abs(gaps) / mode.se)

@@ -17,7 +17,7 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Settings
 from glmmbench.engine.sampling.chains.stopping import shortfall
 from glmmbench.engine.sampling.sampler import Sampler
-from glmmbench.engine.sampling.unknowns import effect_slots, unknown_count
+from glmmbench.engine.sampling.unknowns import effect_ranges, unknown_count
 from glmmbench.model.model import Model
 
 _TIME_SHARE = 0.75  # of the time limit; the rest is for diagnostics
@@ -156,7 +156,7 @@ class _Kept:
 
     def draws(self) -> Draws:
         count, flat, effects = len(self.model.parameters), self._effects.array, []
-        for block, slots in zip(self.model.layout.blocks, effect_slots(self.model), strict=True):
+        for block, slots in zip(self.model.layout.blocks, effect_ranges(self.model), strict=True):
             own = flat[:, :, slots.start - count : slots.stop - count]
             effects.append(own.reshape(*own.shape[:2], len(block.term.columns), -1).swapaxes(2, 3))
         return Draws(self.parameters.array, tuple(effects), self._effects.step // self.parameters.step)

@@ -6,7 +6,6 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.engine.log_prior import prior_table
 from glmmbench.engine.sampling.posterior.constraints import (
-    POWER,
     Scales,
     moved_inside,
     scales_of,
@@ -20,7 +19,7 @@ from glmmbench.engine.sampling.posterior.density import (
     Target,
     evaluate,
     linked,
-    scratch_for,
+    workspace_for,
 )
 from glmmbench.engine.sampling.posterior.pseudo_data import describe_effects
 from glmmbench.engine.sampling.posterior.warps import straight
@@ -33,21 +32,21 @@ _NUDGE = 1e-3
 def approximate_posterior(guide: Fit) -> tuple[Target, Geometry]:
     """The exact posterior, and the coordinates in which the Laplace approximation to it is a standard normal."""
     model, scales = guide.model, scales_of(guide.model)
-    rows, effects, triangle, score_scales = describe_effects(model, guide)
+    rows, effects, triangle, effect_scales = describe_effects(model, guide)
     origin, sds, correlation = _free_normal(model, scales, guide)
-    count, fixed, size = len(origin), model.layout.zi.stop, len(score_scales)
+    count, fixed, size = len(origin), model.layout.zi.stop, len(effect_scales)
 
-    # A bend acts on what a coefficient adds to those before it, which for a factor's level is about its own logit.
+    # A warp acts on what a coefficient adds to those before it, which for a factor's level is about its own logit.
     root = np.eye(count)
     for part in (model.layout.cond, model.layout.zi):
         root[part, part] = np.linalg.cholesky(correlation[part, part])
     mixing = np.zeros((count, size))
     mixing[:, :count] = root.T * sds
     target = Target(rows, effects, triangle, scales.limits, prior_table(scales.priors), origin, mixing)
-    geometry = Geometry(np.zeros(size), np.eye(count, size), score_scales, straight(count))
+    geometry = Geometry(np.zeros(size), np.eye(count, size), effect_scales, straight(count))
     geometry.scales[:count] = 0.0
     target = linked(target, geometry)
-    shifts = _shifts_of_scores(target, geometry)
+    shifts = _shifts_of_effects(target, geometry)
     mixing[:fixed, count:] = shifts[:fixed]
 
     # Factored from the last parameter, so that the axes of the fixed effects leave the SDs where they are.
@@ -60,7 +59,7 @@ def _free_normal(model: Model, scales: Scales, guide: Fit) -> tuple[Floats, Floa
     """The guide's estimates on the free scales, and their covariance as SDs and correlations."""
     assert guide.estimates is not None
     values = with_partial_correlations(model, guide.estimates.copy())
-    limits = scales.limits[:, :POWER]
+    limits = np.column_stack([scales.limits["lower"], scales.limits["upper"]])
     centre, slopes = np.array(
         [unconstrain(moved_inside(value, *limit), *limit) for value, limit in zip(values, limits, strict=True)]
     ).T
@@ -77,15 +76,15 @@ def _free_normal(model: Model, scales: Scales, guide: Fit) -> tuple[Floats, Floa
     return centre, sds * np.sign(slopes), correlation
 
 
-def _shifts_of_scores(target: Target, geometry: Geometry) -> Floats:
-    """How far each score's conditional mode moves along each parameter's axis."""
+def _shifts_of_effects(target: Target, geometry: Geometry) -> Floats:
+    """How far each standardised effect's conditional mode moves along each parameter's axis."""
     count, size = geometry.axes.shape
     if size == count:
         return np.zeros((count, 0))
-    point, scratch, slopes = np.zeros((3, size)), scratch_for(target), []
+    point, work, slopes = np.zeros((3, size)), workspace_for(target), []
     for position in np.eye(count + 1, count):
         point[POSITION, :count] = _NUDGE * position
-        evaluate(target, geometry, scratch, point)
+        evaluate(target, geometry, work, point)
         slopes.append(point[GRADIENT, count:].copy())
     shifts = np.nan_to_num((np.array(slopes[:-1]) - slopes[-1]) / _NUDGE, posinf=0, neginf=0)
     return shifts * geometry.scales[count:]

@@ -7,6 +7,7 @@ partial correlations, which can each take any value in (-1, 1); under an LKJ pri
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import routine
@@ -16,22 +17,22 @@ from glmmbench.model.model import Model
 from glmmbench.model.parts import Prior
 from glmmbench.model.priors.stated import jacobians, proportional_to
 
-LOW, HIGH, POWER = range(3)
+_LIMITS = np.dtype([("lower", float), ("upper", float), ("power", float)])
 
 
 class Scales(NamedTuple):
-    limits: Floats
-    """One row per parameter: LOW, HIGH, and the POWER of the Jacobian, which is above 1 where it holds an LKJ prior."""
+    limits: NDArray[np.void]
+    """For each parameter. The power is that of the Jacobian, and is above 1 where it holds an LKJ prior."""
     priors: tuple[Prior, ...]
     """A density for the parameters as reported, correlations aside."""
 
 
 def scales_of(model: Model) -> Scales:
-    limits = np.tile([-np.inf, np.inf, 1.0], (len(model.parameters), 1))
-    limits[model.layout.zi.stop :, LOW] = 0.0
+    limits = np.array([(-np.inf, np.inf, 1.0)] * len(model.parameters), _LIMITS)
+    limits["lower"][model.layout.zi.stop :] = 0.0
     stated = [prior for prior in model.sampling_priors if prior.applies_to != "ranef_cor"]
-    lower, limits[:, HIGH] = without_limits(prior_table(stated), len(limits))[1:]
-    limits[:, LOW] = np.maximum(limits[:, LOW], lower)
+    lower, limits["upper"] = without_limits(prior_table(stated), len(limits))[1:]
+    limits["lower"] = np.maximum(limits["lower"], lower)
     lkj = {prior.parameters[0]: prior.arguments[0] for prior in model.sampling_priors if prior.distribution == "lkj"}
     for term, _, parameters in model.layout.blocks:
         width = len(term.columns)
@@ -47,7 +48,7 @@ def priors_of_free_values(model: Model, scales: Scales) -> tuple[Prior, ...]:
     correlations: set[int] = set()
     for term, _, parameters in model.layout.blocks:
         if indices := tuple(range(parameters.start + len(term.columns), parameters.stop)):
-            priors.append(Prior("ranef_cor", indices, "lkj", (1 + scales.limits[indices[-1], POWER],)))
+            priors.append(Prior("ranef_cor", indices, "lkj", (1 + scales.limits["power"][indices[-1]],)))
             correlations.update(indices)
     for index in range(model.layout.zi.stop, len(model.parameters)):
         if index not in correlations:

@@ -1,23 +1,57 @@
-"""The change of variable of `effects` for a term with several columns, in which w and s are matrices.
+"""The change of variable of `single` for a term with several columns, in which w and s are matrices.
 
 With the covariance L L', one level's effects are u = L b, where
 
     b = V' (t + z),    t = V L' r,    V = inverse(C),    C C' = I + L' w L,    z standard normal.
 
-Every step is a loop over the levels, so each entry of these small matrices is a line of `Scratch.squares`.
+Every step is a loop over the levels, so each entry of these small matrices is a vector over them.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.jit import kernel, routine, view
 from glmmbench.compiled.vector_math import log
 from glmmbench.compiled.vectors import add_product, add_scaled, dot, fill, set_product, set_scaled
-from glmmbench.engine.sampling.posterior.single import LEVELS, PARAMETER, SLOPES, SLOT, WIDTH, B, Effects, X
+from glmmbench.engine.sampling.posterior.single import Effects
 
-_WL, _C, _V, _FIRST, _SECOND, _VECTORS = range(6)
-SQUARES = _VECTORS + 1
-_T, _A = range(2)  # the rows of _VECTORS
+
+class CorrelatedWork(NamedTuple):
+    """One term's matrices by row, column and level, its vectors by row and level, and a number for each level."""
+
+    wl: Floats
+    c: Floats
+    v: Floats
+    sv: Floats
+    """(S + S') V"""
+    by_h: Floats
+    """-V' (S + S') V"""
+    lr: Floats
+    t: Floats
+    b: Floats
+    a: Floats
+    entry: Floats
+    root: Floats
+    """L, which all levels share. Above the diagonal is each entry's slope in its partial correlation."""
+
+
+@view
+def _named(room: Floats) -> CorrelatedWork:
+    return CorrelatedWork(
+        room[0],
+        room[1],
+        room[2],
+        room[3],
+        room[4],
+        room[5, 0],
+        room[6, 0],
+        room[7, 0],
+        room[8, 0],
+        room[9, 0, 0],
+        room[10, :, :, 0],
+    )
 
 
 @routine
@@ -28,38 +62,36 @@ def _pair(width: int, column: int, row: int) -> int:
 
 @routine
 def _root(own: Floats, width: int, root: Floats) -> None:
-    """L, from the SDs and partial correlations. Above the diagonal goes each entry's slope in its partial."""
+    """L, from the SDs and partial correlations."""
     for row in range(width):
         left = own[row]
         for column in range(row):
             partial = own[_pair(width, column, row)]
-            root[row * width + column], root[column * width + row] = left * partial, left
+            root[row, column], root[column, row] = left * partial, left
             left *= np.sqrt(1.0 - partial * partial)
-        root[row * width + row] = left
+        root[row, row] = left
 
 
 @kernel
-def place_correlated(
-    effects: Effects, index: int, values: Floats, lines: Floats, squares: Floats, root: Floats
-) -> float:
-    """From one term's scores to its effects. Gives their log prior density with the Jacobian."""
-    term, result = effects.correlated[index], 0.0
-    first, n, k = term[SLOT], term[LEVELS], term[WIDTH]
-    wl, c, v, t, pulls = squares[_WL], squares[_C], squares[_V], squares[_VECTORS, _T], squares[_VECTORS, _A]
-    _root(values[term[PARAMETER] :], k, root)
+def set_correlated(effects: Effects, index: int, z: Floats, values: Floats, room: Floats) -> float:
+    """From one term's z to its effects in `values`. Gives their log prior density with the Jacobian."""
+    term, work, result = effects.correlated[index], _named(room), 0.0
+    first, n, k = term.effect, term.levels, term.width
+    wl, c, v, lr, t, b, root = work.wl, work.c, work.v, work.lr, work.t, work.b, work.root
+    _root(values[term.parameter :], k, root)
     for i in range(k):
-        fill(pulls[i], 0.0)
+        fill(lr[i], 0.0)
         for d in range(i, k):
-            add_scaled(pulls[i][:n], effects.r[first + d * n :], root[d * k + i])
+            add_scaled(lr[i][:n], effects.r[first + d * n :], root[d, i])
         for j in range(k):
             fill(wl[j, i], 0.0)
             for d in range(i, k):
-                add_scaled(wl[j, i][:n], effects.w[d][first + j * n :], root[d * k + i])
+                add_scaled(wl[j, i][:n], effects.w[d][first + j * n :], root[d, i])
     for i in range(k):
         for j in range(i + 1):
             fill(c[i, j], 1.0 * (i == j))
             for d in range(i, k):
-                add_scaled(c[i, j][:n], wl[d, j], root[d * k + i])
+                add_scaled(c[i, j][:n], wl[d, j], root[d, i])
             for d in range(j):
                 add_product(c[i, j][:n], c[i, d], c[j, d], -1.0)
             if j < i:
@@ -75,53 +107,52 @@ def place_correlated(
             set_product(v[i, j][:n], v[i, j], diagonal)
         fill(t[i], 0.0)
         for j in range(i + 1):
-            add_product(t[i][:n], v[i, j], pulls[j], 1.0)
+            add_product(t[i][:n], v[i, j], lr[j], 1.0)
     for i in range(k):
-        b, u = lines[B][first + i * n :][:n], values[first + i * n :][:n]
-        fill(b, 0.0)
+        u = values[first + i * n :][:n]
+        fill(b[i], 0.0)
         fill(u, 0.0)
         for d in range(i, k):
-            add_product(b, v[d, i], t[d], 1.0)
-            add_product(b, v[d, i], lines[X][first + d * n :], 1.0)
+            add_product(b[i][:n], v[d, i], t[d], 1.0)
+            add_product(b[i][:n], v[d, i], z[first + d * n :], 1.0)
         for d in range(i + 1):
-            add_scaled(u, lines[B][first + d * n :], root[i * k + d])
-        result -= 0.5 * dot(b, b)
+            add_scaled(u, b[d], root[i, d])
+        result -= 0.5 * dot(b[i][:n], b[i])
     return result
 
 
 @kernel
-def pull_back_correlated(
-    effects: Effects, index: int, values: Floats, lines: Floats, squares: Floats, root: Floats
+def differentiate_correlated(
+    effects: Effects, index: int, z: Floats, values: Floats, slopes: Floats, room: Floats
 ) -> float:
-    """The reverse of `place_correlated`, whose `squares` it needs. Gives 0, since `addresses.call` expects a number.
+    """The reverse of `set_correlated`, whose `room` it needs. Gives 0, since `addresses.call` expects a number.
 
     With a = V (slope in b), which is the slope in z, the slope in L is
     (slope in u) b' + r a' V - w L V' (S + S') V, where S = a t' + I / 2 + z a' below the diagonal and half of it on it.
     """
-    term = effects.correlated[index]
-    first, n, k = term[SLOT], term[LEVELS], term[WIDTH]
-    own, own_slopes, by_u = values[term[PARAMETER] :], lines[SLOPES][term[PARAMETER] :], lines[SLOPES][first:]
-    wl, v, t, a = squares[_WL], squares[_V], squares[_VECTORS, _T], squares[_VECTORS, _A]
-    sv, by_h, z, b, line = squares[_FIRST], squares[_SECOND], lines[X][first:], lines[B][first:], squares[_C, 0, 0][:n]
-    _root(own, k, root)
+    term, work = effects.correlated[index], _named(room)
+    first, n, k = term.effect, term.levels, term.width
+    own, own_slopes, by_u = values[term.parameter :], slopes[term.parameter :], slopes[first:]
+    wl, v, t, b, root = work.wl, work.v, work.t, work.b, work.root
+    a, sv, by_h, entry = work.a, work.sv, work.by_h, work.entry[:n]
     for i in range(k):
         fill(a[i], 0.0)
         for j in range(k):
             fill(sv[i, j], 0.0)
     for j in range(k):
-        set_scaled(line, b[j * n :], -1.0)
+        set_scaled(entry, b[j], -1.0)
         for d in range(j, k):
-            add_scaled(line, by_u[d * n :], root[d * k + j])
+            add_scaled(entry, by_u[d * n :], root[d, j])
         for i in range(j, k):
-            add_product(a[i][:n], v[i, j], line, 1.0)
+            add_product(a[i][:n], v[i, j], entry, 1.0)
     for i in range(k):
         for d in range(k):
-            fill(line, 1.0 * (i == d))
-            add_product(line, a[i], t[d], 1.0)
-            add_product(line, a[d], t[i], 1.0)
-            add_product(line, z[max(i, d) * n :], a[min(i, d)], 1.0)
+            fill(entry, 1.0 * (i == d))
+            add_product(entry, a[i], t[d], 1.0)
+            add_product(entry, a[d], t[i], 1.0)
+            add_product(entry, z[first + max(i, d) * n :], a[min(i, d)], 1.0)
             for j in range(d + 1):
-                add_product(sv[i, j][:n], line, v[d, j], 1.0)
+                add_product(sv[i, j][:n], entry, v[d, j], 1.0)
     for i in range(k):
         for j in range(k):
             fill(by_h[i, j], 0.0)
@@ -130,18 +161,16 @@ def pull_back_correlated(
     for row in range(k):
         by_log_tail = 0.0  # the slope in the log of a factor common to the rest of this row of L
         for column in range(row, -1, -1):
-            fill(line, 0.0)
+            fill(entry, 0.0)
             for d in range(column, k):
-                add_product(line, v[d, column], a[d], 1.0)
-            slope = dot(by_u[row * n :][:n], b[column * n :]) + dot(line, effects.r[first + row * n :])
+                add_product(entry, v[d, column], a[d], 1.0)
+            slope = dot(by_u[row * n :][:n], b[column]) + dot(entry, effects.r[first + row * n :])
             for d in range(k):
                 slope += dot(wl[row, d][:n], by_h[d, column])
             if column < row:
                 pair = _pair(k, column, row)
-                own_slopes[pair] += slope * root[column * k + row] - by_log_tail * own[pair] / (
-                    1.0 - own[pair] * own[pair]
-                )
-            by_log_tail += slope * root[row * k + column]
+                own_slopes[pair] += slope * root[column, row] - by_log_tail * own[pair] / (1.0 - own[pair] * own[pair])
+            by_log_tail += slope * root[row, column]
         own_slopes[row] += by_log_tail / own[row]
     for i in range(k):
         set_scaled(by_u[i * n :][:n], a[i], 1.0)

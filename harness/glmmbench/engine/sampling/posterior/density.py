@@ -3,43 +3,39 @@
 A position holds one number per parameter and then one per random effect. These changes of variable lead from it to the
 model, and the density includes their Jacobians, so a poor choice of any costs time and never accuracy:
 
-1. a `Geometry`, which the warm-up learns: a linear map, and then a bend in each parameter;
-2. a linear map from the Laplace fit, and a triangular solve, which give the free parameters and the effects' scores;
-3. from free parameters to their own ranges (`scales`), and from scores to effects (`effects`, `correlated`).
+1. a `Geometry`, which the warm-up learns: a linear map, and then a warp in each parameter;
+2. a linear map from the Laplace fit, and a triangular solve, to the free parameters and the standardised effects;
+3. from free parameters to their own ranges (`constraints`), and on to the effects (`single`, `correlated`).
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats, Indices
 from glmmbench.compiled.addresses import address_of, call
 from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.vector_math import log
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_product, set_scaled
 from glmmbench.engine.log_prior import log_prior
-from glmmbench.engine.sampling.posterior.constraints import HIGH, LOW, POWER, constrain
-from glmmbench.engine.sampling.posterior.correlated import SQUARES, place_correlated, pull_back_correlated
+from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES
+from glmmbench.engine.sampling.posterior.constraints import constrain
+from glmmbench.engine.sampling.posterior.correlated import CorrelatedWork, differentiate_correlated, set_correlated
 from glmmbench.engine.sampling.posterior.observations import Rows, log_likelihood
-from glmmbench.engine.sampling.posterior.single import (
-    LEVELS,
-    LINES,
-    SLOPES,
-    Effects,
-    X,
-    place_effects,
-    pull_back_effects,
-)
-from glmmbench.engine.sampling.posterior.warps import KNOT, LEVEL, SLOPE, TILT, WIDTH, bend
+from glmmbench.engine.sampling.posterior.single import Effects, SingleWork, differentiate_single, set_single
+from glmmbench.engine.sampling.posterior.warps import compiled_warp
 
 VALUES, POSITION, GRADIENT = range(3)
-"""The lines of a point. VALUES holds parameters (with partial correlations) and effects (with their parents')."""
+"""The rows of a point. VALUES holds parameters (with partial correlations) and effects (with their parents')."""
 
 _BATCH = 712  # rows; not a power of two, whose lines would compete for the same cache sets
-_LENT, _BENT, _BEND_SLOPE, _BEND_CHANGE, _RANGE_SLOPE, _RANGE_CHANGE = range(6)  # the lines of `Scratch.small`
+_STAGES = np.dtype([(name, float) for name in ("y", "dy", "d_log_dy", "dvalue", "d_log_dvalue")])
+"""For a parameter: its warp y with the slope of y and of that slope's log, and the same two slopes for its value."""
 
 
 class Triangle(NamedTuple):
-    """The columns of a unit lower triangle over the slots, without its diagonal."""
+    """The columns of a unit lower triangle over the unknowns, without its diagonal."""
 
     starts: Indices
     below: Indices
@@ -50,15 +46,15 @@ class Target(NamedTuple):
     rows: Rows
     effects: Effects
     triangle: Triangle
-    limits: Floats
+    limits: NDArray[np.void]
     priors: Floats
     origin: Floats
     mixing: Floats
-    """The bent parameters y give the free ones, and move the scores, by origin + y @ mixing."""
+    """The warped parameters y give the free ones, and move the standardised effects, by origin + y @ mixing."""
     evaluate: int = 0
     """With the next two: the addresses of `evaluate` and of the kernels in `correlated`, which `linked` fills in."""
-    place: int = 0
-    pull_back: int = 0
+    set_correlated: int = 0
+    differentiate_correlated: int = 0
 
 
 class Geometry(NamedTuple):
@@ -70,44 +66,59 @@ class Geometry(NamedTuple):
     centre: Floats
     axes: Floats
     scales: Floats
-    bends: Floats
+    warps: Floats
 
 
-class Scratch(NamedTuple):
+class Workspace(NamedTuple):
     predictors: Floats
-    """Two lines, as long as a batch of rows."""
     derivatives: Floats
-    lines: Floats
-    squares: Floats
-    """By correlated term, matrix, row, column and level."""
-    small: Floats
-    """Lines with room for two numbers per parameter."""
+    """Both for one batch of rows."""
+    x: Floats
+    """The free parameters and the standardised effects."""
+    slopes: Floats
+    """Of the log density, in the values and then in x."""
+    stages: NDArray[np.void]
+    single: SingleWork
+    correlated: Floats
+    """For each such term, room for a `CorrelatedWork`."""
 
 
-def scratch_for(target: Target) -> Scratch:
-    batch, lines = min(len(target.rows.likelihood.y), _BATCH), target.rows.likelihood.size
+def workspace_for(target: Target) -> Workspace:
+    batch, lines = min(len(target.rows.y), _BATCH), INFLATED_LINES if len(target.rows.offsets) > 1 else PLAIN_LINES
     count, size = target.mixing.shape
     terms, width = target.effects.correlated, len(target.effects.w)
-    squares = len(terms), SQUARES, width, width, terms[:, LEVELS].max(initial=0)
-    return Scratch(*map(np.zeros, [(3, batch), (lines, batch), (LINES, size), squares, (_RANGE_CHANGE + 1, 2 * count)]))
+    return Workspace(
+        predictors=np.zeros((2, batch)),
+        derivatives=np.zeros((lines, batch)),
+        x=np.zeros(size),
+        slopes=np.zeros(size),
+        stages=np.zeros(count, _STAGES),
+        single=SingleWork(*np.zeros((len(SingleWork._fields), size))),
+        correlated=np.zeros((len(terms), len(CorrelatedWork._fields), width, width, terms["levels"].max(initial=0))),
+    )
 
 
 @routine
-def _forward(target: Target, geometry: Geometry, position: Floats, x: Floats, small: Floats) -> float:
-    """From a position to the free parameters and the scores. Gives the log Jacobian, less a constant."""
-    count, bends, triangle, result = len(geometry.axes), geometry.bends, target.triangle, 0.0
+def copy_point(source: Floats, destination: Floats) -> None:
+    for row in range(min(len(source), len(destination))):
+        set_scaled(destination[row], source[row], 1.0)
+
+
+@routine
+def _forward(target: Target, geometry: Geometry, position: Floats, x: Floats, stages: NDArray[np.void]) -> float:
+    """From a position to x. Gives the log Jacobian, less a constant."""
+    count, triangle, result = len(geometry.axes), target.triangle, 0.0
     set_product(x, geometry.scales, position)
     add_scaled(x, geometry.centre, 1.0)
     for k in range(count):
         add_scaled(x, geometry.axes[k], position[k])
     for k in range(count):
-        small[_BENT, k], small[_BEND_SLOPE, k], jacobian, small[_BEND_CHANGE, k] = bend(
-            x[k], bends[LEVEL, k], bends[SLOPE, k], bends[TILT, k], bends[KNOT, k], bends[WIDTH, k]
-        )
+        stage = stages[k]
+        stage.y, stage.dy, stage.d_log_dy = compiled_warp(x[k], geometry.warps[:, k])
         x[k] = target.origin[k]
-        result += jacobian
+        result += log(stage.dy)
     for k in range(count):
-        add_scaled(x, target.mixing[k], small[_BENT, k])
+        add_scaled(x, target.mixing[k], stages[k].y)
     for i in range(len(triangle.starts) - 2, -1, -1):
         known = 0.0
         for entry in range(triangle.starts[i], triangle.starts[i + 1]):
@@ -117,7 +128,7 @@ def _forward(target: Target, geometry: Geometry, position: Floats, x: Floats, sm
 
 
 @routine
-def _backward(target: Target, geometry: Geometry, gradient: Floats, slopes: Floats, small: Floats) -> None:
+def _backward(target: Target, geometry: Geometry, gradient: Floats, slopes: Floats, stages: NDArray[np.void]) -> None:
     """The reverse of `_forward`."""
     count, triangle = len(geometry.axes), target.triangle
     for i in range(len(triangle.starts) - 1):
@@ -125,7 +136,7 @@ def _backward(target: Target, geometry: Geometry, gradient: Floats, slopes: Floa
         for entry in range(triangle.starts[i], triangle.starts[i + 1]):
             slopes[triangle.below[entry]] -= triangle.entries[entry] * slope
     for k in range(count):
-        gradient[k] = dot(target.mixing[k], slopes) * small[_BEND_SLOPE, k] + small[_BEND_CHANGE, k]
+        gradient[k] = dot(target.mixing[k], slopes) * stages[k].dy + stages[k].d_log_dy
     set_scaled(slopes[:count], gradient, 1.0)
     set_product(gradient, geometry.scales, slopes)
     for k in range(count):
@@ -133,38 +144,38 @@ def _backward(target: Target, geometry: Geometry, gradient: Floats, slopes: Floa
 
 
 @kernel
-def evaluate(target: Target, geometry: Geometry, scratch: Scratch, point: Floats) -> float:
-    """The log posterior, less a constant, at `point[POSITION]`. Fills in the point's other lines."""
-    values, lines, small, limits = point[VALUES], scratch.lines, scratch.small, target.limits
-    x, slopes = lines[X], lines[SLOPES]
-    for line in range(SLOPES, LINES):
-        fill(lines[line], 0.0)
-    result = _forward(target, geometry, point[POSITION], x, small)
-    for k in range(len(limits)):
-        values[k], small[_RANGE_SLOPE, k], jacobian, small[_RANGE_CHANGE, k] = constrain(
-            x[k], limits[k, LOW], limits[k, HIGH]
-        )
-        result += limits[k, POWER] * jacobian
-    result += place_effects(target.effects, values, lines)
-    for term in range(len(scratch.squares)):
-        result += call(target.place, (target.effects, term, values, lines, scratch.squares[term], small[_LENT]))
-    result += log_likelihood(target.rows, values, slopes, scratch.predictors, scratch.derivatives)
+def evaluate(target: Target, geometry: Geometry, work: Workspace, point: Floats) -> float:
+    """The log posterior, less a constant, at `point[POSITION]`. Fills in the point's other rows."""
+    effects, values, x, slopes = target.effects, point[VALUES], work.x, work.slopes
+    result = _forward(target, geometry, point[POSITION], x, work.stages)
+    for k in range(len(work.stages)):
+        stage, limit = work.stages[k], target.limits[k]
+        values[k], stage.dvalue, log_jacobian, stage.d_log_dvalue = constrain(x[k], limit.lower, limit.upper)
+        result += limit.power * log_jacobian
+    result += set_single(effects, x, values, work.single)
+    for term in range(len(effects.correlated)):
+        result += call(target.set_correlated, (effects, term, x, values, work.correlated[term]))
+
+    fill(slopes, 0.0)
+    result += log_likelihood(target.rows, values, slopes, work.predictors, work.derivatives)
     result += log_prior(target.priors, values, slopes)
 
-    pull_back_effects(target.effects, values, lines)
-    for term in range(len(scratch.squares)):
-        call(target.pull_back, (target.effects, term, values, lines, scratch.squares[term], small[_LENT]))
-    for k in range(len(limits)):
-        slopes[k] = slopes[k] * small[_RANGE_SLOPE, k] + limits[k, POWER] * small[_RANGE_CHANGE, k]
-    _backward(target, geometry, point[GRADIENT], slopes, small)
+    differentiate_single(effects, x, values, slopes, work.single)
+    for term in range(len(effects.correlated)):
+        call(target.differentiate_correlated, (effects, term, x, values, slopes, work.correlated[term]))
+    for k in range(len(work.stages)):
+        slopes[k] = slopes[k] * work.stages[k].dvalue + target.limits[k].power * work.stages[k].d_log_dvalue
+    _backward(target, geometry, point[GRADIENT], slopes, work.stages)
     return result
 
 
 def linked(target: Target, geometry: Geometry) -> Target:
     """The target with its addresses. Compiles or loads only the kernels that it needs."""
-    scratch = scratch_for(target)
-    if len(scratch.squares):
-        like = target.effects, 0, target.origin, scratch.lines, scratch.squares[0], target.origin
-        place, pull_back = address_of(place_correlated, *like), address_of(pull_back_correlated, *like)
-        target = target._replace(place=place, pull_back=pull_back)
-    return target._replace(evaluate=address_of(evaluate, target, geometry, scratch, scratch.lines))
+    work = workspace_for(target)
+    if len(work.correlated):
+        vector, room = work.x, work.correlated[0]
+        target = target._replace(
+            set_correlated=address_of(set_correlated, target.effects, 0, vector, vector, room),
+            differentiate_correlated=address_of(differentiate_correlated, target.effects, 0, *[vector] * 3, room),
+        )
+    return target._replace(evaluate=address_of(evaluate, target, geometry, work, np.zeros((3, len(work.x)))))

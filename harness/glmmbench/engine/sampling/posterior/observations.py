@@ -8,18 +8,8 @@ import numpy as np
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vectors import add_scaled, dot, gather, scatter, set_scaled, total
-from glmmbench.engine.rows.derivatives import (
-    CHANNELS,
-    DISPERSION,
-    D,
-    E,
-    L,
-    RowLikelihood,
-    Z,
-    differentiate,
-    row_likelihood,
-)
-from glmmbench.engine.sampling.unknowns import effect_slots
+from glmmbench.engine.rows.derivatives import D, E, L, Z, row_derivatives
+from glmmbench.engine.sampling.unknowns import effect_ranges
 from glmmbench.model.model import Model
 
 
@@ -42,7 +32,7 @@ def rows_of(model: Model, inherited: Collection[int]) -> Rows:
     parts = model.predictors.values()
     columns = [(index, column) for index, part in enumerate(parts) for column in part.matrix.T]
     slots = []
-    for index, ((term, predictor, _), own) in enumerate(zip(model.layout.blocks, effect_slots(model), strict=True)):
+    for index, ((term, in_zero_part, _), own) in enumerate(zip(model.layout.blocks, effect_ranges(model), strict=True)):
         if index not in inherited:
             columns += [(CHANNELS.index(predictor), column) for column in term.matrix.T]
             slots += [term.codes + first for first in range(own.start, own.stop, len(term.levels))]

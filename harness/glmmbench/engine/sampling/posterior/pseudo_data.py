@@ -1,4 +1,4 @@
-"""What the data say about each random effect at the Laplace fit, in the form that `effects` needs."""
+"""What the data say about each random effect at the Laplace fit, in the form that `single` and `correlated` need."""
 
 from typing import Any, NamedTuple
 
@@ -9,9 +9,8 @@ from glmmbench.contract import Fit
 from glmmbench.engine.rows.derivatives import EE, ZZ, derivatives
 from glmmbench.engine.sampling.posterior.density import Triangle
 from glmmbench.engine.sampling.posterior.observations import Rows, rows_of
-from glmmbench.engine.sampling.posterior.single import WIDTH, Effects
-from glmmbench.engine.sampling.unknowns import effect_slots, unknown_count
-from glmmbench.model.distribution import Distribution
+from glmmbench.engine.sampling.posterior.single import TERM, Effects
+from glmmbench.engine.sampling.unknowns import effect_ranges, unknown_count
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Block
 
@@ -29,8 +28,8 @@ def describe_effects(model: Model, guide: Fit) -> tuple[Rows, Effects, Triangle,
     """The rows and effects, and the triangle and scales that make the scores independent standard normals."""
     assert guide.estimates is not None
     size, terms = unknown_count(model), []
-    for block, slots in zip(model.layout.blocks, effect_slots(model), strict=True):
-        covariance = block.term.structure.covariance(guide.estimates[block.parameters])
+    for block, slots in zip(model.layout.blocks, effect_ranges(model), strict=True):
+        covariance = block.term.covariance(guide.estimates[block.parameters])
         root = np.linalg.cholesky(covariance + np.diag(1e-13 * np.diag(covariance) + 1e-100))
         terms.append(_Term(block, slots, root.astype(np.float64)))
     order = sorted(range(len(terms)), key=lambda index: terms[index].slots.start)
@@ -57,8 +56,8 @@ def describe_effects(model: Model, guide: Fit) -> tuple[Rows, Effects, Triangle,
 
     terms = [terms[index] for index in order]
     layout = [(block.parameters.start, slots.start, len(block.term.levels), len(root)) for block, slots, root in terms]
-    table = np.array(layout, dtype=np.int64).reshape(-1, 4)
-    effects = Effects(table[table[:, WIDTH] == 1], table[table[:, WIDTH] > 1], r, w, parents)
+    table = np.array(layout, TERM)
+    effects = Effects(table[table["width"] == 1], table[table["width"] > 1], r, w, parents)
     if len(terms) - len(inherited) <= 1:
         return rows, effects, _NO_TRIANGLE, np.ones(size)
     return rows, effects, *_factor(_score_hessian(rows, effects, terms, weights))

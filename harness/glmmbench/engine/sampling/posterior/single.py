@@ -1,4 +1,4 @@
-"""The change of variable from scores to random effects, which removes the funnel of a small SD.
+"""The change of variable from standardised effects z to random effects, which removes the funnel of a small SD.
 
 If an effect has the prior normal(m, s²), and its rows' log-likelihood is about r u - w u² / 2, then its posterior is
 about that of u = m + s b with
@@ -14,81 +14,90 @@ the parent's w and r gain w q and r q. Terms with several columns are in `correl
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from glmmbench.arrays import Floats, Indices, Integers
+from glmmbench.arrays import Floats, Indices
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vector_math import log
-from glmmbench.compiled.vectors import add_scaled
+from glmmbench.compiled.vectors import set_scaled
 
-X, B, SPREAD, SLOPES, W, R, BY_W, BY_R = range(8)
-"""The working lines, each as long as a point. X holds the scores, SPREAD is sqrt(q), and the BY lines are slopes."""
-LINES = BY_R + 1
-PARAMETER, SLOT, LEVELS, WIDTH = range(4)
+TERM = np.dtype([(name, np.int64) for name in ("parameter", "effect", "levels", "width")])
+"""A random term: the indices of its first parameter and of its first effect among the unknowns, and its size."""
 
 
 class Effects(NamedTuple):
-    single: Integers
-    """For each term of one column, children before parents: its first PARAMETER and SLOT, its LEVELS and its WIDTH."""
-    correlated: Integers
-    """The same for the other terms."""
+    single: NDArray[np.void]
+    """The terms of one column, children before parents."""
+    correlated: NDArray[np.void]
     r: Floats
     w: Floats
-    """What comes straight from the rows, by slot. Line c of `w` pairs each slot with column c of its term and level."""
+    """What comes straight from the rows. `w[c]` pairs each effect with that of column c in its term and level."""
     parents: Indices
-    """For each slot, the slot of the effect that it is nested in; 0 if there is none."""
+    """For each unknown, the effect that it is nested in; 0 if there is none."""
+
+
+class SingleWork(NamedTuple):
+    """One number for each unknown. `w` and `r` include the children's, and `by_w` and `by_r` are the slopes in them."""
+
+    b: Floats
+    root_q: Floats
+    w: Floats
+    r: Floats
+    by_w: Floats
+    by_r: Floats
 
 
 @routine
-def place_effects(effects: Effects, values: Floats, lines: Floats) -> float:
-    """From scores to effects. Gives their log prior density with the Jacobian. Lines from SLOPES on must be 0."""
+def set_single(effects: Effects, z: Floats, values: Floats, work: SingleWork) -> float:
+    """From z to the effects in `values`. Gives their log prior density with the Jacobian."""
     terms, parents, result = effects.single, effects.parents, 0.0
-    z, b, spread, w, r = lines[X], lines[B], lines[SPREAD], lines[W], lines[R]
-    add_scaled(w, effects.w[0], 1.0)
-    add_scaled(r, effects.r, 1.0)
-    for term in range(len(terms)):
-        first, s = np.uint64(terms[term, SLOT]), values[terms[term, PARAMETER]]
-        last = first + np.uint64(terms[term, LEVELS])
+    b, root_q, w, r, _, _ = work
+    set_scaled(w, effects.w[0], 1.0)
+    set_scaled(r, effects.r, 1.0)
+    for term in terms:
+        first, s = np.uint64(term.effect), values[term.parameter]
+        last = first + np.uint64(term.levels)
         for j in range(first, last):
-            spread[j] = 1.0 / np.sqrt(1.0 + w[j] * s * s)
-            result += log(spread[j])
+            root_q[j] = 1.0 / np.sqrt(1.0 + w[j] * s * s)
+            result += log(root_q[j])
         if parents[first]:
             for j in range(first, last):
-                w[parents[j]] += w[j] * spread[j] * spread[j]
-                r[parents[j]] += r[j] * spread[j] * spread[j]
-    for term in range(len(terms) - 1, -1, -1):
-        first, s = np.uint64(terms[term, SLOT]), values[terms[term, PARAMETER]]
-        for j in range(first, first + np.uint64(terms[term, LEVELS])):
+                w[parents[j]] += w[j] * root_q[j] * root_q[j]
+                r[parents[j]] += r[j] * root_q[j] * root_q[j]
+    for term in terms[::-1]:
+        first, s = np.uint64(term.effect), values[term.parameter]
+        for j in range(first, first + np.uint64(term.levels)):
             mean = values[parents[j]] if parents[j] else 0.0
-            b[j] = (s * (r[j] - w[j] * mean) * spread[j] + z[j]) * spread[j]
+            b[j] = (s * (r[j] - w[j] * mean) * root_q[j] + z[j]) * root_q[j]
             values[j] = mean + s * b[j]
             result -= 0.5 * b[j] * b[j]
     return result
 
 
 @routine
-def pull_back_effects(effects: Effects, values: Floats, lines: Floats) -> None:
-    """The reverse of `place_effects`: from SLOPES in the effects to SLOPES in the scores and the SDs."""
-    terms, parents, slopes, by_w, by_r = effects.single, effects.parents, lines[SLOPES], lines[BY_W], lines[BY_R]
-    z, b, spread, w, r = lines[X], lines[B], lines[SPREAD], lines[W], lines[R]
-    for term in range(len(terms)):
-        first, s, by_s = np.uint64(terms[term, SLOT]), values[terms[term, PARAMETER]], 0.0
-        for j in range(first, first + np.uint64(terms[term, LEVELS])):
-            q, mean, by_b = spread[j] * spread[j], values[j] - s * b[j], s * slopes[j] - b[j]
-            pull = (r[j] - w[j] * mean) * q
-            by_product = -0.5 * q * (1.0 + by_b * (2.0 * s * pull + z[j] * spread[j]))  # in w s², through q
-            by_s += slopes[j] * b[j] + by_b * pull + 2.0 * w[j] * s * by_product
+def differentiate_single(effects: Effects, z: Floats, values: Floats, slopes: Floats, work: SingleWork) -> None:
+    """The reverse of `set_single`: from the slopes in the effects to those in z and in the SDs."""
+    terms, parents = effects.single, effects.parents
+    b, root_q, w, r, by_w, by_r = work
+    for term in terms:
+        first, s, by_s = np.uint64(term.effect), values[term.parameter], 0.0
+        for j in range(first, first + np.uint64(term.levels)):
+            q, mean, by_b = root_q[j] * root_q[j], values[j] - s * b[j], s * slopes[j] - b[j]
+            shift = (r[j] - w[j] * mean) * q
+            by_product = -0.5 * q * (1.0 + by_b * (2.0 * s * shift + z[j] * root_q[j]))  # in w s², through q
+            by_s += slopes[j] * b[j] + by_b * shift + 2.0 * w[j] * s * by_product
             if parents[j]:
                 slopes[parents[j]] += slopes[j] - by_b * s * q * w[j]
             by_r[j], by_w[j] = by_b * s * q, s * s * by_product - by_b * s * q * mean
-            slopes[j] = by_b * spread[j]
-        slopes[terms[term, PARAMETER]] += by_s
-    for term in range(len(terms) - 1, -1, -1):
-        first, s, by_s = np.uint64(terms[term, SLOT]), values[terms[term, PARAMETER]], 0.0
+            slopes[j] = by_b * root_q[j]
+        slopes[term.parameter] += by_s
+    for term in terms[::-1]:
+        first, s, by_s = np.uint64(term.effect), values[term.parameter], 0.0
         if parents[first]:
-            for j in range(first, first + np.uint64(terms[term, LEVELS])):
-                parent, q = parents[j], spread[j] * spread[j]
+            for j in range(first, first + np.uint64(term.levels)):
+                parent, q = parents[j], root_q[j] * root_q[j]
                 by_product = -q * q * (by_w[parent] * w[j] + by_r[parent] * r[j])
                 by_w[j] += by_w[parent] * q + by_product * s * s
                 by_r[j] += by_r[parent] * q
                 by_s += 2.0 * w[j] * s * by_product
-            slopes[terms[term, PARAMETER]] += by_s
+            slopes[term.parameter] += by_s

@@ -1,19 +1,17 @@
-"""Bends, which make a skewed parameter symmetric: the log of an SD near 0, or a logit that only its prior bounds.
+"""Warps, which make a skewed parameter symmetric: the log of an SD near 0, or a logit that only its prior bounds.
 
-A bend is the hyperbola y = LEVEL + SLOPE (d + TILT sqrt(WIDTH² + d²)), with d = x - KNOT and |TILT| < 1: two straight
-lines and a smooth join.
+A warp is the hyperbola y = level + slope (d + tilt sqrt(width² + d²)), with d = x - knot and |tilt| < 1: two straight
+lines and a smooth join. An array of warps has these five numbers on its first axis.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import scalar
-from glmmbench.compiled.vector_math import log
-
-LEVEL, SLOPE, TILT, KNOT, WIDTH = range(5)
 
 _LEVELS = np.array([0.01, 0.04, 0.1, 0.18, 0.28, 0.39, 0.5, 0.61, 0.72, 0.82, 0.9, 0.96, 0.99])
 _LEAST_GAIN, _CHANCE_GAIN = 0.005, 8.0  # in log-likelihood: for each draw, and for all of them together
@@ -23,41 +21,35 @@ def straight(count: int) -> Floats:
     return np.tile([[0.0], [1.0], [0.0], [0.0], [1.0]], count)
 
 
-@scalar
-def bend(x: float, level: float, slope: float, tilt: float, knot: float, width: float) -> tuple[float, ...]:
-    """y, its slope in x, and the log of that slope with its own slope."""
+def warp(x: Any, warps: Floats) -> tuple[Any, Any, Any]:
+    """y, its slope in x, and the slope of that slope's log: for one parameter, or for one at each place of an axis."""
+    level, slope, tilt, knot, width = warps
     d = x - knot
     radius = np.sqrt(width * width + d * d)
     lean = 1.0 + tilt * d / radius
-    change = tilt * width * width / (radius * radius * radius * lean)
-    return level + slope * (d + tilt * radius), slope * lean, log(slope * lean), change
+    return level + slope * (d + tilt * radius), slope * lean, tilt * width * width / (radius * radius * radius * lean)
 
 
-def bent(x: Floats, bends: Floats) -> tuple[Floats, Floats, Floats]:
-    """y, its slope, and the slope of that slope's log, for arrays with one parameter on each place of the last axis."""
-    level, slope, tilt, knot, width = bends
-    radius = np.hypot(width, x - knot)
-    lean = 1 + tilt * (x - knot) / radius
-    return level + slope * (x - knot + tilt * radius), slope * lean, tilt * width**2 / (radius**3 * lean)
+compiled_warp = scalar(warp)
 
 
-def unbent(y: Floats, bends: Floats) -> Floats:
-    level, slope, tilt, knot, width = bends
+def unwarp(y: Floats, warps: Floats) -> Floats:
+    level, slope, tilt, knot, width = warps
     height, flatness = (y - level) / slope, 1 - tilt**2
     return knot + (height - tilt * np.sqrt(height**2 + flatness * width**2)) / flatness
 
 
 @cache
 def _shapes() -> tuple[Floats, Floats]:
-    """The bends to choose from, the straight one first, and the quantiles that each gives a standard normal."""
+    """The warps to choose from, the straight one first, and the quantiles that each gives a standard normal."""
     tilts = np.tanh(np.outer([0.3, 0.6, 0.9, 1.2, 1.6], [-1, 1])).ravel()
     grid = [(0, 1, tilt, knot, width) for tilt in tilts for knot in np.arange(-1.5, 2, 0.5) for width in (0.4, 1.5)]
     shapes = np.hstack([straight(1), np.transpose(grid)])
-    return shapes, bent(ndtri(_LEVELS)[:, None], shapes)[0]
+    return shapes, warp(ndtri(_LEVELS)[:, None], shapes)[0]
 
 
-def fit_bends(y: Floats, centres: Floats, spreads: Floats) -> Floats:
-    """For each column of draws, the bend that best makes them from a normal with this centre and spread.
+def fit_warps(y: Floats, centres: Floats, spreads: Floats) -> Floats:
+    """For each column of draws, the warp that best makes them from a normal with this centre and spread.
 
     Shapes are compared by the likelihood of the gaps between quantiles. The straight one has a head start.
     """

@@ -24,9 +24,9 @@ class Conjugate(Method):
         return None
 
     def prepare(self, model: Model) -> None:
-        import glmmbench.engine.sampling.conjugate  # noqa: F401
+        import glmmbench.engine.sampling.rates  # noqa: F401
 
     def fit(self, model: Model, settings: Settings) -> Fit:
-        from glmmbench.engine.sampling.conjugate import conjugate_posterior
+        from glmmbench.engine.sampling.rates import conjugate_posterior
 
         return conjugate_posterior(model, settings.seed)

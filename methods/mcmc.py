@@ -16,6 +16,6 @@ if TYPE_CHECKING:
 class Mcmc(Sampler):
     def fit(self, model: Model, settings: Settings) -> Fit:
         from glmmbench.engine.sampling.chains.jumps import sample_posterior
-        from glmmbench.engine.sampling.mcmc import HamiltonianEnsemble
+        from glmmbench.engine.sampling.hamiltonian import HamiltonianEnsemble
 
         return sample_posterior(HamiltonianEnsemble, model, self, settings)

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import betaln, logit
 
 from glmmbench.engine.laplace.fit import fit_laplace
-from glmmbench.engine.sampling.conjugate import conjugate_posterior
+from glmmbench.engine.sampling.rates import conjugate_posterior
 from glmmbench.judge.chains import diagnose
 from glmmbench.model.cases.case import case_from_data, load_case
 

@@ -5,13 +5,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glmmbench.arrays import Floats
+from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.vectors import dot, set_scaled, total
 from glmmbench.engine.log_prior import log_prior
-from glmmbench.engine.rows.derivatives import DISPERSION, L, RowLikelihood, differentiate
+from glmmbench.engine.rows.derivatives import COND, ZERO, L, RowLikelihood, differentiate
+from glmmbench.engine.sampling.posterior.observations import set_constants
 
-LANES = 8
+VECTOR_WIDTH = 8
 """A few stale rows that fill the last vector cost less than the scalar loop that would finish without them."""
+UNKNOWN = np.dtype(
+    [(name, np.int64) for name in ("channel", "sd", "first_effect", "end_effect", "first_prior", "end_prior")]
+    + [("lower", float), ("upper", float)]
+)
+"""An effect has the index of its SD, and others -1. An SD has a range of effects, and a parameter one of priors."""
 _MOST_STEPS_OUT = 20
 _STEPPING_SHARE = 0.1  # a tuned slice is wide, so stepping out seldom repays its two evaluations
 _WIDTH_PER_MOVE = 8.0
@@ -19,104 +26,94 @@ _MOST_SHRINKS = 200
 
 
 class Conditionals(NamedTuple):
-    """Part 0 is the count part, over the rows that are not structural zeros. Part 1 models which rows are."""
-
-    families: tuple[int, int]
-    trials: Floats
-    """By part and row."""
-    starts: NDArray[np.int64]
+    counts: RowLikelihood
+    """Of a row, given that it is not a structural zero."""
+    constants: NDArray[np.void]
+    unknowns: NDArray[np.void]
+    starts: Integers
     """With `rows` and `entries`: for each unknown, the rows that depend on it and their multipliers."""
-    rows: NDArray[np.uint32]
+    rows: Indices
     entries: Floats
-    parts: NDArray[np.int64]
-    sd_of: NDArray[np.int64]
-    """For each random effect, the index of its SD; -1 for a parameter."""
-    effects_of: NDArray[np.int64]
-    """For each SD, its first and past-the-last effect; an empty range for any other unknown."""
-    limits: Floats
     priors: Floats
-    prior_rows: NDArray[np.int64]
-    """For each parameter, its first and past-the-last row in `priors`."""
-    dispersion: int
     latent_zeros: bool
+
+
+class Gathered(NamedTuple):
+    """The rows that depend on the unknown being updated."""
+
+    counts: RowLikelihood
+    zeros: RowLikelihood
+    """Of whether a row is a structural zero. It shares the arrays of `counts`."""
+    start: Floats
+    entries: Floats
+    """The unknown's predictor before the update, and its slope in the unknown."""
+    predictors: Floats
 
 
 class State(NamedTuple):
     values: Floats
     widths: Floats
     predictors: Floats
-    responses: Floats
-    """By part and row: the counts, and 1 for a structural zero."""
-    gathered: Floats
-    """Five lines: the response, trials, predictor, multiplier and moved predictor of the rows in use."""
+    structural: Floats
+    """1 for a structural zero."""
+    gathered: Gathered
     derivatives: Floats
     unused_gradient: Floats
 
 
 @routine
-def _log_dispersion(model: Conditionals, values: Floats) -> float:
-    return np.log(values[model.dispersion]) if model.dispersion >= 0 else np.nan
+def _gather(model: Conditionals, state: State, index: int) -> int:
+    """Gives the number of rows. Beside its own predictor, an unknown sees only the mean's and the constants."""
+    channel, gathered, used = model.unknowns[index].channel, state.gathered, 0
+    y, trials = gathered.counts.y, gathered.counts.trials
+    for k in range(np.uint64(model.starts[index]), np.uint64(model.starts[index + 1])):
+        i = model.rows[k]
+        y[used], trials[used] = (
+            (state.structural[i], 1.0) if channel == ZERO else (model.counts.y[i], model.counts.trials[i])
+        )
+        gathered.start[used], gathered.entries[used] = state.predictors[channel, i], model.entries[k]
+        gathered.predictors[COND, used] = state.predictors[COND, i]
+        used += channel == ZERO or state.structural[i] == 0.0
+    return used
 
 
 @routine
-def _conditional(model: Conditionals, state: State, unknown: int, used: int, origin: float, value: float) -> float:
+def _conditional(model: Conditionals, state: State, index: int, used: int, origin: float, value: float) -> float:
     """The log density, less a constant, of one unknown given all others. The `used` rows were gathered at `origin`."""
-    values, total = state.values, 0.0
-    values[unknown] = value
-    if model.sd_of[unknown] >= 0:
-        total = -0.5 * (value / values[model.sd_of[unknown]]) ** 2
-    elif not model.limits[unknown, 0] < value < model.limits[unknown, 1]:
-        return -np.inf
+    values, unknown, gathered = state.values, model.unknowns[index], state.gathered
+    values[index] = value
+    if unknown.sd >= 0:
+        prior = -0.5 * (value / values[unknown.sd]) ** 2
+    elif unknown.lower < value < unknown.upper:
+        prior = log_prior(model.priors[unknown.first_prior : unknown.end_prior], values, state.unused_gradient)
     else:
-        own = model.priors[model.prior_rows[unknown, 0] : model.prior_rows[unknown, 1]]
-        total = log_prior(own, values, state.unused_gradient)
-    first, last = model.effects_of[unknown, 0], model.effects_of[unknown, 1]
-    if last > first:
-        squares, effects = 0.0, values[first:last]
-        for j in range(len(effects)):
-            squares += effects[j] * effects[j]
-        return total - len(effects) * np.log(value) - 0.5 * squares / (value * value)
-    lines, distance = state.gathered, value - origin
-    padded = (used + LANES - 1) // LANES * LANES if used > 2 else used
+        return -np.inf
+    effects = values[unknown.first_effect : unknown.end_effect]
+    if len(effects):
+        return prior - len(effects) * np.log(value) - 0.5 * dot(effects, effects) / (value * value)
+    padded = (used + VECTOR_WIDTH - 1) // VECTOR_WIDTH * VECTOR_WIDTH if used > 2 else used
+    likelihood, channel = (gathered.zeros, COND) if unknown.channel == ZERO else (gathered.counts, unknown.channel)
     for i in range(padded):
-        lines[4, i] = lines[2, i] + distance * lines[3, i]
-    family, log_dispersion = model.families[model.parts[unknown]], _log_dispersion(model, values)
-    lines[4 + DISPERSION, 0] = log_dispersion
-    differentiate(
-        RowLikelihood(family, False, 1, 0, lines[0], lines[1], lines[0, :0]), 0, padded, lines[4:], state.derivatives
-    )
-    for i in range(used):
-        total += state.derivatives[L, i]
-    return total
+        gathered.predictors[channel, i] = gathered.start[i] + (value - origin) * gathered.entries[i]
+    set_constants(model.constants, values, gathered.predictors)
+    differentiate(likelihood, 0, padded, gathered.predictors, state.derivatives)
+    return prior + total(state.derivatives[L][:used])
 
 
 @routine
 def _draw_structural_zeros(model: Conditionals, state: State) -> None:
-    y, eta, log_dispersion = state.responses[0], state.predictors[0], _log_dispersion(model, state.values)
-    lines = state.gathered[4:]
-    for i in range(len(y)):
-        lines[0, i] = eta[i]
-    lines[DISPERSION, 0] = log_dispersion
-    differentiate(
-        RowLikelihood(model.families[0], False, 1, 0, y, model.trials[0], y[:0]), 0, len(y), lines, state.derivatives
-    )
-    for i in range(len(y)):
-        if y[i] == 0.0:
-            odds_against = np.exp(state.derivatives[L, i] - state.predictors[1, i])
-            state.responses[1, i] = np.random.random() * (1.0 + odds_against) < 1.0
+    set_constants(model.constants, state.values, state.predictors)
+    differentiate(model.counts, 0, len(state.structural), state.predictors, state.derivatives)
+    for i in range(len(state.structural)):
+        if model.counts.y[i] == 0.0:
+            odds_against = np.exp(state.derivatives[L, i] - state.predictors[ZERO, i])
+            state.structural[i] = np.random.random() * (1.0 + odds_against) < 1.0
 
 
 @routine
 def _update(model: Conditionals, state: State, unknown: int, gain: float) -> None:
     """Neal's slice sampler, with stepping out and shrinkage."""
-    part, origin, width, used = model.parts[unknown], state.values[unknown], state.widths[unknown], 0
-    rows = model.rows[model.starts[unknown] : model.starts[unknown + 1]]
-    entries, lines = model.entries[model.starts[unknown] :], state.gathered
-    for k in range(len(rows)):
-        i = rows[k]
-        lines[0, used], lines[1, used] = state.responses[part, i], model.trials[part, i]
-        lines[2, used], lines[3, used] = state.predictors[part, i], entries[k]
-        used += part == 1 or state.responses[1, i] == 0.0
+    origin, width, used = state.values[unknown], state.widths[unknown], _gather(model, state, unknown)
     level = _conditional(model, state, unknown, used, origin, origin) + np.log(np.random.random())
     low = origin - width * np.random.random()
     high, down = low + width, int(_MOST_STEPS_OUT * np.random.random())
@@ -136,8 +133,9 @@ def _update(model: Conditionals, state: State, unknown: int, gain: float) -> Non
         low, high = (candidate, high) if candidate < origin else (low, candidate)
     state.values[unknown] = value
     state.widths[unknown] += gain * (_WIDTH_PER_MOVE * abs(value - origin) - width)
-    for k in range(len(rows)):
-        state.predictors[part, rows[k]] += (value - origin) * entries[k]
+    predictor = state.predictors[model.unknowns[unknown].channel]
+    for k in range(np.uint64(model.starts[unknown]), np.uint64(model.starts[unknown + 1])):
+        predictor[model.rows[k]] += (value - origin) * model.entries[k]
 
 
 @kernel
@@ -150,5 +148,4 @@ def sweeps(model: Conditionals, state: State, gain: float, thinning: int, seed: 
                 _draw_structural_zeros(model, state)
             for unknown in range(len(state.values)):
                 _update(model, state, unknown, gain)
-        for unknown in range(len(state.values)):
-            trace[draw, unknown] = state.values[unknown]
+        set_scaled(trace[draw], state.values, 1.0)

@@ -13,6 +13,7 @@ from glmmbench.engine.sampling.posterior.constraints import with_correlations, w
 from glmmbench.engine.sampling.posterior.density import GRADIENT, POSITION, VALUES, Geometry, evaluate, workspace_for
 from glmmbench.engine.sampling.posterior.warps import fit_warps, straight, unwarp, warp
 from glmmbench.engine.sampling.unknowns import effect_ranges
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.model import Model
 
 from catalogue import reference_model
@@ -125,7 +126,7 @@ def test_new_warps_keep_each_point_and_its_gradient():
     assert after[:, GRADIENT] == pytest.approx(gradients, rel=1e-5, abs=1e-6)
 
 
-def test_a_normal_model_has_exactly_standard_normal_scores():
+def test_a_normal_model_has_exactly_standard_normal_effects():
     """At the guide for any structure, and at any SDs for a single term or a nested chain of them."""
     rng = np.random.default_rng(7)
     frame = pd.DataFrame({"x": rng.normal(5, 1, 200), "k": rng.integers(24, size=200), "h": rng.integers(4, size=200)})

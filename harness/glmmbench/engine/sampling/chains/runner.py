@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from glmmbench.arrays import Floats
+from glmmbench.compiled.lapack import blas_threads
 from glmmbench.contract import Draws, Settings
 from glmmbench.engine.sampling.chains.stopping import shortfall
 from glmmbench.engine.sampling.sampler import Sampler
@@ -44,15 +43,10 @@ class Chain(ABC):
         """The next draws on the first axis. After warm-up, each is the parameters and then the effects."""
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 @contextmanager
 def running(model: Model, plan: Sampler, settings: Settings) -> Iterator["Runner"]:
     # BLAS rounds differently on more threads, and a chain would magnify that.
-    with _thread_pools().limit(limits=1), ThreadPoolExecutor(min(settings.threads, plan.chains)) as pool:
+    with blas_threads(1), ThreadPoolExecutor(min(settings.threads, plan.chains)) as pool:
         generators = np.random.default_rng(settings.seed).spawn(plan.chains)
         deadline = time.monotonic() + _TIME_SHARE * settings.timeout
         yield Runner(model, plan, generators, pool.map if settings.threads > 1 else map, deadline)
@@ -156,7 +150,7 @@ class _Kept:
 
     def draws(self) -> Draws:
         count, flat, effects = len(self.model.parameters), self._effects.array, []
-        for block, slots in zip(self.model.layout.blocks, effect_ranges(self.model), strict=True):
-            own = flat[:, :, slots.start - count : slots.stop - count]
+        for block, span in zip(self.model.layout.blocks, effect_ranges(self.model), strict=True):
+            own = flat[:, :, span.start - count : span.stop - count]
             effects.append(own.reshape(*own.shape[:2], len(block.term.columns), -1).swapaxes(2, 3))
         return Draws(self.parameters.array, tuple(effects), self._effects.step // self.parameters.step)

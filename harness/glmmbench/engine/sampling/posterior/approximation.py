@@ -34,11 +34,12 @@ def approximate_posterior(guide: Fit) -> tuple[Target, Geometry]:
     model, scales = guide.model, scales_of(guide.model)
     rows, effects, triangle, effect_scales = describe_effects(model, guide)
     origin, sds, correlation = _free_normal(model, scales, guide)
-    count, fixed, size = len(origin), model.layout.zi.stop, len(effect_scales)
+    count, size = len(origin), len(effect_scales)
+    fixed = np.array([parameter.role == "coefficient" for parameter in model.parameters])
 
     # A warp acts on what a coefficient adds to those before it, which for a factor's level is about its own logit.
     root = np.eye(count)
-    for part in (model.layout.cond, model.layout.zi):
+    for part in model.layout.fixed.values():
         root[part, part] = np.linalg.cholesky(correlation[part, part])
     mixing = np.zeros((count, size))
     mixing[:, :count] = root.T * sds
@@ -47,11 +48,11 @@ def approximate_posterior(guide: Fit) -> tuple[Target, Geometry]:
     geometry.scales[:count] = 0.0
     target = linked(target, geometry)
     shifts = _shifts_of_effects(target, geometry)
-    mixing[:fixed, count:] = shifts[:fixed]
+    mixing[fixed, count:] = shifts[fixed]
 
     # Factored from the last parameter, so that the axes of the fixed effects leave the SDs where they are.
     axes = np.linalg.solve(root, np.linalg.cholesky(correlation[::-1, ::-1])[::-1, ::-1]).T
-    geometry.axes[:] = np.hstack([axes, axes[:, fixed:] @ shifts[fixed:]])
+    geometry.axes[:] = np.hstack([axes, axes[:, ~fixed] @ shifts[~fixed]])
     return target, geometry
 
 

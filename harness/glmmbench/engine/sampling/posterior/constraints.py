@@ -13,7 +13,9 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vector_math import exp, logistic
 from glmmbench.engine.log_prior import prior_table, without_limits
+from glmmbench.engine.sampling.posterior.correlated import set_root
 from glmmbench.model.model import Model
+from glmmbench.model.parameters import POSITIVE
 from glmmbench.model.parts import Prior
 from glmmbench.model.priors.stated import jacobians, proportional_to
 
@@ -28,32 +30,25 @@ class Scales(NamedTuple):
 
 
 def scales_of(model: Model) -> Scales:
-    limits = np.array([(-np.inf, np.inf, 1.0)] * len(model.parameters), _LIMITS)
-    limits["lower"][model.layout.zi.stop :] = 0.0
-    stated = [prior for prior in model.sampling_priors if prior.applies_to != "ranef_cor"]
-    lower, limits["upper"] = without_limits(prior_table(stated), len(limits))[1:]
-    limits["lower"] = np.maximum(limits["lower"], lower)
+    stated = [prior for prior in model.sampling_priors if prior.distribution != "lkj"]
+    limits = np.array([(*parameter.support, 1.0) for parameter in model.parameters], _LIMITS)
+    _, lower, upper = without_limits(prior_table(stated), len(limits))
+    limits["lower"], limits["upper"] = np.maximum(limits["lower"], lower), np.minimum(limits["upper"], upper)
     lkj = {prior.parameters[0]: prior.arguments[0] for prior in model.sampling_priors if prior.distribution == "lkj"}
     for term, _, parameters in model.layout.blocks:
-        width = len(term.columns)
-        first = parameters.start + width
+        first = parameters.start + len(term.columns)
         for index, (column, _) in enumerate(term.structure.pairs, first):
-            limits[index] = -1.0, 1.0, lkj.get(first, 1.0) + (width - 2 - column) / 2
+            limits["power"][index] = lkj.get(first, 1.0) + (len(term.columns) - 2 - column) / 2
     return Scales(limits, (*stated, *jacobians(stated)))
 
 
 def priors_of_free_values(model: Model, scales: Scales) -> tuple[Prior, ...]:
     """Priors whose MAP is about the mode on the free scales, where no SD is 0 and no correlation is ±1."""
     priors = list(scales.priors)
-    correlations: set[int] = set()
     for term, _, parameters in model.layout.blocks:
         if indices := tuple(range(parameters.start + len(term.columns), parameters.stop)):
             priors.append(Prior("ranef_cor", indices, "lkj", (1 + scales.limits["power"][indices[-1]],)))
-            correlations.update(indices)
-    for index in range(model.layout.zi.stop, len(model.parameters)):
-        if index not in correlations:
-            priors.append(proportional_to(index))
-    return tuple(priors)
+    return *priors, *(proportional_to(k) for k, own in enumerate(model.parameters) if own.support == POSITIVE)
 
 
 @routine
@@ -79,30 +74,24 @@ def moved_inside(value: float, low: float, high: float) -> float:
 def unconstrain(value: float, low: float, high: float) -> tuple[float, float]:
     """The free value and the slope of `value` in it."""
     if low > -np.inf and high < np.inf:
-        return float(np.log((value - low) / (high - value))), (value - low) * (high - value) / (high - low)
+        return np.log((value - low) / (high - value)), (value - low) * (high - value) / (high - low)
     if low > -np.inf or high < np.inf:
         gap = value - (low if low > -np.inf else high)
-        return float(np.log(abs(gap))), gap
+        return np.log(abs(gap)), gap
     return value, 1.0
 
 
-def correlation_root(partials: Floats, pairs: list[tuple[int, int]], width: int) -> Floats:
-    """The lower Cholesky factor of a correlation matrix, from partial correlations on the last axis."""
-    root = np.zeros((*partials.shape[:-1], width, width))
-    root[..., range(width), range(width)] = 1.0
-    for index, (column, row) in enumerate(pairs):
-        root[..., row, column] = partials[..., index] * root[..., row, row]
-        root[..., row, row] *= np.sqrt(1 - partials[..., index] ** 2)
-    return root
+compiled_unconstrain = routine(unconstrain)
 
 
 def with_correlations(model: Model, values: Floats) -> Floats:
     """Turn the partial correlations on the last axis into correlations, in place."""
     for term, _, parameters in model.layout.blocks:
         if (width := len(term.columns)) > 2:
-            partials = values[..., parameters.start + width : parameters.stop]
-            root = correlation_root(partials, term.structure.pairs, width)
-            partials[:] = (root @ np.swapaxes(root, -1, -2))[..., *np.triu_indices(width, 1)]
+            own, root = values[..., parameters].T, np.zeros((width, width, *values.T.shape[1:]))
+            set_root(own, width, root)
+            upper = np.triu(root.T)
+            own[width:] = term.structure.values(upper.swapaxes(-1, -2) @ upper).T[width:]
     return values
 
 
@@ -113,7 +102,5 @@ def with_partial_correlations(model: Model, values: Floats) -> Floats:
             correlations = values[parameters.start + width : parameters.stop]
             matrix = term.structure.covariance(np.concatenate([np.ones(width), (1 - 1e-12) * correlations]))
             root = np.linalg.cholesky(matrix)
-            correlations[:] = [
-                root[row, column] / np.linalg.norm(root[row, column:]) for column, row in term.structure.pairs
-            ]
+            correlations[:] = [root[j, i] / np.linalg.norm(root[j, i:]) for i, j in term.structure.pairs]
     return values

@@ -54,22 +54,19 @@ def _named(room: Floats) -> CorrelatedWork:
     )
 
 
-@routine
-def _pair(width: int, column: int, row: int) -> int:
-    """Where the correlation of two columns is among a term's parameters."""
-    return width + column * (2 * width - column - 3) // 2 + row - 1
-
-
-@routine
-def _root(own: Floats, width: int, root: Floats) -> None:
-    """L, from the SDs and partial correlations."""
+def set_root(own: Floats, width: int, root: Floats) -> None:
+    """L, from a term's SDs and partial correlations. Further axes of both arrays may hold draws."""
+    pair = width
     for row in range(width):
-        left = own[row]
-        for column in range(row):
-            partial = own[_pair(width, column, row)]
-            root[row, column], root[column, row] = left * partial, left
-            left *= np.sqrt(1.0 - partial * partial)
-        root[row, row] = left
+        root[row, row] = own[row]
+    for column in range(width):
+        for row in range(column + 1, width):
+            root[row, column], root[column, row] = root[row, row] * own[pair], root[row, row]
+            root[row, row] *= np.sqrt(1.0 - own[pair] * own[pair])
+            pair += 1
+
+
+_compiled_set_root = routine(set_root)
 
 
 @kernel
@@ -78,7 +75,7 @@ def set_correlated(effects: Effects, index: int, z: Floats, values: Floats, room
     term, work, result = effects.correlated[index], _named(room), 0.0
     first, n, k = term.effect, term.levels, term.width
     wl, c, v, lr, t, b, root = work.wl, work.c, work.v, work.lr, work.t, work.b, work.root
-    _root(values[term.parameter :], k, root)
+    _compiled_set_root(values[term.parameter :], k, root)
     for i in range(k):
         fill(lr[i], 0.0)
         for d in range(i, k):
@@ -168,7 +165,7 @@ def differentiate_correlated(
             for d in range(k):
                 slope += dot(wl[row, d][:n], by_h[d, column])
             if column < row:
-                pair = _pair(k, column, row)
+                pair = k + column * (2 * k - column - 3) // 2 + row - 1
                 own_slopes[pair] += slope * root[column, row] - by_log_tail * own[pair] / (1.0 - own[pair] * own[pair])
             by_log_tail += slope * root[row, column]
         own_slopes[row] += by_log_tail / own[row]

@@ -19,7 +19,7 @@ from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vector_math import log
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_product, set_scaled
 from glmmbench.engine.log_prior import log_prior
-from glmmbench.engine.rows.derivatives import INFLATED_LINES, PLAIN_LINES
+from glmmbench.engine.rows.derivatives import CHANNELS
 from glmmbench.engine.sampling.posterior.constraints import constrain
 from glmmbench.engine.sampling.posterior.correlated import CorrelatedWork, differentiate_correlated, set_correlated
 from glmmbench.engine.sampling.posterior.observations import Rows, log_likelihood
@@ -84,12 +84,13 @@ class Workspace(NamedTuple):
 
 
 def workspace_for(target: Target) -> Workspace:
-    batch, lines = min(len(target.rows.y), _BATCH), INFLATED_LINES if len(target.rows.offsets) > 1 else PLAIN_LINES
+    likelihood = target.rows.likelihood
+    batch = min(len(likelihood.y), _BATCH)
     count, size = target.mixing.shape
     terms, width = target.effects.correlated, len(target.effects.w)
     return Workspace(
-        predictors=np.zeros((2, batch)),
-        derivatives=np.zeros((lines, batch)),
+        predictors=np.zeros((len(CHANNELS), batch)),
+        derivatives=np.zeros((likelihood.size, batch)),
         x=np.zeros(size),
         slopes=np.zeros(size),
         stages=np.zeros(count, _STAGES),

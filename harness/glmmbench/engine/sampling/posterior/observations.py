@@ -4,72 +4,88 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vectors import add_scaled, dot, gather, scatter, set_scaled, total
-from glmmbench.engine.rows.derivatives import D, E, L, Z, row_derivatives
+from glmmbench.engine.rows.derivatives import CHANNELS, FIRST, L, RowLikelihood, differentiate, row_likelihood
+from glmmbench.engine.sampling.posterior.constraints import compiled_unconstrain
 from glmmbench.engine.sampling.unknowns import effect_ranges
 from glmmbench.model.model import Model
 
+_CONSTANT = np.dtype([("channel", np.int64), ("parameter", np.int64), ("lower", float), ("upper", float)])
+
 
 class Rows(NamedTuple):
+    """The data as all our samplers read them: in the user's order, and with the columns as given."""
+
     likelihood: RowLikelihood
+    varying: Integers
     offsets: Floats
-    """One line for each part of the model."""
+    """The channels that have a formula, and the offset of each."""
+    constants: NDArray[np.void]
+    """The other channels. Each is one parameter, on the free scale of its support."""
     columns: Floats
-    """One line for each fixed effect, and then for each column of a random term."""
-    parts: Integers
-    """For each column: 0 in the count part, 1 in the zero part."""
-    slots: Indices
-    """For each random column and row: where in a point its effect is."""
-    dispersion: int
-    """Its index, or -1."""
+    channels: Integers
+    """The fixed columns and then the random ones, and the channel of each."""
+    coefficients: Integers
+    effects: Indices
+    """The unknown that multiplies each fixed column, and each entry of a random one."""
 
 
-def rows_of(model: Model, inherited: Collection[int]) -> Rows:
-    """The blocks in `inherited` are left out, since the effects nested in them include theirs."""
-    parts = model.predictors.values()
-    columns = [(index, column) for index, part in enumerate(parts) for column in part.matrix.T]
-    slots = []
-    for index, ((term, in_zero_part, _), own) in enumerate(zip(model.layout.blocks, effect_ranges(model), strict=True)):
-        if index not in inherited:
-            columns += [(CHANNELS.index(predictor), column) for column in term.matrix.T]
-            slots += [term.codes + first for first in range(own.start, own.stop, len(term.levels))]
+def rows_of(model: Model, inherited: Collection[slice] = ()) -> Rows:
+    """The ranges of effects in `inherited` are left out, since the effects nested in them include them."""
+    layout, parts, effects = model.layout, model.predictors, []
+    columns = [(name, column) for name, part in parts.items() for column in part.matrix.T]
+    for (term, predictor, _), own in zip(layout.blocks, effect_ranges(model), strict=True):
+        if own not in inherited:
+            columns += [(predictor, column) for column in term.matrix.T]
+            effects += [term.codes + first for first in range(own.start, own.stop, len(term.levels))]
+    constants = [(CHANNELS.index(name), k, *model.parameters[k].support) for name, k in layout.constants.items()]
     return Rows(
         row_likelihood(model),
-        np.array([part.offset for part in parts]),
+        np.array([CHANNELS.index(name) for name in parts], np.int64),
+        np.array([part.offset for part in parts.values()]),
+        np.array(constants, _CONSTANT),
         np.array([column for _, column in columns]).reshape(-1, model.nobs),
-        np.array([index for index, _ in columns], dtype=np.int64),
-        np.array(slots, dtype=np.uint32).reshape(-1, model.nobs),
-        -1 if model.layout.dispersion is None else model.layout.dispersion,
+        np.array([CHANNELS.index(name) for name, _ in columns], np.int64),
+        np.r_[*(layout.fixed[name] for name in parts)].astype(np.int64),
+        np.array(effects, np.uint32).reshape(-1, model.nobs),
     )
+
+
+@routine
+def set_constants(constants: NDArray[np.void], values: Floats, predictors: Floats) -> None:
+    for own in constants:
+        predictors[own.channel, 0] = compiled_unconstrain(values[own.parameter], own.lower, own.upper)[0]
 
 
 @routine
 def log_likelihood(rows: Rows, values: Floats, slopes: Floats, predictors: Floats, derivatives: Floats) -> float:
     """Adds its gradient to `slopes`. Rows go in batches that stay in the processor's cache."""
-    fixed, batch, result = len(rows.columns) - len(rows.slots), predictors.shape[1], 0.0
-    predictors[DISPERSION, 0] = np.log(values[rows.dispersion]) if rows.dispersion >= 0 else np.nan
+    fixed, batch, result = len(rows.coefficients), predictors.shape[1], 0.0
+    set_constants(rows.constants, values, predictors)
     for start in range(0, len(rows.likelihood.y), batch):
         stop = min(start + batch, len(rows.likelihood.y))
         count = stop - start
-        for part in range(len(rows.offsets)):
-            set_scaled(predictors[part][:count], rows.offsets[part][start:stop], 1.0)
+        for k in range(len(rows.varying)):
+            set_scaled(predictors[rows.varying[k]][:count], rows.offsets[k][start:stop], 1.0)
         for k in range(len(rows.columns)):
-            linear, column = predictors[rows.parts[k]][:count], rows.columns[k][start:stop]
+            predictor, column = predictors[rows.channels[k]][:count], rows.columns[k][start:stop]
             if k < fixed:
-                add_scaled(linear, column, values[k])
+                add_scaled(predictor, column, values[rows.coefficients[k]])
             else:
-                gather(linear, column, values, rows.slots[k - fixed][start:stop])
+                gather(predictor, column, values, rows.effects[k - fixed][start:stop])
         differentiate(rows.likelihood, start, stop, predictors, derivatives)
         result += total(derivatives[L][:count])
-        if rows.dispersion >= 0:
-            slopes[rows.dispersion] += total(derivatives[D][:count]) / values[rows.dispersion]
+        for own in rows.constants:
+            dvalue = compiled_unconstrain(values[own.parameter], own.lower, own.upper)[1]
+            slopes[own.parameter] += total(derivatives[FIRST[own.channel]][:count]) / dvalue
         for k in range(len(rows.columns)):
-            score, column = derivatives[Z if rows.parts[k] else E], rows.columns[k][start:stop]
+            by_predictor, column = derivatives[FIRST[rows.channels[k]]], rows.columns[k][start:stop]
             if k < fixed:
-                slopes[k] += dot(column, score)
+                slopes[rows.coefficients[k]] += dot(column, by_predictor)
             else:
-                scatter(slopes, rows.slots[k - fixed][start:stop], column, score)
+                scatter(slopes, rows.effects[k - fixed][start:stop], column, by_predictor)
     return result

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats, Indices, Integers
-from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.jit import inlined, kernel
 from glmmbench.compiled.vectors import dot, set_scaled, total
 from glmmbench.engine.log_prior import log_prior
 from glmmbench.engine.rows.derivatives import COND, ZERO, L, RowLikelihood, differentiate
@@ -61,7 +61,7 @@ class State(NamedTuple):
     unused_gradient: Floats
 
 
-@routine
+@inlined
 def _gather(model: Conditionals, state: State, index: int) -> int:
     """Gives the number of rows. Beside its own predictor, an unknown sees only the mean's and the constants."""
     channel, gathered, used = model.unknowns[index].channel, state.gathered, 0
@@ -77,7 +77,7 @@ def _gather(model: Conditionals, state: State, index: int) -> int:
     return used
 
 
-@routine
+@inlined
 def _conditional(model: Conditionals, state: State, index: int, used: int, origin: float, value: float) -> float:
     """The log density, less a constant, of one unknown given all others. The `used` rows were gathered at `origin`."""
     values, unknown, gathered = state.values, model.unknowns[index], state.gathered
@@ -100,7 +100,7 @@ def _conditional(model: Conditionals, state: State, index: int, used: int, origi
     return prior + total(state.derivatives[L][:used])
 
 
-@routine
+@inlined
 def _draw_structural_zeros(model: Conditionals, state: State) -> None:
     set_constants(model.constants, state.values, state.predictors)
     differentiate(model.counts, 0, len(state.structural), state.predictors, state.derivatives)
@@ -110,7 +110,7 @@ def _draw_structural_zeros(model: Conditionals, state: State) -> None:
             state.structural[i] = np.random.random() * (1.0 + odds_against) < 1.0
 
 
-@routine
+@inlined
 def _update(model: Conditionals, state: State, unknown: int, gain: float) -> None:
     """Neal's slice sampler, with stepping out and shrinkage."""
     origin, width, used = state.values[unknown], state.widths[unknown], _gather(model, state, unknown)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats, Indices
 from glmmbench.compiled.addresses import address_of, call
-from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.jit import inlined, kernel, routine
 from glmmbench.compiled.vector_math import log
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_product, set_scaled
 from glmmbench.engine.log_prior import log_prior
@@ -105,7 +105,7 @@ def copy_point(source: Floats, destination: Floats) -> None:
         set_scaled(destination[row], source[row], 1.0)
 
 
-@routine
+@inlined
 def _forward(target: Target, geometry: Geometry, position: Floats, x: Floats, stages: NDArray[np.void]) -> float:
     """From a position to x. Gives the log Jacobian, less a constant."""
     count, triangle, result = len(geometry.axes), target.triangle, 0.0
@@ -128,7 +128,7 @@ def _forward(target: Target, geometry: Geometry, position: Floats, x: Floats, st
     return result
 
 
-@routine
+@inlined
 def _backward(target: Target, geometry: Geometry, gradient: Floats, slopes: Floats, stages: NDArray[np.void]) -> None:
     """The reverse of `_forward`."""
     count, triangle = len(geometry.axes), target.triangle

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats, Indices, Integers
-from glmmbench.compiled.jit import routine
+from glmmbench.compiled.jit import inlined
 from glmmbench.compiled.vectors import add_scaled, dot, gather, scatter, set_scaled, total
 from glmmbench.engine.rows.derivatives import CHANNELS, FIRST, L, RowLikelihood, differentiate, row_likelihood
 from glmmbench.engine.sampling.posterior.constraints import compiled_unconstrain
@@ -55,13 +55,13 @@ def rows_of(model: Model, inherited: Collection[slice] = ()) -> Rows:
     )
 
 
-@routine
+@inlined
 def set_constants(constants: NDArray[np.void], values: Floats, predictors: Floats) -> None:
     for own in constants:
         predictors[own.channel, 0] = compiled_unconstrain(values[own.parameter], own.lower, own.upper)[0]
 
 
-@routine
+@inlined
 def log_likelihood(rows: Rows, values: Floats, slopes: Floats, predictors: Floats, derivatives: Floats) -> float:
     """Adds its gradient to `slopes`. Rows go in batches that stay in the processor's cache."""
     fixed, batch, result = len(rows.coefficients), predictors.shape[1], 0.0

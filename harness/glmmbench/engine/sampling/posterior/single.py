@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats, Indices
-from glmmbench.compiled.jit import routine
+from glmmbench.compiled.jit import inlined
 from glmmbench.compiled.vector_math import log
 from glmmbench.compiled.vectors import set_scaled
 
@@ -47,7 +47,7 @@ class SingleWork(NamedTuple):
     by_r: Floats
 
 
-@routine
+@inlined
 def set_single(effects: Effects, z: Floats, values: Floats, work: SingleWork) -> float:
     """From z to the effects in `values`. Gives their log prior density with the Jacobian."""
     terms, parents, result = effects.single, effects.parents, 0.0
@@ -74,7 +74,7 @@ def set_single(effects: Effects, z: Floats, values: Floats, work: SingleWork) ->
     return result
 
 
-@routine
+@inlined
 def differentiate_single(effects: Effects, z: Floats, values: Floats, slopes: Floats, work: SingleWork) -> None:
     """The reverse of `set_single`: from the slopes in the effects to those in z and in the SDs."""
     terms, parents = effects.single, effects.parents

@@ -10,6 +10,7 @@ from scipy import optimize, stats
 from glmmbench import Model, fit
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.optimise.search import Search
+from glmmbench.engine.sampling.chains.multimodality import posterior_modes
 
 TWO_MODES = pd.read_csv(Path(__file__).parents[3] / "data/faults/two_modes.csv")
 GROUPS = TWO_MODES.groupby("g").y
@@ -91,14 +92,26 @@ def test_optimisers_find_the_highest_mode(method, priors, log_prior):
     assert loss(found.estimates) == pytest.approx(min(peak.fun for peak in peaks), abs=1e-3)
 
 
+def two_slopes(successes, prior):
+    frame = pd.DataFrame({"a": [1, 0], "b": [0, 1], "y": successes, "n": 50})
+    return Model("cbind(y, n - y) ~ 0 + a + b", frame, "binomial", priors={"fixef": prior})
+
+
 def test_a_heavy_tailed_prior_on_each_of_two_slopes_gives_four_modes():
-    frame = pd.DataFrame({"a": [1, 0], "b": [0, 1], "y": [41, 40], "n": 50})
-    model = Model("cbind(y, n - y) ~ 0 + a + b", frame, "binomial", priors={"fixef": "cauchy(0, 0.0001)"})
-    positive = np.geomspace(1e-7, 5, 500)
+    model = two_slopes([41, 40], "cauchy(0, 0.0001)")
+    at_the_data = sorted(tuple(mode.fit.estimates > 1) for mode in posterior_modes(model))
+    assert at_the_data == [(False, False), (False, True), (True, False), (True, True)]
+    assert any("has 4 modes" in note for note in fit(model, "mcmc", seed=1).notes)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_four_modes_get_their_weights(seed):
+    model, positive = two_slopes([47, 46], "t(0, 0.035, 7)"), np.geomspace(1e-7, 6, 500)
+    assert len(posterior_modes(model)) == 4
     assert_integrated(
-        fit(model, "mcmc", seed=1),
+        fit(model, "mcmc", seed=seed),
         [np.concatenate([-positive[::-1], positive])] * 2,
-        lambda a, b: 41 * a + 40 * b + sum(stats.cauchy.logpdf(x, 0, 1e-4) - 50 * np.logaddexp(0, x) for x in (a, b)),
+        lambda a, b: 47 * a + 46 * b + sum(stats.t.logpdf(x, 7, 0, 0.035) - 50 * np.logaddexp(0, x) for x in (a, b)),
     )
 
 

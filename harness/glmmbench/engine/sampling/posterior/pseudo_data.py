@@ -33,7 +33,7 @@ def describe_effects(model: Model, guide: Fit) -> tuple[Rows, Effects, Triangle,
     for block, span, fitted in zip(model.layout.blocks, effect_ranges(model), guide.effects, strict=True):
         covariance = block.term.structure.covariance(guide.estimates[block.parameters])
         root = np.linalg.cholesky(covariance + np.diag(1e-13 * np.diag(covariance) + 1e-100))
-        terms.append(_Term(block, span, root, fitted))
+        terms.append(_Term(block, span, root.astype(np.float64), fitted))
     terms.sort(key=lambda term: term.span.start)
     parents, inherited = _nesting(terms, size)
     rows = rows_of(model, inherited)

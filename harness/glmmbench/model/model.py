@@ -58,6 +58,7 @@ class Model(Numbers):
         numbers, recipe = build(formulas, frame, _family(family), levels or {}, drop_rows, complete, list(keep_rows))
         vars(self).update(vars(numbers), recipe=recipe)
         vars(self).update(priors=self._bound(priors), stated_sampling_priors=self._bound(sampling_priors))
+        vars(self).update(parameters=self.parameters, features=self.features)  # built once, and not by each fit
 
     def _bound(self, priors: Priors) -> tuple[Prior, ...]:
         if isinstance(priors, Mapping):

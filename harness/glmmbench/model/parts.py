@@ -157,11 +157,11 @@ class Numbers:
         """Each row is a single trial."""
         return self.family.response.has_trials and bool((self.trials == 1).all())
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         return self._arranged[0]
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return self._arranged[1]
 

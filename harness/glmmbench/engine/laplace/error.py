@@ -24,7 +24,7 @@ from glmmbench.compiled.vectors import (
 from glmmbench.engine.laplace.solver import Solver, solve
 from glmmbench.engine.laplace.work import Work
 from glmmbench.engine.rows.derivatives import SECOND, THIRD, differentiate
-from glmmbench.engine.rows.linear import Span
+from glmmbench.engine.rows.linear import Span, varying_channels
 from glmmbench.engine.rows.table import CHANNEL, FACTOR, ONES, Table
 
 _NUDGE = 0.01  # in a predictor, over which the third derivative is differenced
@@ -61,7 +61,7 @@ def next_term(table: Table, solver: Solver, span: Span, work: Work) -> float:
                 scatter_curvature(work.score, table.effects[a, span.lo : span.hi], product, scaled[a], scaled[a])
                 term += dot(sums, sums) / (12 if a == b else 4)
 
-    for own in range(slots[-1, CHANNEL] + 1):
+    for own in range(varying_channels(table)):
         set_product(product, work.C[2 * own], work.C[2 * own])
         term -= dot(product, out[THIRD[own, own, own]]) / (8 * _NUDGE)
         add_scaled(work.eta[own, :n], table.columns[ONES], _NUDGE)

@@ -16,7 +16,7 @@ from glmmbench.compiled.vectors import add_product, add_scaled, dot, fill, gathe
 from glmmbench.engine.laplace.solver import Solver, inverse_entries, invert, solve
 from glmmbench.engine.laplace.work import Work
 from glmmbench.engine.rows.derivatives import FIRST, SECOND, THIRD, uses
-from glmmbench.engine.rows.linear import Span, add_effects, collect
+from glmmbench.engine.rows.linear import Span, add_effects, collect, varying_channels
 from glmmbench.engine.rows.table import CHANNEL, Table
 
 
@@ -69,14 +69,15 @@ def add_gradient(
     `drift` is any slope that the objective has in the modes beyond that of log det H.
     """
     out, rows, n, slots = work.out, table.likelihood, span.hi - span.lo, len(table.effects)
-    varying = table.slots[-1, CHANNEL] + 1 if slots else 0  # the channels that random effects reach
+    varying = varying_channels(table)
     r, Vt, correction = work.by_channel, work.spare, 0.0
     if slots:
         _covariances(table, solver, span, work, varying, variances)
     for channel in range(rows.channels):
-        fill(r[channel, :n], 0.0)
-        for pair in range(2 * varying - 1 if uses(rows, channel) else 0):
-            add_product(r[channel, :n], work.C[pair], out[THIRD[channel, pair // 2, (pair + 1) // 2]], -0.5)
+        if uses(rows, channel):
+            fill(r[channel, :n], 0.0)
+            for pair in range(2 * varying - 1):
+                add_product(r[channel, :n], work.C[pair], out[THIRD[channel, pair // 2, (pair + 1) // 2]], -0.5)
     if slots:
         correction = _movement_of_modes(table, solver, span, work, drift)
         for channel in range(varying):

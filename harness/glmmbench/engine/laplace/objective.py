@@ -77,7 +77,7 @@ def _evaluate(
                     reach = max(reach, abs(x[j]))
             for j in range(len(own)):
                 own[j] = known[j] + max(-_FARTHEST_GUESS / reach, min(_FARTHEST_GUESS / reach, own[j]))
-            spread_parameters(table, span, x, work.fixed, work.V)
+            spread_parameters(table, span, x, work.fixed, work.V, work.eta)
             value, pivot = find_modes(table, solver, span, found.values, reach, tolerance, work)
             results[point, -1] += value if pivot > least_pivot else np.inf
             if not results[point, -1] < np.inf:

@@ -79,7 +79,7 @@ def add_nodes(
         )
         weight, total = work.weight[first : first + groups], work.total[first : first + groups]
         at_mode = work.at_mode[first : first + groups]
-        spread_parameters(table, span, x, work.fixed, work.V)
+        spread_parameters(table, span, x, work.fixed, work.V, work.eta)
         fill(total, 0.0)
         for channel in range(rows.channels):
             fill(work.by_channel[channel, :n], 0.0)

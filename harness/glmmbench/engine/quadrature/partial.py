@@ -345,7 +345,7 @@ def _add_by(values: Floats, index: Integers, sums: Floats) -> None:
 
 @kernel
 def _spread(table: Table, x: Floats, fixed: Floats, V: Floats) -> None:
-    spread_parameters(table, Span(0, table.columns.shape[1], 0, 0), x, fixed, V)
+    spread_parameters(table, Span(0, table.columns.shape[1], 0, 0), x, fixed, V, fixed)
 
 
 @kernel

@@ -25,6 +25,7 @@ VARYING = 2
 _NAMES = ["L", "E", "EE", "EEE", "D", "ED", "EED", "DD", "Z", "EZ", "ZZ", "ZD", "EEZ", "EZZ", "ZZZ", "EZD", "ZZD"]
 L, E, EE, EEE, D, ED, EED, DD, Z, EZ, ZZ, ZD, EEZ, EZZ, ZZZ, EZD, ZZD = range(17)
 _BATCH = 2048
+_UNWEIGHTED = np.zeros(0)
 
 
 def _by_channels(*counts: int) -> np.ndarray:
@@ -56,9 +57,13 @@ class RowLikelihood(NamedTuple):
 
 
 def row_likelihood(model: Model, order: np.ndarray | None = None) -> RowLikelihood:
-    """With copies of the model's arrays, in this order of its rows."""
-    rows = [model.y, model.trials, np.zeros(0) if model.weights is None else model.weights]
-    rows = [array.copy() if order is None or not len(array) else array.take(order) for array in rows]
+    """In this order of the model's rows. Its response and its weights are copies."""
+
+    def ordered(values: Floats) -> Floats:
+        return values.copy() if order is None else values.take(order)
+
+    trials = ordered(model.trials) if model.family.response.has_trials else model.trials
+    rows = ordered(model.y), trials, _UNWEIGHTED if model.weights is None else ordered(model.weights)
     return _likelihood(model.family, [*model.predictors, *model.layout.constants], "disp" in model.predictors, *rows)
 
 
@@ -138,7 +143,7 @@ def derivatives(distribution: Distribution, y: Floats, wanted: Sequence[int]) ->
     arrays = np.broadcast_arrays(y, distribution.trials, *distribution.predictors.values())
     y, trials, *by_channel = (np.array(array, float, order="C").reshape(-1) for array in arrays)
     varies = np.ndim(distribution.predictors.get("disp", 0.0)) > 0
-    rows, width = _likelihood(distribution.family, names, varies, y, trials, np.zeros(0)), min(_BATCH + 8, len(y))
+    rows, width = _likelihood(distribution.family, names, varies, y, trials, _UNWEIGHTED), min(_BATCH + 8, len(y))
     result, predictors, out = (
         np.zeros(shape) for shape in [(len(wanted), len(y)), (len(CHANNELS), width), (len(_NAMES), width)]
     )

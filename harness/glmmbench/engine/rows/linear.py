@@ -27,12 +27,18 @@ def span_of(table: Table, shard: int) -> Span:
 
 
 @routine
-def spread_parameters(table: Table, span: Span, x: Floats, fixed: Floats, V: Floats) -> None:
-    """Fill V, and `fixed` with each channel's predictor at random effects of 0."""
+def varying_channels(table: Table) -> int:
+    """How many channels, from the first, random effects may reach."""
+    return table.slots[-1, CHANNEL] + 1 if len(table.slots) else 0
+
+
+@routine
+def spread_parameters(table: Table, span: Span, x: Floats, fixed: Floats, V: Floats, eta: Floats) -> None:
+    """Fill V, `fixed` with each channel's predictor at random effects of 0, and `eta` with those that stay so."""
     lo, hi, n, sparse = span.lo, span.hi, span.hi - span.lo, table.sparse
     for channel in range(table.likelihood.channels):
         if table.offsets[channel] == ABSENT:
-            fill(fixed[channel, :n], 0.0)
+            fill(fixed[channel, : n if uses(table.likelihood, channel) else 0], 0.0)
         else:
             set_scaled(fixed[channel, :n], table.columns[table.offsets[channel], lo:hi], 1.0)
     for slot in range(len(table.effects)):
@@ -46,6 +52,8 @@ def spread_parameters(table: Table, span: Span, x: Floats, fixed: Floats, V: Flo
             for entry in range(sparse.starts[lo + i], sparse.starts[lo + i + 1]):
                 j = sparse.parameters[entry]
                 fixed[table.parameters[j, CHANNEL], i] += sparse.values[entry] * x[j]
+    for channel in range(varying_channels(table), table.likelihood.channels):
+        set_scaled(eta[channel, : n if uses(table.likelihood, channel) else 0], fixed[channel], 1.0)
 
 
 @routine
@@ -58,9 +66,8 @@ def add_effects(table: Table, span: Span, V: Floats, effects: Floats, predictors
 @routine
 def differentiate_at(table: Table, span: Span, fixed: Floats, V: Floats, u: Floats, eta: Floats, out: Floats) -> None:
     """Fill `eta` with the predictors at the effects u, and `out` with the rows' derivatives there."""
-    for channel in range(table.likelihood.channels):
-        if uses(table.likelihood, channel):
-            set_scaled(eta[channel, : span.hi - span.lo], fixed[channel], 1.0)
+    for channel in range(varying_channels(table)):
+        set_scaled(eta[channel, : span.hi - span.lo], fixed[channel], 1.0)
     add_effects(table, span, V, u, eta)
     differentiate(table.likelihood, span.lo, span.hi, eta, out)
 

@@ -1,26 +1,16 @@
 """(x|g): independent levels, whose effects may have any covariance."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.model.parameters import CORRELATION, POSITIVE, Role, Support
 
 
-@dataclass(frozen=True)
 class Unstructured:
-    width: int
-
-    @cached_property
-    def pairs(self) -> list[tuple[int, int]]:
-        return [(first, second) for first in range(self.width) for second in range(first + 1, self.width)]
-
-    @cached_property
-    def entries(self) -> tuple[list[int], list[int]]:
-        diagonal = list(range(self.width))
-        return diagonal + [second for _, second in self.pairs], diagonal + [first for first, _ in self.pairs]
+    def __init__(self, width: int) -> None:
+        self.width, diagonal = width, list(range(width))
+        self.pairs = [(first, second) for first in range(width) for second in range(first + 1, width)]
+        self.entries = diagonal + [second for _, second in self.pairs], diagonal + [first for first, _ in self.pairs]
 
     def parameters(self, columns: tuple[str, ...], group: str) -> list[tuple[str, Role, Support]]:
         sds: list[tuple[str, Role, Support]] = [(f"sd({name}|{group})", "sd", POSITIVE) for name in columns]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.model.features import BASIC, EVERY_FAMILY_AND_LINK
+from glmmbench.model.features import BASIC, WIDER
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class Em(Method):
     aim = "em"
-    handles = BASIC | EVERY_FAMILY_AND_LINK
+    handles = BASIC | WIDER
     native = True
     packages = ("numba",)
 

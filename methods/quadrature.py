@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Method, Settings
-from glmmbench.model.features import BASIC, EVERY_FAMILY_AND_LINK
+from glmmbench.model.features import BASIC, WIDER
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @dataclass
 class Quadrature(Method):
     aim = "exact"
-    handles = BASIC | EVERY_FAMILY_AND_LINK
+    handles = BASIC | WIDER
     native = True
     packages = ("numba",)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from glmmbench.contract import Aim, Fit, Method, Settings
-from glmmbench.model.features import BASIC, EVERY_FAMILY_AND_LINK
+from glmmbench.model.features import BASIC, WIDER
 
 if TYPE_CHECKING:
     from glmmbench.engine.obstacles import SolverName
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class LaplaceEngine(Method):
     aim: ClassVar[Aim] = "laplace"
-    handles = BASIC | EVERY_FAMILY_AND_LINK
+    handles = BASIC | WIDER
     native = True
     packages = ("numba",)
     solver: ClassVar[SolverName | None] = None

@@ -25,7 +25,7 @@ def scipy_distribution(name, eta, trials, dispersion):
         case "betabinomial":
             return stats.betabinom(trials.astype(int), chance * dispersion, (1 - chance) * dispersion)
         case "gaussian":
-            return stats.norm(eta, dispersion)
+            return stats.norm(eta, dispersion / np.sqrt(trials))
 
 
 def distribution(name, trials, eta, zeta, dispersion):

@@ -226,8 +226,8 @@ def test_no_other_function_is_offered_for_one_that_is_not_supported(name):
     "family",
     [
         *["quasibinomial", "beta_family()", "Gamma(link = 'log')", "truncated_nbinom1", "nbinom12", "compois"],
-        *["genpois", "truncated_genpois", "inverse.gaussian", "zipoisson", "binomial(link = 'probit')"],
-        *["poisson(sqrt)", "gaussian(link=log)"],
+        *["genpois", "truncated_genpois", "inverse.gaussian", "zipoisson", "binomial(link = 'cauchit')"],
+        *["poisson(cube)", "gaussian(link=loglog)"],
     ],
 )
 def test_no_other_family_is_offered_for_one_that_is_not_supported(family):

@@ -172,8 +172,8 @@ def test_a_stray_word_is_found_in_a_column_that_r_made_a_factor():
 
 
 def test_an_unknown_option_is_an_error():
-    with pytest.raises(TypeError, match="weights"):
-        Model("y ~ x", table(), weights="x")
+    with pytest.raises(TypeError, match="control"):
+        Model("y ~ x", table(), control="x")
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -93,11 +94,14 @@ def by_first_argument(interface: Function, implementations: dict[type, Any]) -> 
     return interface
 
 
-def callback(function: Callable[..., None], arguments: str, module: str) -> CFunc:
-    """Compile a function for `addresses.call_c`, so that its callers are compiled once for all such functions.
+def loop_with(template: Any, arguments: str, name: str, **parts: Any) -> CFunc:
+    """Compile a copy of `template` for `addresses.call_c`, so that its callers are compiled once for all such copies.
 
-    `arguments` has a letter for each: n for an integer, and v for a pointer to a vector of floats.
+    `parts` replace its globals of those names, since a closure would miss the disk cache. `arguments` has a letter for
+    each: n for an integer, and v for a pointer to a vector of floats.
     """
+    function = FunctionType(template.__code__, template.__globals__ | parts)
+    function.__qualname__, module = name, next(iter(parts.values())).__module__
     kinds = tuple(numba.intp if letter == "n" else numba.types.CPointer(numba.float64) for letter in arguments)
     options = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
     compiled = CFunc(function, (kinds, numba.void), locals={}, options=options)

@@ -34,7 +34,8 @@ def laplace_is_exact(model: Model) -> bool:
 
 def laplace_obstacle(model: Model, solver: SolverName | None = None) -> str | None:
     if model.family.quasi and model.layout.blocks:
-        return "Quasi-likelihood gives nothing to integrate random effects over. Use nbinom1, which has its variance."
+        other = "betabinomial" if model.family.response.has_trials else "nbinom1"
+        return f"Quasi-likelihood gives nothing to integrate random effects over. Use {other}, which has its variance."
     if solver == "separable" and not has_one_factor(model):
         return "The Hessian separates into blocks only with a single grouping factor."
     effects = model.layout.effect_count

@@ -71,12 +71,12 @@ def parse_formula(formula: str, columns: Sequence[str]) -> tuple[Node, Terms]:
     return response, _without_response(terms, response)
 
 
-def parse_zero_formula(formula: str, response: Node, cond: Terms) -> Terms | None:
-    """As in glmmTMB, `~0` is no zero part, and `~.` repeats the main formula without its offsets."""
+def parse_one_sided(formula: str, response: Node, cond: Terms, called: str) -> Terms | None:
+    """As in glmmTMB, `~0` is None, and `~.` repeats the main formula without its offsets."""
     right = parse(formula)
     if right.is_operator("~"):
         if len(right.children) > 1:
-            raise right.children[0].error("The zero-inflation formula has nothing left of the ~, as in '~ x'.")
+            raise right.children[0].error(f"{called.capitalize()} has nothing left of the ~, as in '~ x'.")
         right = right.children[0]
     if right.label == ".":
         return replace(cond, offsets=())

@@ -104,6 +104,8 @@ class _Profile:
         if not self.top.converged:
             return math.nan
         centre, scale, reach, limit = self._range(index, side)
+        if any(self.end(sd, -1) == 0 for sd in self._sds_of(index)):  # with an SD at 0, any correlation will do
+            return limit
         inside, outside = _Rung(centre, 0.0, 0.0, self.top.point), None
         target, slope, is_retry = centre + side * Z_95 * scale, side * Z_95 / scale, False
         for _ in range(_MOST_RUNGS):
@@ -135,6 +137,15 @@ class _Profile:
                 target = (inside.position + outside) / 2
         return math.nan
 
+    def _sds_of(self, index: int) -> list[int]:
+        """The two that a correlation is between."""
+        return [
+            place.start + column
+            for term, _, place in self.model.layout.blocks
+            for own, pair in enumerate(term.structure.pairs, place.start + len(term.columns))
+            for column in (pair if own == index else ())
+        ]
+
     def _reported(self, index: int, side: int, position: float, limit: float) -> float:
         value = math.exp(position) if index == self.model.layout.dispersion else position
         return min(value, limit) if side > 0 else max(value, limit)
@@ -149,9 +160,9 @@ class _Profile:
             far = side * _FAR_LOG_DISPERSION + math.log(self.search.coordinates.spread)
             reach = math.log(limit) if 0 < limit < math.inf else far
             return math.log(value), min(error / value, 1.0) if error > 0 else 1.0, reach, limit
-        if role == "correlation":
-            limit = min(max(limit, -1.0), 1.0)
-            return value, min(error, 0.2) if error > 0 else 0.2, limit - side * 1e-3, limit
+        if (support := self.model.parameters[index].support).upper < math.inf:
+            limit, width = min(max(limit, support.lower), support.upper), support.upper - support.lower
+            return value, min(error, width / 10) if error > 0 else width / 10, limit - side * width / 2000, limit
         scale = min(error, 2 * unit) if error > 0 else 0.3 * unit
         if role == "sd" and side < 0:
             limit = max(limit, 0.0)

@@ -17,6 +17,7 @@ from glmmbench.engine.rows.derivatives import D, E, L, derivatives
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.inference.conditional import conditional_predictors
 from glmmbench.model.distribution import Distribution, draw_effects
+from glmmbench.model.families import get_family
 from glmmbench.model.links import Link, get_link
 from glmmbench.model.links.logit import LINK as LOGIT
 from glmmbench.model.model import Model
@@ -78,8 +79,8 @@ def predict(fit: Fit, parts: Parts | None = None, scale: Scale = "response", eff
     # A row that depends on a coefficient with no finite estimate has no finite error either.
     unbounded = [index for index in fit.at_boundary if index < model.layout.cond.stop]
     se[(np.abs(middle) > 15) & (parts["cond"].matrix[:, unbounded] != 0).any(axis=1)] = np.nan
-    centre, lower, upper = (link.inverse(middle + z * se if z else middle) for z in (0, -Z_95, Z_95))
-    return Prediction(centre, se * link.slope(middle), lower, upper)
+    ends = np.sort([link.inverse(middle + z * se) for z in (-Z_95, Z_95)], axis=0)  # a link may fall
+    return Prediction(link.inverse(middle), se * np.abs(link.slope(middle)), *ends)
 
 
 def _linked(rows: Distribution, scale: Scale) -> _Linked:
@@ -88,19 +89,23 @@ def _linked(rows: Distribution, scale: Scale) -> _Linked:
         return _Linked(LOGIT, rows.predictors["zi"], {"zi": 1.0})
     if scale == "link":
         return _Linked(get_link("identity"), eta, {"cond": 1.0})
-    link, value, slopes = family.link, eta, dict[str, Any](cond=1.0)
+    if not family.untruncated and (scale != "response" or zeta is None):
+        return _Linked(family.link, eta, {"cond": 1.0})
+    link, value = family.scale, family.on_scale(eta)
+    slopes: dict[str, Any] = {"cond": family.link.slope(eta) / link.slope(value) if family.chosen_link else 1.0}
     if base := family.untruncated:  # the mean is divided by 1 - P(0)
-        log_zero, by_eta, by_dispersion = derivatives(rows.without("zi")._replace(family=base), np.zeros(1), [L, E, D])
+        untruncated = rows.without("zi")._replace(family=get_family(base.name, family.link))
+        log_zero, by_eta, by_dispersion = derivatives(untruncated, np.zeros(1), [L, E, D])
         odds = 1 / np.expm1(-log_zero)
-        value, slopes = eta + np.log1p(odds), {"cond": 1 + odds * by_eta, "disp": odds * by_dispersion}
+        value, slopes = value + np.log1p(odds), {"cond": slopes["cond"] + odds * by_eta, "disp": odds * by_dispersion}
     if scale != "response" or zeta is None:
         return _Linked(link, value, slopes)
-    if not family.response.has_trials:
+    if not family.response.is_share:
         return _Linked(link, value + log_expit(-zeta), slopes | {"zi": -expit(zeta)})
     # The odds against a success that must pass both parts are exp(-eta) + exp(zeta) + exp(zeta - eta).
-    value = -np.logaddexp(zeta, -eta - log_expit(-zeta))
-    slopes = {"cond": np.exp(value - eta - log_expit(-zeta)), "zi": -np.exp(value + zeta - log_expit(eta))}
-    return _Linked(link, value, slopes)
+    whole = -np.logaddexp(zeta, -value - log_expit(-zeta))
+    by_mean, by_zeros = np.exp(whole - value - log_expit(-zeta)), -np.exp(whole + zeta - log_expit(value))
+    return _Linked(link, whole, {"cond": slopes["cond"] * by_mean, "zi": by_zeros})
 
 
 def _from_draws(model: Model, draws: Draws, parts: Parts, scale: Scale, with_effects: bool) -> Prediction:

@@ -80,8 +80,9 @@ def _likelihood(model: Model, draws: Draws, chosen: list[tuple[int, int]]) -> tu
 
 
 def _densities(model: Model, states: Iterable[Distribution]) -> Floats:
-    constant = model.family.constant(model.y, model.trials)
-    return np.array([derivatives(state, model.y, [L])[0] + constant for state in states])
+    constant, weights = model.family.constant(model.y, model.sizes), model.multipliers
+    densities = np.array([derivatives(state, model.y, [L])[0] + constant for state in states])
+    return densities if weights is None else densities * weights
 
 
 def _log_mean_exp(values: Floats) -> Floats:

@@ -10,20 +10,22 @@ from glmmbench.data.rows import kept_rows, without_rows
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.formula.expressions import Evaluator
 from glmmbench.formula.matrices import check_workload
-from glmmbench.formula.terms import parse_formula, parse_zero_formula
+from glmmbench.formula.syntax import Node, parse, quoted
+from glmmbench.formula.terms import Terms, column_nodes, parse_formula, parse_one_sided
 from glmmbench.model.design import Design
 from glmmbench.model.families import Family
 from glmmbench.model.identification import check_identified, grouping_notes
 from glmmbench.model.links import get_link
 from glmmbench.model.parts import Numbers
 from glmmbench.model.recipe import Recipe, Variables, labels_of, table_of
-from glmmbench.model.response import read_response, refuse_zeros, without_trials
+from glmmbench.model.response import read_response, read_weighted, refuse_zeros, without_trials
 
-_CALLED = {"cond": "the formula", "zi": "the zero-inflation formula"}
+_CALLED = {"cond": "the formula", "zi": "the zero-inflation formula", "disp": "the dispersion formula"}
 
 
 def build(
     formulas: Mapping[str, str],
+    weighting: str | None,
     frame: Any,
     family: Family,
     levels: Mapping[str, Any],
@@ -36,7 +38,11 @@ def build(
     refuse_summaries(whole, table, keep_rows)
     columns = table.columns.tolist()
     response, main = parse_formula(formulas["cond"], columns)
-    others = {name: parse_zero_formula(text, response, main) for name, text in formulas.items() if name != "cond"}
+    others = {
+        name: parse_one_sided(text, response, main, _CALLED[name]) for name, text in formulas.items() if name != "cond"
+    }
+    if "disp" in others:
+        others["disp"] = _dispersion_terms(others["disp"], family)
     sides = {"cond": main} | {name: terms for name, terms in others.items() if terms}
     for name in (*levels, *complete):
         if name not in columns:
@@ -44,7 +50,8 @@ def build(
     orders = {name: [order] if np.isscalar(order) else list(order) for name, order in levels.items()}
 
     evaluator = Evaluator(table, orders, {})
-    expressions = [response, *(node for terms in sides.values() for node in terms.expressions)]
+    weigher = _weights_node(weighting, columns)
+    expressions = [response, *weigher, *(node for terms in sides.values() for node in terms.expressions)]
     offsets = [node for terms in sides.values() for node in terms.offsets]
     evaluator.check_names(expressions)
     evaluator.check_measured([node for terms in sides.values() for node in terms.covariates], [response, *offsets])
@@ -54,6 +61,7 @@ def build(
         {name: evaluator.columns_used(terms.covariates) for name, terms in sides.items()},
         evaluator.columns_used(offsets),
         evaluator.columns_used([node for terms in sides.values() for node in terms.groups]),
+        evaluator.columns_used(weigher),
     )
     if not variables.response:
         raise response.error("The response must use a column of the table.")
@@ -61,23 +69,55 @@ def build(
     refuse_open_levels(table, (*variables.all, *complete), orders)
     refuse_rounded_labels(table, variables.groups)
     unusable["with no trials"] = without_trials(response, evaluator)
+    for node in weigher:
+        unusable["with a weight of 0"] = evaluator.numbers(node) == 0
     positions, row_notes = kept_rows(len(table), len(whole) - len(table), unusable)
     evaluator.refuse_needless_gaps(expressions)
 
     design = Design(evaluator, positions, {})
-    y, trials = read_response(response, design, family)
+    y, trials, weights = (
+        read_weighted(response, weigher[0], design, family)
+        if weigher
+        else (*read_response(response, design, family), None)
+    )
     if family.link.takes_effort:
         design.check_offsets(main)
-    links = {"cond": family.link, "zi": get_link("logit")}
+    links = {"cond": family.link, "zi": get_link("logit"), "disp": get_link("log")}
     predictors = {name: design.fitted(terms, links[name], _CALLED[name]) for name, terms in sides.items()}
     group_notes = grouping_notes([term for part in predictors.values() for term in part.random])
     notes = tuple(dict.fromkeys([*table.attrs.get("notes", ()), *row_notes, *design.notes, *group_notes]))
     name = response.value if response.kind == "name" else response.label
-    numbers = Numbers(name, y, trials, None, family, predictors, design.rows, notes)
+    numbers = Numbers(name, y, trials, weights, family, predictors, design.rows, notes)
     _check_family(numbers)
     _check_identified(numbers)
     labels = labels if table is whole else labels[whole.index.isin(table.index)]
-    return numbers, Recipe(formulas, sides, variables, design.factors, evaluator.learnt, table, labels, positions)
+    return numbers, Recipe(
+        formulas, weighting, sides, variables, design.factors, evaluator.learnt, table, labels, positions
+    )
+
+
+def _dispersion_terms(terms: Terms | None, family: Family) -> Terms | None:
+    """None for `~1`, which is the family's own dispersion."""
+    if terms == Terms(intercept=True, fixed=()):
+        return None
+    if not family.dispersion:
+        raise InputError(f"The family {family.name} has no dispersion for a formula to describe.")
+    if terms is None:
+        raise InputError("The dispersion formula '~0' is not supported. Keep the intercept, or add a predictor.")
+    for bar in terms.bars:
+        raise bar.node.error("The dispersion formula takes no random effects.")
+    return terms
+
+
+def _weights_node(weighting: object, columns: Sequence[str]) -> list[Node]:
+    if weighting is None:
+        return []
+    if not isinstance(weighting, str):
+        raise InputError("The weights are the name of a column, as in weights='area'. Put them in the table.")
+    node = parse(quoted(weighting) if weighting in columns else weighting)
+    if not column_nodes([node]):
+        raise node.error("The weights must use a column of the table.")
+    return [node]
 
 
 def _check_family(model: Numbers) -> None:
@@ -94,7 +134,7 @@ def _check_identified(model: Numbers) -> None:
     family, everywhere = model.family, np.ones(model.nobs, bool)
     if (family.response.is_density or family.quasi) and len(model.cond.terms) == model.nobs:
         raise InputError("The dispersion is not identified: there are as many coefficients as rows. Drop a term.")
-    if family.is_linear:
+    if family.is_linear and model.weights is None:
         check_identified(model.cond, everywhere, "a row's own effect cannot be told from the residual SD")
     else:
         single = (model.trials == 1) & family.response.has_trials

@@ -20,7 +20,8 @@ class Distribution(NamedTuple):
     family: Family
     trials: Floats
     predictors: Mapping[str, Any]
-    """Each linear predictor by name. "disp" is the log dispersion, and is one number unless it has a formula."""
+    """Each linear predictor by name. "disp" is the log dispersion, and is one number unless it has a formula.
+    "shape1" and "shape2" are on their free scales."""
 
     @classmethod
     def of(
@@ -37,7 +38,7 @@ class Distribution(NamedTuple):
             predictors[name] = part.at(values[layout.fixed[name]], own)
         for name, index in layout.constants.items():
             predictors[name] = model.parameters[index].support.free(values[index])
-        return cls(model.family, np.ones(len(predictors["cond"])) if parts else model.trials, predictors)
+        return cls(model.family, np.ones(len(predictors["cond"])) if parts else model.sizes, predictors)
 
     def moved(self, **shifts: Any) -> Distribution:
         """With these amounts added to the predictors that they are named after."""
@@ -57,9 +58,14 @@ class Distribution(NamedTuple):
         """NaN if the family has none."""
         return np.exp(self.predictors.get("disp", np.nan))
 
+    @property
+    def shapes(self) -> list[float]:
+        return [support.value(self.predictors[f"shape{k}"]) for k, (_, support) in enumerate(self.family.shapes, 1)]
+
     def moments(self) -> tuple[Floats, Floats]:
         """The mean and the variance, structural zeros included."""
-        mean, variance = self.family.moments(self.predictors["cond"], self.trials, self.dispersion)
+        eta = self.family.on_scale(self.predictors["cond"])
+        mean, variance = self.family.moments(eta, self.trials, self.dispersion, *self.shapes)
         if (zeta := self.predictors.get("zi")) is None:
             return mean, variance
         counted = LOGIT.inverse(-zeta)
@@ -67,15 +73,21 @@ class Distribution(NamedTuple):
 
     def simulate(self, rng: np.random.Generator, replicates: int | None = None) -> Floats:
         """One response for each row, or replicates by rows."""
-        eta = self.predictors["cond"] if replicates is None else np.tile(self.predictors["cond"], (replicates, 1))
-        y = self.family.simulate(rng, eta, np.broadcast_to(self.trials, eta.shape), self.dispersion)
+        eta = self.family.on_scale(self.predictors["cond"])
+        if self.family.chosen_link and np.isnan(eta).any():
+            raise InputError(
+                f"With the {self.family.link} link, these effects give means that {self.family.name} lacks."
+            )
+        eta = eta if replicates is None else np.tile(eta, (replicates, 1))
+        y = self.family.simulate(rng, eta, np.broadcast_to(self.trials, eta.shape), self.dispersion, *self.shapes)
         zeta = self.predictors.get("zi")
         return y if zeta is None else np.where(rng.random(y.shape) < LOGIT.inverse(zeta), 0.0, y)
 
 
 def refuse_quasi(model: Numbers) -> None:
     if model.family.quasi:
-        raise InputError(f"The family {model.family.name} has no distribution to simulate from. Use nbinom1.")
+        other = "betabinomial" if model.family.response.has_trials else "nbinom1"
+        raise InputError(f"The family {model.family.name} has no distribution to simulate from. Use {other}.")
 
 
 def draw_effects(model: Numbers, values: Floats, rng: np.random.Generator) -> list[Floats]:
@@ -94,7 +106,7 @@ def simulate_response(
 
 def residual_df(model: Numbers) -> int:
     """Rows less parameters. As in R, a dispersion is not counted."""
-    return model.nobs - len(model.parameters) + len(model.layout.constants)
+    return model.nobs - sum(parameter.component != "disp" for parameter in model.parameters)
 
 
 def pearson_residuals(y: Floats, mean: Floats, variance: Floats) -> Floats:
@@ -104,4 +116,6 @@ def pearson_residuals(y: Floats, mean: Floats, variance: Floats) -> Floats:
 def pearson_dispersion(model: Numbers, values: Floats, effects: Sequence[Floats] = ()) -> float:
     """Pearson's χ² over its degrees of freedom; NaN if there are none."""
     residuals = pearson_residuals(model.y, *Distribution.of(model, values, effects).moments())
+    if (weights := model.multipliers) is not None:  # only a quasi-likelihood takes up their scale
+        residuals = residuals * np.sqrt(weights if model.family.quasi else weights / weights.mean())
     return float(residuals @ residuals / residual_df(model)) if residual_df(model) > 0 else np.nan

@@ -19,6 +19,9 @@ _IN_WORDS = {
     "correlations": "correlated random effects",
     "several_factors": "several grouping factors",
     "priors": "priors",
+    "weights": "weights",
+    "disp": "a dispersion formula",
+    "disp:offset": "an offset in the dispersion formula",
 }
 
 
@@ -28,7 +31,10 @@ def families(*names: str) -> frozenset[str]:
 
 RANDOM_EFFECTS = frozenset({"random", "slopes", "correlations", "several_factors"})
 ZERO_PART = frozenset({"zi", "zi:offset", "zi:random"})
+DISPERSION_FORMULA = frozenset({"disp", "disp:offset"})
 EVERY_FAMILY_AND_LINK = frozenset({"family:*", "link:*"})
+WIDER = EVERY_FAMILY_AND_LINK | DISPERSION_FORMULA | {"weights"}
+"""What a method handles if it reads the rows' likelihood from our engines."""
 BASIC = RANDOM_EFFECTS | ZERO_PART | {"offset", "priors"} | families(
     "poisson", "quasipoisson", "nbinom1", "nbinom2", "geometric", "binomial", "betabinomial", "gaussian",
     "truncated_poisson", "truncated_nbinom2",
@@ -37,12 +43,10 @@ BASIC = RANDOM_EFFECTS | ZERO_PART | {"offset", "priors"} | families(
 
 
 def features_of(model: Numbers, has_priors: bool) -> frozenset[str]:
-    from glmmbench.model.families import get_family
-
     family, terms = model.family, [block.term for block in model.layout.blocks]
     present = {
         f"family:{family.name}": True,
-        f"link:{family.link}": family.link != get_family(family.name).link,
+        f"link:{family.link}": bool(family.chosen_link),
         "slopes": any(term.columns != ("(Intercept)",) for term in terms),
         "correlations": any(term.structure.pairs for term in terms),
         "several_factors": len({term.group for term in terms}) > 1,

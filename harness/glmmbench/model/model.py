@@ -34,7 +34,8 @@ class Model(Numbers):
     fill in the rest for samplers; both map a class such as "fixef" or "fixef[x]" to text such as "normal(0, 3)".
     `levels` gives a column's baseline or the order of its levels. `drop_rows` count from 1. A row that lacks a value in
     a column named by `complete` is left out too, so that several models can share their rows. `keep_rows` are data,
-    though they look like totals.
+    though they look like totals. `zi` and `disp` are formulas for the zero part and the log dispersion, and `weights`
+    is a column, or an expression of columns.
     """
 
     recipe: Recipe
@@ -53,9 +54,16 @@ class Model(Numbers):
         drop_rows: Iterable[int] = (),
         complete: Sequence[str] = (),
         keep_rows: Iterable[int] = (),
+        *,
+        link: str | None = None,
+        disp: str | None = None,
+        weights: str | None = None,
     ) -> None:
-        formulas = {"cond": formula} if zi is None else {"cond": formula, "zi": zi}
-        numbers, recipe = build(formulas, frame, _family(family), levels or {}, drop_rows, complete, list(keep_rows))
+        formulas = {name: text for name, text in {"zi": zi, "disp": disp}.items() if text is not None}
+        rows = drop_rows, complete, list(keep_rows)
+        numbers, recipe = build(
+            {"cond": formula} | formulas, weights, frame, _family(family, link), levels or {}, *rows
+        )
         vars(self).update(vars(numbers), recipe=recipe)
         vars(self).update(priors=self._bound(priors), stated_sampling_priors=self._bound(sampling_priors))
         vars(self).update(parameters=self.parameters, features=self.features)  # built once, and not by each fit
@@ -69,7 +77,8 @@ class Model(Numbers):
         return bound
 
     def __repr__(self) -> str:
-        others = "".join(f", {name}={text!r}" for name, text in self.formulas.items() if name != "cond")
+        given = {"link": self.family.chosen_link, **self.formulas, "cond": None, "weights": self.recipe.weights}
+        others = "".join(f", {name}={text!r}" for name, text in given.items() if text)
         return f"Model({self.formula!r}, <{self.nobs:,} rows>, family={self.family.name!r}{others})"
 
     @property
@@ -120,11 +129,11 @@ class Model(Numbers):
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that a fit depends on."""
-        arrays: list[NDArray[Any]] = [self.y, self.trials]
+        arrays: list[NDArray[Any]] = [self.y, self.trials, *([] if self.weights is None else [self.weights])]
         for predictor in self.predictors.values():
             arrays += [predictor.matrix.T, predictor.offset]
             arrays += [array for term in predictor.random for array in (term.codes, term.matrix.T)]
-        described = (self.family.name, self.parameters, self.priors, self.stated_sampling_priors)
+        described = (self.family.name, self.family.link, self.parameters, self.priors, self.stated_sampling_priors)
         digest = hashlib.sha256(repr(described).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)
@@ -189,5 +198,7 @@ class Model(Numbers):
         return self.recipe.new_rows(self.predictors, new_frame, with_groups)
 
 
-def _family(family: str | Family) -> Family:
-    return family if isinstance(family, Family) else get_family(str(family))
+def _family(family: str | Family, link: str | None = None) -> Family:
+    if isinstance(family, Family):
+        return get_family(family.name, link) if link else family
+    return get_family(str(family), link)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 Component: TypeAlias = Literal["cond", "zi", "ranef", "zi_ranef", "disp", "derived"]
-Role: TypeAlias = Literal["coefficient", "sd", "correlation", "dispersion", "derived"]
+Role: TypeAlias = Literal["coefficient", "sd", "correlation", "dispersion", "shape", "derived"]
 
 
 class Support(NamedTuple):
@@ -53,7 +53,7 @@ class Parameter(Name):
     """The pair (component, term), and equal to it, with what the parameter means."""
 
     predictor: str
-    """The one that it acts on: "cond", "zi" or "disp"."""
+    """The one that it acts on: "cond", "zi", "disp", "shape1" or "shape2"."""
     role: Role
     support: Support
 
@@ -69,6 +69,6 @@ class Parameter(Name):
         """As a user types it: its term, after the name of any predictor but the mean's."""
         return (
             self.term
-            if self.predictor in ("", "cond") or self.role == "dispersion"
+            if self.predictor in ("", "cond") or self.role in ("dispersion", "shape")
             else f"{self.predictor}:{self.term}"
         )

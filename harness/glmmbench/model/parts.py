@@ -88,7 +88,7 @@ class Predictor:
 
 
 Parts: TypeAlias = Mapping[str, Predictor]
-"""By name: "cond" for the mean, and "zi" for the chance of a structural zero."""
+"""By name: "cond" for the mean, "zi" for the chance of a structural zero, and "disp" for the dispersion."""
 
 
 class Block(NamedTuple):
@@ -134,6 +134,7 @@ class Numbers:
     trials: Floats
     """Ones outside the binomial families."""
     weights: Floats | None
+    """Precisions where the response has units, and otherwise multipliers of the rows' log densities."""
     family: Family
     predictors: Parts
     rows: NDArray[np.int64]
@@ -153,6 +154,21 @@ class Numbers:
         return self.predictors.get("zi")
 
     @property
+    def sizes(self) -> Floats:
+        """What the family's formulas take as `trials`."""
+        return self.weights if self.weights is not None and self.family.response.has_units else self.trials
+
+    @property
+    def multipliers(self) -> Floats | None:
+        """Of each row's log density."""
+        return None if self.family.response.has_units else self.weights
+
+    def log_constant(self) -> float:
+        """The part of the log-likelihood that no parameter enters."""
+        constants, multipliers = self.family.constant(self.y, self.sizes), self.multipliers
+        return float(constants.sum() if multipliers is None else constants @ multipliers)
+
+    @property
     def is_binary(self) -> bool:
         """Each row is a single trial."""
         return self.family.response.has_trials and bool((self.trials == 1).all())
@@ -167,7 +183,7 @@ class Numbers:
 
     @cached_property
     def _arranged(self) -> tuple[Layout, tuple[Parameter, ...]]:
-        """The coefficients, then each random term's parameters, and last the family's own."""
+        """The coefficients, then each random term's parameters, and last those of the dispersion and the shapes."""
         found: list[Parameter] = []
 
         def add(component: Any, predictor: str, named: Iterable[tuple[str, Role, Support]]) -> slice:
@@ -175,18 +191,24 @@ class Numbers:
             found.extend([Parameter(component, term, predictor, role, support) for term, role, support in named])
             return slice(start, len(found))
 
-        fixed = {
-            name: add(name, name, [(term, "coefficient", REAL) for term in part.terms])
-            for name, part in self.predictors.items()
-        }
+        def coefficients(*names: str) -> dict[str, slice]:
+            parts = {name: self.predictors[name] for name in names if name in self.predictors}
+            return {
+                name: add(name, name, [(t, "coefficient", REAL) for t in part.terms]) for name, part in parts.items()
+            }
+
+        fixed = coefficients("cond", "zi")
         blocks = [
             Block(term, name, add(_RANDOM[name], name, term.structure.parameters(term.columns, term.group)))
             for name, part in self.predictors.items()
             for term in part.random
         ]
+        fixed |= coefficients("disp")
         constants = {}
-        if self.family.dispersion:
+        if self.family.dispersion and "disp" not in fixed:
             constants["disp"] = add("disp", "disp", [(self.family.dispersion, "dispersion", POSITIVE)]).start
+        for number, (name, support) in enumerate(self.family.shapes, 1):
+            constants[f"shape{number}"] = add("disp", f"shape{number}", [(name, "shape", support)]).start
         return Layout(fixed, tuple(blocks), constants), tuple(found)
 
 

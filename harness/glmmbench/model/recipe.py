@@ -28,6 +28,7 @@ class Variables(NamedTuple):
     """Those of each predictor's fixed effects and random slopes."""
     offset: tuple[str, ...]
     groups: tuple[str, ...]
+    weights: tuple[str, ...]
 
     @property
     def explanatory(self) -> tuple[str, ...]:
@@ -36,13 +37,14 @@ class Variables(NamedTuple):
 
     @property
     def all(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.response, *self.explanatory, *self.offset, *self.groups]))
+        return tuple(dict.fromkeys([*self.response, *self.explanatory, *self.offset, *self.groups, *self.weights]))
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
     formulas: Mapping[str, str]
     """As they were given, by predictor."""
+    weights: str | None
     terms: Mapping[str, Terms]
     variables: Variables
     factors: Mapping[str, tuple[str, ...]]

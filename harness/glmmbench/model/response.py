@@ -16,6 +16,7 @@ from glmmbench.model.families import Family
 from glmmbench.wording import listed
 
 MAX_COUNT = 2**53
+_ROUNDED = 5.1e-4  # a proportion that was written with three decimals
 _NAMES_A_TOTAL = re.compile(r"(?i)n|size|.*(?:total|trials).*").fullmatch
 
 
@@ -54,9 +55,31 @@ def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, F
         y = _two_levels(node, design)
     else:
         y = design.numbers(node).copy()
-        remedy = " For counts out of a total, write cbind(successes, total - successes)."
+        remedy = " For counts out of a total, write cbind(successes, total - successes), or give the total as weights."
         _refuse((y != 0) & (y != 1), f"{node.label} must be 0 or 1 for a binomial model, but is not", y, rows, remedy)
     return y, np.ones(len(y))
+
+
+def read_weighted(node: Node, weigher: Node, design: Design, family: Family) -> tuple[Floats, Floats, Floats | None]:
+    """y, trials and weights. A binomial proportion's weights become its trials."""
+    name, weights, rows = weigher.label, design.numbers(weigher), design.rows
+    _refuse(weights < 0, f"The weights {name} are negative", weights, rows)
+    is_proportion = family.response.has_trials and not node.is_call("cbind")
+    if is_proportion and not isinstance(design.evaluator.value(node), Factor):
+        shares = design.numbers(node)
+        _refuse((shares < 0) | (shares > 1), f"{node.label} must be a proportion from 0 to 1, but is not", shares, rows)
+        # A 0 or 1 with other weights is a weighted row, and a quasi-likelihood needs no whole numbers.
+        if (shares % 1).any() or not (weights % 1).any():
+            design.notes.append(f"The weights {name} are each row's number of trials.")
+            if family.quasi:
+                return shares * weights, weights.copy(), None
+            trials, successes = _counts(weigher, design), shares * weights
+            fault = f"{node.label} times {name} must be a whole number of successes, but is not"
+            _refuse(np.abs(successes - np.rint(successes)) > _ROUNDED * np.minimum(trials, 400), fault, successes, rows)
+            return np.rint(successes), trials, None
+    meaning = "are precisions: a row's variance is sigma² over its weight" if family.response.has_units else ""
+    design.notes.append(f"The weights {name} {meaning or 'multiply the log density of each row'}.")
+    return *read_response(node, design, family), weights.copy()
 
 
 def refuse_zeros(name: str, y: Floats, rows: NDArray[np.int64], family: Family) -> None:

@@ -49,7 +49,7 @@ def find_modes(
         value = 0.5 * dot(u, u) - total(out[L, :n])
         if len(u) == 0:
             return value, 1.0
-        if not value <= best + 1e-13 * abs(best) + 1e-12:
+        if not (value <= best + 1e-13 * abs(best) + 1e-12 and value < np.inf):
             fraction = 0.5 * min(fraction, limit / largest(step))
             if best == np.inf or fraction * largest(step) < 1e-14:
                 break

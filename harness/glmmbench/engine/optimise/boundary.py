@@ -7,6 +7,7 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import DECREMENT, Objective, Optimum
+from glmmbench.engine.optimise.search import Search
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
 
@@ -39,9 +40,7 @@ def singular_parameters(model: Model, values: Floats, vanished: list[int]) -> li
     return found
 
 
-def flat_directions(
-    model: Model, objective: Objective, optimum: Optimum, jacobian: Floats
-) -> tuple[list[int], list[int]]:
+def flat_directions(search: Search, optimum: Optimum, jacobian: Floats) -> tuple[list[int], list[int]]:
     """The Hessian's axes along which the likelihood is flat, and the parameters that move along them.
 
     An estimate that runs off to infinity leaves a curvature near the last decrement, times the square of the rate at
@@ -50,12 +49,15 @@ def flat_directions(
     curvatures, flat, moving = optimum.curvatures.tolist(), [], set()
     if not curvatures:
         return [], []
-    rounding = 1e-14 * curvatures[-1]
+    model, objective, rounding = search.model, search.likelihood, 1e-14 * curvatures[-1]
     parts = [(part, model.layout.fixed[name]) for name, part in model.predictors.items()]
-    unit = np.inf if model.family.is_linear else 1.0  # a Gaussian mean never runs off
+    units = np.ones(len(jacobian))
+    units[model.layout.cond] = (
+        np.inf if model.family.is_linear else search.prepared.unit
+    )  # a linear mean never runs off
     for axis in range(bisect(curvatures, _FLAT + 20 * DECREMENT * model.nobs + rounding)):
         direction = optimum.axes[:, axis]
-        change = jacobian @ direction / unit
+        change = jacobian @ direction / units
         rate = max(1.0, *(np.abs(part.fixed @ change[place]).max() for part, place in parts))
         is_low = -1e-2 < curvatures[axis] < max(_FLAT, 20 * DECREMENT * rate**2) + rounding
         if is_low and not _is_bowl(objective, optimum, axis):

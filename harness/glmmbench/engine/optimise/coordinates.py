@@ -24,8 +24,11 @@ class Coordinates:
         self._linear = np.zeros((self.count, self.count))
         for place, to_user in zip(layout.fixed.values(), prepared.to_user, strict=False):
             self._linear[place, place] = to_user
-        self._linear[layout.cond] *= self.spread
-        self.effect_maps = [to_user * self.spread for to_user in prepared.to_user[len(layout.fixed) :]]
+        self._linear[layout.cond] *= prepared.unit
+        self.effect_maps = [
+            to_user * prepared.unit if block.predictor == "cond" else to_user
+            for block, to_user in zip(layout.blocks, prepared.to_user[len(layout.fixed) :], strict=True)
+        ]
         self.factor_columns = [
             [
                 block.parameters.start + place

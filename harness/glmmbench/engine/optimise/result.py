@@ -17,7 +17,7 @@ from glmmbench.engine.rows.table import Prepared
 def log_likelihood(prepared: Prepared, value: float) -> float:
     """The log-likelihood with all constants, from an objective's value."""
     model = prepared.model
-    return float(model.family.constant(model.y, model.trials).sum() - value - model.nobs * math.log(prepared.spread))
+    return float(model.log_constant() - value - model.nobs * math.log(prepared.spread))
 
 
 def to_fit(
@@ -34,7 +34,7 @@ def to_fit(
     values, jacobian = coordinates.to_values(x)
     for index, limit, _ in found.held:
         values[index] = limit
-    flat, unbounded = flat_directions(model, search.likelihood, optimum, jacobian) if optimum.converged else ([], [])
+    flat, unbounded = flat_directions(search, optimum, jacobian) if optimum.converged else ([], [])
     singular, held = singular_parameters(model, values, vanished), [spring.parameter for spring in found.held]
     at_boundary = sorted({*singular, *unbounded, *held})
     curvatures = [curvature if curvature > 0 else math.nan for curvature in optimum.curvatures.tolist()]

@@ -8,7 +8,7 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.engine.obstacles import is_mixture
 from glmmbench.engine.optimise.coordinates import Coordinates
-from glmmbench.engine.rows.derivatives import VARYING
+from glmmbench.engine.rows.derivatives import DISPERSION, VARYING
 from glmmbench.engine.rows.table import ABSENT, CHANNEL, COLUMN, ONES, Prepared
 
 _START_SD = 0.6
@@ -46,8 +46,20 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, fa
 
 
 def _set_dispersion(prepared: Prepared, x: Floats, level: float) -> None:
-    if (index := prepared.model.layout.dispersion) is not None:
-        x[index] = level
+    """`level` is the log dispersion, unless the family has a start of its own."""
+    model, layout = prepared.model, prepared.model.layout
+    if model.family.start and not model.family.is_linear:
+        dispersion, *shapes = model.family.start(model.y)
+        level = math.log(dispersion)
+        x[len(x) - len(shapes) :] = [
+            own.free(value) for (_, own), value in zip(model.family.shapes, shapes, strict=True)
+        ]
+    if layout.dispersion is not None:
+        x[layout.dispersion] = level
+    elif "disp" in layout.fixed:
+        _set_constant(
+            prepared, x, layout.fixed["disp"], level - prepared.table.columns[prepared.table.offsets[DISPERSION]].mean()
+        )
 
 
 def _set_predictors(prepared: Prepared, x: Floats, structural: float) -> None:
@@ -63,15 +75,21 @@ def _set_predictors(prepared: Prepared, x: Floats, structural: float) -> None:
             model.layout.zi,
             math.log(inflation / (1 - inflation)) - (model.zi.offset.sum() / rows if zero_offset else 0.0),
         )
-    events = (model.y.sum() + 0.1) / (1 - inflation)
-    if model.family.response.is_count:
-        peak = model.cond.offset.max() if has_offset else 0.0
-        exposure = np.exp(model.cond.offset - peak).sum() if has_offset else rows
-        _set_constant(prepared, x, model.layout.cond, math.log(events / exposure) - peak)
-    elif model.family.response.has_trials:
-        chance = min(events / (model.trials.sum() + 0.2), 1 - 0.1 / rows)
-        level = math.log(chance / (1 - chance)) - (model.cond.offset.sum() / rows if has_offset else 0.0)
-        _set_constant(prepared, x, model.layout.cond, level)
+    if model.family.is_linear:
+        return
+    link, response, offset = model.family.link, model.family.response, model.cond.offset
+    total = (
+        model.y.sum()
+        if response.has_units
+        else (model.y.sum() + (0.0 if response.is_density else 0.1)) / (1 - inflation)
+    )
+    if link.takes_effort and not response.is_share:
+        peak = offset.max() if has_offset else 0.0
+        level = math.log(abs(total) / (np.exp(offset - peak).sum() if has_offset else rows)) - peak
+    else:
+        mean = min(total / (model.trials.sum() + 0.2), 1 - 0.1 / rows) if response.is_share else total / rows
+        level = link.forward(np.array(mean)).item() - (offset.sum() / rows if has_offset else 0.0)
+    _set_constant(prepared, x, model.layout.cond, level / prepared.unit)
 
 
 def _set_constant(prepared: Prepared, x: Floats, coefficients: slice, level: float) -> None:

@@ -1,12 +1,13 @@
 """The one row likelihood of every engine: each row's log density and its derivatives, for any family.
 
-A channel is one linear predictor. The derivatives are named after theirs: E for the mean's, Z for the zero part's and D
-for the log dispersion. So `out[EED]` is the third derivative in eta, eta and the log dispersion.
+A channel is one linear predictor. The derivatives are named after theirs: E for the mean's, Z for the zero part's, D
+for the log dispersion, and S and T for a family's shapes.
+So `out[EED]` is the third derivative in eta, eta and the log dispersion.
 """
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,22 +15,26 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.addresses import call_c
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vector_math import logistic, positive_part
+from glmmbench.compiled.vectors import set_scaled
 from glmmbench.model.distribution import Distribution
+from glmmbench.model.families import Family
+from glmmbench.model.links._kernel import compose, link_kernel
 from glmmbench.model.model import Model
 
-CHANNELS = ("cond", "zi", "disp")
+CHANNELS = ("cond", "zi", "disp", "shape1", "shape2")
 COND, ZERO, DISPERSION = range(3)
 VARYING = 2
 """Random effects reach the channels before this one."""
 
 _NAMES = ["L", "E", "EE", "EEE", "D", "ED", "EED", "DD", "Z", "EZ", "ZZ", "ZD", "EEZ", "EZZ", "ZZZ", "EZD", "ZZD"]
+_NAMES += ["S", "ES", "EES", "DS", "SS", "T", "ET", "EET", "DT", "ST", "TT", "ZS", "EZS", "ZZS", "ZT", "EZT", "ZZT"]
 L, E, EE, EEE, D, ED, EED, DD, Z, EZ, ZZ, ZD, EEZ, EZZ, ZZZ, EZD, ZZD = range(17)
 _BATCH = 2048
 _UNWEIGHTED = np.zeros(0)
 
 
 def _by_channels(*counts: int) -> np.ndarray:
-    names = ("".join("EZD"[channel] for channel in sorted(key)) for key in product(*map(range, counts)))
+    names = ("".join("EZDST"[channel] for channel in sorted(key)) for key in product(*map(range, counts)))
     return np.reshape([_NAMES.index(name) for name in names], counts)
 
 
@@ -41,6 +46,10 @@ THIRD = _by_channels(len(CHANNELS), VARYING, VARYING)
 class RowLikelihood(NamedTuple):
     family: int
     """The address of its loop."""
+    link: int
+    """That of the loop from the model's link to the family's scale; 0 if they are the same."""
+    unit: float
+    """The size of a unit of the mean's predictor, under such a link."""
     is_inflated: bool
     channels: int
     """One past the last that is used."""
@@ -62,16 +71,18 @@ def row_likelihood(model: Model, order: np.ndarray | None = None) -> RowLikeliho
     def ordered(values: Floats) -> Floats:
         return values.copy() if order is None else values.take(order)
 
-    trials = ordered(model.trials) if model.family.response.has_trials else model.trials
-    rows = ordered(model.y), trials, _UNWEIGHTED if model.weights is None else ordered(model.weights)
+    are_ones = model.sizes is model.trials and not model.family.response.has_trials
+    weights = _UNWEIGHTED if model.multipliers is None else ordered(model.multipliers)
+    rows = ordered(model.y), model.trials if are_ones else ordered(model.sizes), weights
     return _likelihood(model.family, [*model.predictors, *model.layout.constants], "disp" in model.predictors, *rows)
 
 
-def _likelihood(family: Any, channels: Sequence[str], dispersion_varies: bool, *rows: Floats) -> RowLikelihood:
+def _likelihood(family: Family, channels: Sequence[str], dispersion_varies: bool, *rows: Floats) -> RowLikelihood:
     count, is_inflated = 1 + max(map(CHANNELS.index, channels)), "zi" in channels
-    return RowLikelihood(
-        family.kernel(dispersion_varies), is_inflated, count, ZZD + 1 if is_inflated else DD + 1, *rows
-    )
+    size, link = len(_NAMES) if family.shapes else ZZD + 1 if is_inflated else DD + 1, 0
+    if family.chosen_link:
+        size, link = size + 4, link_kernel(family.link, family.scale).address  # its own four come last
+    return RowLikelihood(family.kernel(dispersion_varies), link, 1.0, is_inflated, count, size, *rows)
 
 
 @routine
@@ -86,9 +97,15 @@ def differentiate(rows: RowLikelihood, first: int, last: int, predictors: Floats
 
     `predictors` is channels by those rows; of a constant one, only the first element is read. Both are C-ordered.
     """
-    y, count = rows.y[first:last], last - first
-    pointers = y.ctypes.data, rows.trials[first:].ctypes.data, predictors[COND].ctypes.data, predictors.ctypes.data
+    y, count, eta = rows.y[first:last], last - first, predictors[COND]
+    if rows.link:
+        eta = out[rows.size - 4]
+        set_scaled(eta[:count], predictors[COND], rows.unit)
+        call_c(rows.link, (count, eta.ctypes.data, out.shape[1]))
+    pointers = y.ctypes.data, rows.trials[first:].ctypes.data, eta.ctypes.data, predictors.ctypes.data
     call_c(rows.family, (count, *pointers, predictors.shape[1], out.ctypes.data, out.shape[1]))
+    if rows.link:
+        _through_link(count, rows.unit, rows.channels, out[rows.size - 4 :], out)
     if rows.is_inflated:
         _add_zero_part(y, predictors[ZERO], rows.channels, out)
     if len(rows.weights):
@@ -96,6 +113,21 @@ def differentiate(rows: RowLikelihood, first: int, last: int, predictors: Floats
         for derivative in range(rows.size):
             for i in range(count):
                 out[derivative, i] *= weights[i]
+
+
+@routine
+def _through_link(count: int, unit: float, channels: int, link: Floats, out: Floats) -> None:
+    """From derivatives on the family's scale to those in the predictor. Without a valid mean, all but L are 0."""
+    for i in range(count):
+        a, b, c = unit * link[1, i], unit * unit * link[2, i], unit * unit * unit * link[3, i]
+        for own in range(DISPERSION, channels):
+            ed, eed = SECOND[own, COND], THIRD[own, COND, COND]
+            out[ed, i], out[eed, i] = out[ed, i] * a, out[eed, i] * a * a + out[ed, i] * b
+        _, out[E, i], out[EE, i], out[EEE, i] = compose((0.0, out[E, i], out[EE, i], out[EEE, i]), (0.0, a, b, c))
+        if link[0, i] != link[0, i]:
+            for derivative in range(len(out) - len(link)):
+                out[derivative, i] = 0.0
+            out[L, i] = np.nan
 
 
 @routine
@@ -145,7 +177,7 @@ def derivatives(distribution: Distribution, y: Floats, wanted: Sequence[int]) ->
     varies = np.ndim(distribution.predictors.get("disp", 0.0)) > 0
     rows, width = _likelihood(distribution.family, names, varies, y, trials, _UNWEIGHTED), min(_BATCH + 8, len(y))
     result, predictors, out = (
-        np.zeros(shape) for shape in [(len(wanted), len(y)), (len(CHANNELS), width), (len(_NAMES), width)]
+        np.zeros(shape) for shape in [(len(wanted), len(y)), (len(CHANNELS), width), (len(_NAMES) + 4, width)]
     )
     for first in range(0, len(y), _BATCH):
         last = min(first + _BATCH, len(y))

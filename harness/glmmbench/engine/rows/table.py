@@ -16,7 +16,7 @@ from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import kernel
 from glmmbench.compiled.threads import in_threads
 from glmmbench.compiled.vectors import add_products, subtract_mix
-from glmmbench.engine.rows.derivatives import CHANNELS, RowLikelihood, row_likelihood
+from glmmbench.engine.rows.derivatives import CHANNELS, COND, DISPERSION, RowLikelihood, row_likelihood
 from glmmbench.engine.rows.shards import split
 from glmmbench.formula.columns import INTERCEPT, Columns
 from glmmbench.model.model import Model
@@ -73,7 +73,7 @@ class Prepared:
         for name, part in model.predictors.items():
             channel = CHANNELS.index(name)
             parameters[layout.fixed[name]] = [(column, channel, ABSENT) for column in self._add_columns(part.fixed)]
-            if np.count_nonzero(part.offset):
+            if np.count_nonzero(part.offset) or channel == DISPERSION:
                 offsets[channel] = self._add_column(part.offset)
         terms: list[RandomTerm] = []
         slots: list[tuple[int, int]] = []
@@ -94,7 +94,13 @@ class Prepared:
         assert likelihood is not None
         self.to_user = [self._orthonormalise(table, columns, shifts) for columns, shifts in self._groups]
         """For each predictor and then each random term: from the coefficients of its columns here to the user's."""
-        self.centre, self.spread = self._standardise_response(likelihood.y, table, offsets[0])
+        self.centre, self.spread = self._standardise_response(likelihood.y, table, offsets)
+        self.unit = self.spread
+        """The size of a unit of the mean's predictor."""
+        if model.family.chosen_link:
+            self.unit = _unit_of(model)
+            likelihood = likelihood._replace(unit=self.unit)
+            table[offsets[COND]] /= 1.0 if offsets[COND] == ABSENT else self.unit
         leading = list(takewhile(lambda column: column != ABSENT, self._groups[0][0]))
         self.table = Table(
             likelihood,
@@ -162,17 +168,19 @@ class Prepared:
         whole[np.ix_(is_dense, is_dense)] = inverse
         return whole
 
-    def _standardise_response(self, y: Floats, table: Floats, offset: int) -> tuple[float, float]:
+    def _standardise_response(self, y: Floats, table: Floats, offsets: list[int]) -> tuple[float, float]:
         """Only a linear model leaves the response's units in the parameters."""
         if not self.model.family.is_linear:
             return 0.0, 1.0
-        if offset != ABSENT:
+        if (offset := offsets[COND]) != ABSENT:
             y -= table[offset]
             table[offset] = 0.0
         centre = float(y.mean()) if self.model.cond.terms[:1] == (INTERCEPT,) else 0.0
         y -= centre
         spread = float(np.sqrt(np.square(y).mean())) or 1.0
         y /= spread
+        if offsets[DISPERSION] != ABSENT:
+            table[offsets[DISPERSION]] -= np.log(spread)
         return centre, spread
 
     def _sparse_columns(self) -> SparseColumns:
@@ -193,6 +201,15 @@ class Prepared:
                 )
         rows = (joined if self.order is None else joined[self.order]).tocsr().sorted_indices()
         return SparseColumns(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data)
+
+
+def _unit_of(model: Model) -> float:
+    """What it takes to double a typical mean, about. On the scale of a count or a weight, that is not 1."""
+    link = model.family.link
+    if link.gives_logit:
+        return 1.0
+    mean = np.abs(model.y).sum(keepdims=True) / model.trials.sum() + 1e-300
+    return float(np.abs(mean / link.slope(link.forward(mean))).item())
 
 
 @kernel

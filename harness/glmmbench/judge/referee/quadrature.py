@@ -68,7 +68,7 @@ class Quadrature:
     ) -> None:
         self._coordinates, self._model = coordinates, coordinates.model
         model = self._model
-        self.constant = float(model.family.constant(model.y, model.trials).sum())
+        self.constant = model.log_constant()
         self._observation = observation_effect(model)
         self._blocks = factor or [block for block in model.layout.blocks if block is not self._observation]
         self._effect_designs = [coordinates.effect_design(block) for block in self._blocks]

@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
-from glmmbench.model.links import Link
+from glmmbench.model.links import Link, get_link
+from glmmbench.model.parameters import Support
 
-Moments: TypeAlias = Callable[[Floats, Floats, Any], tuple[Floats, Floats]]
-Simulator: TypeAlias = Callable[[np.random.Generator, Floats, Floats, Any], Floats]
+Moments: TypeAlias = Callable[..., tuple[Floats, Floats]]
+Simulator: TypeAlias = Callable[..., Floats]
 
 _AS_IN_R = re.compile(r"""\s*([\w.]+)\s*(?:\(\s*(?:(?:link\s*=\s*)?["']?([A-Za-z]\w*)["']?)?\s*\))?\s*""").fullmatch
 
@@ -27,13 +28,15 @@ class Response(NamedTuple):
     is_count: bool = False
     """A whole number with no upper limit."""
     has_trials: bool = False
+    is_share: bool = False
+    """Its mean, for each trial, lies between 0 and 1."""
     is_density: bool = False
     """Its likelihood is no probability, and cannot be ranked against one."""
     has_units: bool = False
     """Any real number, so that shifting and scaling it does the same to the estimates."""
 
 
-COUNTS, SUCCESSES = Response(is_count=True), Response(has_trials=True)
+COUNTS, SUCCESSES = Response(is_count=True), Response(has_trials=True, is_share=True)
 REAL_NUMBERS = Response(is_density=True, has_units=True)
 
 
@@ -41,24 +44,30 @@ REAL_NUMBERS = Response(is_density=True, has_units=True)
 class Family:
     """A distribution for the response, before any zero inflation.
 
-    `eta` is the linear predictor, `trials` is all ones outside the binomial families, and `dispersion` is on the scale
-    that is reported (ignored by a family that has none).
+    `eta` is the mean on the family's own `scale`, whatever the model's link. `trials` is all ones outside the binomial
+    families, apart from a linear response's precisions. `dispersion` and any shapes are as they are reported, and the
+    dispersion may be an array.
     """
 
     name: str
     response: Response
-    link: Link
+    scale: Link
+    """The link that its formulas are written in, which is also its usual one."""
     kernel: Callable[[bool], int]
     """Compiles or loads the row loop, for a dispersion that varies by row or not, and gives its address."""
     constant: Callable[[Floats, Floats], Floats]
     """(y, trials) -> each row's part of the log density that the kernel leaves out. It is 0 where a count is 0."""
     moments: Moments
-    """(eta, trials, dispersion) -> mean and variance of the response."""
+    """(eta, trials, dispersion, *shapes) -> mean and variance of the response."""
     simulate: Simulator
-    """(rng, eta, trials, dispersion) -> one response for each element of eta."""
+    """(rng, eta, trials, dispersion, *shapes) -> one response for each element of eta."""
     variance_formula: str
     dispersion: str | None = None
     """The name of the estimated dispersion parameter."""
+    shapes: tuple[tuple[str, Support], ...] = ()
+    """The names and ranges of up to two more parameters, which have no formula."""
+    start: Callable[[Floats], tuple[float, ...]] | None = None
+    """y -> a rough dispersion and shapes, where no one start suits all data."""
     plain_limit: float | None = None
     """The dispersion (0 or infinity) at which the family's extra variance is gone."""
     truncated: bool = False
@@ -67,18 +76,30 @@ class Family:
     """The family that a truncated one is cut from."""
     quasi: bool = False
     """No likelihood: the errors are scaled by the Pearson dispersion."""
+    chosen_link: Link | None = None
+
+    @property
+    def link(self) -> Link:
+        return self.chosen_link or self.scale
 
     @property
     def is_linear(self) -> bool:
         """The response is its predictor plus normal noise."""
-        return self.response.has_units
+        return self.response.has_units and not self.chosen_link
 
     @property
     def takes_zero_part(self) -> bool:
         return not (self.quasi or self.response.has_units)
 
-    def __reduce__(self) -> tuple[Callable[[str], "Family"], tuple[str]]:
-        return get_family, (self.name,)
+    def on_scale(self, eta: Floats) -> Floats:
+        """A model's linear predictor as the `eta` of these formulas; NaN where the family has no such mean."""
+        if not self.chosen_link:
+            return eta
+        with np.errstate(all="ignore"):
+            return self.scale.forward(self.link.inverse(eta))
+
+    def __reduce__(self) -> tuple[Callable[..., "Family"], tuple[str, str]]:
+        return get_family, (self.name, str(self.link))
 
 
 def family_names() -> list[str]:
@@ -86,15 +107,18 @@ def family_names() -> list[str]:
 
 
 @cache
-def get_family(text: str) -> Family:
-    """By its name, or as R calls it: `nbinom2()`, `poisson(link = "log")`."""
-    name, link = call.groups() if (call := _AS_IN_R(text)) else (text, None)
+def get_family(text: str, link: str | None = None) -> Family:
+    """By its name, or as R calls it: `nbinom2()`, `poisson(link = "sqrt")`."""
+    name, named = call.groups() if (call := _AS_IN_R(text)) else (text, None)
+    if link and named and link != named:
+        raise InputError(f"The family has the link '{named}', and the model the link '{link}'. Give only one.")
     if name not in family_names():
         raise _unsupported(name)
     family: Family = import_module(f"{__name__}.{name}").FAMILY
-    if link not in (None, family.link):
-        raise InputError(f"The link '{link}' is not supported. The family {name} has the {family.link} link.")
-    return family
+    chosen = get_link(link or named or family.scale)
+    if chosen.gives_logit and not family.response.is_share:
+        raise InputError(f"The {chosen} link is for a mean between 0 and 1, which the family {name} does not have.")
+    return family if chosen is family.scale else replace(family, chosen_link=chosen)
 
 
 def _unsupported(name: str) -> InputError:

@@ -1,39 +1,41 @@
 """Turns a family's formulas for one row into a compiled loop that engines call by address.
 
-A family's `terms(y, trials, eta, log_dispersion)` gives the log density, less its constant, and its derivatives. With e
-for eta and d for the log dispersion they come as (l, e, ee, eee) and, in a family with a dispersion, (d, ed, eed, dd).
+A family's `terms(y, trials, eta, log_dispersion, *shapes)` gives the log density, less its constant, and its
+derivatives. Each shape is on its free scale. With e for eta they come as (l, e, ee, eee), then (d, ed, eed, dd) in a
+family with a log dispersion d, then (s, es, ees, ds, ss) for a shape s, and (t, et, eet, dt, st, tt) for a second, t.
 """
 
 from collections.abc import Callable
 from functools import cache
-from types import FunctionType
 from typing import Any, TypeAlias
 
-from glmmbench.compiled.jit import callback, scalar
+from glmmbench.compiled.jit import loop_with, scalar
 
 Terms: TypeAlias = tuple[float, float, float, float]
 DispersedTerms: TypeAlias = tuple[float, float, float, float, float, float, float, float]
 
 terms: Any = None  # each copy of `_loop` sees its own of these
-varies = False
+varies, count = False, 4
 
 
 def _loop(rows: int, y: Any, trials: Any, eta: Any, predictors: Any, width: int, out: Any, stride: int) -> None:
     constant = predictors[2 * width]
+    first, second = predictors[3 * width] if count > 4 else 0.0, predictors[4 * width] if count > 5 else 0.0
     for row in range(rows):
-        values = terms(y[row], trials[row], eta[row], predictors[2 * width + row] if varies else constant)
+        given = y[row], trials[row], eta[row], predictors[2 * width + row] if varies else constant, first, second
+        values = terms(*given[:count])
         for kind in range(len(values)):
-            out[kind * stride + row] = values[kind]
+            out[(kind if kind < 8 else kind + 9) * stride + row] = values[kind]  # the zero part's lie between
 
 
 def row_kernel(family_terms: Any) -> Callable[[bool], int]:
-    """The `kernel` of a Family. A closure over `family_terms` would miss the disk cache; a global does not."""
+    """The `kernel` of a Family."""
 
     @cache
-    def compiled(dispersion_varies: bool) -> Any:
-        loop = FunctionType(_loop.__code__, {**globals(), "terms": family_terms, "varies": dispersion_varies})
-        loop.__qualname__ = f"{family_terms.__module__.rpartition('.')[2]}_rows_{dispersion_varies}"
-        return callback(loop, "nvvvvnvn", family_terms.__module__)
+    def compiled(varies: bool) -> Any:
+        name = f"{family_terms.__module__.rpartition('.')[2]}_rows_{varies}"
+        count = family_terms.py_func.__code__.co_argcount
+        return loop_with(_loop, "nvvvvnvn", name, terms=family_terms, varies=varies, count=count)
 
     return lambda dispersion_varies: compiled(dispersion_varies).address
 

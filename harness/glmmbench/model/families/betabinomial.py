@@ -47,7 +47,7 @@ def simulate(rng: np.random.Generator, eta: Floats, trials: Floats, phi: float) 
 FAMILY = Family(
     name="betabinomial",
     response=SUCCESSES,
-    link=get_link("logit"),
+    scale=get_link("logit"),
     kernel=row_kernel(terms),
     constant=binomial_constant,
     moments=moments,

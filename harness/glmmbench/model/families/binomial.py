@@ -32,7 +32,7 @@ def draw_successes(rng: np.random.Generator, trials: Floats, chance: Floats) -> 
 FAMILY = Family(
     name="binomial",
     response=SUCCESSES,
-    link=get_link("logit"),
+    scale=get_link("logit"),
     kernel=row_kernel(terms),
     constant=binomial_constant,
     moments=moments,

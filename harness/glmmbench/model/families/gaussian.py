@@ -1,4 +1,4 @@
-"""Normal errors with SD sigma."""
+"""Normal errors with SD sigma. A row's `trials` is its precision: its variance is sigma² over that."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from glmmbench.model.links import get_link
 
 @scalar
 def terms(y: float, trials: float, eta: float, log_sigma: float) -> DispersedTerms:
-    precision = exp(-2.0 * log_sigma)
+    precision = trials * exp(-2.0 * log_sigma)
     score = (y - eta) * precision
     square = (y - eta) * score
     return -log_sigma - 0.5 * square, score, -precision, 0.0, square - 1.0, -2.0 * score, 2.0 * precision, -2.0 * square
@@ -20,11 +20,12 @@ def terms(y: float, trials: float, eta: float, log_sigma: float) -> DispersedTer
 FAMILY = Family(
     name="gaussian",
     response=REAL_NUMBERS,
-    link=get_link("identity"),
+    scale=get_link("identity"),
     kernel=row_kernel(terms),
-    constant=lambda y, trials: np.full(np.shape(y), -0.5 * np.log(2 * np.pi)),
-    moments=lambda eta, trials, sigma: (eta, np.full(np.shape(eta), sigma**2)),
-    simulate=lambda rng, eta, trials, sigma: rng.normal(eta, sigma),
+    constant=lambda y, trials: np.broadcast_to(0.5 * np.log(trials / (2 * np.pi)), np.shape(y)),
+    moments=lambda eta, trials, sigma: (eta, np.broadcast_to(sigma**2 / trials, np.shape(eta))),
+    simulate=lambda rng, eta, trials, sigma: rng.normal(eta, sigma / np.sqrt(trials)),
     variance_formula="σ²",
     dispersion="sigma",
+    start=lambda y: (float(y.std()) or 1.0,),
 )

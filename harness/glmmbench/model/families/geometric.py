@@ -15,7 +15,7 @@ def terms(y: float, trials: float, eta: float, log_dispersion: float) -> Terms:
 FAMILY = Family(
     name="geometric",
     response=COUNTS,
-    link=get_link("log"),
+    scale=get_link("log"),
     kernel=row_kernel(terms),
     constant=lambda y, trials: 0.0 * y,
     moments=lambda eta, trials, dispersion: nbinom2.moments(eta, trials, 1.0),

@@ -33,7 +33,7 @@ def terms(y: float, trials: float, eta: float, log_phi: float) -> DispersedTerms
 FAMILY = Family(
     name="nbinom1",
     response=COUNTS,
-    link=get_link("log"),
+    scale=get_link("log"),
     kernel=row_kernel(terms),
     constant=count_constant,
     moments=lambda eta, trials, phi: (np.exp(eta), np.exp(eta) * (1 + phi)),

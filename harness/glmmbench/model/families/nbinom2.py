@@ -43,7 +43,7 @@ def simulate(rng: np.random.Generator, eta: Floats, trials: Floats, theta: float
 FAMILY = Family(
     name="nbinom2",
     response=COUNTS,
-    link=get_link("log"),
+    scale=get_link("log"),
     kernel=row_kernel(terms),
     constant=count_constant,
     moments=moments,

@@ -26,7 +26,7 @@ def draw_counts(rng: np.random.Generator, mean: Floats) -> Floats:
 FAMILY = Family(
     name="poisson",
     response=COUNTS,
-    link=get_link("log"),
+    scale=get_link("log"),
     kernel=row_kernel(terms),
     constant=count_constant,
     moments=lambda eta, trials, dispersion: (np.exp(eta), np.exp(eta)),

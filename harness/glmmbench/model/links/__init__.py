@@ -3,14 +3,20 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import ClassVar
+from pkgutil import iter_modules
+from typing import Any, ClassVar
 
 from glmmbench.arrays import Floats
+from glmmbench.errors import InputError
 
 
 class Link(str):
     """A link is its name, with what it does. Code asks it for what it needs, and never which one it is."""
 
+    terms: ClassVar[Any]
+    """Compiled: eta -> the mean and its three derivatives. With `gives_logit`, those of the mean's logit instead."""
+    gives_logit: ClassVar[bool] = False
+    """Its mean lies between 0 and 1, where only the logit keeps both tails."""
     ratio: ClassVar[str] = ""
     """What the exponential of a coefficient is called, if that has a meaning."""
     takes_effort: ClassVar[bool] = False
@@ -30,7 +36,13 @@ class Link(str):
         return get_link, (str(self),)
 
 
+def link_names() -> list[str]:
+    return [module.name for module in iter_modules(__path__) if not module.name.startswith("_")]
+
+
 @cache
 def get_link(name: str) -> Link:
+    if name not in link_names():
+        raise InputError(f"The link '{name}' is not supported. The links are {', '.join(link_names())}.")
     link: Link = import_module(f"{__name__}.{name}").LINK
     return link

@@ -3,10 +3,19 @@
 import numpy as np
 
 from glmmbench.arrays import Floats
+from glmmbench.compiled.jit import scalar
 from glmmbench.model.links import Link
+from glmmbench.model.links._kernel import Terms
+
+
+@scalar
+def terms(eta: float) -> Terms:
+    return eta, 1.0, 0.0, 0.0
 
 
 class Identity(Link):
+    terms = terms
+
     def forward(self, mean: Floats) -> Floats:
         return mean
 

@@ -7,6 +7,7 @@ from glmmbench.model.links import Link
 
 
 class Logit(Link):
+    gives_logit = True
     ratio = "odds ratio"
 
     def forward(self, mean: Floats) -> Floats:

@@ -63,14 +63,11 @@ def routine(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A routine that is copied into its callers. A call passes seven words or more for each array in its arguments."""
     _compiled_modules.add(function.__module__)
-    options = {"fastmath": _REORDER, "forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(function, **options, **_OPTIONS))
-
-
-def view(function: Function) -> Function:
-    """Compile a function that gives a slice of an array. Without reference counting, only inlined code may do so."""
-    _compiled_modules.add(function.__module__)
     return cast(Function, numba.njit(function, inline="always", _nrt=False, **_OPTIONS))
+
+
+view = inlined
+"""For a function that gives a slice of an array. Without reference counting, only inlined code may do so."""
 
 
 def scalar(function: Function) -> Function:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats, Indices, Integers
-from glmmbench.compiled.jit import inlined, kernel
+from glmmbench.compiled.jit import inlined, kernel, scalar
 from glmmbench.compiled.vectors import dot, set_scaled, total
 from glmmbench.engine.log_prior import log_prior
 from glmmbench.engine.rows.derivatives import COND, ZERO, L, RowLikelihood, differentiate
@@ -77,7 +77,7 @@ def _gather(model: Conditionals, state: State, index: int) -> int:
     return used
 
 
-@inlined
+@scalar  # with several callers, it compiles faster this way than `inlined`
 def _conditional(model: Conditionals, state: State, index: int, used: int, origin: float, value: float) -> float:
     """The log density, less a constant, of one unknown given all others. The `used` rows were gathered at `origin`."""
     values, unknown, gathered = state.values, model.unknowns[index], state.gathered

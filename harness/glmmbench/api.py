@@ -16,7 +16,7 @@ from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.fitted import FittedModel
 from glmmbench.model.model import Model
-from glmmbench.run.discovery import DEFAULT_METHOD, MethodSpec
+from glmmbench.run.discovery import DEFAULT_METHOD, MethodSpec, is_builtin
 from glmmbench.run.in_process import fit_here
 from glmmbench.run.machine import available_cores
 
@@ -48,7 +48,8 @@ def fit(
     settings = Settings(seed, available_cores() if threads is None else threads, timeout)
     if seed < 0 or settings.threads < 1 or not 0 < timeout < math.inf:
         raise InputError("The seed must be 0 or more, and the threads and the timeout numbers above 0.")
-    return FittedModel.of(fit_here(model, DEFAULT_METHOD if method is None else _spec(method), settings))
+    spec = DEFAULT_METHOD if method is None else _spec(method)
+    return FittedModel.of(fit_here(model, spec, settings), method=spec, settings=settings)
 
 
 def compare(
@@ -191,7 +192,8 @@ class Run:
         record = self._record(method, None, model)
         if record.case not in self._cases:
             raise InputError("A stored run holds no rows of data. Use its `estimates`, or fit the model again.")
-        return FittedModel.of(self.stored.fit(record, self._cases[record.case].models[record.model]))
+        stored = self.stored.fit(record, self._cases[record.case].models[record.model])
+        return FittedModel.of(stored, method=method if is_builtin(method) else None)
 
     def to_arviz(self, method: str = "mcmc", *, case: str | None = None, model: str | None = None) -> Any:
         """A sampler's stored draws, as `arviz.from_netcdf` reads them."""

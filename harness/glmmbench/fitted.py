@@ -1,46 +1,179 @@
-"""A fit in the user's hands: intervals, predictions, simulation and random effects, as tables."""
+"""A fit in the user's hands. Each method checks its arguments, calls the part that does the work, and labels it.
+
+Those parts are imported where they are used, so that a single fit does not wait for them.
+"""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from glmmbench.contract import Fit
-from glmmbench.contract.fit import Z_95
+from glmmbench.contract import Fit, Settings
+from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError, unknown_name
+from glmmbench.run.discovery import DEFAULT_METHOD, MethodSpec, is_builtin
+from glmmbench.run.in_process import fit_here
 
 if TYPE_CHECKING:
+    from glmmbench.analysis.explained import Variances
+    from glmmbench.analysis.row_residuals import Kind
     from glmmbench.arrays import Floats
     from glmmbench.inference.predict import Scale
+    from glmmbench.report.checked import Checks
+    from glmmbench.report.summary import Summary
 
 Interval = Literal["wald", "profile", "bootstrap"]
 
+_FIT_FIELDS = [each.name for each in fields(Fit)]
 
+
+@dataclass(frozen=True, eq=False, repr=False)
 class FittedModel(Fit):
+    method: MethodSpec | None = field(default=DEFAULT_METHOD, kw_only=True)
+    """What made it, for `update`. None where that is no longer at hand."""
+    settings: Settings = field(default=Settings(), kw_only=True)
+
     @classmethod
-    def of(cls, fit: Fit) -> FittedModel:
-        fitted = object.__new__(cls)
-        vars(fitted).update(vars(fit))
-        return fitted
+    def of(cls, fit: Fit, **origin: Any) -> FittedModel:
+        """`origin` is the method and the settings."""
+        return cls(*[getattr(fit, name) for name in _FIT_FIELDS], **origin)
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """What `print` shows. Its `table` is not rounded."""
+        from glmmbench.report.summary import Summary
+
+        return Summary.of(self, level)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """`covariance`, labelled: "x" for a coefficient of the mean, and "zi:x" for one of the zero part."""
+        self._need_estimates()
+        if self.covariance is None:
+            raise InputError("This method gives no covariance of its estimates. Fit the model with auto.")
+        labels = [parameter.label for parameter in self.model.parameters]
+        return pd.DataFrame(self.covariance, index=labels, columns=labels, copy=True)
+
+    @property
+    def r2(self) -> pd.Series:
+        """Nakagawa's R²: `marginal` for the fixed effects, and `conditional` for the fixed and random together."""
+        found = self._variances
+        return pd.Series({"marginal": found.fixed, "conditional": found.fixed + found.random}, name="r2") / found.total
+
+    @property
+    def icc(self) -> pd.Series:
+        """The groups' share of the variance: `adjusted` leaves out that of the fixed effects, and `unadjusted` not.
+
+        With several grouping factors, each one's part of `adjusted` follows.
+        """
+        if not (found := self._variances).groups:
+            raise InputError("The ICC is the share of the variance between groups, and the formula has no (1|group).")
+        left = found.total - found.fixed
+        shares = {"adjusted": found.random / left, "unadjusted": found.random / found.total}
+        if len(found.groups) > 1:
+            shares |= {f"adjusted: {group}": variance / left for group, variance in found.groups.items()}
+        return pd.Series(shares, name="icc")
+
+    @cached_property
+    def _variances(self) -> Variances:
+        from glmmbench.analysis.explained import variances
+
+        self._warn_unless_converged()
+        return variances(self, self._need_estimates())
+
+    @property
+    def fitted(self) -> pd.Series:
+        """Each row's mean, with its groups' effects and any zero part. For a binomial, per trial."""
+        from glmmbench.analysis.row_residuals import fitted_values
+
+        self._warn_unless_converged()
+        return pd.Series(fitted_values(self, self._need_estimates()), self.model.index, name="fitted")
+
+    def residuals(self, kind: Kind = "response", *, seed: int = 1) -> pd.Series:
+        """The kinds are "response", "pearson", "deviance" and "quantile", which is standard normal if all is well."""
+        from glmmbench.analysis.row_residuals import row_residuals
+
+        self._warn_unless_converged()
+        found = row_residuals(self, self._need_estimates(), kind, _at_least("seed", seed, 0))
+        return pd.Series(found, self.model.index, name=kind)
+
+    def check(
+        self,
+        *,
+        time: str | None = None,
+        site: str | None = None,
+        coordinates: tuple[str, str] | None = None,
+        effort: str | None = None,
+    ) -> Checks:
+        """The report's checks of the model. The arguments name columns, and add the checks that need them."""
+        from glmmbench.analysis.columns import Columns
+        from glmmbench.analysis.estimate import estimate_of
+        from glmmbench.report.checked import Checks
+
+        self._need_estimates()
+        if coordinates is not None and (isinstance(coordinates, str) or len(coordinates) != 2):
+            raise InputError('The coordinates are two columns, as in ("x", "y").')
+        for name in filter(None, (time, site, effort, *(coordinates or ()))):
+            if name not in self.model.frame.columns:
+                raise unknown_name("column", str(name), self.model.frame.columns)
+        estimate = estimate_of(self.model, {} if self.posterior else {"auto": self})
+        if estimate is None:
+            raise InputError("The fit did not converge, so there is nothing to check.")
+        return Checks(estimate, Columns(self.model, time, site, coordinates, effort))
+
+    def update(self, formula: str | None = None, *, method: MethodSpec | None = None, **changes: Any) -> FittedModel:
+        """Fit again with another formula or any other arguments of `Model`. A dot stands for what was there before."""
+        from glmmbench.formula.update import updated
+
+        model, method = self.model, self.method if method is None else method
+        if method is None:
+            raise InputError("This fit was made by a method that is not at hand. Name one, as in method='auto'.")
+        if changes.get("frame") is None and model.rebuilt().fingerprint != model.fingerprint:
+            raise InputError("This model was changed after it was built from its table. Give update a frame.")
+        columns = model.recipe.table.columns.tolist()
+        if formula is not None:
+            changes["formula"] = updated(model.formula, formula, columns)
+        for name in changes.keys() & model.formulas.keys():
+            if isinstance(changes[name], str) and changes[name].replace(" ", "") not in ("~.", "."):  # Model's own dot
+                changes[name] = updated(model.formulas[name], changes[name], columns)
+        return self.of(fit_here(model.rebuilt(**changes), method, self.settings), method=method, settings=self.settings)
+
+    def save(self, path: str | Path) -> Path:
+        """Write the fit, with the whole table that it came from, for `glmmbench.load` and `glmmbench predict`."""
+        from glmmbench.results.saved_fit import Saved, write_fit
+
+        self._need_estimates()
+        write_fit(target := user_path(path), Saved(self, _own_method(self.method), self.settings.seed))
+        return target
 
     def confint(
         self,
         method: Interval = "wald",
         terms: str | Sequence[str] | None = None,
         *,
+        level: float = 0.95,
         replicates: int = 1000,
         seed: int = 1,
     ) -> pd.DataFrame:
-        """95% intervals for all terms or those named. Each SD is followed by its variance.
+        """Intervals for all terms or those named. Each SD is followed by its variance.
 
         A sampler's "wald" intervals are its posterior's. `replicates` and `seed` are the bootstrap's; the table's
         `attrs["failed"]` counts the refits that did not converge.
         """
         from glmmbench.inference.intervals import bootstrap_intervals, profile_intervals
+        from glmmbench.inference.levels import coefficients_at
 
         if method not in get_args(Interval):
             raise unknown_name("interval", method, get_args(Interval))
@@ -48,11 +181,11 @@ class FittedModel(Fit):
         if self.draws is not None and method != "wald":
             raise InputError(f"A {method} interval belongs to a likelihood fit. confint() gives the posterior's.")
         chosen = self._indices(terms)
-        table = self.coefficients.loc[chosen, ["component", "term", "estimate", "lower", "upper"]]
+        table = coefficients_at(self, level).loc[chosen, ["component", "term", "estimate", "lower", "upper"]]
         if method == "profile":
-            table[["lower", "upper"]] = profile_intervals(self, chosen)
+            table[["lower", "upper"]] = profile_intervals(self, chosen, level=level)
         elif method == "bootstrap":
-            bootstrap = bootstrap_intervals(self, _at_least("replicates", replicates, 40), seed)
+            bootstrap = bootstrap_intervals(self, _at_least("replicates", replicates, 40), seed, level=level)
             table[["lower", "upper"]] = bootstrap.intervals[chosen]
             table.attrs["failed"] = int(np.isnan(bootstrap.estimates[:, 0]).sum())
         variances = table[[self.model.parameters[index].role == "sd" for index in chosen]].copy()
@@ -84,60 +217,33 @@ class FittedModel(Fit):
 
     def simulate(self, replicates: int = 1, *, seed: int | None = None, new_groups: bool = True) -> pd.DataFrame:
         """One column of responses per replicate, with new random effects or, if not `new_groups`, the fitted ones."""
+        from glmmbench.inference.effects import group_effects
         from glmmbench.model.distribution import refuse_quasi, simulate_response
 
         model, values, rng = self.model, self._need_estimates(), np.random.default_rng(seed)
         refuse_quasi(model)
         self._warn_unless_converged()
-        effects = None if new_groups else [modes for modes, _ in self._group_effects()]
+        effects = None if new_groups else [modes for modes, _ in group_effects(self)]
         columns = range(1, _at_least("replicates", replicates, 1) + 1)
         responses = {f"sim_{number}": simulate_response(model, values, rng, effects) for number in columns}
         return pd.DataFrame(responses, index=model.index)
 
     @property
     def random_effects(self) -> pd.DataFrame:
-        """Each level's conditional mode and SD (a sampler's: posterior mean and SD), with a 95% interval."""
-        rows = [
-            (predictor, term.group, level, column, mode, sd, mode - Z_95 * sd, mode + Z_95 * sd)
-            for (term, predictor, _), effects in zip(self.model.layout.blocks, self._group_effects(), strict=True)
-            for column, modes, sds in zip(term.columns, effects[0].T.tolist(), effects[1].T.tolist(), strict=True)
-            for level, mode, sd in zip(term.levels, modes, sds, strict=True)
-        ]
-        return pd.DataFrame(rows, columns=["component", "group", "level", "term", "estimate", "sd", "lower", "upper"])
+        return self.ranef()
+
+    def ranef(self, level: float = 0.95) -> pd.DataFrame:
+        """Each level's conditional mode and SD (a sampler's: posterior mean and SD), with an interval."""
+        from glmmbench.inference.effects import effects_table
+
+        self._need_estimates()
+        return effects_table(self, level)
 
     def to_arviz(self) -> Any:
         """A sampler's draws, for ArviZ."""
         from glmmbench.results.arrays import to_arviz
 
         return to_arviz(self)
-
-    def __repr__(self) -> str:
-        table = self._shown.to_string(index=False, float_format="{:.4g}".format, na_rep="") if self.rows() else ""
-        return "\n".join(filter(None, [repr(self.model), self._headline, table, *self._remarks]))
-
-    def _repr_html_(self) -> str:
-        from markupsafe import escape
-
-        # Jupyter typesets anything between dollar signs unless the element opts out.
-        table = self._shown.to_html(index=False, float_format="{:.4g}".format, na_rep="") if self.rows() else ""
-        lines = "".join(f"<p>{escape(line)}</p>" for line in self._remarks)
-        head = f"<p><code>{escape(repr(self.model))}</code><br>{escape(self._headline)}</p>"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{head}{table}{lines}</div>'
-
-    @property
-    def _headline(self) -> str:
-        scores = "" if self.loglik is None else f", log-likelihood {self.loglik:.3f}, AIC {self.aic:.2f}"
-        return f"Status {self.status}{scores}"
-
-    @property
-    def _shown(self) -> pd.DataFrame:
-        tests = ["ess", "rhat"] if self.posterior else ["z", "p"]
-        return self.coefficients[["component", "term", "estimate", "se", "lower", "upper", *tests]]
-
-    @property
-    def _remarks(self) -> list[str]:
-        priors = self.model.describe_priors(sampling=bool(self.posterior))
-        return list(dict.fromkeys([*self.notes, *(f"Prior: {prior}" for prior in priors), *self.model.notes]))
 
     def _warn_unless_converged(self) -> None:
         if self.status == "not_converged":
@@ -148,14 +254,6 @@ class FittedModel(Fit):
             raise InputError(" ".join([f"The fit has no estimates: its status is {self.status}.", *self.notes]))
         return self.estimates
 
-    def _group_effects(self) -> Sequence[tuple[Floats, Floats]]:
-        self._need_estimates()
-        if self.draws is not None and self.draws.effects:
-            return [(draws.mean(axis=(0, 1)), draws.std(axis=(0, 1), ddof=1)) for draws in self.draws.effects]
-        if len(self.effects) != len(self.model.layout.blocks):
-            raise InputError("This method does not return random effects. Fit the model with auto or mcmc.")
-        return self.effects
-
     def _indices(self, terms: str | Sequence[str] | None) -> list[int]:
         names = [parameter.term for parameter in self.model.parameters]
         wanted = names if terms is None else [terms] if isinstance(terms, str) else terms
@@ -163,6 +261,20 @@ class FittedModel(Fit):
             if term not in names:
                 raise unknown_name("term", term, names)
         return [index for index, name in enumerate(names) if name in wanted]
+
+
+def load(path: str | Path) -> FittedModel:
+    """A fit that `save` wrote. Nothing is fitted again, and nothing in the file is run."""
+    from glmmbench.results.saved_fit import read_fit
+    from glmmbench.run.machine import available_cores
+
+    fit, method, seed = read_fit(user_path(path))
+    return FittedModel.of(fit, method=_own_method(method), settings=Settings(seed, available_cores()))
+
+
+def _own_method(method: MethodSpec | None) -> str | None:
+    """A saved fit names only a method that comes with glmmbench: any other is code."""
+    return method if isinstance(method, str) and is_builtin(method) else None
 
 
 def _at_least(name: str, value: int, least: int) -> int:

@@ -154,15 +154,8 @@ def with_rows_put_back(case: Case, model: Model, rows: set[int]) -> Estimate | N
     """None where the rows can't be fitted, which may be why they were left out."""
     kept = case.whole_table.index.isin([*model.rows, *rows])
     try:
-        whole = Model(
-            model.formula,
-            case.whole_table,
-            model.family,
-            model.zi_formula,
-            levels=case.file.levels,
-            drop_rows=case.whole_table.index[~kept],
-            keep_rows=case.file.read.keep_rows,
-        )
+        left_out = case.whole_table.index[~kept]
+        whole = model.rebuilt(case.whole_table, drop_rows=left_out, keep_rows=case.file.read.keep_rows, complete=())
     except InputError:
         return None
-    return refit(whole.replace(priors=model.priors)) if whole.parameters == model.parameters else None
+    return refit(whole) if whole.parameters == model.parameters else None

@@ -14,7 +14,6 @@ from glmmbench.formula.columns import INTERCEPT
 from glmmbench.formula.syntax import Node, parse, quoted
 from glmmbench.formula.terms import column_nodes
 from glmmbench.model.model import Model
-from glmmbench.model.priors.stated import carried_over
 
 MOST_FIXED_LEVELS = 8
 """A factor with more goes in as a random effect."""
@@ -34,10 +33,10 @@ class Remedy:
 
     def applied_to(self, model: Model) -> Model:
         """Raises an InputError if the table does not allow it."""
-        levels = {name: levels for name, levels in model.factors.items() if name in model.frame.columns}
+        orders = {**(model.arguments["levels"] or {}), **model.factors}
+        levels = {name: order for name, order in orders.items() if name in model.frame.columns}
         frame = model.frame[~np.isin(model.rows, self.without_rows)]
-        changed = Model(self.formula, frame, self.family, self.zi, levels=levels)
-        return changed.replace(priors=carried_over(model.priors, model.parameters, changed.parameters))
+        return model.rebuilt(frame, formula=self.formula, family=self.family, zi=self.zi, levels=levels, complete=())
 
     def adding(self, *terms: str) -> "Remedy":
         return self._rewritten([], "", terms)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from glmmbench.analysis.columns import Columns
-from glmmbench.analysis.conditional_draw import conditional_draw
+from glmmbench.analysis.conditional_draw import ConditionalDraw, conditional_draw
 from glmmbench.analysis.estimate import Estimate
 from glmmbench.arrays import Floats
 from glmmbench.model.distribution import Distribution, pearson_residuals, residual_df
@@ -44,7 +44,7 @@ class Residuals:
     @cached_property
     def normal(self) -> Floats:
         """The quantile residuals, on the normal scale."""
-        return ndtri(np.clip(self.uniform, 0.25 / SIMULATIONS, 1 - 0.25 / SIMULATIONS))
+        return normal_scores(self.uniform)
 
     @property
     def pearson(self) -> Floats:
@@ -84,21 +84,36 @@ def simulate_residuals(
     estimate: Estimate, columns: Columns, private: bool = False, rows: NDArray[np.intp] | None = None
 ) -> Residuals:
     model, rng = estimate.model, np.random.default_rng(1)
-    distribution, standardised = conditional_draw(estimate, rng)
+    distribution, standardised = drawn_distribution(estimate, rng)
     if rows is None:
         rows = (
             np.sort(rng.choice(model.nobs, MAX_ROWS, replace=False)) if model.nobs > MAX_ROWS else np.arange(model.nobs)
         )
-    if model.family.quasi and estimate.dispersion_statistic > 1:
-        borrowed = {**distribution.predictors, "disp": np.log(estimate.dispersion_statistic - 1)}
-        distribution = distribution._replace(family=get_family("nbinom1"), predictors=borrowed)
     y, chosen = model.y[rows], distribution.take(rows)
-    (mean, variance), simulated = chosen.moments(), chosen.simulate(rng, SIMULATIONS)
-    below, tied = (simulated < y).sum(axis=0), (simulated == y).sum(axis=0)
-    uniform = (below + rng.random(len(rows)) * (tied + 1)) / (SIMULATIONS + 1)
+    (mean, variance), (simulated, uniform) = chosen.moments(), ranks_among_simulations(chosen, y, rng)
     return Residuals(
         estimate, columns, private, distribution, standardised, rows, y, mean, variance, simulated, uniform
     )
+
+
+def drawn_distribution(estimate: Estimate, rng: np.random.Generator) -> ConditionalDraw:
+    """One that can be simulated from: a quasi-likelihood borrows one with its variance."""
+    distribution, standardised = conditional_draw(estimate, rng)
+    if estimate.model.family.quasi and estimate.dispersion_statistic > 1:
+        borrowed = {**distribution.predictors, "disp": np.log(estimate.dispersion_statistic - 1)}
+        distribution = distribution._replace(family=get_family("nbinom1"), predictors=borrowed)
+    return ConditionalDraw(distribution, standardised)
+
+
+def ranks_among_simulations(rows: Distribution, y: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The simulations, and each response's rank among its own as a share, ties broken at random."""
+    simulated = rows.simulate(rng, SIMULATIONS)
+    below, tied = (simulated < y).sum(axis=0), (simulated == y).sum(axis=0)
+    return simulated, (below + rng.random(len(y)) * (tied + 1)) / (SIMULATIONS + 1)
+
+
+def normal_scores(uniform: Floats) -> Floats:
+    return ndtri(np.clip(uniform, 0.25 / SIMULATIONS, 1 - 0.25 / SIMULATIONS))
 
 
 def simulated_p(observed: float, simulated: Floats, two_sided: bool = True) -> float:

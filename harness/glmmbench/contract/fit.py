@@ -120,6 +120,17 @@ class Fit:
     def aic(self) -> float | None:
         return None if self.loglik is None else 2 * (len(self.model.parameters) - self.loglik)
 
+    @property
+    def aicc(self) -> float | None:
+        """AIC corrected for the number of rows. Infinite where they are too few for the correction."""
+        count = len(self.model.parameters)
+        spare = self.nobs - count - 1
+        return None if self.aic is None else self.aic + 2 * count * (count + 1) / spare if spare > 0 else math.inf
+
+    @property
+    def bic(self) -> float | None:
+        return None if self.loglik is None else len(self.model.parameters) * math.log(self.nobs) - 2 * self.loglik
+
     @cached_property
     def coefficients(self) -> pd.DataFrame:
         """component, term, estimate, se, lower, upper, z, p; for a sampler also ess, rhat and more."""

@@ -26,7 +26,7 @@ _CODES_FOR_MISSING = (-99, -999, -9999, -99999, -99.9, -999.9, 999, 9999, 99999,
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPING = " '’\u00a0\u202f"
 _SAMPLE = 2_000
-_FINDINGS = ("doubts", "codes", "respelt", "open_levels", "read_as_missing", "written_once", "dashes")
+FINDINGS = ("doubts", "codes", "respelt", "open_levels", "read_as_missing", "written_once", "dashes")
 
 
 def _pattern(mark: str) -> str:
@@ -82,7 +82,7 @@ class CellReader:
     def findings(self) -> dict[str, Any]:
         """For the frame's `attrs`."""
         options = {key: getattr(self, key) for key in ("decimal", "missing", "delimiter", "levels")}
-        return {"reader": options} | {key: getattr(self, key) for key in _FINDINGS}
+        return {"reader": options} | {key: getattr(self, key) for key in FINDINGS}
 
     def stored(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A table whose file gave its types, with the user's missing values applied and other codes looked for."""

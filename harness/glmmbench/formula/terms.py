@@ -12,7 +12,7 @@ MAX_RANDOM_TERMS = 50
 
 Term: TypeAlias = tuple[Node, ...]
 """The variables that a term multiplies."""
-_Sets: TypeAlias = list[frozenset[int]]
+Sets: TypeAlias = list[frozenset[int]]
 
 
 class Bar(NamedTuple):
@@ -67,7 +67,7 @@ def parse_formula(formula: str, columns: Sequence[str]) -> tuple[Node, Terms]:
         raise tree.error("A formula has the response, one ~, then the predictors, as in 'y ~ x + (1|site)'.")
     response, right = tree.children
     used = column_nodes([response])
-    terms = _Expansion([name for name in columns if name not in used]).terms(right)
+    terms = Expansion([name for name in columns if name not in used]).terms(right)
     return response, _without_response(terms, response)
 
 
@@ -80,7 +80,7 @@ def parse_one_sided(formula: str, response: Node, cond: Terms, called: str) -> T
         right = right.children[0]
     if right.label == ".":
         return replace(cond, offsets=())
-    terms = _without_response(_Expansion(None).terms(right), response)
+    terms = _without_response(Expansion(None).terms(right), response)
     return None if terms == Terms(intercept=False, fixed=()) else terms
 
 
@@ -90,7 +90,7 @@ def _without_response(terms: Terms, response: Node) -> Terms:
     return terms
 
 
-class _Expansion:
+class Expansion:
     """A term is a set of variables, which are numbered in order of appearance."""
 
     def __init__(self, dot: Sequence[str] | None) -> None:
@@ -106,7 +106,7 @@ class _Expansion:
         fixed = tuple(tuple(variables[index] for index in sorted(term)) for term in sets)
         return Terms(self.intercept, fixed, tuple(dict.fromkeys(self.offsets)), tuple(self.bars), tuple(variables))
 
-    def expand(self, node: Node, added: bool = False, removed: bool = False) -> _Sets:
+    def expand(self, node: Node, added: bool = False, removed: bool = False) -> Sets:
         """`added` holds where the node is a summand of the whole formula, and `removed` behind a minus."""
         inner = node.children[0] if len(node.children) == 1 else node
         if (
@@ -153,7 +153,7 @@ class _Expansion:
     def single(self, variable: Node) -> frozenset[int]:
         return frozenset([self.variables.setdefault(variable, len(self.variables))])
 
-    def sum(self, node: Node, added: bool, removed: bool) -> _Sets:
+    def sum(self, node: Node, added: bool, removed: bool) -> Sets:
         if node.value == "+":
             return _distinct(node, (term for child in node.children for term in self.expand(child, added, removed)))
         is_sign = len(node.children) == 1
@@ -161,7 +161,7 @@ class _Expansion:
         gone = {term for child in node.children[not is_sign :] for term in self.expand(child, removed=not removed)}
         return [term for term in kept if term not in gone]
 
-    def power(self, node: Node) -> _Sets:
+    def power(self, node: Node) -> Sets:
         base, exponent = node.children
         if exponent.kind != "number" or not float(exponent.value).is_integer() or float(exponent.value) < 1:
             raise exponent.error("A power of terms must be a whole number. For arithmetic, write I(x^0.5).")
@@ -174,7 +174,7 @@ class _Expansion:
                 break
         return result
 
-    def product(self, node: Node, removed: bool) -> _Sets:
+    def product(self, node: Node, removed: bool) -> Sets:
         left, *others = (self.expand(child, removed=removed) for child in node.children)
         if not left or not all(others):
             raise node.error(f"Each side of {node.value} needs a term. For arithmetic, write I({node.label}).")
@@ -196,7 +196,7 @@ def _too_many_bars(node: Node) -> InputError:
     return node.error(f"The formula has more than {MAX_RANDOM_TERMS} random terms.")
 
 
-def _distinct(node: Node, terms: Iterable[frozenset[int]]) -> _Sets:
+def _distinct(node: Node, terms: Iterable[frozenset[int]]) -> Sets:
     found: dict[frozenset[int], None] = {}
     for term in terms:
         found[term] = None
@@ -205,7 +205,7 @@ def _distinct(node: Node, terms: Iterable[frozenset[int]]) -> _Sets:
     return list(found)
 
 
-def _crossed(node: Node, left: _Sets, right: _Sets) -> _Sets:
+def _crossed(node: Node, left: Sets, right: Sets) -> Sets:
     if len(left) * len(right) > 20 * MAX_TERMS:
         raise _too_many(node)
     return _distinct(node, (first | second for first in left for second in right))
@@ -214,7 +214,7 @@ def _crossed(node: Node, left: _Sets, right: _Sets) -> _Sets:
 def _bars(node: Node, correlated: bool) -> list[Bar]:
     if len(node.children) != 2:
         raise node.error("A random term has one bar, as in (1|site).")
-    effects = _Expansion(None).terms(node.children[0])
+    effects = Expansion(None).terms(node.children[0])
     if effects.bars or effects.offsets or not (effects.intercept or effects.fixed):
         raise node.children[0].error("Left of the bar stand 1 or predictors, as in (1|site) or (x|site).")
     return [Bar(effects, group, correlated, node) for group in _groups(node.children[1])]

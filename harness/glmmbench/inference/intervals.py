@@ -1,4 +1,4 @@
-"""95% intervals that do not assume a parabola: profile likelihood and the parametric bootstrap."""
+"""Intervals that do not assume a parabola: profile likelihood and the parametric bootstrap."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.contract.fit import CONVERGED, Z_95, Fit
+from glmmbench.contract.fit import CONVERGED, Fit
 from glmmbench.engine.auto import fit_auto
 from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
@@ -17,6 +17,7 @@ from glmmbench.engine.optimise.penalty import Spring
 from glmmbench.engine.optimise.search import Likelihood, Search
 from glmmbench.engine.quadrature.fit import fit_quadrature, integrator
 from glmmbench.errors import InputError
+from glmmbench.inference import levels
 from glmmbench.model.distribution import pearson_dispersion, refuse_quasi, simulate_response
 
 _FAR = 50.0  # in a linear predictor; a profile that is still flat here is taken to stay so
@@ -42,20 +43,20 @@ class _Rung(NamedTuple):
     point: Point
 
 
-def profile_intervals(fit: Fit, indices: Sequence[int] | None = None, threads: int = 1) -> Floats:
+def profile_intervals(fit: Fit, indices: Sequence[int] | None = None, threads: int = 1, level: float = 0.95) -> Floats:
     """(lower, upper) for each chosen parameter, from the profile of the likelihood plus any priors.
 
     An end that the data do not bound is the parameter's limit; one that could not be found is NaN.
     """
     model, laplace = fit.model, LaplaceObjective(fit.model, threads=threads)
-    profile = _Profile(Search(_objective_of(fit, laplace)), fit)
+    profile = _Profile(Search(_objective_of(fit, laplace)), fit, level)
     chosen = range(len(model.parameters)) if indices is None else indices
     ends = np.array([[profile.end(index, side) for side in (-1, 1)] for index in chosen]).reshape(-1, 2)
     kept_laplace = fit.laplace_error is not None and not fit.quadrature
     if kept_laplace and len(lost := np.flatnonzero(np.isnan(ends).any(axis=1))):  # on a spike of the approximation
         exact = fit_auto(model, threads, fit.estimates, always_integrate=True)
         if exact.status in CONVERGED and exact.quadrature:
-            ends[lost] = profile_intervals(exact, [chosen[row] for row in lost.tolist()], threads)
+            ends[lost] = profile_intervals(exact, [chosen[row] for row in lost.tolist()], threads, level)
     return ends
 
 
@@ -69,7 +70,9 @@ def _objective_of(fit: Fit, laplace: LaplaceObjective) -> Likelihood:
     return objective
 
 
-def bootstrap_intervals(fit: Fit, replicates: int = 1000, seed: int = 1, threads: int = 1) -> Bootstrap:
+def bootstrap_intervals(
+    fit: Fit, replicates: int = 1000, seed: int = 1, threads: int = 1, level: float = 0.95
+) -> Bootstrap:
     """Percentiles of refits to responses simulated from the fit. NaN if more than a tenth of the refits fail."""
     model, values = fit.model, _estimates(fit)
     refuse_quasi(model)
@@ -81,7 +84,7 @@ def bootstrap_intervals(fit: Fit, replicates: int = 1000, seed: int = 1, threads
             row[:] = again.estimates
     if np.isnan(estimates[:, 0]).mean() > _FAILED_SHARE:
         return Bootstrap(np.full((len(values), 2), np.nan), estimates)
-    return Bootstrap(np.nanquantile(estimates, [0.025, 0.975], axis=0).T, estimates)
+    return Bootstrap(np.nanquantile(estimates, levels.tails(level), axis=0).T, estimates)
 
 
 def _estimates(fit: Fit) -> Floats:
@@ -91,7 +94,8 @@ def _estimates(fit: Fit) -> Floats:
 
 
 class _Profile:
-    def __init__(self, search: Search, fit: Fit) -> None:
+    def __init__(self, search: Search, fit: Fit, level: float) -> None:
+        self.z = float(levels.reach(level))
         self.search, self.model = search, search.model
         self.top = search.best(_estimates(fit)).optimum
         self.values, self.jacobian = search.coordinates.to_values(self.top.point.x)
@@ -107,17 +111,17 @@ class _Profile:
         if any(self.end(sd, -1) == 0 for sd in self._sds_of(index)):  # with an SD at 0, any correlation will do
             return limit
         inside, outside = _Rung(centre, 0.0, 0.0, self.top.point), None
-        target, slope, is_retry = centre + side * Z_95 * scale, side * Z_95 / scale, False
+        target, slope, is_retry = centre + side * self.z * scale, side * self.z / scale, False
         for _ in range(_MOST_RUNGS):
             at_reach = side * (target - reach) >= 0
             target = reach if at_reach else target
             rung = self._hold(index, target, 0.03 * scale, slope, inside.point)
             slope, step = rung.slope if rung else 0.0, side * math.inf
             if rung and side * slope > 0 and rung.root > 0.01:
-                step = (Z_95 - rung.root) * rung.root * self.dispersion / slope
-                if abs(rung.root - Z_95) < 5e-3 and abs(step) < 0.05 * scale + 0.01 * abs(rung.position - centre):
+                step = (self.z - rung.root) * rung.root * self.dispersion / slope
+                if abs(rung.root - self.z) < 5e-3 and abs(step) < 0.05 * scale + 0.01 * abs(rung.position - centre):
                     return self._reported(index, side, rung.position + step, limit)
-            if rung and rung.root < Z_95:
+            if rung and rung.root < self.z:
                 if at_reach and (math.isfinite(limit) or rung.root - inside.root < 0.01):
                     return limit
                 reach += 3 * (reach - centre) * at_reach  # still rising
@@ -196,7 +200,7 @@ class _Profile:
         lost = optimum.point.value - stretch**2 / 2 - self.top.point.value
         root, pull = math.sqrt(2 * max(lost, 0.0) / self.dispersion), -stretch / spring.give
         if not optimum.converged:  # the profile is then no lower than this point, which can only show it to be inside
-            if root > Z_95 or abs(stretch) > 3:
+            if root > self.z or abs(stretch) > 3:
                 return None
             pull = 0.0
         return (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from glmmbench.data.doubts import refuse_open_levels, refuse_rounded_labels, refuse_summaries
-from glmmbench.data.rows import kept_rows, without_rows
+from glmmbench.data.rows import kept_rows, name_rows, without_rows
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.formula.expressions import Evaluator
 from glmmbench.formula.matrices import check_workload
@@ -90,7 +90,11 @@ def build(
     numbers = Numbers(name, y, trials, weights, family, predictors, design.rows, notes)
     _check_family(numbers)
     _check_identified(numbers)
-    labels = labels if table is whole else labels[whole.index.isin(table.index)]
+    if table is not whole:
+        kept = whole.index.isin(table.index)
+        labels, earlier = labels[kept], table.attrs.get("notes", ())
+        # For any model that is built from this one's table.
+        table.attrs["notes"] = [*earlier, f"Left out {name_rows(whole.index[~kept].to_numpy())} on purpose."]
     return numbers, Recipe(
         formulas, weighting, sides, variables, design.factors, evaluator.learnt, table, labels, positions
     )

@@ -12,18 +12,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from glmmbench.errors import InputError
+from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.build import build
 from glmmbench.model.design import on_rows
-from glmmbench.model.families import Family, get_family
+from glmmbench.model.families import Family, get_family, names_link
 from glmmbench.model.features import features_of
 from glmmbench.model.new_rows import NewRows
 from glmmbench.model.parts import Numbers, Parts, Prior
 from glmmbench.model.priors.defaults import default_priors
-from glmmbench.model.priors.stated import bind_priors, carried_over, describe, without_overlap
-from glmmbench.model.recipe import Recipe, Variables
+from glmmbench.model.priors.stated import applicable, as_stated, bind_priors, carried_over, describe, without_overlap
+from glmmbench.model.recipe import Recipe, Variables, kept_arguments
 
 Priors: TypeAlias = Mapping[str, str] | Iterable[Prior] | None
+
+_REPLACEABLE_ARGUMENTS = {"priors", "sampling_priors", "reml"}
+"""What `replace` takes in the same form as the constructor."""
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -59,12 +62,13 @@ class Model(Numbers):
         disp: str | None = None,
         weights: str | None = None,
     ) -> None:
+        given = kept_arguments(locals())  # so that a new argument is remembered with no more said
         formulas = {name: text for name, text in {"zi": zi, "disp": disp}.items() if text is not None}
         rows = drop_rows, complete, list(keep_rows)
         numbers, recipe = build(
             {"cond": formula} | formulas, weights, frame, _family(family, link), levels or {}, *rows
         )
-        vars(self).update(vars(numbers), recipe=recipe)
+        vars(self).update(vars(numbers), recipe=replace(recipe, arguments=given))
         vars(self).update(priors=self._bound(priors), stated_sampling_priors=self._bound(sampling_priors))
         vars(self).update(parameters=self.parameters, features=self.features)  # built once, and not by each fit
 
@@ -145,6 +149,9 @@ class Model(Numbers):
         Priors follow their parameters by name, unless new ones are given.
         """
         current = {field.name: getattr(self, field.name) for field in fields(self)}
+        if restated := {name: parts[name] for name in parts.keys() & _REPLACEABLE_ARGUMENTS}:
+            arguments = {**self.recipe.arguments, **kept_arguments(restated)}
+            current["recipe"] = replace(self.recipe, arguments=arguments)
         if "sampling_priors" in parts:
             parts["stated_sampling_priors"] = parts.pop("sampling_priors")
         if named := {name: parts.pop(name) for name in ("cond", "zi", "disp") if name in parts}:
@@ -159,6 +166,28 @@ class Model(Numbers):
             elif current[name] and parts.keys() & {"predictors", "family"}:
                 vars(other)[name] = carried_over(current[name], self.parameters, other.parameters)
         return other
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those that build this model from `recipe.table`, with priors as text."""
+        given = {**self.recipe.arguments, "family": self.family.name, "link": self.family.chosen_link}
+        for name, bound in (("priors", self.priors), ("sampling_priors", self.stated_sampling_priors)):
+            given[name] = given[name] or as_stated(bound, self)
+        return given
+
+    def rebuilt(self, frame: Any = None, **changes: Any) -> Model:
+        """Built anew, from another table or with other arguments. Priors that are left without a parameter go."""
+        arguments = self.arguments
+        for name in changes.keys() - {*arguments, "drop_rows", "keep_rows"}:
+            raise unknown_name("argument of Model", name, [*arguments, "drop_rows", "keep_rows"])
+        if isinstance(family := changes.get("family", ""), Family) or names_link(str(family)):
+            arguments["link"] = None
+        inherited = {name: arguments.pop(name) for name in ("priors", "sampling_priors") if name not in changes}
+        other = Model(frame=self.recipe.table if frame is None else frame, **arguments | changes)
+        if frame is None:
+            kept = self.recipe.table.index.isin(other.recipe.table.index)
+            other = other.replace(recipe=replace(other.recipe, labels=self.recipe.labels[kept]))
+        return other.replace(**{name: applicable(stated, other) for name, stated in inherited.items()})
 
     def with_response(self, y: ArrayLike) -> Model:
         """The same design with another response, such as a simulated one. `frame` keeps the original."""

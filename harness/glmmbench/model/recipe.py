@@ -1,7 +1,7 @@
 """Where a model's numbers came from: the table and the formulas, and what it takes to code new rows the same way."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from glmmbench.data.rows import as_frame, name_rows
 from glmmbench.data.table import read_table
+from glmmbench.data.values import level_labels
 from glmmbench.errors import InputError
 from glmmbench.formula.expressions import Evaluator
 from glmmbench.formula.terms import Terms
@@ -56,6 +57,8 @@ class Recipe:
     """What the caller calls each row of `table`."""
     positions: NDArray[np.intp] | None
     """Of the fitted rows in `table`; None if all are fitted."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `Model` that make the same model of `table`. Read them through `Model.arguments`."""
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -117,6 +120,16 @@ class Recipe:
             if (missing := evaluator.missing(name)) is not None and missing.any():
                 gaps[name] = missing
         return gaps
+
+
+def kept_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a call of `Model`: all but the table and the choice of its rows, which the recipe's table has settled."""
+    kept = {name: value for name, value in given.items() if name not in ("self", "frame", "drop_rows", "keep_rows")}
+    if kept.get("levels"):
+        kept["levels"] = {name: level_labels(order) for name, order in kept["levels"].items()}
+    for name in kept.keys() & {"priors", "sampling_priors"}:
+        kept[name] = dict(kept[name]) if isinstance(kept[name], Mapping) else None  # bound ones stay with the model
+    return kept
 
 
 def labels_of(given: Any, table: pd.DataFrame) -> pd.Index:

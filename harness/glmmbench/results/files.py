@@ -14,12 +14,16 @@ from pydantic import BaseModel
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
-    """Replace `path` in one step: a reader sees the old file or the new one."""
+def write_whole(path: Path, content: str | bytes, durable: bool = False) -> None:
+    """Replace `path` in one step: a reader sees the old file or the new one. If `durable`, even after a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -25,7 +25,7 @@ def deviances(estimate: Estimate) -> tuple[float, float]:
     model = estimate.model
     family, y, fitted = model.family, model.y, estimate.distribution
     if family.is_linear:
-        return float(((y - fitted.predictors["cond"]) ** 2).sum()), float(len(y) * (y - model.cond.offset).var())
+        return float(row_deviances(estimate).sum()), float(len(y) * (y - model.cond.offset).var())
     offsets = {name: part.offset for name, part in model.predictors.items() if CHANNELS.index(name) < VARYING}
     flat, wanted = fitted._replace(predictors={**fitted.predictors, **offsets}), [L, *FIRST[: len(offsets)]]
 
@@ -35,24 +35,34 @@ def deviances(estimate: Estimate) -> tuple[float, float]:
 
     start = [float(_link(family, y.mean(), model.trials.mean()) - model.cond.offset.mean()), -1.0][: len(offsets)]
     null = -minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(x - _REACH, x + _REACH) for x in start]).fun
-    saturated = _saturated(fitted.without("zi").take(y > 0), y[y > 0])  # a zero can be given probability 1
-    return 2 * (saturated - derivatives(fitted, y, [L]).sum()), 2 * (saturated - null)
+    residual = float(row_deviances(estimate).sum())
+    return residual, residual + 2 * (derivatives(fitted, y, [L]).sum() - null)
+
+
+def row_deviances(estimate: Estimate) -> Floats:
+    """Each row's part of the residual deviance."""
+    y, fitted = estimate.model.y, estimate.distribution
+    if estimate.model.family.is_linear:
+        return np.asarray((y - fitted.predictors["cond"]) ** 2)
+    saturated = np.zeros(len(y))  # a zero can be given probability 1
+    saturated[y > 0] = _saturated(fitted.without("zi").take(y > 0), y[y > 0])
+    return np.asarray(2 * (saturated - derivatives(fitted, y, [L])[0]))
 
 
 def _link(family: Family, y: Floats, trials: Floats) -> Floats:
     return logit((y + 0.5) / (trials + 1)) if family.response.has_trials else np.log(y + 1e-9)
 
 
-def _saturated(rows: Distribution, y: Floats) -> float:
+def _saturated(rows: Distribution, y: Floats) -> Floats:
     """Each row at its own best predictor, found by bisection: in most families that is not the link of the response."""
     codes = np.arange(len(y)) if np.ndim(rows.dispersion) else pd.factorize(y + 1j * rows.trials)[0]
-    _, firsts, repeats = np.unique(codes, return_index=True, return_counts=True)
+    firsts = np.unique(codes, return_index=True)[1]
     y, rows, reach = y[firsts], rows.take(firsts), _REACH
     rows = rows._replace(predictors={**rows.predictors, "cond": _link(rows.family, y, rows.trials)})
     for _ in range(30):
         reach /= 2
         rows = rows.moved(cond=np.where(derivatives(rows, y, [E])[0] > 0, reach, -reach))
-    return float(derivatives(rows, y, [L])[0] @ repeats)
+    return np.asarray(derivatives(rows, y, [L])[0][codes])
 
 
 @dataclass(frozen=True)

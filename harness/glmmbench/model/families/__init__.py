@@ -121,6 +121,11 @@ def get_family(text: str, link: str | None = None) -> Family:
     return family if chosen is family.scale else replace(family, chosen_link=chosen)
 
 
+def names_link(text: str) -> bool:
+    call = _AS_IN_R(text)
+    return bool(call and call[2])
+
+
 def _unsupported(name: str) -> InputError:
     """Only a slip of one letter gets a suggestion: a name that is merely like ours is another distribution."""
     folded = name.casefold()

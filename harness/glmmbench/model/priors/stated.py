@@ -107,6 +107,17 @@ def applicable(stated: Mapping[str, str], model: Numbers) -> dict[str, str]:
     return found
 
 
+def as_stated(priors: Iterable[Prior], model: Numbers) -> dict[str, str]:
+    """The text that `bind_priors` makes these priors of."""
+    stated = {}
+    for prior in priors:
+        is_of_rate = prior.applies_to == "zi_prob" and model.parameters[prior.parameters[0]].predictor == "cond"
+        kind = "fixef" if is_of_rate else prior.applies_to
+        names = dict(_targets(kind, model)).get(prior.parameters)
+        stated[f"{kind}[{names[-1]}]" if names else kind] = str(prior)
+    return stated
+
+
 def without_overlap(priors: Iterable[Prior]) -> tuple[Prior, ...]:
     """The first prior on each parameter, in the order of the parameters."""
     kept: list[Prior] = []

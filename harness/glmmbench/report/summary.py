@@ -1,0 +1,58 @@
+"""One fit as it is printed, in a terminal or a notebook."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from glmmbench.contract import Fit
+from glmmbench.inference.levels import coefficients_at
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    model: str
+    headline: str
+    table: pd.DataFrame
+    """Unrounded."""
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, fit: Fit, level: float = 0.95) -> "Summary":
+        priors = fit.model.describe_priors(sampling=bool(fit.posterior))
+        notes = [*fit.notes, *(f"Prior: {prior}" for prior in priors), *fit.model.notes]
+        if level != 0.95:
+            notes.insert(0, f"The intervals are at {100 * level:g}%.")
+        return cls(repr(fit.model), _headline(fit), _table(fit, level), tuple(dict.fromkeys(notes)))
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, [self.model, self.headline, table_text(self.table), *self.notes]))
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        head = f"<p><code>{escape(self.model)}</code><br>{escape(self.headline)}</p>"
+        table = "" if self.table.empty else self.table.to_html(index=False, float_format="{:.4g}".format, na_rep="")
+        return in_notebook(head + table + "".join(f"<p>{escape(line)}</p>" for line in self.notes))
+
+
+def table_text(table: pd.DataFrame) -> str:
+    return "" if table.empty else table.to_string(index=False, float_format="{:.4g}".format, na_rep="")
+
+
+def in_notebook(html: str) -> str:
+    """Jupyter typesets anything between dollar signs unless the element opts out."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def _headline(fit: Fit) -> str:
+    if fit.loglik is None:
+        return f"Status {fit.status}"
+    scores = f"log-likelihood {fit.loglik:.3f}, AIC {fit.aic:.2f}, AICc {fit.aicc:.2f}, BIC {fit.bic:.2f}"
+    return f"Status {fit.status}, {scores}"
+
+
+def _table(fit: Fit, level: float) -> pd.DataFrame:
+    if (table := coefficients_at(fit, level)).empty:
+        return table
+    tests = ["ess", "rhat"] if fit.posterior else ["z", "p"]
+    return table[["component", "term", "estimate", "se", "lower", "upper", *tests]]

@@ -181,6 +181,11 @@ class Numbers:
     def parameters(self) -> tuple[Parameter, ...]:
         return self._arranged[1]
 
+    @property
+    def is_coefficient(self) -> NDArray[np.bool_]:
+        """For each parameter. Those of a dispersion formula come after the random terms' parameters."""
+        return np.array([parameter.role == "coefficient" for parameter in self.parameters], bool)
+
     @cached_property
     def _arranged(self) -> tuple[Layout, tuple[Parameter, ...]]:
         """The coefficients, then each random term's parameters, and last those of the dispersion and the shapes."""

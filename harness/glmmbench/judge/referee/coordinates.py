@@ -2,8 +2,11 @@
 
 Coefficients are whitened by their design. A covariance is its Cholesky factor L, whose diagonal may take either sign.
 A dispersion is t² or 1/t², so that t = 0 is the family's plain limit. A variance of 0, a correlation of 1 and an
-infinite theta are then ordinary stationary points. A point has one coordinate for each of `model.parameters`.
+infinite theta are then ordinary stationary points. A shape is on its free scale. A point has one coordinate for each
+of `model.parameters`.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -12,31 +15,48 @@ from glmmbench.model.model import Model
 from glmmbench.model.parts import Block
 
 _SMALLEST_ROOT = 1e-6
+_FARTHEST_SHAPE = 1e3
 
 
 class Coordinates:
     def __init__(self, model: Model) -> None:
         self.model, self.layout = model, model.layout
         self.size = len(model.parameters)
-        self.unit = float(np.std(model.y) or 1.0) if model.family.is_linear else 1.0
-        """The size of a large change in the count predictor."""
+        self.unit = _unit(model)
+        """The size of a large change in the mean's predictor."""
+        self._units = dict.fromkeys(model.predictors, 1.0) | {"cond": self.unit}
         self._power = -2 if model.family.plain_limit == np.inf else 2
+        self._typical_dispersion = _typical_dispersion(model)
+        self._shapes = {
+            index: model.parameters[index].support for name, index in self.layout.constants.items() if name != "disp"
+        }
 
-        parts = [(self.layout.cond, model.cond, self.unit), (self.layout.zi, model.zi, 1.0)]
-        self.coefficients = sum(len(part.terms) for _, part, _ in parts if part is not None)
-        """How many there are. They come first."""
+        self.coefficients = self.layout.zi.stop
+        """How many the mean and the zero part have. They come first; the dispersion's count as variance parameters."""
         self.whitening = np.eye(self.size)
-        """Turns a change in the coefficients into a change in the point, and leaves the other coordinates alone."""
-        for place, part, unit in parts:
-            if part is not None:
-                self.whitening[place, place] = _whitening(part.matrix) / unit
+        """Turns a change in any coefficients into a change in the point, and leaves the other coordinates alone."""
+        for name, place in self.layout.fixed.items():
+            self.whitening[place, place] = _whitening(model.predictors[name].matrix) / self._units[name]
         self.colouring = np.asarray(np.linalg.inv(self.whitening), dtype=np.float64)
-        self.designs = [(place, part.matrix @ self.colouring[place, place]) for place, part, _ in parts if part]
-        """For the count part and any zero part: its coordinates, and the matrix that they multiply."""
+        self.designs = {
+            name: (place, model.predictors[name].matrix @ self.colouring[place, place])
+            for name, place in self.layout.fixed.items()
+        }
+        """For each predictor: its coordinates, and the matrix that they multiply."""
+        self._others = np.flatnonzero([parameter.role != "coefficient" for parameter in model.parameters])
         self._term_whitening = {
-            block.parameters.start: _whitening(block.term.matrix) / (1.0 if (block.predictor == "zi") else self.unit)
+            block.parameters.start: _whitening(block.term.matrix) / self._units[block.predictor]
             for block in self.layout.blocks
         }
+
+    def predictors(self, point: Floats) -> dict[str, Any]:
+        """As a `Distribution` has them, at effects of 0."""
+        found: dict[str, Any] = {name: point[index] for name, index in self.layout.constants.items()}
+        if self.layout.dispersion is not None:
+            found["disp"] = np.log(self.dispersion(point)[0])
+        for name, (place, design) in self.designs.items():
+            found[name] = design @ point[place] + self.model.predictors[name].offset
+        return found
 
     def effect_design(self, block: Block) -> Floats:
         """The matrix that multiplies L z, where z is a level's standard normal effects."""
@@ -49,15 +69,15 @@ class Coordinates:
 
     def dispersion(self, point: Floats) -> tuple[float, float, float]:
         """The dispersion, and the first two derivatives of its log with respect to t."""
-        if self.layout.dispersion is None:
-            return np.nan, 0.0, 0.0
-        root = point[self.layout.dispersion]
+        root = point[self.layout.constants["disp"]]
         root = np.copysign(max(abs(root), _SMALLEST_ROOT), root)
-        return self.unit * root**self._power, self._power / root, -self._power / root**2
+        return self._typical_dispersion * root**self._power, self._power / root, -self._power / root**2
 
     def point(self, values: Floats) -> Floats:
         """Not finite if the values are outside the parameter space."""
-        point = self.whitening @ np.concatenate([values[: self.coefficients], np.zeros(self.size - self.coefficients)])
+        point = np.array(values, dtype=float)
+        point[self._others] = 0.0
+        point = self.whitening @ point
         for block in self.layout.blocks:
             own, width = values[block.parameters], len(block.term.columns)
             if not np.isfinite(own[:width]).all() or (own[:width] < 0).any():
@@ -68,8 +88,8 @@ class Coordinates:
                 return np.full(self.size, np.nan)
             root = self._term_whitening[block.parameters.start] @ (axes * np.sqrt(np.maximum(variances, 0)))
             point[block.parameters] = _triangular_factor(root.T).T[factor_entries(block)]
-        if (index := self.layout.dispersion) is not None:
-            point[index] = self.finite(values)[index]
+        constants = list(self.layout.constants.values())
+        point[constants] = self.finite(values)[constants]
         return point
 
     def values(self, point: Floats) -> Floats:
@@ -82,38 +102,60 @@ class Coordinates:
             values[block.parameters] = [*sds, *np.clip(correlations, -1, 1)]
         if self.layout.dispersion is not None:
             values[self.layout.dispersion] = self.dispersion(point)[0]
+        for index, support in self._shapes.items():
+            values[index] = support.value(point[index])
         return values
 
     def finite(self, values: Floats) -> Floats:
-        """`values` with t in place of the dispersion: a scale on which fits at its limit can be compared."""
+        """`values` with the dispersion and the shapes as coordinates, in which fits at a limit can be compared."""
         finite = np.array(values, dtype=float)
-        if (index := self.layout.dispersion) is not None:
-            with np.errstate(all="ignore"):
-                finite[index] = (finite[index] / self.unit) ** (1 / self._power)
+        with np.errstate(all="ignore"):
+            if (index := self.layout.dispersion) is not None:
+                finite[index] = (finite[index] / self._typical_dispersion) ** (1 / self._power)
+            for index, support in self._shapes.items():
+                finite[index] = np.clip(support.free(finite[index]), -_FARTHEST_SHAPE, _FARTHEST_SHAPE)
         return finite
 
     def jacobian(self, point: Floats) -> Floats:
         """d values / d point. The differences lead away from 0, where an SD has a corner."""
         jacobian, here = self.colouring.copy(), self.values(point)
-        for index in range(self.coefficients, self.size):
+        for index in self._others:
             moved = point.copy()
             step = np.copysign(1e-6 * max(abs(point[index]), 1e-4), point[index])
             moved[index] += step
-            jacobian[self.coefficients :, index] = (self.values(moved) - here)[self.coefficients :] / step
+            jacobian[self._others, index] = (self.values(moved) - here)[self._others] / step
         return jacobian
 
     def leverages(self, jacobian: Floats) -> Floats:
         """The furthest that a unit of each parameter moves any row's predictor, or its own coordinates."""
-        parts = zip(self.model.predictors.values(), (self.unit, 1.0), strict=False)
-        columns = [np.abs(part.matrix).max(axis=0) / unit for part, unit in parts]
-        return np.concatenate([*columns, 1 / np.linalg.norm(jacobian[self.coefficients :], axis=1)])
+        leverages = 1 / np.linalg.norm(jacobian, axis=1)
+        for name, place in self.layout.fixed.items():
+            leverages[place] = np.abs(self.model.predictors[name].matrix).max(axis=0) / self._units[name]
+        return leverages
 
     def reach(self, directions: Floats) -> Floats:
         """For each column, the furthest that a step along it moves any row's predictor or any other coordinate."""
-        reach = np.abs(directions[self.coefficients :]).max(axis=0, initial=0)
-        for (place, design), unit in zip(self.designs, (self.unit, 1.0), strict=False):
-            reach = np.maximum(reach, np.abs(design @ directions[place]).max(axis=0) / unit)
+        reach = np.abs(directions[self._others]).max(axis=0, initial=0)
+        for name, (place, design) in self.designs.items():
+            reach = np.maximum(reach, np.abs(design @ directions[place]).max(axis=0) / self._units[name])
         return reach
+
+
+def _unit(model: Model) -> float:
+    """A unit of the family's own scale, or the response's SD, carried to the model's link at a typical mean."""
+    family = model.family
+    own = float(np.std(model.y) or 1.0) if family.response.has_units else 1.0
+    if not family.chosen_link or family.link.gives_logit:
+        return own
+    mean = np.array(np.abs(model.y).sum() / model.trials.sum())
+    with np.errstate(all="ignore"):
+        unit = abs(own * family.scale.slope(family.scale.forward(mean)) / family.link.slope(family.link.forward(mean)))
+    return float(unit) if 0 < unit < np.inf else 1.0
+
+
+def _typical_dispersion(model: Model) -> float:
+    typical = model.family.start(model.y)[0] if model.family.start else 1.0
+    return typical * float(np.sqrt(model.sizes.mean())) if model.family.response.has_units else typical
 
 
 def factor_entries(block: Block) -> tuple[list[int], list[int]]:

@@ -11,7 +11,7 @@ from glmmbench.arrays import Floats
 from glmmbench.judge.referee.coordinates import Coordinates
 
 Evaluator: TypeAlias = Callable[[Floats], tuple[float, Floats]]
-"""Parameters -> a log density and its gradient, of which only the coefficients' part is read."""
+"""Parameters -> a log density and its gradient, of which only the first coefficients' part is read."""
 
 LEAST_INFORMATION = 1e-9
 
@@ -60,7 +60,7 @@ def expand_by_differences(
 ) -> Expansion:
     """Two evaluations along each axis, and two more for each pair of parameters that are not coefficients.
 
-    `axes` must mix no coordinates but the coefficients'. `steps` is a first guess at the step along each.
+    `axes` must mix no coordinates but one predictor's coefficients. `steps` is a first guess at the step along each.
     """
     size, count = coordinates.size, coordinates.coefficients
     to_axes = axes[:count, :count].T

@@ -20,11 +20,12 @@ from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.quadrature import (
     MOST_DIMENSIONS,
     Quadrature,
+    can_integrate_rows,
     dimensions_of,
     grouping_factors,
     observation_effect,
 )
-from glmmbench.judge.referee.rows import COUNT, ZERO, Terms
+from glmmbench.judge.referee.rows import CHANNEL, COUNT, ZERO, Terms
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Block
 
@@ -47,7 +48,8 @@ def can_integrate_given_others(model: Model, factor: list[Block]) -> bool:
     products = (len(factor[0].term.levels) + effects) * effects * (effects + _PRODUCTS_PER_SCORE)
     work = 2 * len(model.parameters) * 12**dimensions * (densities + products / _PRODUCTS_PER_DENSITY)
     widest = max(map(dimensions_of, grouping_factors(model)))
-    return widest <= MOST_DIMENSIONS and work <= _MOST_WORK and not any((block.predictor == "zi") for block in others)
+    are_in_the_mean = all(block.predictor == "cond" for block in others)
+    return widest <= MOST_DIMENSIONS and work <= _MOST_WORK and are_in_the_mean and can_integrate_rows(model)
 
 
 class _Nodes(NamedTuple):
@@ -144,8 +146,9 @@ class SeveralFactors:
             if not np.isfinite(value := self._laplace(state)):
                 return value, np.full(coordinates.coefficients, np.nan)
             slopes = [
-                design[groups.rows].T @ _row_slopes(state, loadings, channel)
-                for channel, (_, design) in zip((COUNT, ZERO), coordinates.designs, strict=False)
+                design[groups.rows].T @ _row_slopes(state, loadings, CHANNEL[name])
+                for name, (place, design) in coordinates.designs.items()
+                if place.stop <= coordinates.coefficients
             ]
             return value, np.concatenate(slopes)
 
@@ -212,7 +215,7 @@ def _find_mode(groups: Groups, loadings: _Loadings, nodes: _Nodes, start: Floats
 def _integrate(groups: Groups, loadings: _Loadings, nodes: _Nodes, effects: Floats) -> _State:
     groups = replace(groups.shifted(loadings.matrix @ effects), density=replace(groups.density, nodes=nodes.per_row))
     z, log_terms = nodes.peaks.place(*rule(nodes.per_dimension, len(groups.drives)))
-    terms = groups.density.terms(groups.at(z), (COUNT,) if groups.fixed.zeta is None else (COUNT, ZERO))
+    terms = groups.density.terms(groups.at(z), (COUNT, ZERO) if ZERO in groups.fixed.predictors else (COUNT,))
     log_terms += groups.by_group(terms[()])
     logs = log_sum(log_terms)
     weights = np.exp(log_terms - logs)

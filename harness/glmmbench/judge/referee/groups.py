@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.judge.referee.nodes import Peaks, log_sum, rule
-from glmmbench.judge.referee.rows import COUNT, ZERO, Observations, RowDensity, Terms
+from glmmbench.judge.referee.rows import COUNT, Observations, RowDensity, Terms
 
 _ELEMENTS_AT_ONCE = 1 << 16
 
@@ -53,15 +53,11 @@ class Groups:
         if chosen.all():
             return self
         kept = np.flatnonzero(self.by_row(chosen))
-        y, trials, eta, zeta = self.fixed
-        fixed = Observations(y[kept], trials[kept], eta[kept], None if zeta is None else zeta[kept])
+        fixed = self.fixed.take(kept)
         return Groups(self.rows[kept], self.sizes[chosen], fixed, self.loadings[:, kept], self.drives, self.density)
 
     def shifted(self, shift: Floats | float, channel: int = COUNT) -> "Groups":
-        y, trials, eta, zeta = self.fixed
-        if channel == ZERO and zeta is not None:
-            return replace(self, fixed=Observations(y, trials, eta, zeta + shift))
-        return replace(self, fixed=Observations(y, trials, eta + shift, zeta))
+        return replace(self, fixed=self.fixed.shifted(shift, channel))
 
     def by_row(self, by_group: np.ndarray) -> np.ndarray:
         return np.repeat(by_group, self.sizes, axis=-1)
@@ -71,11 +67,11 @@ class Groups:
 
     def at(self, z: Floats) -> Observations:
         """The rows at effects z, whose last axes are groups and dimensions."""
-        y, trials, eta, zeta = self.fixed
-        predictors = {COUNT: np.broadcast_to(eta, (*z.shape[:-2], len(y))), ZERO: zeta}
+        eta = np.broadcast_to(self.fixed.predictors[COUNT], (*z.shape[:-2], len(self.rows)))
+        rows = self.fixed._replace(predictors=self.fixed.predictors | {COUNT: eta})
         for dimension, channel in enumerate(self.drives):
-            predictors[channel] = predictors[channel] + self.loadings[dimension] * self.by_row(z[..., dimension])
-        return Observations(y, trials, np.asarray(predictors[COUNT]), predictors[ZERO])
+            rows = rows.shifted(self.loadings[dimension] * self.by_row(z[..., dimension]), channel)
+        return rows
 
     def probe(self, z: Floats) -> tuple[Floats, Floats, Floats]:
         """Each group's log density, and its gradient and Hessian in z."""

@@ -10,7 +10,7 @@ from glmmbench.judge.referee.coordinates import Coordinates, factor_entries
 from glmmbench.judge.referee.expansion import Expansion
 from glmmbench.judge.referee.groups import Bundle, Groups
 from glmmbench.judge.referee.nodes import LADDER, Peaks, find_peaks
-from glmmbench.judge.referee.rows import COUNT, DISPERSION, OBSERVATION, ZERO, Observations, RowDensity, longest_step
+from glmmbench.judge.referee.rows import CHANNEL, OBSERVATION, Observations, RowDensity
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Block
 
@@ -43,11 +43,17 @@ def dimensions_of(factor: list[Block]) -> int:
     return sum(len(block.term.columns) for block in factor)
 
 
+def can_integrate_rows(model: Model) -> bool:
+    """An observation-level effect is integrated before zeros are mixed in, which a weight on the mixture forbids."""
+    return not (model.zi and model.multipliers is not None and observation_effect(model))
+
+
 def can_integrate(model: Model) -> bool:
     observation, factors = observation_effect(model), grouping_factors(model)
     dimensions = sum(map(dimensions_of, factors))
     return (
         len(factors) <= 1
+        and can_integrate_rows(model)
         and dimensions <= MOST_DIMENSIONS
         and model.nobs * 12**dimensions * (60 if observation else 1) <= _MOST_WORK
     )
@@ -72,9 +78,7 @@ class Quadrature:
         self._observation = observation_effect(model)
         self._blocks = factor or [block for block in model.layout.blocks if block is not self._observation]
         self._effect_designs = [coordinates.effect_design(block) for block in self._blocks]
-        self._drives = tuple(
-            ZERO if (block.predictor == "zi") else COUNT for block in self._blocks for _ in block.term.columns
-        )
+        self._drives = tuple(CHANNEL[block.predictor] for block in self._blocks for _ in block.term.columns)
         self._bundles = list(self._make_bundles())
 
         codes = self._blocks[0].term.codes if self._blocks else np.arange(model.nobs) // batch_rows
@@ -130,15 +134,13 @@ class Quadrature:
         """The groups, with enough nodes for any observation-level effect, and their peaks."""
         modes = np.zeros((len(groups.sizes), len(self._drives)))
         if self._blocks:
-            step = longest_step(self._model.family, float(np.abs(groups.loadings).mean(axis=1).max()))
+            step = groups.density.longest_step(float(np.abs(groups.loadings).mean(axis=1).max()))
             peaks = find_peaks(groups.probe, modes, step)
         else:
             peaks = Peaks(modes, np.zeros((*modes.shape, 0)), np.zeros(len(modes)))
         if self._observation:
             sample = slice(None, None, max(1, len(groups.rows) // 1000))
-            y, trials, eta, zeta = groups.at(peaks.modes)
-            rows = Observations(y[sample], trials[sample], eta[sample], None if zeta is None else zeta[sample])
-            groups = replace(groups, density=groups.density.settled(rows))
+            groups = replace(groups, density=groups.density.settled(groups.at(peaks.modes).take(sample)))
         return groups, peaks
 
     def raise_nodes(self, groups: Groups, peaks: Peaks) -> Iterator[tuple[Groups, Peaks, int, Floats, float]]:
@@ -166,10 +168,8 @@ class Quadrature:
 
     def groups(self, point: Floats) -> Iterator[Groups]:
         model, coordinates = self._model, self._coordinates
-        eta, *zeta = (
-            design @ point[place] + part.offset
-            for (place, design), part in zip(coordinates.designs, model.predictors.values(), strict=True)
-        )
+        predictors = {CHANNEL[name]: value for name, value in coordinates.predictors(point).items()}
+        fixed = Observations(model.y, model.sizes, model.multipliers, predictors)
         loadings = np.concatenate(
             [np.empty((0, model.nobs))]
             + [
@@ -178,14 +178,13 @@ class Quadrature:
             ]
         )
         sd = float(point[self._observation.parameters][0]) * coordinates.unit if self._observation else None
-        density = RowDensity(model.family, coordinates.dispersion(point)[0], sd)
+        density = RowDensity(model.family, coordinates.unit, sd)
         for rows, sizes in self._batches:
-            fixed = Observations(model.y[rows], model.trials[rows], eta[rows], zeta[0][rows] if zeta else None)
-            yield Groups(rows, sizes, fixed, loadings.take(rows, axis=1), self._drives, density)
+            yield Groups(rows, sizes, fixed.take(rows), loadings.take(rows, axis=1), self._drives, density)
 
     def _make_bundles(self) -> Iterator[Bundle]:
-        for channel, (place, design) in zip((COUNT, ZERO), self._coordinates.designs, strict=False):
-            yield Bundle(list(range(place.start, place.stop)), channel, np.asfortranarray(design))
+        for name, (place, design) in self._coordinates.designs.items():
+            yield Bundle(list(range(place.start, place.stop)), CHANNEL[name], np.asfortranarray(design))
         dimension = 0
         for block, design in zip(self._blocks, self._effect_designs, strict=True):
             rows, columns = np.array(factor_entries(block))
@@ -194,7 +193,7 @@ class Quadrature:
                 matrix = np.asfortranarray(design[:, rows[own]])
                 yield Bundle((block.parameters.start + own).tolist(), self._drives[dimension], matrix, dimension)
                 dimension += 1
-        if self._model.layout.dispersion is not None:
-            yield Bundle([self._model.layout.dispersion], DISPERSION, None)
+        for name, index in self._model.layout.constants.items():
+            yield Bundle([index], CHANNEL[name], None)
         if self._observation:
             yield Bundle([self._observation.parameters.start], OBSERVATION, None)

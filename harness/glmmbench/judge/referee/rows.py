@@ -1,12 +1,13 @@
 """A row's log density given its group's effects, with any observation-level effect integrated out.
 
-The density depends on the parameters through up to four channels: the count predictor, the zero part's predictor, the
-log dispersion and the SD of the observation-level effect.
+The density depends on the parameters through channels: each linear predictor, the log dispersion, the family's shapes
+on their free scales, and the SD of the observation-level effect.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -17,20 +18,8 @@ from glmmbench.judge.referee.nodes import LADDER, find_peaks, log_sum, rule
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.families import Family
 
-COUNT, ZERO, DISPERSION, OBSERVATION = range(4)
-
-_LINES = {
-    (): lines.L,
-    (COUNT,): lines.E,
-    (ZERO,): lines.Z,
-    (DISPERSION,): lines.D,
-    (COUNT, COUNT): lines.EE,
-    (COUNT, ZERO): lines.EZ,
-    (COUNT, DISPERSION): lines.ED,
-    (ZERO, ZERO): lines.ZZ,
-    (ZERO, DISPERSION): lines.ZD,
-    (DISPERSION, DISPERSION): lines.DD,
-}
+CHANNEL = {name: channel for channel, name in enumerate(lines.CHANNELS)}
+COUNT, ZERO, OBSERVATION = CHANNEL["cond"], CHANNEL["zi"], len(CHANNEL)
 
 Terms = dict[tuple[int, ...], Floats]
 """The log density under (), and each derivative under its channels in rising order. Without the family's constant."""
@@ -41,14 +30,30 @@ class Observations(NamedTuple):
 
     y: Floats
     trials: Floats
-    eta: Floats
-    zeta: Floats | None
+    weights: Floats | None
+    """Of each row's log density, inside every integral."""
+    predictors: dict[int, Any]
+    """By channel. One that has no formula is a number."""
+
+    def each(self, change: Callable[[Floats], Floats]) -> "Observations":
+        """With every array changed alike."""
+        y, trials, weights, *predictors = (
+            change(part) if np.ndim(part) else part for part in (*self[:3], *self.predictors.values())
+        )
+        return Observations(y, trials, weights, dict(zip(self.predictors, predictors, strict=True)))
+
+    def take(self, rows: Any) -> "Observations":
+        return self.each(lambda array: array[rows])
+
+    def shifted(self, shift: Floats | float, channel: int = COUNT) -> "Observations":
+        return self._replace(predictors=self.predictors | {channel: self.predictors[channel] + shift})
 
 
 @dataclass(frozen=True)
 class RowDensity:
     family: Family
-    dispersion: float
+    unit: float
+    """The size of a large change in the mean's predictor."""
     observation_sd: float | None = None
     nodes: int = 12
     """For the observation-level effect."""
@@ -58,7 +63,12 @@ class RowDensity:
         if self.observation_sd is None:
             return self._plain(rows, channels)
         count_part = self._integrated(rows, self.observation_sd, tuple(c for c in channels if c != ZERO))
-        return count_part if rows.zeta is None else _inflate(count_part, rows.y, rows.zeta, self.family, channels)
+        zeta = rows.predictors.get(ZERO)
+        return count_part if zeta is None else _inflate(count_part, rows.y, zeta, self.family, channels)
+
+    def longest_step(self, loading: float) -> float:
+        """The step in z that moves a predictor by 2, past which Newton's method on an exponential overshoots."""
+        return np.inf if self.family.is_linear else 2 * self.unit / max(loading, 1e-9 * self.unit)
 
     def settled(self, rows: Observations) -> "RowDensity":
         """With enough nodes that more would not matter on these rows."""
@@ -73,33 +83,28 @@ class RowDensity:
 
     def _plain(self, rows: Observations, channels: tuple[int, ...]) -> Terms:
         keys = _keys(channels)
-        predictors = {
-            "cond": rows.eta,
-            "zi": rows.zeta,
-            "disp": np.log(self.dispersion) if self.family.dispersion else None,
-        }
-        given = Distribution(
-            self.family, rows.trials, {name: value for name, value in predictors.items() if value is not None}
-        )
-        stacked = lines.derivatives(given, rows.y, [_LINES[key] for key in keys])
-        return dict(zip(keys, stacked, strict=True))
+        predictors = {lines.CHANNELS[channel]: value for channel, value in rows.predictors.items()}
+        wanted = [(lines.FIRST, lines.SECOND)[len(key) - 1][key] if key else lines.L for key in keys]
+        stacked = lines.derivatives(Distribution(self.family, rows.trials, predictors), rows.y, wanted)
+        return dict(zip(keys, stacked if rows.weights is None else stacked * rows.weights, strict=True))
 
     def _integrated(self, rows: Observations, sd: float, channels: tuple[int, ...]) -> Terms:
         """The count part alone, integrated over eta + sd z.
 
         With structural zeros the integrand can have two modes. They do not depend on z, so `_inflate` adds them after.
         """
-        shape = np.shape(rows.eta)
-        y, trials, eta = (np.broadcast_to(array, shape).ravel() for array in rows[:3])
+        shape = np.broadcast_shapes(*map(np.shape, rows.predictors.values()))
+        counted = {channel: value for channel, value in rows.predictors.items() if channel != ZERO}
+        rows = rows._replace(predictors=counted).each(lambda array: np.broadcast_to(array, shape).ravel())
 
         def probe(z: Floats) -> tuple[Floats, Floats, Floats]:
-            at = self._plain(Observations(y, trials, eta + sd * z[:, 0], None), (COUNT,))
+            at = self._plain(rows.shifted(sd * z[:, 0]), (COUNT,))
             return at[()], sd * at[(COUNT,)][:, None], sd**2 * at[COUNT, COUNT][:, None, None]
 
-        peaks = find_peaks(probe, np.zeros((len(y), 1)), longest_step(self.family, abs(sd)))
+        peaks = find_peaks(probe, np.zeros((len(rows.y), 1)), self.longest_step(abs(sd)))
         placed, log_weights = peaks.place(*rule(self.nodes, 1))
         z = placed[:, :, 0]
-        at = self._plain(Observations(y, trials, eta + sd * z, None), tuple(c for c in channels if c != OBSERVATION))
+        at = self._plain(rows.shifted(sd * z), tuple(c for c in channels if c != OBSERVATION))
         log_weights += at[()]
         terms: Terms = {(): log_sum(log_weights)}
         weights = np.exp(log_weights - terms[()]) if channels else z
@@ -116,11 +121,6 @@ class RowDensity:
         for a, b in combinations_with_replacement(channels, 2):
             terms[a, b] = np.einsum("kn,kn->n", weights, at_nodes((a, b)) + scores[a] * scores[b])
         return {key: array.reshape(shape) for key, array in terms.items()}
-
-
-def longest_step(family: Family, loading: float) -> float:
-    """The step in z that moves a predictor by 2, past which Newton's method on an exponential overshoots."""
-    return np.inf if family.is_linear else 2 / max(loading, 1e-9)
 
 
 def _keys(channels: tuple[int, ...]) -> list[tuple[int, ...]]:

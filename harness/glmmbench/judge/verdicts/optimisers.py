@@ -164,8 +164,9 @@ def _at_em_fixed_point(referee: Referee, fit: Fit, estimates: Floats, own: Score
         return None
     later = em_steps(model, estimates, _EM_STEPS)
     drift = own.optimum.distances(later, estimates)
-    drift[[index for index in fit.at_boundary if index < model.layout.zi.stop]] = 0.0  # these never come to rest
-    if np.isnan(later[: model.layout.zi.stop]).any() or drift.max() > ESTIMATE_LIMIT:
+    is_coefficient = model.is_coefficient
+    drift[[index for index in fit.at_boundary if is_coefficient[index]]] = 0.0  # these never come to rest
+    if np.isnan(later[is_coefficient]).any() or drift.max() > ESTIMATE_LIMIT:
         return None
     here = objective.prior.added_to(objective.expand_likelihood(objective.coordinates.point(estimates)))
     return _score(Optimum(objective, here), estimates, fit.se) if here.is_finite() else own
@@ -185,7 +186,7 @@ def _false_claim(fit: Fit, neutral: Score, own: Score, doubt: float = 0.0) -> st
 def _why_unranked(fit: Fit, optimum: Optimum) -> str:
     if fit.status == "not_converged":
         return ", yet reported that it had not converged, so its speed is not ranked"
-    owed = np.flatnonzero(optimum.has_se[: optimum.objective.coordinates.coefficients])
+    owed = np.flatnonzero(optimum.has_se & fit.model.is_coefficient)
     if len(owed) and (fit.se is None or not np.isfinite(fit.se[owed]).all()):
         return ", but standard errors are missing, so its speed is not ranked"
     return ""

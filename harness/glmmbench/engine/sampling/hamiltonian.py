@@ -15,13 +15,20 @@ from dataclasses import replace
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.compiled.addresses import call
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vectors import dot, set_scaled
 from glmmbench.contract import Draws, Fit
 from glmmbench.engine.sampling.chains.ensemble import Ensemble, PositionedChain
 from glmmbench.engine.sampling.chains.runner import MixingPoorly
-from glmmbench.engine.sampling.posterior.density import GRADIENT, POSITION, Geometry, Target, Workspace, copy_point
+from glmmbench.engine.sampling.posterior.density import (
+    GRADIENT,
+    POSITION,
+    Geometry,
+    Posterior,
+    Target,
+    copy_point,
+    log_density,
+)
 from glmmbench.engine.sampling.unknowns import row_work
 
 _ROUGH_ENERGY = 5.0
@@ -42,7 +49,7 @@ _MOST_DRAWS_PER_ESS = 100
 
 @routine
 def _follow(
-    target: Target, geometry: Geometry, work: Workspace, point: Floats, energy: float, step: float, steps: int
+    posterior: Posterior, point: Floats, energy: float, step: float, steps: int
 ) -> tuple[int, float, float, int]:
     """Move a point, whose last row is its momentum. Gives the outcome, log density, energy and steps taken."""
     position, gradient, momentum = point[POSITION], point[GRADIENT], point[_MOMENTUM]
@@ -53,7 +60,7 @@ def _follow(
             here = position[i]
             pushed = momentum[i] + kick * (gradient[i] + here)
             position[i], momentum[i] = cosine * here + sine * pushed, cosine * pushed - sine * here
-        density = call(target.evaluate, (target, geometry, work, point))
+        density = log_density(posterior, point)
         if density == -np.inf:
             return _OUTSIDE, density, energy, taken
         energy = -density
@@ -68,15 +75,13 @@ def _follow(
 
 @kernel
 def transitions(
-    target: Target,
-    geometry: Geometry,
-    work: Workspace,
+    posterior: Posterior,
     points: Floats,
     density: float,
-    momenta: Floats,
-    dice: Floats,
     step_size: float,
     gain: float,
+    momenta: Floats,
+    dice: Floats,
     trace: Floats,
 ) -> tuple[float, float, int, int, int]:
     """Make `len(trace)` transitions from `points[0]`, whose log density is given.
@@ -97,9 +102,7 @@ def transitions(
             halvings += 1
             copy_point(current, proposal)
             finer = 1 << halvings
-            outcome, new_density, new_energy, taken = _follow(
-                target, geometry, work, proposal, energy, step / finer, steps * finer
-            )
+            outcome, new_density, new_energy, taken = _follow(posterior, proposal, energy, step / finer, steps * finer)
             gradients += taken
         divergences += outcome == _ROUGH
         chance = min(1.0, np.exp(energy - new_energy)) if outcome == _SMOOTH else 0.0
@@ -108,7 +111,7 @@ def transitions(
             if accepted:
                 copy_point(proposal, probe)
                 finer = 1 << fewer
-                back, _, _, taken = _follow(target, geometry, work, probe, new_energy, -step / finer, steps * finer)
+                back, _, _, taken = _follow(posterior, probe, new_energy, -step / finer, steps * finer)
                 gradients += taken
                 accepted = back == _ROUGH
         if accepted:
@@ -126,19 +129,15 @@ class _HamiltonianChain(PositionedChain):
         super().__init__(rng, target, geometry)
         self.step, self.duration, self.long_share, self.gain = 0.6, _DURATION, 0.0, 0.0
 
-    def advance(self, draws: int) -> Floats:
-        size = self.points.shape[2]
-        trace = np.empty((draws, 3, size))
+    def fill(self, trace: Floats) -> None:
+        draws, _, size = trace.shape
         momenta, dice = self.rng.standard_normal((draws, size)), self.rng.random((draws, 3))
         dice[:, 0] = self.duration * (0.7 + 0.6 * dice[:, 0])
         if self.long_share:
             dice[self.rng.random(draws) < self.long_share, 0] *= _LONG
-        state = self.target, self.geometry, self.work, self.points, self.density
-        self.density, self.step, moves, divergences, gradients = transitions(
-            *state, momenta, dice, self.step, self.gain, trace
-        )
+        state = self.posterior, self.points, self.density, self.step, self.gain
+        self.density, self.step, moves, divergences, gradients = transitions(*state, momenta, dice, trace)
         self.tally.update(moves=moves, divergences=divergences, gradients=gradients)
-        return self.record(trace)
 
 
 class HamiltonianEnsemble(Ensemble[_HamiltonianChain]):

@@ -6,12 +6,11 @@ from collections import Counter
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.compiled.addresses import call
 from glmmbench.compiled.jit import kernel
 from glmmbench.compiled.vectors import add_scaled, set_scaled
 from glmmbench.contract import Draws, Fit
 from glmmbench.engine.sampling.chains.ensemble import Ensemble, PositionedChain
-from glmmbench.engine.sampling.posterior.density import POSITION, Geometry, Target, Workspace, copy_point
+from glmmbench.engine.sampling.posterior.density import POSITION, Geometry, Posterior, Target, copy_point, log_density
 from glmmbench.engine.sampling.unknowns import row_work
 
 _AIMED_ACCEPTANCE = 0.25
@@ -22,9 +21,7 @@ _BUDGET = 15_000_000_000  # in units of `row_work`, for an ESS of 1,000
 
 @kernel
 def _walk(
-    target: Target,
-    geometry: Geometry,
-    work: Workspace,
+    posterior: Posterior,
     points: Floats,
     density: float,
     step: float,
@@ -42,7 +39,7 @@ def _walk(
         for attempt in range(noise.shape[1]):
             set_scaled(proposal[POSITION], current[POSITION], 1.0)
             add_scaled(proposal[POSITION], noise[draw, attempt], step)
-            new_density = call(target.evaluate, (target, geometry, work, proposal))
+            new_density = log_density(posterior, proposal)
             accepted = density - new_density < thresholds[draw, attempt]
             if accepted:
                 density, moves = new_density, moves + 1
@@ -59,16 +56,15 @@ class _WalkingChain(PositionedChain):
         self.step = 2.38 / math.sqrt(len(geometry.centre))
         self.gain = 6 / (self.thinning * _FINAL_TUNING)
 
-    def advance(self, draws: int) -> Floats:
-        size = self.points.shape[2]
-        trace, batch = np.empty((draws, 3, size)), 1 + _MOST_NOISE // (size * self.thinning)
+    def fill(self, trace: Floats) -> None:
+        draws, _, size = trace.shape
+        batch = 1 + _MOST_NOISE // (size * self.thinning)
         for part in np.split(trace, range(batch, draws, batch)):
             shape = len(part), self.thinning
             noise, thresholds = self.rng.standard_normal((*shape, size)), self.rng.standard_exponential(shape)
-            state = self.target, self.geometry, self.work, self.points, self.density, self.step
-            self.density, self.step, moves = _walk(*state, self.gain, noise, thresholds, part)
+            state = self.posterior, self.points, self.density, self.step, self.gain
+            self.density, self.step, moves = _walk(*state, noise, thresholds, part)
             self.tally.update(moves=moves, proposals=thresholds.size)
-        return self.record(trace)
 
 
 class WalkingEnsemble(Ensemble[_WalkingChain]):

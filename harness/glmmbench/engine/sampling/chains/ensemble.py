@@ -42,10 +42,15 @@ class PositionedChain(Chain):
 
     def place(self, geometry: Geometry, position: Floats) -> None:
         self.geometry, self.points[0, POSITION] = geometry, position
-        self.density: float = evaluate(self.target, geometry, self.work, self.points[0])
+        self.posterior = self.target, geometry, self.work
+        self.density: float = evaluate(*self.posterior, self.points[0])
 
-    def record(self, trace: Floats) -> Floats:
-        """Remember some points, and give their parameters and effects."""
+    @abstractmethod
+    def fill(self, trace: Floats) -> None:
+        """Move, and write down each draw's point."""
+
+    def advance(self, draws: int) -> Floats:
+        self.fill(trace := np.empty((draws, 3, self.points.shape[2])))
         self.made += len(trace)
         self.history.append(trace[:, POSITION:])
         while len(self.history) > 10 and sum(part.size for part in self.history) > _MOST_HISTORY_VALUES:

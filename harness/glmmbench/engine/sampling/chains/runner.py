@@ -93,15 +93,19 @@ class Runner:
         Raises MixingPoorly if an effective draw turns out to take more than `patience` draws.
         """
         plan, usual_ess = self.plan, max(self.plan.ess, 1000)
-        kept = _Kept(self.model, len(chains), plan.draws or _MOST_KEPT_PER_ESS * usual_ess // len(chains))
+        # Only chains that mix slowly grow long enough for their parameters to be thinned, and those lose little by it.
+        kept, count = _Thinned(plan.draws or _MOST_KEPT_PER_ESS * usual_ess // len(chains)), len(self.model.parameters)
+        room = _MOST_EFFECT_VALUES // (len(chains) * self.model.layout.effect_count + 1)
+        effects = _Thinned(min(kept.most, max(1, room)))
         wanted = plan.draws or min(first, most)
         while True:
             for piece in self.pieces(chains, wanted - kept.taken, work):
-                kept.add(piece)
-            self.thinning = kept.parameters.step
+                kept.add(piece[:, :, :count])
+                effects.add(piece[:, :, count:])
+            self.thinning = kept.step
             if kept.taken == plan.draws:
                 break
-            lacking = shortfall(kept.parameters.array, plan.ess) if kept.taken >= _FEWEST_TO_CHECK else math.inf
+            lacking = shortfall(kept.array, plan.ess) if kept.taken >= _FEWEST_TO_CHECK else math.inf
             if lacking <= 1 and not plan.draws:
                 break
             needed = lacking * kept.taken
@@ -115,42 +119,31 @@ class Runner:
                 self.notes = (f"Sampling stopped after {kept.taken:,} draws per chain: {why}.",)
                 break
             wanted = min(most, math.ceil(kept.taken * min(max(1.1 * lacking, 1.25), 4)))
-        return kept.draws()
+        return Draws(kept.array, _by_term(self.model, effects.array), effects.step // kept.step)
 
 
 class _Thinned:
     """Every `step`-th draw of some quantities, where the step doubles whenever more than `most` are held."""
 
     def __init__(self, most: int) -> None:
-        self.most, self.step = most, 1
+        self.most, self.step, self.taken = most, 1, 0
         self._pieces: list[Floats] = []
 
     @property
     def array(self) -> Floats:
         return np.concatenate(self._pieces, axis=1)
 
-    def add(self, piece: Floats, earlier: int) -> None:
-        self._pieces.append(piece[:, -earlier % self.step :: self.step].copy())
-        while earlier + piece.shape[1] > self.most * self.step:
+    def add(self, piece: Floats) -> None:
+        self._pieces.append(piece[:, -self.taken % self.step :: self.step].copy())
+        self.taken += piece.shape[1]
+        while self.taken > self.most * self.step:
             self._pieces, self.step = [self.array[:, ::2].copy()], 2 * self.step
 
 
-class _Kept:
-    """Only chains that mix slowly grow long enough for their parameters to be thinned, and those lose little by it."""
-
-    def __init__(self, model: Model, chains: int, most: int) -> None:
-        self.model, self.taken, self.parameters = model, 0, _Thinned(most)
-        self._effects = _Thinned(min(most, max(1, _MOST_EFFECT_VALUES // (chains * model.layout.effect_count + 1))))
-
-    def add(self, piece: Floats) -> None:
-        count = len(self.model.parameters)
-        self.parameters.add(piece[:, :, :count], self.taken)
-        self._effects.add(piece[:, :, count:], self.taken)
-        self.taken += piece.shape[1]
-
-    def draws(self) -> Draws:
-        count, flat, effects = len(self.model.parameters), self._effects.array, []
-        for block, span in zip(self.model.layout.blocks, effect_ranges(self.model), strict=True):
-            own = flat[:, :, span.start - count : span.stop - count]
-            effects.append(own.reshape(*own.shape[:2], len(block.term.columns), -1).swapaxes(2, 3))
-        return Draws(self.parameters.array, tuple(effects), self._effects.step // self.parameters.step)
+def _by_term(model: Model, effects: Floats) -> tuple[Floats, ...]:
+    """From (chain, draw, effect) to (chain, draw, level, column)."""
+    count = len(model.parameters)
+    return tuple(
+        effects[:, :, span.start - count : span.stop - count].reshape(*effects.shape[:2], len(term.columns), -1).mT
+        for (term, _, _), span in zip(model.layout.blocks, effect_ranges(model), strict=True)
+    )

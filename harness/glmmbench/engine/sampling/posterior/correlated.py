@@ -39,19 +39,8 @@ class CorrelatedWork(NamedTuple):
 
 @view
 def _named(room: Floats) -> CorrelatedWork:
-    return CorrelatedWork(
-        room[0],
-        room[1],
-        room[2],
-        room[3],
-        room[4],
-        room[5, 0],
-        room[6, 0],
-        room[7, 0],
-        room[8, 0],
-        room[9, 0, 0],
-        room[10, :, :, 0],
-    )
+    matrices, vectors = (room[0], room[1], room[2], room[3], room[4]), (room[5, 0], room[6, 0], room[7, 0], room[8, 0])
+    return CorrelatedWork(*matrices, *vectors, room[9, 0, 0], room[10, :, :, 0])
 
 
 def set_root(own: Floats, width: int, root: Floats) -> None:

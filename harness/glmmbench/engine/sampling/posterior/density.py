@@ -8,7 +8,7 @@ model, and the density includes their Jacobians, so a poor choice of any costs t
 3. from free parameters to their own ranges (`constraints`), and on to the effects (`single`, `correlated`).
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -168,6 +168,15 @@ def evaluate(target: Target, geometry: Geometry, work: Workspace, point: Floats)
         slopes[k] = slopes[k] * work.stages[k].dvalue + target.limits[k].power * work.stages[k].d_log_dvalue
     _backward(target, geometry, point[GRADIENT], slopes, work.stages)
     return result
+
+
+Posterior: TypeAlias = tuple[Target, Geometry, Workspace]
+
+
+@inlined
+def log_density(posterior: Posterior, point: Floats) -> float:
+    """`evaluate` for compiled callers, which then need not compile it again."""
+    return call(posterior[0].evaluate, (posterior[0], posterior[1], posterior[2], point))
 
 
 def linked(target: Target, geometry: Geometry) -> Target:

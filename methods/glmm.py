@@ -19,10 +19,12 @@ FAMILIES = {"poisson": "poisson", "binomial": "binomial", "nbinom2": "negativebi
 
 class Glmm(PythonOptimiser):
     aim = "laplace"
-    handles = families(*FAMILIES) | RANDOM_EFFECTS | {"offset"}
+    handles = families(*FAMILIES) | RANDOM_EFFECTS | {"offset", "reml"}
     packages = ("glmm",)
 
     def supports(self, model: Model) -> str | None:
+        if model.reml and not model.cond.random:
+            return "glmm has REML only for a model with random effects."
         for term in model.cond.random:
             if term.columns[0] != "(Intercept)":
                 return "glmm fits a random slope only with an intercept that it is correlated with."
@@ -32,14 +34,14 @@ class Glmm(PythonOptimiser):
 
     def inputs(self, model: Model, settings: Settings) -> tuple[Any, ...]:
         offset = model.cond.offset if model.cond.offset.any() else None
-        return *_table_and_formula(model), FAMILIES[model.family.name], offset
+        return *_table_and_formula(model), FAMILIES[model.family.name], offset, bool(model.reml)
 
     def run(self, inputs: tuple[Any, ...]) -> Any:
         import glmm
 
-        data, formula, family, offset = inputs
+        data, formula, family, offset, reml = inputs
         # Its defaults would add likelihood-ratio refits, REML and Satterthwaite's degrees of freedom.
-        return glmm.fit(data, formula, family, offset=offset, anova_test="Wald", reml=False, satterthwaite=False)
+        return glmm.fit(data, formula, family, offset=offset, anova_test="Wald", reml=reml, satterthwaite=False)
 
     def read(self, model: Model, result: Any) -> Answer:
         import numpy as np

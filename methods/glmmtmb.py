@@ -24,7 +24,7 @@ DISTRIBUTIONS = {
 
 class GlmmTMB(RMethod):
     aim = "laplace"
-    handles = WITH_LIKELIHOOD
+    handles = WITH_LIKELIHOOD | {"reml"}
     script = "glmmtmb"
     r_package = "glmmTMB"
     oldest_version = "1.1.10"  # earlier ones have another name for the dispersion's parameter

@@ -8,4 +8,4 @@ class Irls(LaplaceEngine):
     """Without random effects, each step of the Laplace engine is one weighted least-squares solve."""
 
     aim = "exact"
-    handles = WIDER | {"offset", "priors"}
+    handles = WIDER | {"offset", "priors", "reml"}

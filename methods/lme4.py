@@ -1,4 +1,4 @@
-"""lme4 in R: glmer, glmer.nb and lmer by maximum likelihood."""
+"""lme4 in R: glmer, glmer.nb and lmer."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class Lme4(RMethod):
     aim = "laplace"
-    handles = families("poisson", "binomial", "geometric", "nbinom2", "gaussian") | RANDOM_EFFECTS | {"offset"}
+    handles = families("poisson", "binomial", "geometric", "nbinom2", "gaussian") | RANDOM_EFFECTS | {"offset", "reml"}
     script = "lme4"
     r_package = "lme4"
 

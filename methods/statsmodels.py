@@ -18,7 +18,7 @@ FAMILIES = (*WITH_ZERO_PART, "geometric", "quasipoisson", "binomial", "gaussian"
 
 class Statsmodels(PythonOptimiser):
     aim = "exact"
-    handles = families(*FAMILIES) | RANDOM_EFFECTS | {"offset", "zi", "zi:offset"}
+    handles = families(*FAMILIES) | RANDOM_EFFECTS | {"offset", "zi", "zi:offset", "reml"}
     packages = ("statsmodels",)
     helpers = ("glmmbench.methods._shared.statsmodels_fits",)
 
@@ -28,6 +28,8 @@ class Statsmodels(PythonOptimiser):
                 "statsmodels maximises a mixed model's likelihood only for a Gaussian response: its BayesMixedGLM "
                 "takes no offset, has priors of its own and finds a joint mode."
             )
+        if model.reml and not model.layout.blocks:
+            return "statsmodels has REML only for a model with random effects."
         terms = model.cond.random
         if len({term.group for term in terms}) > 1 and any(term.structure.pairs for term in terms):
             return "statsmodels' MixedLM has correlated effects only with a single grouping factor."

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class LaplaceEngine(Method):
     aim: ClassVar[Aim] = "laplace"
-    handles = BASIC | WIDER
+    handles = BASIC | WIDER | {"reml"}
     native = True
     packages = ("numba",)
     solver: ClassVar[SolverName | None] = None

@@ -65,7 +65,7 @@ def _linear_mixed(model: Model) -> Answer:
         pattern = block_diag(*(np.ones((len(term.columns),) * 2) for term in terms))
         free = MixedLMParams.from_components(np.ones(matrix.shape[1]), pattern) if len(terms) > 1 else None
         result = MixedLM(y, matrix, terms[0].codes, np.hstack([term.matrix for term in terms])).fit(
-            reml=False, free=free
+            reml=bool(model.reml), free=free
         )
         ends = np.cumsum([0, *(len(term.columns) for term in terms)])
         covariances = [result.cov_re[start:stop, start:stop] for start, stop in pairwise(ends)]
@@ -73,7 +73,7 @@ def _linear_mixed(model: Model) -> Answer:
         # Several factors are variance components within one group that holds every row.
         designs = [[(term.codes[:, None] == np.arange(len(term.levels))) * term.matrix] for term in terms]
         components = VCSpec([term.group for term in terms], [[list(term.levels)] for term in terms], designs)
-        result = MixedLM(y, matrix, np.zeros(model.nobs), exog_vc=components).fit(reml=False)
+        result = MixedLM(y, matrix, np.zeros(model.nobs), exog_vc=components).fit(reml=bool(model.reml))
         covariances = list(result.vcomp.reshape(-1, 1, 1))
     return Answer(
         coefficients=result.fe_params,

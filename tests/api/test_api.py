@@ -17,7 +17,7 @@ MODEL = glmmbench.Model("y ~ x", FRAME)
 
 
 def test_fit_gives_the_answer_of_r():
-    fit = glmmbench.fit(reference_model("owls-zip"))
+    fit = glmmbench.fit(reference_model("owls-zip").replace(reml=False))
     assert isinstance(fit, FittedModel)
     assert_matches_reference(fit, "owls-zip")
 

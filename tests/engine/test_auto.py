@@ -148,6 +148,8 @@ def test_rival_models_share_one_objective():
 @pytest.mark.parametrize("seed", range(0, 120, 3))
 def test_random_models_lie_within_the_promise_of_quadrature(seed):
     model = random_model(seed)
+    if model.family.is_linear:  # whose default estimates are REML's
+        model = model.replace(reml=False)
     exact = glmmbench.fit(model, "quadrature") if sum(len(b.term.columns) for b in model.layout.blocks) < 3 else None
     fit = glmmbench.fit(model)
     assert fit.status in ("ok", "boundary")

@@ -14,7 +14,7 @@ NEST = "sd((Intercept)|Nest)"
 
 
 def fitted(name, method=None, **changes):
-    return glmmbench.fit(reference_model(name, **changes), method)
+    return glmmbench.fit(reference_model(name, **changes).replace(reml=False), method)
 
 
 def ends(table):

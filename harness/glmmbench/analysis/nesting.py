@@ -103,4 +103,17 @@ def spans(basis: Floats, columns: Floats) -> bool:
 
 def comparable(first: Model, second: Model) -> bool:
     """A density and a probability are on different scales."""
-    return same_data(first, second) and (first.family.is_linear) == (second.family.is_linear)
+    is_one_scale = first.family.is_linear == second.family.is_linear
+    return same_data(first, second) and is_one_scale and same_restriction(first, second)
+
+
+def same_restriction(first: Model, second: Model) -> bool:
+    """A restricted likelihood is that of the residuals from the fixed effects, so it changes even with their coding."""
+    if not (first.reml and second.reml):
+        return not (first.reml or second.reml)
+    columns = [dict(zip(model.cond.terms, model.cond.matrix.T, strict=True)) for model in (first, second)]
+    return (
+        columns[0].keys() == columns[1].keys()
+        and all(np.array_equal(column, columns[1][term]) for term, column in columns[0].items())
+        and np.array_equal(first.cond.offset, second.cond.offset)
+    )

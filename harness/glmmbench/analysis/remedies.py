@@ -36,7 +36,9 @@ class Remedy:
         orders = {**(model.arguments["levels"] or {}), **model.factors}
         levels = {name: order for name, order in orders.items() if name in model.frame.columns}
         frame = model.frame[~np.isin(model.rows, self.without_rows)]
-        return model.rebuilt(frame, formula=self.formula, family=self.family, zi=self.zi, levels=levels, complete=())
+        reml = False if model.reml is False else None  # remedies are ranked by AIC, whatever their fixed effects
+        changes = {"formula": self.formula, "family": self.family, "zi": self.zi, "reml": reml}
+        return model.rebuilt(frame, **changes, levels=levels, complete=())
 
     def adding(self, *terms: str) -> "Remedy":
         return self._rewritten([], "", terms)

@@ -63,6 +63,10 @@ class Modelling:
     sampling_priors: Annotated[
         _Texts, Option("--sampling-prior", metavar="CLASS=PRIOR", help="A prior for samplers only. Repeatable.")
     ] = None
+    reml: Annotated[
+        bool | None,
+        Option("--reml/--no-reml", help="Make every method use REML, or plain maximum likelihood.", show_default=False),
+    ] = None
     baselines: Annotated[
         _Texts, Option("--baseline", metavar="COLUMN=LEVEL", help="A factor's baseline. Repeatable.")
     ] = None
@@ -84,6 +88,7 @@ class Modelling:
         return {
             "priors": _assigned("--prior", self.priors, "'fixef=normal(0, 3)'"),
             "sampling_priors": _assigned("--sampling-prior", self.sampling_priors, "'ranef=halfnormal(1)'"),
+            "reml": self.reml,
             "levels": orders | firsts,
             "drop_rows": _row_numbers("--drop-row", self.drop_rows or ()),
         }

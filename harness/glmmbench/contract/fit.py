@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from glmmbench.arrays import Floats
+    from glmmbench.contract.freedom import Freedom
     from glmmbench.model.model import Model
     from glmmbench.model.parameters import Parameter
 
@@ -111,10 +112,21 @@ class Fit:
     """Filled in by `judge.chains.diagnose`."""
     criteria: Mapping[str, Any] | None = None
     """A sampler's DIC, WAIC and LOO, once its case has been judged."""
+    freedom: Freedom | None = None
+    """Where errors allow for variances having been estimated: the degrees of freedom of t and F tests."""
+    restricted_optimum: Sequence[float] | None = None
+    """The parameter values that the errors rest on, where those are not the estimates."""
 
     @property
     def nobs(self) -> int:
         return self.model.nobs
+
+    @property
+    def is_by_reml(self) -> bool:
+        """The estimates are REML's: as the model asks, or as the default gives them for a Gaussian model."""
+        model = self.model
+        is_default = model.reml is None and self.freedom is not None and not model.priors
+        return bool(model.reml) or (is_default and model.family.is_linear)
 
     @property
     def aic(self) -> float | None:
@@ -133,22 +145,25 @@ class Fit:
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
-        """component, term, estimate, se, lower, upper, z, p; for a sampler also ess, rhat and more."""
+        """component, term, estimate, se, lower, upper, z, df, p; for a sampler also ess, rhat and more."""
         import pandas as pd
 
         return pd.DataFrame(self.rows())
 
     def rows(self) -> list[dict[str, Any]]:
-        """The posterior summary, or the estimates with 95% Wald intervals."""
+        """The posterior summary, or the estimates with 95% Wald intervals. `z` is referred to t on `df`."""
         if self.posterior or self.estimates is None:
             return list(self.posterior)
         errors = [math.nan] * len(self.estimates) if self.se is None else self.se
+        freedoms = [math.inf] * len(self.estimates)
+        if self.freedom is not None:
+            freedoms[: len(self.freedom.covariance)] = self.freedom.of_coefficients().tolist()
         return [
             parameter._asdict()
             | {"estimate": float(estimate), "se": float(se)}
-            | _wald(parameter, float(estimate), math.nan if index in self.at_boundary else float(se))
-            for index, (parameter, estimate, se) in enumerate(
-                zip(self.model.parameters, self.estimates, errors, strict=True)
+            | _wald(parameter, float(estimate), math.nan if index in self.at_boundary else float(se), df)
+            for index, (parameter, estimate, se, df) in enumerate(
+                zip(self.model.parameters, self.estimates, errors, freedoms, strict=True)
             )
         ]
 
@@ -174,9 +189,8 @@ class Fit:
 
 
 # The fields of a Fit that are stored among its details, each with its key there.
-_DETAIL_KEYS = {name: name for name in ("cpu_seconds", "versions", "objective", "laplace_error")} | {
-    "pearson_dispersion": "dispersion"
-}
+_DETAIL_KEYS = {name: name for name in ("cpu_seconds", "versions", "objective", "laplace_error", "restricted_optimum")}
+_DETAIL_KEYS["pearson_dispersion"] = "dispersion"
 
 
 def fields_of_details(details: Mapping[str, Any]) -> dict[str, Any]:
@@ -201,7 +215,24 @@ def plain_json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _wald(parameter: Parameter, estimate: float, se: float) -> dict[str, float]:
-    lower, upper = parameter.support.interval(estimate, Z_95 * se)
+def t_95(df: float) -> float:
+    """How many standard errors a 95% interval reaches to either side."""
+    if df == math.inf:
+        return Z_95
+    from scipy.special import stdtrit
+
+    return float(stdtrit(df, 0.975))
+
+
+def two_sided_p(statistic: float, df: float) -> float:
+    if df == math.inf:
+        return math.erfc(abs(statistic) / math.sqrt(2))
+    from scipy.special import stdtr
+
+    return 2 * float(stdtr(df, -abs(statistic)))
+
+
+def _wald(parameter: Parameter, estimate: float, se: float, df: float) -> dict[str, float]:
+    lower, upper = parameter.support.interval(estimate, t_95(df) * se)
     z = estimate / se if parameter.role == "coefficient" and se > 0 else math.nan
-    return {"lower": lower, "upper": upper, "z": z, "p": math.erfc(abs(z) / math.sqrt(2))}
+    return {"lower": lower, "upper": upper, "z": z, "df": df, "p": two_sided_p(z, df)}

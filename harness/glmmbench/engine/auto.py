@@ -12,12 +12,13 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.contract.notes import out_of_reach
-from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.obstacles import MOST_DIMENSIONS, is_mixture, laplace_is_exact, same_grouping
 from glmmbench.engine.optimise.newton import Objective, Optimum
 from glmmbench.engine.optimise.result import to_fit
 from glmmbench.engine.optimise.search import Found, Search
+from glmmbench.engine.restricted.exact import fit_exact
+from glmmbench.engine.restricted.few_groups import for_few_groups
 from glmmbench.errors import InputError
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model
@@ -43,7 +44,7 @@ _WIDE = 1.0  # the variance of a predictor's conditional distribution, past whic
 def fit_auto(model: Model, threads: int = 1, start: Floats | None = None, always_integrate: bool = False) -> Fit:
     """With `start`, finds the optimum nearest to those values."""
     if laplace_is_exact(model):
-        return fit_laplace(model, threads=threads, start=start)
+        return fit_exact(model, threads, start)
     laplace = LaplaceObjective(model, threads=threads)
     laplace.measures_error = True
     search = Search(laplace)
@@ -84,7 +85,7 @@ def on_one_objective(fits: Sequence[Fit]) -> list[Fit]:
 
 
 def _laplace_fit(search: Search, found: Found, error: float) -> Fit:
-    fit = to_fit(search, found, {}, objective="laplace", laplace_error=error)
+    fit = for_few_groups(to_fit(search, found, {}, objective="laplace", laplace_error=error), search, found)
     if not error < PROMISE:
         return fit
     said = f"Fitted by Laplace's approximation, whose error here is about {max(error, 0.01):.2f} standard errors."
@@ -135,7 +136,7 @@ def _integrated(
             result = integrate(refined, result.found, 10 * tolerance, seek_rivals=False)
             is_exact = len(others) == 1 and terms[slots[0]].owners(terms[others[0]].codes) is not None
             left = 0.0 if is_exact else left * _LEFT_BY_REFINING
-    fit = result.to_fit(slots, is_refined, laplace_error=left)
+    fit = for_few_groups(result.to_fit(slots, is_refined, laplace_error=left), result.search, result.found)
     if fit.estimates is None:
         return fit
     blocks = model.layout.blocks

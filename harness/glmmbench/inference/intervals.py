@@ -16,6 +16,7 @@ from glmmbench.engine.optimise.newton import Point
 from glmmbench.engine.optimise.penalty import Spring
 from glmmbench.engine.optimise.search import Likelihood, Search
 from glmmbench.engine.quadrature.fit import fit_quadrature, integrator
+from glmmbench.engine.restricted.objective import RestrictedObjective
 from glmmbench.errors import InputError
 from glmmbench.inference import levels
 from glmmbench.model.distribution import pearson_dispersion, refuse_quasi, simulate_response
@@ -61,6 +62,8 @@ def profile_intervals(fit: Fit, indices: Sequence[int] | None = None, threads: i
 
 
 def _objective_of(fit: Fit, laplace: LaplaceObjective) -> Likelihood:
+    if fit.model.reml:
+        return RestrictedObjective(laplace)
     if not fit.quadrature or not fit.model.layout.blocks:
         return laplace
     nodes, slots, refined = fit.quadrature
@@ -77,6 +80,7 @@ def bootstrap_intervals(
     model, values = fit.model, _estimates(fit)
     refuse_quasi(model)
     refit = fit_auto if fit.laplace_error is not None else fit_quadrature if fit.quadrature else fit_laplace
+    model = model.replace(reml=fit.is_by_reml)  # the refits need the fit's own kind of estimate, and no errors
     estimates = np.full((replicates, len(values)), np.nan)
     for row, stream in zip(estimates, np.random.default_rng(seed).spawn(replicates), strict=True):
         again = refit(model.with_response(simulate_response(model, values, stream)), threads=threads)

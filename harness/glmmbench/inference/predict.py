@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, stdtrit
 
 from glmmbench.arrays import Floats
 from glmmbench.contract.fit import Z_95, Draws, Fit
@@ -79,7 +79,12 @@ def predict(fit: Fit, parts: Parts | None = None, scale: Scale = "response", eff
     # A row that depends on a coefficient with no finite estimate has no finite error either.
     unbounded = [index for index in fit.at_boundary if index < model.layout.cond.stop]
     se[(np.abs(middle) > 15) & (parts["cond"].matrix[:, unbounded] != 0).any(axis=1)] = np.nan
-    ends = np.sort([link.inverse(middle + z * se) for z in (-Z_95, Z_95)], axis=0)  # a link may fall
+    reach = Z_95 * se
+    if fit.freedom is not None:  # within a known group, the error is mostly that of the group's own rows
+        is_new = [term.codes < 0 for part in parts.values() for term in part.random]
+        chosen = np.any(is_new, axis=0) if effects else slice(None)
+        reach[chosen] = stdtrit(fit.freedom.of(gradient[chosen]), 0.975) * se[chosen]
+    ends = np.sort([link.inverse(middle + side * reach) for side in (-1, 1)], axis=0)  # a link may fall
     return Prediction(link.inverse(middle), se * np.abs(link.slope(middle)), *ends)
 
 

@@ -22,6 +22,7 @@ _IN_WORDS = {
     "weights": "weights",
     "disp": "a dispersion formula",
     "disp:offset": "an offset in the dispersion formula",
+    "reml": "REML",
 }
 
 
@@ -42,7 +43,7 @@ BASIC = RANDOM_EFFECTS | ZERO_PART | {"offset", "priors"} | families(
 """All that release 0.1.0 could express. It must never grow: methods that declare nothing are offered it."""
 
 
-def features_of(model: Numbers, has_priors: bool) -> frozenset[str]:
+def features_of(model: Numbers, has_priors: bool, reml: bool) -> frozenset[str]:
     family, terms = model.family, [block.term for block in model.layout.blocks]
     present = {
         f"family:{family.name}": True,
@@ -51,6 +52,7 @@ def features_of(model: Numbers, has_priors: bool) -> frozenset[str]:
         "correlations": any(term.structure.pairs for term in terms),
         "several_factors": len({term.group for term in terms}) > 1,
         "priors": has_priors,
+        "reml": reml,
         "weights": model.weights is not None,
     }
     for name, predictor in model.predictors.items():

@@ -38,12 +38,14 @@ class Model(Numbers):
     `levels` gives a column's baseline or the order of its levels. `drop_rows` count from 1. A row that lacks a value in
     a column named by `complete` is left out too, so that several models can share their rows. `keep_rows` are data,
     though they look like totals. `zi` and `disp` are formulas for the zero part and the log dispersion, and `weights`
-    is a column, or an expression of columns.
+    is a column, or an expression of columns. `reml` fixes every method's objective: True is the restricted likelihood,
+    and False is maximum likelihood with no allowance for few groups.
     """
 
     recipe: Recipe
     priors: tuple[Prior, ...]
     stated_sampling_priors: tuple[Prior, ...]
+    reml: bool | None
 
     def __init__(
         self,
@@ -61,6 +63,7 @@ class Model(Numbers):
         link: str | None = None,
         disp: str | None = None,
         weights: str | None = None,
+        reml: bool | None = None,
     ) -> None:
         given = kept_arguments(locals())  # so that a new argument is remembered with no more said
         formulas = {name: text for name, text in {"zi": zi, "disp": disp}.items() if text is not None}
@@ -68,9 +71,21 @@ class Model(Numbers):
         numbers, recipe = build(
             {"cond": formula} | formulas, weights, frame, _family(family, link), levels or {}, *rows
         )
-        vars(self).update(vars(numbers), recipe=replace(recipe, arguments=given))
+        vars(self).update(vars(numbers), recipe=replace(recipe, arguments=given), reml=reml)
         vars(self).update(priors=self._bound(priors), stated_sampling_priors=self._bound(sampling_priors))
+        self._check_reml()
         vars(self).update(parameters=self.parameters, features=self.features)  # built once, and not by each fit
+
+    def _check_reml(self) -> None:
+        if not isinstance(self.reml, bool | None):
+            raise InputError(f"reml must be True, False or None, not {self.reml!r}.")
+        if self.reml and not self.family.is_linear:
+            raise InputError(
+                f"REML needs gaussian with the identity link, not {self.family.name} with the {self.family.link} link. "
+                "Leave it out: with few groups, the default fit takes its errors from the restricted likelihood anyway."
+            )
+        if self.reml and any(prior.applies_to == "fixef" for prior in self.priors):
+            raise InputError("REML integrates the coefficients out, so they can have no prior. Drop one of the two.")
 
     def _bound(self, priors: Priors) -> tuple[Prior, ...]:
         if isinstance(priors, Mapping):
@@ -83,6 +98,8 @@ class Model(Numbers):
     def __repr__(self) -> str:
         given = {"link": self.family.chosen_link, **self.formulas, "cond": None, "weights": self.recipe.weights}
         others = "".join(f", {name}={text!r}" for name, text in given.items() if text)
+        if self.reml is not None:
+            others += f", reml={self.reml}"
         return f"Model({self.formula!r}, <{self.nobs:,} rows>, family={self.family.name!r}{others})"
 
     @property
@@ -100,7 +117,7 @@ class Model(Numbers):
     @cached_property
     def features(self) -> frozenset[str]:
         """What a method must handle to be offered this model."""
-        return features_of(self, bool(self.priors))
+        return features_of(self, bool(self.priors), bool(self.reml))
 
     @property
     def variables(self) -> Variables:
@@ -139,12 +156,14 @@ class Model(Numbers):
             arrays += [array for term in predictor.random for array in (term.codes, term.matrix.T)]
         described = (self.family.name, self.family.link, self.parameters, self.priors, self.stated_sampling_priors)
         digest = hashlib.sha256(repr(described).encode())
+        if self.reml is not None:
+            digest.update(f"reml={self.reml}".encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:32]
 
     def replace(self, **parts: Any) -> Model:
-        """A copy with other fields or, by their names, other predictors. Nothing is checked.
+        """A copy with other fields or, by their names, other predictors. Only `reml` is checked.
 
         Priors follow their parameters by name, unless new ones are given.
         """
@@ -165,12 +184,14 @@ class Model(Numbers):
                 vars(other)[name] = other._bound(parts[name])
             elif current[name] and parts.keys() & {"predictors", "family"}:
                 vars(other)[name] = carried_over(current[name], self.parameters, other.parameters)
+        other._check_reml()
         return other
 
     @property
     def arguments(self) -> dict[str, Any]:
         """Those that build this model from `recipe.table`, with priors as text."""
         given = {**self.recipe.arguments, "family": self.family.name, "link": self.family.chosen_link}
+        given["reml"] = self.reml
         for name, bound in (("priors", self.priors), ("sampling_priors", self.stated_sampling_priors)):
             given[name] = given[name] or as_stated(bound, self)
         return given

@@ -85,19 +85,21 @@ def coefficients_by_model(models: list[ModelResults]) -> Block | None:
 
 def reference_table(result: Result) -> Block:
     """The familiar summary of one fit."""
+    has_df = any(row.get("df") for row in result.rows().values())  # an infinite one is stored as None
+    tests = {"z": "t", "df": "df"} if has_df else {"z": "z"}
     rows = [
         Row(
             [
                 text_cell(parameter_name(parameter)),
                 *(number_cell(row.get(column)) for column in ("estimate", "se", "lower", "upper")),
-                decimal_cell(row.get("z"), 2),
+                *(decimal_cell(row.get(column), 2 if column == "z" else 1) for column in tests),
                 probability_cell(row.get("p")),
             ]
         )
         for parameter, row in result.rows().items()
     ]
     centre, spread = ("Mean", "SD") if result.record.sampled else ("Estimate", "SE")
-    grid = Grid(["Parameter", centre, spread, "Lower 95%", "Upper 95%", "z", "p"], rows)
+    grid = Grid(["Parameter", centre, spread, "Lower 95%", "Upper 95%", *tests.values(), "p"], rows)
     return Block("fit", f"The fit by {result.name}", grids=[grid], footnote=limit_note(result))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit, GroupEffects
+from glmmbench.contract.freedom import Freedom
 from glmmbench.errors import InputError
 from glmmbench.results.files import write_whole
 
@@ -21,6 +22,8 @@ MAX_EFFECT_VALUES = 250_000
 def write_modes(path: Path, fit: Fit) -> None:
     arrays: dict[str, Any] = {} if fit.covariance is None else {"covariance": fit.covariance}
     arrays |= {f"effects_{index}": np.stack(effects) for index, effects in enumerate(fit.effects)}
+    if fit.freedom is not None:
+        arrays["freedom"] = np.concatenate([fit.freedom.covariance[None], fit.freedom.changes])
     if fit.estimates is not None and np.isinf(fit.estimates).any():
         arrays["estimates"] = fit.estimates  # JSON has no infinity
     if arrays:
@@ -33,7 +36,10 @@ def read_modes(path: Path) -> dict[str, Any]:
     """The fields of the Fit that the file holds."""
     with np.load(path, allow_pickle=False) as arrays:
         effects = tuple(GroupEffects(*arrays[name]) for name in arrays if name.startswith("effects_"))
-        return {"effects": effects} | {name: arrays[name] for name in ("covariance", "estimates") if name in arrays}
+        fields = {name: arrays[name] for name in ("covariance", "estimates") if name in arrays}
+        if "freedom" in arrays:
+            fields["freedom"] = Freedom(arrays["freedom"][0], arrays["freedom"][1:])
+        return {"effects": effects} | fields
 
 
 def write_draws(path: Path, fit: Fit) -> None:

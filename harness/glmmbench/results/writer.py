@@ -12,7 +12,7 @@ from glmmbench.results.records import Record, RunInfo, StoredExhibit, StoredVerd
 from glmmbench.results.store import array_paths, in_run_order
 
 _WHOSE = ("case", "model", "method", "status")
-_ESTIMATE_COLUMNS = ("component", "term", "estimate", "se", "lower", "upper", "z", "p", "ess", "rhat")
+_ESTIMATE_COLUMNS = ("component", "term", "estimate", "se", "lower", "upper", "z", "p", "ess", "rhat", "df")
 _TIMING_COLUMNS = ("setup", "first", "seconds", "spread", "cpu", "peak_memory_mb", "added_memory_mb", "ess_per_second")
 
 

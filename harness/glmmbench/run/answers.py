@@ -95,6 +95,8 @@ def checked(fit: object, model: "Model") -> Fit:
         laplace_error=fit.laplace_error,
         pearson_dispersion=fit.pearson_dispersion,
         exact_draws=fit.exact_draws,
+        freedom=fit.freedom,
+        restricted_optimum=fit.restricted_optimum,
     )
 
 

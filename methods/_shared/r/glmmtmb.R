@@ -7,6 +7,7 @@ fit <- function(request) {
   arguments <- list(
     inputs$cond, quote(inputs$data),
     ziformula = inputs$zi,
+    REML = request$reml,
     family = do.call(if (request$family == "geometric") "nbinom2" else request$family, request["link"]),
     control = glmmTMBControl(parallel = threads, optCtrl = list(iter.max = 1000, eval.max = 1500))
   )
@@ -18,6 +19,10 @@ fit <- function(request) {
 
   values <- model$fit$par
   covariance <- model$sdr$cov.fixed
+  if (request$reml) { # the coefficients are then among its random effects
+    values <- model$fit$parfull[names(model$fit$parfull) != "b"]
+    covariance <- as.matrix(vcov(model, full = TRUE))
+  }
   fixed <- names(values) %in% c("beta", "betazi")
   covariances <- VarCorr(model)
   random <- c(in_model_order(covariances$cond, "x", request$cond), in_model_order(covariances$zi, "z", request$zi))

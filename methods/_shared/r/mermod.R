@@ -3,7 +3,7 @@
 fit_mermod <- function(request, linear, generalised, singular = "message") {
   inputs <- formula_inputs(request)
   if (request$family == "gaussian" && request$link == "identity") {
-    model <- linear(inputs$cond, inputs$data, REML = FALSE)
+    model <- linear(inputs$cond, inputs$data, REML = request$reml)
   } else {
     control <- glmerControl(optimizer = "bobyqa", optCtrl = list(maxfun = 1e5), check.conv.singular = singular)
     model <- if (request$family == "nbinom2") {

@@ -55,13 +55,13 @@ class RMethod(Method):
         return reply, call_report(model, reply["warnings"], *times, versions=r.versions)
 
     def optimise(self, model: Model, settings: Settings, **arguments: Any) -> Fit:
-        """Call a script that returns an optimum. Columns are standardised unless a prior is stated on them."""
+        """Call a script that returns an optimum. Columns are standardised unless a prior or REML rests on them."""
         from glmmbench.formula.columns import Columns
         from glmmbench.methods._shared.optimum import Answer
         from glmmbench.methods._shared.r.session import describe_model
         from glmmbench.methods._shared.scaling import standardise, unscale
 
-        free = not any(prior.applies_to.startswith("fixef") for prior in model.priors)
+        free = not model.reml and not any(prior.applies_to.startswith("fixef") for prior in model.priors)
         predictors = model.predictors.values()
         parts = [standardise(predictor, free) for predictor in predictors]
         scaled = [

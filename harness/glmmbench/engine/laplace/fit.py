@@ -14,20 +14,23 @@ from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.result import log_likelihood, to_fit
 from glmmbench.engine.optimise.search import Search
 from glmmbench.engine.optimise.steps import Stepper
+from glmmbench.engine.restricted.objective import RestrictedObjective
 from glmmbench.model.model import Model
 
 
 def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1, start: Floats | None = None) -> Fit:
     """`solver` is picked by structure unless given. With `start`, finds the optimum nearest to those values."""
     objective = LaplaceObjective(model, solver, threads)
-    search = Search(objective)
+    restricted = RestrictedObjective(objective) if model.reml else None
+    search = Search(restricted or objective)
     found = search.best(start)
     details: dict[str, object] = {"evaluations": objective.evaluations}
     if model.layout.blocks:
         details["solver"] = objective.solver_name
     may_spike = is_mixture(model) and bool(model.layout.blocks)
     failure = NOT_CONVERGED + SPIKES if may_spike else NOT_CONVERGED
-    return to_fit(search, found, details, failure, objective="exact" if laplace_is_exact(model) else "laplace")
+    fit = to_fit(search, found, details, failure, objective="exact" if laplace_is_exact(model) else "laplace")
+    return restricted.with_errors(fit, found) if restricted else fit
 
 
 def compile_laplace(model: Model, solver: SolverName | None = None) -> None:

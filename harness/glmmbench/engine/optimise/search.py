@@ -83,12 +83,19 @@ class Search:
             found = self._challenge(found, next(starts_towards(coordinates, x, {index: other_side})))
         return found
 
+    def objective(self, springs: tuple[Spring, ...] = ()) -> Objective:
+        """The likelihood with any priors, whose limits only these springs hold."""
+        if not self.model.priors:
+            return self.likelihood
+        priors = without_limits(self._priors, self.coordinates.count)[0]
+        return Penalised(self.likelihood, self.coordinates, priors, springs)
+
     def stay_at(self, values: Floats, converged: bool) -> Found:
         """Estimates that were found some other way, with this objective's value and curvature there."""
-        priors, lower, upper = without_limits(self._priors, len(values))
+        _, lower, upper = without_limits(self._priors, len(values))
         x, columns = self.coordinates.from_values(values), self.coordinates.factor_columns
         held = self._springs_at_limits(x, lower + 1e-9, upper - 1e-9)
-        objective = Penalised(self.likelihood, self.coordinates, priors, held) if self.model.priors else self.likelihood
+        objective = self.objective(held)
         point = objective.evaluate(x, None, 1e-3)
         if not np.isfinite(point.value):
             return Found(Optimum(point, x, point.information, False), 0.0, ())

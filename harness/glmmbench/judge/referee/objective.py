@@ -49,7 +49,7 @@ class Objective:
     def __init__(self, coordinates: Coordinates, likelihood: Likelihood) -> None:
         self.coordinates = coordinates
         self.prior = LogPrior(coordinates, coordinates.model.priors)
-        self._likelihood = likelihood
+        self.likelihood = likelihood
         self._expansions: list[Expansion] = []
         self._known: dict[bytes, float] = {}
 
@@ -61,7 +61,7 @@ class Objective:
             if _is_near(step := point - expansion.point, expansion, _SHORT_STEP):
                 return expansion.predict(step)
         if (key := point.tobytes()) not in self._known:
-            value = self._likelihood.value(point)
+            value = self.likelihood.value(point)
             self._known[key] = value if np.isfinite(value) else -np.inf
         return self._known[key]
 
@@ -74,7 +74,7 @@ class Objective:
             if _is_near(step := point - known.point, known, _TINY_STEP):
                 gradient = known.gradient - known.information @ step
                 return known._replace(point=point, value=known.predict(step), gradient=gradient)
-        expansion = self._likelihood.expand(point, guide)
+        expansion = self.likelihood.expand(point, guide)
         if expansion.is_finite():
             self._expansions.append(expansion)
         return expansion

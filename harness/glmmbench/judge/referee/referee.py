@@ -15,6 +15,7 @@ from glmmbench.judge.referee.laplace import Laplace
 from glmmbench.judge.referee.objective import Objective
 from glmmbench.judge.referee.optimum import Optimum, find_optimum
 from glmmbench.judge.referee.quadrature import Quadrature, can_integrate, grouping_factors, observation_effect
+from glmmbench.judge.referee.restricted import Restricted
 from glmmbench.model.model import Model
 
 _MOST_DOUBT = 0.005
@@ -89,6 +90,18 @@ class Referee:
             _LEAST_DOUBT + 2 * share * float(moved.error),
             _LEAST_DOUBT + change + sum(errors),
         )
+
+    @cached_property
+    def restricted(self) -> Optimum | None:
+        """The optimum of a Gaussian model's restricted likelihood."""
+        if not (plain := self.best):
+            return None
+        objective = Objective(self.coordinates, Restricted(plain))
+        starts = [
+            values for values in (plain.values, *self._candidates) if np.isfinite(self.coordinates.point(values)).all()
+        ]
+        starts.sort(key=lambda values: -objective.value(self.coordinates.point(values)))
+        return find_optimum(objective, starts, plain.top.information)
 
     @property
     def is_blind(self) -> bool:

@@ -9,6 +9,7 @@ from glmmbench.contract import Aim, Fit
 from glmmbench.engine.em import em_steps
 from glmmbench.judge.referee.optimum import Optimum, Standing
 from glmmbench.judge.referee.referee import Referee
+from glmmbench.judge.referee.restricted import Restricted
 from glmmbench.judge.verdicts.record import (
     ESTIMATE_LIMIT,
     OBJECTIVE_LIMIT,
@@ -65,11 +66,15 @@ def judge_optimiser(referee: Referee, entry: Entry, estimates: Floats) -> Verdic
     if entry.aim != "neighbour":
         entry = entry._replace(aim=_STATED_AIMS.get(str(entry.fit.objective), entry.aim))
     method, aim, fit = entry
-    if referee.best is None:
+    if (best := referee.restricted if fit.is_by_reml else referee.best) is None:
         return Verdict(method, "unchecked", _why_unscored(referee), claimed_loglik=fit.loglik)
-    neutral = _score(referee.best, estimates, fit.se)
-    aimed_at = referee.laplace if aim in ("laplace", "em") else None
-    own = _score(aimed_at, estimates, fit.se) if aimed_at and aimed_at is not referee.best else neutral
+    aimed_at = referee.laplace if aim in ("laplace", "em") and not fit.is_by_reml else None
+    se = _as_if_groups_were_many(fit, aimed_at or best)
+    neutral = _score(best, estimates, se)
+    if fit.is_by_reml and not fit.model.reml and referee.best:  # its log-likelihood is still the plain maximum
+        highest = referee.best.objective.loglik(referee.best.top.point)
+        neutral = neutral._replace(standing=neutral.standing._replace(loglik=highest))
+    own = _score(aimed_at, estimates, se) if aimed_at and aimed_at is not best else neutral
     ruling = _rule(referee, entry, estimates, neutral, own)
     has_own = ruling.verdict not in ("other_model", "unchecked")
     return Verdict(
@@ -146,6 +151,14 @@ def _why_short(referee: Referee, fit: Fit, neutral: Score, own: Score, false_cla
     return f"It ends {_shortfall(referee, own)}: {false_claim or admitted or 'it stopped early or at a worse optimum'}"
 
 
+def _as_if_groups_were_many(fit: Fit, optimum: Optimum) -> Floats | None:
+    """The fit's errors, less what the referee finds that the restricted likelihood adds to them, if they claim that."""
+    if fit.se is None or fit.freedom is None or fit.is_by_reml or not fit.model.layout.blocks:
+        return fit.se
+    stated = None if fit.restricted_optimum is None else np.array(fit.restricted_optimum, dtype=float)
+    return fit.se / np.clip(fit.se / optimum.se, *Restricted(optimum).growths(stated).T)
+
+
 def _score(optimum: Optimum, estimates: Floats, se: Floats | None) -> Score:
     ratios = optimum.se_ratios(np.full(len(estimates), np.nan) if se is None else se)
     if np.isnan(ratios).all():
@@ -204,6 +217,8 @@ def _why_unscored(referee: Referee) -> str:
 def _objective_name(referee: Referee, score: Score) -> str:
     if referee.model.family.quasi:
         return "the quasi-likelihood"
+    if isinstance(score.optimum.objective.likelihood, Restricted):
+        return f"the restricted log-likelihood{' plus priors' if referee.model.priors else ''}"
     kind = "exact" if score.optimum is referee.exact or referee.laplace_is_exact else "Laplace"
     if referee.nearly_exact and score.optimum is referee.nearly_exact.optimum:
         kind = "nearly exact"

@@ -196,6 +196,7 @@ def case_from_data(
     priors: Mapping[str, str] | None = None,
     sampling_priors: Mapping[str, str] | None = None,
     drop_rows: Iterable[int] = (),
+    reml: bool | None = None,
     name: str | None = None,
     **options: Any,
 ) -> Case:
@@ -215,12 +216,13 @@ def case_from_data(
         data = read_table(data, **reading, levels=options.get("levels"))
     path = user_path(data).absolute() if isinstance(data, str | Path) else None
     rows = tuple(drop_rows)
+    shared = {"priors": priors or None, "sampling_priors": sampling_priors or None, "reml": reml}
     content = {
         "data": path and path.name,
         "read": reading,
         "leave_out": [{"rows": rows, "reason": "Left out as asked."}] if rows else [],
         "same_rows": bool(others),
-        "model": first | {"name": headline, "priors": priors or None, "sampling_priors": sampling_priors or None},
+        "model": first | shared | {"name": headline},
         "variants": {
             label: {key: value for key, value in entry.items() if value != first[key]} for label, entry in others
         },

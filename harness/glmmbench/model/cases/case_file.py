@@ -37,6 +37,7 @@ class VariantEntry(_Section):
     formula: str | None = None
     family: str | None = None
     zi: str | None = None
+    reml: bool | None = None
     priors: dict[str, str] | None = None
     sampling_priors: dict[str, str] | None = None
     title: str = ""
@@ -142,6 +143,10 @@ class CaseFile(_Section):
         entry, headline = self.entries[name], self.model
         zi = headline.zi if entry.zi is None else entry.zi
         return entry.formula or headline.formula, zi or None, entry.family or headline.family or "poisson"
+
+    def reml(self, name: str) -> bool | None:
+        own = self.entries[name].reml
+        return self.model.reml if own is None else own
 
     def for_response(self, response: str) -> Self:
         """The same models for another column, without what was said of the results for the usual one."""

@@ -83,6 +83,7 @@ class CaseData:
                 drop_rows=dropped,
                 complete=used or (),
                 keep_rows=self.file.read.keep_rows,
+                reml=self.file.reml(name),
             )
 
     @contextmanager

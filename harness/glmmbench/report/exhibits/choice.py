@@ -9,7 +9,7 @@ from glmmbench.analysis.checks.distribution import Dispersion, NegativeCounts, R
 from glmmbench.analysis.checks.suite import Summary
 from glmmbench.analysis.checks.variance_mean import Variance
 from glmmbench.analysis.estimate import Estimate, response_name
-from glmmbench.analysis.nesting import Nesting, same_data
+from glmmbench.analysis.nesting import Nesting, same_data, same_restriction
 from glmmbench.analysis.samples import Cure, Samples, parameter_draws
 from glmmbench.model.model import Model
 from glmmbench.report.exhibits.checks import rootogram_panel
@@ -46,8 +46,7 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate], overdisp
             reason = "fitted with priors, not by maximum likelihood"
             cells[name] = [None] * 4 + ["a quasi-likelihood has no AIC" if models[name].family.quasi else reason]
         elif name not in cells:
-            shared = sum(same_data(models[name], models[other]) for members in sets for other in members) > 1
-            reason = "a density and a probability differ in scale" if shared else "no other has its rows and response"
+            reason = _why_alone(models[name], [models[other] for members in sets for other in members if other != name])
             cells[name] = [estimates[name].fit.loglik, estimates[name].fit.aic, None, None, f"not ranked: {reason}"]
     caution = "Models are ranked only against those with the same rows, response and kind of likelihood."
     notes = [caution] if sets[1:] else []
@@ -60,6 +59,14 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate], overdisp
     listing = table(["Model", "AIC", "ΔAIC", "Weight", "Log-likelihood", "Parameters", "Rows", "Family", "Note"], rows)
     reading = " ".join(sentences) or f"No two of these models can be compared by AIC.{_unequal_rows(models)}"
     return finding("choice", "aic", "AIC", reading, table=listing, paragraph=" ".join(notes), leading=bool(ranked))
+
+
+def _why_alone(model: Model, others: list[Model]) -> str:
+    if not (sharing := [other for other in others if same_data(model, other)]):
+        return "no other has its rows and response"
+    if any(same_restriction(model, other) for other in sharing):
+        return "a density and a probability differ in scale"
+    return "a REML fit compares only with REML fits of the same fixed effects"
 
 
 def _unequal_rows(models: dict[str, Model]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import stdtr, stdtrit
 
 from glmmbench.analysis.bins import bins_of
 from glmmbench.analysis.columns import Column
@@ -78,7 +78,9 @@ def _factor_rows(estimate: Estimate, grid: Grid, name: str, notes: list[str]) ->
     differences = weights @ estimate.values[cond]
     differences[_runs_off(estimate, weights)] = np.nan
     se = np.sqrt(np.maximum(np.sum(weights @ estimate.covariance[cond, cond] * weights, axis=1), 1e-300))
-    reach, p = _adjusted(np.abs(differences) / se, len(usable) if all_pairs else None)
+    freedom, others = estimate.fit.freedom, len(estimate.values) - cond.stop
+    df = np.inf if freedom is None else freedom.of(np.pad(weights, ((0, 0), (0, others)))).min()
+    reach, p = _adjusted(np.abs(differences) / se, len(usable) if all_pairs else None, df)
     scaled = reported(estimate.model, differences[:, None] + np.outer(se, [0, -reach, reach]))
     return [
         [name, f"{levels[second]} against {levels[first]}", *scaled[place], float(f"{p[place]:.3g}")]
@@ -118,15 +120,16 @@ def _level_means(grid: Grid, name: str, crossed: list[str]) -> tuple[Floats, lis
     return matrix.reshape(sizes[0], -1, matrix.shape[1]).mean(axis=1), complete
 
 
-def _adjusted(z: Floats, levels: int | None) -> tuple[float, Floats]:
+def _adjusted(z: Floats, levels: int | None, df: float) -> tuple[float, Floats]:
     """The multiple of the standard error for simultaneous intervals, and the p-values. No `levels` means Bonferroni."""
+    bound = np.minimum(1, 2 * len(z) * stdtr(df, -z))
     if levels is None or levels == 2:
-        return float(-ndtri(0.025 / len(z))), np.minimum(1, 2 * len(z) * ndtr(-z))
+        return float(-stdtrit(df, 0.025 / len(z))), bound
     from scipy.stats import studentized_range
 
-    tukey = studentized_range(levels, np.inf)
+    tukey = studentized_range(levels, df)
     # Far out, the integral loses its digits and Bonferroni's bound becomes exact.
-    p = np.where(z > 6, 2 * len(z) * ndtr(-z), tukey.sf(np.sqrt(2) * np.nan_to_num(z)))
+    p = np.where(bound < 2e-9 * len(z), bound, tukey.sf(np.sqrt(2) * np.nan_to_num(z)))
     return float(tukey.ppf(0.95) / np.sqrt(2)), np.where(np.isnan(z), np.nan, p)
 
 

@@ -7,7 +7,6 @@ from scipy.special import expit
 
 from glmmbench.analysis.estimate import Estimate, exposure_name
 from glmmbench.arrays import Floats
-from glmmbench.contract.fit import Z_95
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
@@ -32,7 +31,7 @@ def reported(model: Model, values: Floats) -> Floats:
 def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
     model, link = estimate.model, estimate.model.family.link
     fixed = np.arange(model.layout.zi.stop)
-    ends = estimate.values[fixed, None] + np.array([0, -Z_95, Z_95]) * estimate.se[fixed, None]
+    ends = estimate.wald[fixed]
     ends[:, 0] = np.where(np.isnan(estimate.se[fixed]), np.nan, estimate.values[fixed])
     labels, measure, unit = parameter_labels(model), measure_of(model), exposure_unit(model)
     level = measure.split()[0] + unit if link.ratio else "Mean"
@@ -61,7 +60,7 @@ def ratio_table(estimate: Estimate, drawn: bool = True) -> Exhibit | None:
         clearest = sorted(slopes, key=lambda index: -abs(estimate.values[index]) / estimate.se[index])
         best, shown = clearest[0], sorted(clearest[:MAX_CATEGORIES])
         size, lower, upper = reported(model, ends[best])
-        is_clear = abs(estimate.values[best]) > Z_95 * estimate.se[best]
+        is_clear = ends[best, 1] * ends[best, 2] > 0
         lost = [labels[k] for k in fixed if np.isnan(estimate.se[k]) and model.parameters[k].term != INTERCEPT]
         reading = "The clearest effect is" if is_clear else "No effect is clear at the 5% level. The nearest is"
         reading = (

@@ -138,6 +138,8 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
         sentences.append(f"The probability of a {'structural ' * (not model.family.truncated)}zero {depends}.")
     sentences.append(f"The formula was {model.formula}.")
     how = "quasi-likelihood" if model.family.quasi else "maximum likelihood"
+    if is_by_reml := estimate.fit.is_by_reml:
+        how = "restricted maximum likelihood (REML)"
     if model.priors:
         how = f"their posterior mode (priors: {listed(priors_in_words(model), 4)})"
     integration = integration_in_words(estimate.fit)
@@ -146,6 +148,10 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
         f"Parameters were estimated by {how}{approximation} in glmmbench {version('glmmbench')}; intervals are "
         "95% Wald intervals."
     )
+    if estimate.fit.freedom is not None:
+        errors = "" if is_by_reml or model.family.quasi else "Standard errors came from the restricted likelihood. "
+        whose = "Satterthwaite's" if model.layout.blocks else "the residual"
+        sentences.append(f"{errors}Coefficients were tested by t on {whose} degrees of freedom.")
     if limits := [model.parameters[index].term for index in estimate.fit.at_boundary]:
         sentences.append(f"At a limit of the range, and so without a standard error: {listed(limits)}.")
     tested = [exhibit for exhibit in checks if exhibit.passed is not None]

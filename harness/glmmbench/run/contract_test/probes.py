@@ -53,6 +53,7 @@ PROBES = {
     "betabinomial": _probe(_SUCCESSES, -1.0, 0.4, 4.0, family="betabinomial"),
     "gaussian": _probe(_COUNTS, 1.0, 0.4, 0.3, family="gaussian"),
     "gaussian, random intercept": _probe(f"{_COUNTS} + (1|g)", 1.0, 0.4, 0.5, 0.3, family="gaussian"),
+    "gaussian, REML": _probe(f"{_COUNTS} + (1|h)", 1.0, 0.4, 0.5, 0.3, family="gaussian", reml=True),
 }
 
 

@@ -1,0 +1,170 @@
+"""Errors that hold with few groups, for estimates that stay those of maximum likelihood.
+
+Maximum likelihood makes variances too small, and then takes them as known. So the variance parameters are moved to the
+optimum of the restricted likelihood (Cox and Reid's adjusted profile), the coefficients' covariance gains what it
+gains on the way, and the curvature there gives Satterthwaite's degrees of freedom.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.arrays import Floats
+from glmmbench.contract import Fit
+from glmmbench.contract.fit import CONVERGED
+from glmmbench.contract.notes import FEW_GROUPS, NO_ALLOWANCE
+from glmmbench.engine.optimise.search import Found, Search
+from glmmbench.engine.optimise.steps import eigen
+from glmmbench.engine.restricted.adjustment import Adjuster, Adjustment, least_error, satterthwaite
+from glmmbench.model.model import Model
+
+_STEP = 0.005  # of a parameter's scale
+_FLAT = 1e-2  # a coefficient with less curvature is all but unbounded, and says nothing of the variances
+# The last step is not taken but extrapolated. It may change a coefficient's variance by this share.
+_SETTLED = 0.03
+_LAST_DECREMENT = 0.05
+_MOST_STEPS = 12
+_SLACK = 0.2  # by which a step may raise the value, since the rest of x also moves the adjustment a little
+
+
+def loose_parameters(model: Model) -> list[int]:
+    """The variance parameters that rest on so few groups or rows that it can move a 5% test by a fifth of a point."""
+    layout = model.layout
+    enough = 200 + 40 * layout.zi.stop
+    few = [block.parameters for block in layout.blocks if len(block.term.levels) < enough]
+    loose = [index for place in few for index in range(place.start, place.stop)]
+    if loose and model.nobs < enough:  # the dispersion's parameters come last
+        loose += range(layout.blocks[-1].parameters.stop, len(model.parameters))
+    return loose
+
+
+class _Expansion(NamedTuple):
+    """The restricted objective near a point, as a function of the varied parameters with the rest at their best."""
+
+    x: Floats
+    covariance: Floats
+    """Of the coefficients."""
+    slopes: Floats
+    """Of that covariance, in each varied parameter."""
+    gradient: Floats
+    curvatures: Floats
+    axes: Floats
+    paths: Floats
+    """For each varied parameter, the direction in x along which the rest stay at their best."""
+
+
+def for_few_groups(fit: Fit, search: Search, found: Found) -> Fit:
+    """`fit` is made of `found`. It is returned as it is where groups are many."""
+    varied = loose_parameters(fit.model) if fit.model.reml is None else []
+    if not varied or fit.status not in CONVERGED or fit.covariance is None:
+        return fit
+    optimum, coordinates = found.optimum, search.coordinates
+    hessian = (optimum.axes * optimum.curvatures).dot(optimum.axes.T)
+    axes = _bounded_coefficients(fit.model, hessian)
+    if not axes.size:
+        return fit
+    adjuster = Adjuster(search.objective(found.held), axes, varied, coordinates.factor_columns)
+    first = adjuster.at(optimum.point.x, optimum.point)
+    result = _climb(adjuster, first, hessian, _off_zero(fit.model, adjuster, first)) if first.value < math.inf else None
+    if result is None:
+        return replace(fit, notes=(NO_ALLOWANCE, *fit.notes))
+    count = fit.model.layout.zi.stop
+    values, jacobian = coordinates.to_values(result.x)
+    to_user = jacobian[:count].dot(axes)
+    covariance = fit.covariance.copy()
+    covariance[:count, :count] += to_user.dot(result.covariance - first.covariance).dot(to_user.T)
+    se = np.sqrt(np.abs(covariance.diagonal()))
+    se[list(fit.at_boundary)] = np.nan
+    slopes = to_user @ result.slopes @ to_user.T
+    freedom = satterthwaite(covariance[:count, :count], slopes, result.curvatures, result.axes)
+    # A design that identifies a variance leaves it one degree of freedom, however flat sparse data make it look.
+    freedom = freedom._replace(changes=freedom.changes * math.sqrt(min(freedom.of_coefficients().min(), 1.0)))
+    notes = (FEW_GROUPS, *fit.notes)
+    return replace(fit, se=se, covariance=covariance, notes=notes, freedom=freedom, restricted_optimum=values.tolist())
+
+
+def _bounded_coefficients(model: Model, hessian: Floats) -> Floats:
+    """Axes in x for the coefficients of the predictors that have random effects, less any that run off to infinity."""
+    places = [model.layout.fixed[block.predictor] for block in model.layout.blocks]
+    own = slice(places[0].start, places[-1].stop)
+    curvatures, turn = eigen(hessian[own, own])
+    axes = np.zeros((len(hessian), np.count_nonzero(curvatures > _FLAT)))
+    axes[own] = turn[:, curvatures > _FLAT]
+    return axes
+
+
+def _off_zero(model: Model, adjuster: Adjuster, first: Adjustment) -> Adjustment:
+    """An SD of 0 is always stationary, so it starts at a part of the noise in one group's mean."""
+    x = first.point.x.copy()
+    for term, _, place in model.layout.blocks:
+        least = 0.3 * least_error(first) * math.sqrt(len(term.levels))
+        for index, *_ in adjuster.columns:
+            if place.start <= index < place.stop and abs(x[index]) < least:
+                x[index] = math.copysign(least, x[index])
+    return adjuster.at(x, first.point) if (x != first.point.x).any() else first
+
+
+def _climb(adjuster: Adjuster, first: Adjustment, hessian: Floats, here: Adjustment) -> _Expansion | None:
+    """Newton's method. A search that does not settle, as when a variance has no bound, gives its best point."""
+    axes, varied = adjuster.axes, adjuster.varied
+    own = np.eye(len(hessian))[varied]
+    rest = 1 - own.sum(axis=0)
+    curvatures, turn = eigen(hessian * rest * rest[:, None] + own.T.dot(own))
+    turn *= rest[:, None]
+    given = (turn / np.maximum(curvatures, _FLAT)).dot(turn.T)  # the rest's covariance, if the varied ones are known
+    paths, radius, last = own - hessian[varied].dot(given), 1.0, np.zeros(len(varied))
+    best, least = None, math.inf
+    for _ in range(_MOST_STEPS):
+        others, scales = given + axes.dot(here.covariance - first.covariance).dot(axes.T), adjuster.scales(here)
+        if not here.total < math.inf or (near := _expand(adjuster, here, paths, _STEP * scales, others)) is None:
+            break
+        move = -near.axes.dot(near.gradient.dot(near.axes) / np.maximum(np.abs(near.curvatures), _FLAT))
+        paths, settling, gain = near.paths, -others.dot(here.point.gradient), near.slopes.T.dot(move)
+        decrement = -move.dot(near.gradient) - settling.dot(here.point.gradient)
+        if decrement < _LAST_DECREMENT and np.abs(gain.diagonal() / here.covariance.diagonal()).max() < _SETTLED:
+            x = near.x + move.dot(paths) + settling
+            # An SD that is on its way to 0 will no longer move the covariance.
+            for column in adjuster.columns:
+                if x[column].dot(x[column]) < near.x[column].dot(near.x[column]) / 4:
+                    near.slopes[[varied.index(index) for index in column]] = 0.0
+            return near._replace(x=x, covariance=here.covariance + gain)
+        if here.total < least:
+            best, least = near, here.total
+        if (move / scales).dot(last) < 0:
+            radius *= 0.7
+        last = move / scales
+        step = move.dot(paths) * radius / max(np.abs(last).max(), radius) + settling
+        here = _downhill(adjuster, here, step / max(1.0, np.abs(step).max() / 2))
+    return best
+
+
+def _downhill(adjuster: Adjuster, here: Adjustment, step: Floats) -> Adjustment:
+    for scale in (1.0, 0.3, 0.1, 0.03):
+        trial = adjuster.at(here.point.x + scale * step, here.point)
+        if trial.total < here.total + _SLACK:
+            break
+    return trial
+
+
+def _expand(adjuster: Adjuster, here: Adjustment, paths: Floats, steps: Floats, others: Floats) -> _Expansion | None:
+    """One evaluation for each varied parameter. `others` is the inverse of the Hessian in the rest."""
+    point, varied = here.point, adjuster.varied
+    moved = [adjuster.at(point.x + shift, point) for shift in paths * steps[:, None]]
+    rises = np.array([each.value - here.value for each in moved]) / steps
+    if not np.isfinite(rises).all():
+        return None
+    slopes = np.array([each.covariance - here.covariance for each in moved]) / steps[:, None, None]
+    bends = np.array([each.point.gradient - point.gradient for each in moved]) / steps[:, None]
+    paths, shares = paths - bends.dot(others), np.linalg.solve(here.covariance, slopes)
+    # The covariance is nearly linear in the variances, which gives the adjustment's curvature without more differences.
+    hessian = bends.dot(paths.T)
+    hessian = (hessian + hessian.T + np.einsum("aij,bji->ab", shares, shares)) / 2
+    gradient = paths.dot(point.gradient) + rises
+    for column in adjuster.columns:
+        # An SD's square adds slope / length. Where the whole of that is negative it goes, as if variances were used.
+        places, entries = [varied.index(index) for index in column], point.x[column]
+        outwards = entries / max(entries.dot(entries), steps[places[0]] ** 2)
+        hessian[places, places] += rises[places].dot(outwards) - min(gradient[places].dot(outwards), 0.0)
+    return _Expansion(point.x, here.covariance, slopes, gradient, *eigen(hessian), paths)

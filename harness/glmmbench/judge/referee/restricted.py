@@ -1,0 +1,100 @@
+"""The restricted likelihood, from the referee's own expansions.
+
+Integrating out the coefficients adds minus half the log determinant of their information. That is exact for a Gaussian
+response, and Laplace's approximation for any other.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from glmmbench.arrays import Floats
+from glmmbench.judge.referee.expansion import LEAST_INFORMATION, Expansion
+from glmmbench.judge.referee.optimum import Optimum
+
+_STEP, _LONGEST_STEP = 0.1, 0.05  # in standard errors, and in the coordinates
+_UNBOUNDED = 1e-2  # a coefficient with less information runs off, and says nothing of the variances
+# Outside Gaussian models, fair versions of the restricted likelihood differ: in their optimum, by this many standard
+# errors, and in what they multiply an error by, as these powers of it do.
+_DOUBT, _POWERS = 0.2, (0.7, 1.4)
+_MOST_GROWTH = 1.5  # past this the data hardly bound a variance, and any larger error is as good
+
+
+class Restricted:
+    """Of the likelihood that has this optimum."""
+
+    def __init__(self, optimum: Optimum) -> None:
+        self._optimum, self._objective, coordinates = optimum, optimum.objective, optimum.objective.coordinates
+        model, count = coordinates.model, coordinates.coefficients
+        self._varied, is_integrated = slice(count, None), np.zeros(coordinates.size, bool)
+        for name, part in model.predictors.items():
+            is_integrated[model.layout.fixed[name]] = bool(part.random) or not model.layout.blocks
+        sizes, axes = np.linalg.eigh(optimum.top.information[np.ix_(is_integrated, is_integrated)])
+        self._axes = np.eye(coordinates.size)[:, is_integrated] @ axes[:, sizes > _UNBOUNDED]
+        self._constant = count * np.log(2 * np.pi) / 2 - np.linalg.slogdet(coordinates.whitening)[1]
+
+    def value(self, point: Floats) -> float:
+        plain = self._plain(point)
+        return plain.value + self._adjustment(plain)
+
+    def expand(self, point: Floats, guide: Floats | None) -> Expansion:
+        """For a Gaussian response, whose adjustment does not depend on the coefficients."""
+        plain, varied = self._plain(point), self._varied
+        steps = np.minimum(_STEP / np.sqrt(np.abs(plain.information.diagonal()) + LEAST_INFORMATION), _LONGEST_STEP)
+        shifts, centre = np.diag(steps)[varied], self._adjustment(plain)
+
+        def rise(shift: Floats) -> float:
+            return self._adjustment(self._plain(point + shift)) - centre
+
+        ups, downs = (np.array([rise(side * shift) for shift in shifts]) for side in (1, -1))
+        bends = np.diag(ups + downs)
+        for a, b in combinations(range(len(shifts)), 2):
+            bends[a, b] = bends[b, a] = rise(shifts[a] + shifts[b]) - ups[a] - ups[b]
+        gradient, information = np.zeros(len(point)), np.zeros((len(point), len(point)))
+        gradient[varied] = (ups - downs) / (2 * steps[varied])
+        information[varied, varied] = -bends / np.outer(steps[varied], steps[varied])
+        return plain.plus(Expansion(point, centre, gradient, information, plain.held))
+
+    def growths(self, values: Floats | None) -> Floats:
+        """For each parameter, the least and the most that the restricted likelihood multiplies its error by.
+
+        `values` are where a fit says that the optimum is. They are moved towards it unless they are close already.
+        """
+        top, coordinates = self._optimum.top, self._objective.coordinates
+        here = self._with_priors(self._plain(top.point if values is None else coordinates.point(values)))
+        if here.is_finite() and (step := self._step(here)).any():
+            here = self._with_priors(self._plain(here.point + step))
+        after, before = (np.linalg.pinv(self._block(each if each.is_finite() else top)) for each in (here, top))
+        to_user = coordinates.colouring @ self._axes
+        squares = 1 + (to_user @ (after - before) * to_user).sum(axis=1) / self._optimum.se**2
+        growths = np.sqrt(np.where(squares > 0, squares, 1.0))
+        ranges = np.sort(np.power.outer(growths, _POWERS))
+        ranges[growths > _MOST_GROWTH] = _MOST_GROWTH ** _POWERS[0], np.inf
+        return ranges
+
+    def _step(self, here: Expansion) -> Floats:
+        """Newton's in each variance parameter, with the coefficients following, less what is in doubt."""
+        count, information = self._varied.start, here.information
+        inverse = np.linalg.pinv(information[:count, :count], rcond=1e-9, hermitian=True)
+        paths = np.hstack([-information[count:, :count] @ inverse, np.eye(len(information) - count)])
+        step, centre = np.zeros(len(information)), self._adjustment(here)
+        for path in paths:
+            unit = path / np.sqrt(max(abs(path @ information @ path), 1.0))  # about one standard error
+            moved = self._with_priors(self._plain(here.point + _STEP * unit))
+            slope = here.gradient @ unit + (self._adjustment(moved) - centre) / _STEP
+            if _DOUBT < abs(slope) < np.inf:
+                step += np.copysign(min(abs(slope) - _DOUBT, 1.0), slope) * unit
+        return step
+
+    def _plain(self, point: Floats) -> Expansion:
+        return self._objective.likelihood.expand(point, self._optimum.top.information)
+
+    def _with_priors(self, expansion: Expansion) -> Expansion:
+        return self._objective.prior.added_to(expansion)
+
+    def _block(self, expansion: Expansion) -> Floats:
+        return self._axes.T @ expansion.information @ self._axes
+
+    def _adjustment(self, expansion: Expansion) -> float:
+        sign, logarithm = np.linalg.slogdet(self._block(expansion))
+        return self._constant - logarithm / 2 if sign > 0 else -np.inf

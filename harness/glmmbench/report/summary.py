@@ -47,7 +47,8 @@ def in_notebook(html: str) -> str:
 def _headline(fit: Fit) -> str:
     if fit.loglik is None:
         return f"Status {fit.status}"
-    scores = f"log-likelihood {fit.loglik:.3f}, AIC {fit.aic:.2f}, AICc {fit.aicc:.2f}, BIC {fit.bic:.2f}"
+    kind = "restricted log-likelihood" if fit.model.reml else "log-likelihood"
+    scores = f"{kind} {fit.loglik:.3f}, AIC {fit.aic:.2f}, AICc {fit.aicc:.2f}, BIC {fit.bic:.2f}"
     return f"Status {fit.status}, {scores}"
 
 
@@ -55,4 +56,6 @@ def _table(fit: Fit, level: float) -> pd.DataFrame:
     if (table := coefficients_at(fit, level)).empty:
         return table
     tests = ["ess", "rhat"] if fit.posterior else ["z", "p"]
+    if fit.freedom is not None:
+        table, tests = table.assign(t=table.z, df=table.df.where(table.z.notna())), ["t", "df", "p"]
     return table[["component", "term", "estimate", "se", "lower", "upper", *tests]]

@@ -102,9 +102,9 @@ def spans(basis: Floats, columns: Floats) -> bool:
 
 
 def comparable(first: Model, second: Model) -> bool:
-    """A density and a probability are on different scales."""
-    is_one_scale = first.family.is_linear == second.family.is_linear
-    return same_data(first, second) and is_one_scale and same_restriction(first, second)
+    """A density and a probability are on different scales, so both models must have each in the same rows."""
+    masses = [model.family.response.has_probability(model.y) for model in (first, second)]
+    return same_data(first, second) and np.array_equal(*masses) and same_restriction(first, second)
 
 
 def same_restriction(first: Model, second: Model) -> bool:

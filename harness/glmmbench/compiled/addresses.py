@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import typeof, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -43,3 +44,13 @@ def call_c(_context: Any, address: Any, arguments: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.intp, arguments), generate
+
+
+@intrinsic(prefer_literal=True)
+def stack_floats(_context: Any, count: Any) -> Any:
+    """A pointer to a constant number of unset floats, which last until the calling routine returns."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.DoubleType(), size=count.literal_value)
+
+    return types.CPointer(types.float64)(count), generate

@@ -141,3 +141,19 @@ def rising_excess(x: float, y: float) -> tuple[float, float, float, float]:
     g2 = (high[4] - low[4]) - y * a * b
     g3 = (high[5] - low[5]) + y * a * b * (a + b)
     return value, g1 - y, g1 + g2, g1 + 3.0 * g2 + g3
+
+
+@scalar
+def stirling_error(z: float) -> tuple[float, float, float, float]:
+    """lgamma(z) - (z - 1/2) log z + z - log(2 pi) / 2, and its first three derivatives in log z.
+
+    A density written with it keeps its digits at a large shape, where lgamma's own terms cancel.
+    """
+    z = 1e30 if z > 1e30 else z
+    product, r, series, first, second, third = _gamma_remainder(z, z)
+    growth, a, fourth_power = log1p(_SHIFT / z), z * r, (r * r) * (r * r)
+    g1 = z * growth + first + 0.5
+    g2 = second - _SHIFT * a - 0.5
+    g3 = third + _SHIFT * a * (1.0 + a) + 1.0
+    value = (z - 0.5) * growth - _SHIFT + series - log(product * fourth_power * fourth_power)
+    return value, g1, g1 + g2, g1 + 3.0 * g2 + g3

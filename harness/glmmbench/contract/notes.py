@@ -2,6 +2,7 @@
 
 from glmmbench.arrays import Floats
 from glmmbench.formula.columns import INTERCEPT
+from glmmbench.model.families import SHARES
 from glmmbench.model.model import Model
 from glmmbench.wording import listed
 
@@ -53,7 +54,7 @@ def boundary_notes(
                 "ranef_cor=lkj(2)."
             )
     vanishes = model.layout.dispersion in unbounded and values[model.layout.constants["disp"]] < 1
-    if model.family.truncated and vanishes and names(unbounded, "cond"):
+    if model.family.untruncated and vanishes and names(unbounded, "cond"):
         notes.append(
             "theta runs to 0 and the intercept to minus infinity: the counts have so long a tail that the fit is at "
             "the family's limit, the log-series distribution. The log-likelihood and the fitted means hold."
@@ -62,7 +63,8 @@ def boundary_notes(
         unbounded = [index for index in unbounded if index not in ridge]
     if terms := names(unbounded, "cond"):
         cause = "are perfectly separated" if model.family.response.has_trials else "hold only zeros"
-        cause = "hold only the smallest count" if model.family.truncated else cause
+        cause = "hold only the smallest count" if model.family.untruncated else cause
+        cause = "hold only 0s, or only 1s" if model.family.response == SHARES else cause
         notes.append(
             f"No finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the rows concerned {cause}. "
             "The prior fixef=normal(0, 3) gives one."
@@ -80,6 +82,11 @@ def boundary_notes(
         plain = model.family.plain_limit is not None and grows == (model.family.plain_limit > 0)
         meaning = "the data show no overdispersion. The other estimates hold" if plain else "the data do not bound it"
         notes.append(f"{name} runs to {'infinity' if grows else 0}: {meaning}.")
+    for number, shape in enumerate(model.family.shapes, 1):
+        if (index := model.layout.constants[f"shape{number}"]) in unbounded:
+            grows = values[index] > shape.support.value(0.0)
+            limit, meaning = (shape.support.upper, shape.at_upper) if grows else (shape.support.lower, shape.at_lower)
+            notes.append(f"{shape.name} runs to {limit:g}: {meaning}.")
     if terms := names([index for index in unbounded if index not in singular], "", "sd", "correlation"):
         notes.append(f"The data say nothing about {listed(terms, _NAMED)}: the likelihood is flat there.")
     if held:

@@ -94,7 +94,7 @@ def _linked(rows: Distribution, scale: Scale) -> _Linked:
         return _Linked(LOGIT, rows.predictors["zi"], {"zi": 1.0})
     if scale == "link":
         return _Linked(get_link("identity"), eta, {"cond": 1.0})
-    if not family.untruncated and (scale != "response" or zeta is None):
+    if not (family.untruncated or family.mean_on_scale) and (scale != "response" or zeta is None):
         return _Linked(family.link, eta, {"cond": 1.0})
     link, value = family.scale, family.on_scale(eta)
     slopes: dict[str, Any] = {"cond": family.link.slope(eta) / link.slope(value) if family.chosen_link else 1.0}
@@ -103,6 +103,9 @@ def _linked(rows: Distribution, scale: Scale) -> _Linked:
         log_zero, by_eta, by_dispersion = derivatives(untruncated, np.zeros(1), [L, E, D])
         odds = 1 / np.expm1(-log_zero)
         value, slopes = value + np.log1p(odds), {"cond": slopes["cond"] + odds * by_eta, "disp": odds * by_dispersion}
+    if family.mean_on_scale:
+        value, *by_channel = family.mean_on_scale(eta, *rows.shapes)
+        slopes = dict(zip(("cond", "shape1", "shape2"), by_channel, strict=False))
     if scale != "response" or zeta is None:
         return _Linked(link, value, slopes)
     if not family.response.is_share:

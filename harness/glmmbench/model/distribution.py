@@ -60,7 +60,7 @@ class Distribution(NamedTuple):
 
     @property
     def shapes(self) -> list[float]:
-        return [support.value(self.predictors[f"shape{k}"]) for k, (_, support) in enumerate(self.family.shapes, 1)]
+        return [shape.support.value(self.predictors[f"shape{k}"]) for k, shape in enumerate(self.family.shapes, 1)]
 
     def moments(self) -> tuple[Floats, Floats]:
         """The mean and the variance, structural zeros included."""

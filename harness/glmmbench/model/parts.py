@@ -212,7 +212,7 @@ class Numbers:
         constants = {}
         if self.family.dispersion and "disp" not in fixed:
             constants["disp"] = add("disp", "disp", [(self.family.dispersion, "dispersion", POSITIVE)]).start
-        for number, (name, support) in enumerate(self.family.shapes, 1):
+        for number, (name, support, *_) in enumerate(self.family.shapes, 1):
             constants[f"shape{number}"] = add("disp", f"shape{number}", [(name, "shape", support)]).start
         return Layout(fixed, tuple(blocks), constants), tuple(found)
 

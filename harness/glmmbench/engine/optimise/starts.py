@@ -52,7 +52,7 @@ def _set_dispersion(prepared: Prepared, x: Floats, level: float) -> None:
         dispersion, *shapes = model.family.start(model.y)
         level = math.log(dispersion)
         x[len(x) - len(shapes) :] = [
-            own.free(value) for (_, own), value in zip(model.family.shapes, shapes, strict=True)
+            own.support.free(value) for own, value in zip(model.family.shapes, shapes, strict=True)
         ]
     if layout.dispersion is not None:
         x[layout.dispersion] = level

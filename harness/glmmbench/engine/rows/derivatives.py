@@ -29,6 +29,7 @@ VARYING = 2
 _NAMES = ["L", "E", "EE", "EEE", "D", "ED", "EED", "DD", "Z", "EZ", "ZZ", "ZD", "EEZ", "EZZ", "ZZZ", "EZD", "ZZD"]
 _NAMES += ["S", "ES", "EES", "DS", "SS", "T", "ET", "EET", "DT", "ST", "TT", "ZS", "EZS", "ZZS", "ZT", "EZT", "ZZT"]
 L, E, EE, EEE, D, ED, EED, DD, Z, EZ, ZZ, ZD, EEZ, EZZ, ZZZ, EZD, ZZD = range(17)
+_DERIVATIVES = len(_NAMES)
 _BATCH = 2048
 _UNWEIGHTED = np.zeros(0)
 
@@ -79,7 +80,7 @@ def row_likelihood(model: Model, order: np.ndarray | None = None) -> RowLikeliho
 
 def _likelihood(family: Family, channels: Sequence[str], dispersion_varies: bool, *rows: Floats) -> RowLikelihood:
     count, is_inflated = 1 + max(map(CHANNELS.index, channels)), "zi" in channels
-    size, link = len(_NAMES) if family.shapes else ZZD + 1 if is_inflated else DD + 1, 0
+    size, link = len(_NAMES) + family.memory if family.shapes else ZZD + 1 if is_inflated else DD + 1, 0
     if family.chosen_link:
         size, link = size + 4, link_kernel(family.link, family.scale).address  # its own four come last
     return RowLikelihood(family.kernel(dispersion_varies), link, 1.0, is_inflated, count, size, *rows)
@@ -110,7 +111,7 @@ def differentiate(rows: RowLikelihood, first: int, last: int, predictors: Floats
         _add_zero_part(y, predictors[ZERO], rows.channels, out)
     if len(rows.weights):
         weights = rows.weights[first:last]
-        for derivative in range(rows.size):
+        for derivative in range(min(rows.size, _DERIVATIVES)):
             for i in range(count):
                 out[derivative, i] *= weights[i]
 
@@ -177,7 +178,7 @@ def derivatives(distribution: Distribution, y: Floats, wanted: Sequence[int]) ->
     varies = np.ndim(distribution.predictors.get("disp", 0.0)) > 0
     rows, width = _likelihood(distribution.family, names, varies, y, trials, _UNWEIGHTED), min(_BATCH + 8, len(y))
     result, predictors, out = (
-        np.zeros(shape) for shape in [(len(wanted), len(y)), (len(CHANNELS), width), (len(_NAMES) + 4, width)]
+        np.zeros(shape) for shape in [(len(wanted), len(y)), (len(CHANNELS), width), (max(rows.size, len(_NAMES)), width)]
     )
     for first in range(0, len(y), _BATCH):
         last = min(first + _BATCH, len(y))

@@ -10,6 +10,7 @@ from pkgutil import iter_modules
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
@@ -19,6 +20,7 @@ from glmmbench.model.parameters import Support
 Moments: TypeAlias = Callable[..., tuple[Floats, Floats]]
 Simulator: TypeAlias = Callable[..., Floats]
 
+_NAMES_IN_R = {"Gamma": "gamma", "ziGamma": "gamma", "beta_family": "beta"}
 _AS_IN_R = re.compile(r"""\s*([\w.]+)\s*(?:\(\s*(?:(?:link\s*=\s*)?["']?([A-Za-z]\w*)["']?)?\s*\))?\s*""").fullmatch
 
 
@@ -31,13 +33,37 @@ class Response(NamedTuple):
     is_share: bool = False
     """Its mean, for each trial, lies between 0 and 1."""
     is_density: bool = False
-    """Its likelihood is no probability, and cannot be ranked against one."""
+    """It is continuous, apart from any ends of its range."""
     has_units: bool = False
     """Any real number, so that shifting and scaling it does the same to the estimates."""
+    stays_below_one: bool = False
+
+    @property
+    def is_amount(self) -> bool:
+        """A measurement from 0 up, such as a biomass. Its units end up in the intercept."""
+        return self.is_density and not (self.has_units or self.is_share)
+
+    def has_probability(self, y: Floats) -> NDArray[np.bool_]:
+        """Which responses have a probability, where the others have a density: an amount's 0, or a share's 0 and 1."""
+        if self.has_units or not self.is_density:
+            return np.full(np.shape(y), not self.is_density)
+        return (y == 0) | ((y == 1) & self.is_share)
 
 
 COUNTS, SUCCESSES = Response(is_count=True), Response(has_trials=True, is_share=True)
 REAL_NUMBERS = Response(is_density=True, has_units=True)
+AMOUNTS, SHARES = Response(is_density=True), Response(is_density=True, is_share=True)
+OPEN_SHARES = SHARES._replace(stays_below_one=True)
+
+
+class Shape(NamedTuple):
+    """A parameter of a family that has no formula."""
+
+    name: str
+    support: Support
+    at_lower: str = "the data do not bound it"
+    at_upper: str = "the data do not bound it"
+    """What it means if the estimate runs to that limit."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +90,12 @@ class Family:
     variance_formula: str
     dispersion: str | None = None
     """The name of the estimated dispersion parameter."""
-    shapes: tuple[tuple[str, Support], ...] = ()
-    """The names and ranges of up to two more parameters, which have no formula."""
+    shapes: tuple[Shape, ...] = ()
+    """Up to two."""
+    mean_on_scale: Callable[..., tuple[Floats, ...]] | None = None
+    """(eta, *shapes) -> the mean on the family's scale where that is not eta, and its slopes in eta and the free shapes."""
+    memory: int = 0
+    """How many lines of its output, from `_kernel.MEMORY` on, the row loop keeps for itself between calls."""
     start: Callable[[Floats], tuple[float, ...]] | None = None
     """y -> a rough dispersion and shapes, where no one start suits all data."""
     plain_limit: float | None = None
@@ -112,12 +142,20 @@ def get_family(text: str, link: str | None = None) -> Family:
     name, named = call.groups() if (call := _AS_IN_R(text)) else (text, None)
     if link and named and link != named:
         raise InputError(f"The family has the link '{named}', and the model the link '{link}'. Give only one.")
+    if name == "Gamma" and not (link or named):
+        raise InputError(
+            "In R, Gamma alone has the inverse link. Write gamma for the log link, which is the usual choice, or "
+            "Gamma(link='inverse') for R's."
+        )
+    name = _NAMES_IN_R.get(name, name)
     if name not in family_names():
         raise _unsupported(name)
     family: Family = import_module(f"{__name__}.{name}").FAMILY
     chosen = get_link(link or named or family.scale)
     if chosen.gives_logit and not family.response.is_share:
         raise InputError(f"The {chosen} link is for a mean between 0 and 1, which the family {name} does not have.")
+    if family.mean_on_scale and chosen is not family.scale:
+        raise InputError(f"The family {name} takes only the {family.scale} link, on whose scale it is defined.")
     return family if chosen is family.scale else replace(family, chosen_link=chosen)
 
 

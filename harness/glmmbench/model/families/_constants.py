@@ -23,3 +23,13 @@ def count_constant(y: Floats, trials: Floats) -> Floats:
 
 def binomial_constant(y: Floats, trials: Floats) -> Floats:
     return _log_factorial(trials) - _log_factorial(y) - _log_factorial(trials - y)
+
+
+def amount_constant(y: Floats, trials: Floats) -> Floats:
+    """Of a positive amount whose kernel gives the density of log y, times sqrt(2 pi)."""
+    return -np.log(np.where(y > 0, y * math.sqrt(2 * math.pi), 1.0))
+
+
+def share_constant(y: Floats, trials: Floats) -> Floats:
+    """The same for a share and its logit."""
+    return amount_constant(y * (1 - y), trials)

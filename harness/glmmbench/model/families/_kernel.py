@@ -14,8 +14,17 @@ from glmmbench.compiled.jit import loop_with, scalar
 Terms: TypeAlias = tuple[float, float, float, float]
 DispersedTerms: TypeAlias = tuple[float, float, float, float, float, float, float, float]
 
+MEMORY = 34
+"""The first line of the output after all derivatives."""
+
 terms: Any = None  # each copy of `_loop` sees its own of these
 varies, count = False, 4
+
+
+@scalar
+def line_of(kind: int) -> int:
+    """Where one of a family's terms goes in the output. The zero part's lie between the dispersion's and the shapes'."""
+    return kind if kind < 8 else kind + 9
 
 
 def _loop(rows: int, y: Any, trials: Any, eta: Any, predictors: Any, width: int, out: Any, stride: int) -> None:
@@ -25,7 +34,7 @@ def _loop(rows: int, y: Any, trials: Any, eta: Any, predictors: Any, width: int,
         given = y[row], trials[row], eta[row], predictors[2 * width + row] if varies else constant, first, second
         values = terms(*given[:count])
         for kind in range(len(values)):
-            out[(kind if kind < 8 else kind + 9) * stride + row] = values[kind]  # the zero part's lie between
+            out[line_of(kind) * stride + row] = values[kind]
 
 
 def row_kernel(family_terms: Any) -> Callable[[bool], int]:

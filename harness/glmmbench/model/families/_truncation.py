@@ -1,4 +1,4 @@
-"""A count family given that the count is not zero."""
+"""Families without zeros, and a count family given that the count is not zero."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +12,12 @@ from glmmbench.model.families import Family
 from glmmbench.model.families._kernel import DispersedTerms, chain
 
 IMPOSSIBLE = -1e300  # the log density of a zero: finite, so that a hurdle can give it a weight of 0
+SMALLEST = 1e-300  # of draws that must not round to 0
+
+
+@scalar
+def unless_zero(y: float, at_y: DispersedTerms) -> DispersedTerms:
+    return at_y if y > 0.0 else (IMPOSSIBLE, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 @scalar

@@ -16,6 +16,8 @@ WIDER = {entry["id"]: entry for entry in json.loads((TESTS / "wider.json").read_
 FITTED = [
     "salamanders-disp", "owls-disp", "sleepstudy-disp", "owls-weighted", "cbpp-proportion", "sleepstudy-weighted",
     "cbpp-probit", "seeds-cloglog", "ovary-sqrt",
+    "sleepstudy-gamma", "owls-hurdle-gamma", "sleepstudy-lognormal", "owls-tweedie", "gasoline-beta",
+    "leafblotch-ordbeta",
 ]  # fmt: skip
 
 
@@ -38,6 +40,8 @@ def test_every_reference_matches(name, method):
         assert found["estimate"] == pytest.approx(row["estimate"], abs=0.02 * slack * row["se"])
         assert found["se"] == pytest.approx(row["se"], rel=0.01 * slack)
     others = [row["estimate"] for parameter, row in rows.items() if parameter.role in ("sd", "dispersion", "shape")]
+    if entry.get("family") == "gamma":  # R's sigma() is the coefficient of variation
+        others[-1] **= -0.5
     assert others == pytest.approx(np.hstack([*entry["other"].values()]), rel=0.01 * slack, abs=0.005 * slack)
 
 

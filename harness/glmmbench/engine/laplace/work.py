@@ -41,4 +41,4 @@ def work_for(table: Table, threads: int) -> list[Work]:
     shapes = [table.likelihood.size, channels, channels, slots, (slots, VARYING), 3, channels, slots, channels, entries]
     by_row = [(*shape, width) if isinstance(shape, tuple) else (shape, width) for shape in shapes]
     by_effect = np.empty((3 + len(table.parameters), table.bounds.item(-1)))
-    return [Work(*map(np.empty, by_row), *by_effect[:3], by_effect[3:]) for _ in range(threads)]  # type: ignore[call-arg]
+    return [Work(*map(table.likelihood.room, by_row), *by_effect[:3], by_effect[3:]) for _ in range(threads)]  # type: ignore[call-arg]

@@ -52,7 +52,8 @@ class NodeWork(NamedTuple):
 
 def node_work(table: Table) -> NodeWork:
     width, slots, channels = (int(np.diff(table.bounds[:, 0]).max()) | 15) + 9, len(table.effects), len(CHANNELS)
-    by_row = [np.empty((count, width)) for count in (table.likelihood.size, channels, channels, slots, channels, slots)]
+    counts = table.likelihood.size, channels, channels, slots, channels, slots
+    by_row = [table.likelihood.room((count, width)) for count in counts]
     return NodeWork(*by_row, *np.empty((2, width)), *np.empty((5, table.bounds[-1, 1])))
 
 

@@ -26,17 +26,17 @@ COND, ZERO, DISPERSION = range(3)
 VARYING = 2
 """Random effects reach the channels before this one."""
 
-_NAMES = ["L", "E", "EE", "EEE", "D", "ED", "EED", "DD", "Z", "EZ", "ZZ", "ZD", "EEZ", "EZZ", "ZZZ", "EZD", "ZZD"]
-_NAMES += ["S", "ES", "EES", "DS", "SS", "T", "ET", "EET", "DT", "ST", "TT", "ZS", "EZS", "ZZS", "ZT", "EZT", "ZZT"]
+NAMES = ["L", "E", "EE", "EEE", "D", "ED", "EED", "DD", "Z", "EZ", "ZZ", "ZD", "EEZ", "EZZ", "ZZZ", "EZD", "ZZD"]
+NAMES += ["S", "ES", "EES", "DS", "SS", "T", "ET", "EET", "DT", "ST", "TT", "ZS", "EZS", "ZZS", "ZT", "EZT", "ZZT"]
 L, E, EE, EEE, D, ED, EED, DD, Z, EZ, ZZ, ZD, EEZ, EZZ, ZZZ, EZD, ZZD = range(17)
-_DERIVATIVES = len(_NAMES)
+_DERIVATIVES = len(NAMES)
 _BATCH = 2048
 _UNWEIGHTED = np.zeros(0)
 
 
 def _by_channels(*counts: int) -> np.ndarray:
     names = ("".join("EZDST"[channel] for channel in sorted(key)) for key in product(*map(range, counts)))
-    return np.reshape([_NAMES.index(name) for name in names], counts)
+    return np.reshape([NAMES.index(name) for name in names], counts)
 
 
 FIRST = _by_channels(len(CHANNELS))
@@ -65,6 +65,10 @@ class RowLikelihood(NamedTuple):
     def used(self) -> list[int]:
         return [channel for channel in range(self.channels) if channel != ZERO or self.is_inflated]
 
+    def room(self, shape: tuple[int, ...]) -> Floats:
+        """For rows and their derivatives. What a family remembers there must start as zeros."""
+        return np.zeros(shape) if self.size > _DERIVATIVES else np.empty(shape)
+
 
 def row_likelihood(model: Model, order: np.ndarray | None = None) -> RowLikelihood:
     """In this order of the model's rows. Its response and its weights are copies."""
@@ -80,7 +84,7 @@ def row_likelihood(model: Model, order: np.ndarray | None = None) -> RowLikeliho
 
 def _likelihood(family: Family, channels: Sequence[str], dispersion_varies: bool, *rows: Floats) -> RowLikelihood:
     count, is_inflated = 1 + max(map(CHANNELS.index, channels)), "zi" in channels
-    size, link = len(_NAMES) + family.memory if family.shapes else ZZD + 1 if is_inflated else DD + 1, 0
+    size, link = len(NAMES) + family.memory if family.shapes else ZZD + 1 if is_inflated else DD + 1, 0
     if family.chosen_link:
         size, link = size + 4, link_kernel(family.link, family.scale).address  # its own four come last
     return RowLikelihood(family.kernel(dispersion_varies), link, 1.0, is_inflated, count, size, *rows)
@@ -178,7 +182,8 @@ def derivatives(distribution: Distribution, y: Floats, wanted: Sequence[int]) ->
     varies = np.ndim(distribution.predictors.get("disp", 0.0)) > 0
     rows, width = _likelihood(distribution.family, names, varies, y, trials, _UNWEIGHTED), min(_BATCH + 8, len(y))
     result, predictors, out = (
-        np.zeros(shape) for shape in [(len(wanted), len(y)), (len(CHANNELS), width), (max(rows.size, len(_NAMES)), width)]
+        np.zeros(shape)
+        for shape in [(len(wanted), len(y)), (len(CHANNELS), width), (max(rows.size, len(NAMES)), width)]
     )
     for first in range(0, len(y), _BATCH):
         last = min(first + _BATCH, len(y))

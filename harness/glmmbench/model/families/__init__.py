@@ -93,7 +93,7 @@ class Family:
     shapes: tuple[Shape, ...] = ()
     """Up to two."""
     mean_on_scale: Callable[..., tuple[Floats, ...]] | None = None
-    """(eta, *shapes) -> the mean on the family's scale where that is not eta, and its slopes in eta and the free shapes."""
+    """(eta, *shapes) -> the mean on `scale` where that is not eta, and its slopes in eta and the free shapes."""
     memory: int = 0
     """How many lines of its output, from `_kernel.MEMORY` on, the row loop keeps for itself between calls."""
     start: Callable[[Floats], tuple[float, ...]] | None = None

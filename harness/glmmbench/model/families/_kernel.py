@@ -23,7 +23,7 @@ varies, count = False, 4
 
 @scalar
 def line_of(kind: int) -> int:
-    """Where one of a family's terms goes in the output. The zero part's lie between the dispersion's and the shapes'."""
+    """Where a family's term goes in the output. The zero part's lie between the dispersion's and the shapes'."""
     return kind if kind < 8 else kind + 9
 
 

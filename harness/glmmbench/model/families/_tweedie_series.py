@@ -14,7 +14,7 @@ from glmmbench.compiled.jit import routine, scalar
 from glmmbench.compiled.vector_math import exp, log, log1p, logistic, stirling_error
 
 KEY, LINES = 3, 9
-"""A row remembers y, its log dispersion and the free power, and then l, d, dd, s, ds and ss. Zeros are a valid start."""
+"""A row remembers y, its log dispersion and the free power, and then l, d, dd, s, ds and ss. All start as 0."""
 
 _Sum: TypeAlias = tuple[float, float, float, float, float, float]  # the log, N, A, NN, NA and AA
 _TABLED = 128

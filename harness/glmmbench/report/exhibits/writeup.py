@@ -24,12 +24,14 @@ _NAMES = {
     "nbinom2": "negative binomial (NB2)",
     "betabinomial": "beta-binomial",
     "gaussian": "Gaussian",
+    "tweedie": "Tweedie",
+    "ordbeta": "ordered beta",
 }
 
 
 def family_name(model: Model) -> str:
     base = model.family.name.removeprefix("truncated_")
-    return "zero-truncated " * model.family.truncated + _NAMES.get(base, base)
+    return ("zero-truncated " if model.family.untruncated else "") + _NAMES.get(base, base)
 
 
 def integration_in_words(fit: Fit) -> str:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from glmmbench.analysis.explained import Variances
     from glmmbench.analysis.row_residuals import Kind
     from glmmbench.arrays import Floats
-    from glmmbench.inference.predict import Scale
+    from glmmbench.inference.predict import Effects, Scale
     from glmmbench.report.checked import Checks
     from glmmbench.report.summary import Summary
 
@@ -195,25 +195,45 @@ class FittedModel(Fit):
             variances["estimate"] = np.square(self.draws.parameters[..., variances.index]).mean(axis=(0, 1))
         return pd.concat([table, variances]).sort_index(kind="stable").reset_index(drop=True)
 
-    def predict(self, frame: Any = None, scale: Scale = "response", *, random_effects: bool = True) -> pd.DataFrame:
-        """estimate, se, lower and upper for the rows of `frame`, or for the fitted rows.
+    def predict(
+        self,
+        frame: Any = None,
+        scale: Scale = "response",
+        *,
+        random_effects: Effects = True,
+        interval: Literal["confidence", "prediction"] = "confidence",
+        weights: float | str | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """estimate, se, lower and upper for the rows of `frame`, or for the fitted rows, on their own index.
 
-        `scale` is "response" (per trial, for a binomial), "conditional" (the count part's mean), "link" or "zero". A
-        group that the fit has not seen gets an effect of 0, and its variance enters the error. A row that lacks a
-        predictor, or is not estimable, gets NaN. The index is that of the pandas frame that the rows came from.
+        `scale` is "response" (per trial, for a binomial), "conditional" (the count part's mean), "link" or "zero".
+        `random_effects` is True for each row's own group, False for the typical group, or "average" for the mean over
+        groups. A "prediction" interval is for a new observation, whose trials or precision are `weights`: a number or
+        a column. A row that lacks a predictor, or is not estimable, gets NaN.
         """
-        from glmmbench.inference.predict import Prediction, predict
+        from glmmbench.inference.tables import prediction_table
 
         self._warn_unless_converged()
-        if frame is None:
-            return pd.DataFrame(predict(self, None, scale, random_effects)._asdict(), index=self.model.index)
-        rows = self.model.new_rows(frame, with_groups=random_effects)
-        table = np.full((len(rows.index), len(Prediction._fields)), np.nan)
-        if len(rows.answerable):
-            table[rows.answerable] = np.column_stack(predict(self, rows.parts, scale, random_effects))
-        for caution in rows.cautions:
-            warnings.warn(caution, stacklevel=2)
-        return pd.DataFrame(table, index=rows.index, columns=list(Prediction._fields))
+        return prediction_table(self, frame, scale, random_effects, interval, weights, level)
+
+    def total(
+        self,
+        frame: Any = None,
+        *,
+        by: str | Sequence[str] = (),
+        weights: float | str | None = None,
+        random_effects: Effects = True,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The sum of the predicted means with its error: over all the rows, or for each level of the columns `by`.
+
+        `weights` multiply the rows first, as the cells' areas would a density.
+        """
+        from glmmbench.inference.tables import total_table
+
+        self._warn_unless_converged()
+        return total_table(self, frame, [by] if isinstance(by, str) else list(by or ()), weights, random_effects, level)
 
     def simulate(self, replicates: int = 1, *, seed: int | None = None, new_groups: bool = True) -> pd.DataFrame:
         """One column of responses per replicate, with new random effects or, if not `new_groups`, the fitted ones."""

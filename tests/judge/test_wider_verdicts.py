@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from engine.test_wider import FITTED, wider_model
+from judge.test_referee import by_group, exact_loglik, over_normal, table
+from judge.test_verdicts import verdict_on
 from scipy import stats
 from scipy.special import expit
 
@@ -14,9 +17,6 @@ from glmmbench.judge.referee.referee import Referee
 from glmmbench.model.model import Model
 
 from catalogue import read_data
-from engine.test_wider import FITTED, wider_model
-from judge.test_referee import by_group, exact_loglik, over_normal, table
-from judge.test_verdicts import verdict_on
 
 
 def nbinom(y, mean, theta):

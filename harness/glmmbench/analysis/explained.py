@@ -13,7 +13,7 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.errors import InputError
 from glmmbench.formula.columns import INTERCEPT, Columns
-from glmmbench.inference.averaging import group_variances, normal_rule, term_variances
+from glmmbench.inference.averaging import group_variances, term_variances
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.links import Link
 from glmmbench.model.model import Model
@@ -45,7 +45,12 @@ def variances(fit: Fit, values: Floats) -> Variances:
                 residual += variance
             else:
                 groups[term.group] = groups.get(term.group, 0.0) + variance
-    return Variances(float(np.var(model.cond.fixed @ values[model.layout.cond], ddof=1)), groups, residual)
+    fixed = model.cond.fixed @ values[model.layout.cond]
+    return Variances(_squares(model, fixed - np.average(fixed, weights=model.weights)), groups, residual)
+
+
+def _squares(model: Model, deviations: Floats) -> float:
+    return float(np.average(deviations**2, weights=model.weights)) * model.nobs / (model.nobs - 1)
 
 
 def _family_variance(fit: Fit, values: Floats) -> float:
@@ -55,13 +60,18 @@ def _family_variance(fit: Fit, values: Floats) -> float:
     if model.family.is_linear:
         mean, variance = rows.moments()
         # Without groups it is the residuals' own variance, which gives the R² of least squares.
-        return float(variance.mean() if model.layout.blocks else np.sum((model.y - mean) ** 2) / (model.nobs - 1))
+        return (
+            float(np.average(variance, weights=model.weights))
+            if model.layout.blocks
+            else _squares(model, model.y - mean)
+        )
     latent = _threshold_variance(link) if model.family.response.has_trials else None
     eta = np.full(model.nobs, rows.predictors["cond"].mean() if latent else _typical_predictor(model))
-    trials = np.full(model.nobs, model.trials.mean())
-    rows = Distribution(model.family.untruncated or model.family, trials, {**rows.predictors, "cond": eta})
+    family = replace(model.family.untruncated or model.family, chosen_link=model.family.chosen_link)
+    sizes = np.full(model.nobs, model.sizes.mean())
+    rows = Distribution(family, sizes, {**rows.predictors, "cond": eta})
     mean, variance = rows.moments()
-    mean, variance = mean / trials, variance / trials**2 * (fit.pearson_dispersion or 1.0)
+    mean, variance = mean / model.trials.mean(), variance / model.trials.mean() ** 2 * (fit.pearson_dispersion or 1.0)
     if latent:  # a binomial's is that of one trial over their number
         return float(np.mean(latent * variance / (mean * (1 - mean))))
     linearised = variance / link.slope(eta) ** 2
@@ -77,11 +87,10 @@ def _threshold_variance(link: Link) -> float | None:
 
 
 def _typical_predictor(model: Model) -> float:
-    """The link of the overall mean: by the model whose only fixed effect is an intercept, at the mean offset."""
+    """That of the model whose only fixed effect is an intercept, at the mean offset. On a log link, over groups."""
     ones = Columns((INTERCEPT,), np.ones((model.nobs, 1), order="F"))
     null = refit(model.replace(cond=replace(model.cond, fixed=ones), priors=()))
     if null is None:
         raise InputError("R² needs the model without its fixed effects, and the fit of that did not converge.")
-    sd = np.sqrt(group_variances(null.model, null.values, null.model.predictors, "cond").mean())
-    (nodes, weights), link = normal_rule(sd), model.cond.link
-    return float(link.forward(weights @ link.inverse(null.values[0] + model.cond.offset.mean() + sd * nodes)))
+    between = group_variances(null.model, null.values, null.model.predictors, "cond").mean()
+    return float(null.values[0] + model.cond.offset.mean() + (between / 2 if model.cond.link.takes_effort else 0.0))

@@ -31,11 +31,11 @@ def row_residuals(fit: Fit, values: Floats, kind: Kind, seed: int) -> Floats:
     if kind == "response":
         return fit.model.y / fit.model.trials - fitted_values(fit, values)
     estimate = _at_effects(fit, values)
-    weights = 1.0 if fit.model.multipliers is None else fit.model.multipliers
     if kind == "pearson":
+        weights = 1.0 if fit.model.multipliers is None else fit.model.multipliers
         return np.asarray(np.sqrt(weights) * estimate.pearson)
     if kind == "deviance":
-        return np.asarray(np.sign(estimate.pearson) * np.sqrt(weights * np.maximum(row_deviances(estimate), 0)))
+        return np.asarray(np.sign(estimate.pearson) * np.sqrt(np.maximum(row_deviances(estimate), 0)))
     return _quantile_residuals(estimate, np.random.default_rng(seed))
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from glmmbench.cli import fitting, methods, running, studies
+from glmmbench.cli import fitting, methods, predicting, running, studies
 from glmmbench.cli.options import with_groups
 
 app = Typer(
@@ -21,6 +21,7 @@ for command in (
     running.run,
     running.compare,
     fitting.fit,
+    predicting.predict,
     running.report,
     studies.scale,
     studies.simulate,

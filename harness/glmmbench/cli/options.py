@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from glmmbench.data.paths import user_path
+from glmmbench.errors import InputError
+
 if TYPE_CHECKING:
     from glmmbench.results.records import RunSettings
 
@@ -23,6 +26,7 @@ Threads = Annotated[
     int | None,
     Option(min=1, max=1024, metavar="N", help="Threads for each fit.  [default: all cores]"),
 ]
+Level = Annotated[float, Option(metavar="SHARE", help="The level of the intervals.")]
 Timeout = Annotated[float, Option(metavar="SECONDS", help="The time limit of one fit.")]
 Export = Annotated[
     list[str] | None,
@@ -57,6 +61,15 @@ class Running:
 
         check_formats(self.export)
         return run_settings(self.seed, self.threads or usual_threads, self.repeats, self.timeout, self.memory)
+
+
+def check_output(path: Path, *inputs: Path) -> None:
+    """Before the work begins."""
+    target = user_path(path)
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Name a file.")
+    if target.exists() and any(each.exists() and each.samefile(target) for each in map(user_path, inputs)):
+        raise InputError(f"{path} is this command's input, so it is left as it is. Choose another name.")
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -7,14 +7,15 @@ copies of the first row: their own values could overflow.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import kernel
 from glmmbench.engine.laplace.objective import LaplaceObjective
-from glmmbench.engine.laplace.solver import Solver, inverse_entries
+from glmmbench.engine.laplace.solver import Solver, inverse_entries, solve
 from glmmbench.engine.optimise.result import group_modes
 from glmmbench.engine.optimise.search import Search
 from glmmbench.engine.rows.linear import span_of
@@ -32,6 +33,8 @@ class Slot(NamedTuple):
     loading: Floats
     change: Floats
     """Rows by parameters: the derivative of loading times mode."""
+    effect: NDArray[Any]
+    """Each row's place among the solver's effects."""
 
 
 class Conditional(NamedTuple):
@@ -39,15 +42,31 @@ class Conditional(NamedTuple):
     slots: list[Slot]
     covariances: Floats
     """For each pair of slots, the first at least the second, and each row."""
+    objective: LaplaceObjective
+    """Whose solver holds the curvature at the modes."""
 
     def gradient(self, slopes: Mapping[str, Floats]) -> Floats:
         """Through the random effects, of a quantity with these slopes in each predictor."""
-        return np.asarray(sum(slopes[slot.predictor][:, None] * slot.change for slot in self.slots))
+        return np.asarray(
+            sum(np.reshape(slopes.get(slot.predictor, 0.0), (-1, 1)) * slot.change for slot in self.slots)
+        )
 
     def variance(self, slopes: Mapping[str, Floats]) -> Floats:
-        weights = [slopes[slot.predictor] * slot.loading for slot in self.slots]
+        weights = [slopes.get(slot.predictor, 0.0) * slot.loading for slot in self.slots]
         pairs = zip(*np.tril_indices(len(weights)), self.covariances, strict=True)
         return np.asarray(sum((1 + (a != b)) * weights[a] * weights[b] * entries for a, b, entries in pairs))
+
+    def variances_of_sums(self, slopes: Mapping[str, Any], codes: NDArray[np.intp]) -> Floats:
+        """Over the rows of each code, with the covariances between rows."""
+        table, variances = self.objective.table, np.empty(codes.max() + 1)
+        weights = [slopes.get(slot.predictor, 0.0) * slot.loading for slot in self.slots]
+        for code, rows in enumerate(np.split(codes.argsort(), np.bincount(codes).cumsum()[:-1])):
+            along = np.zeros(table.bounds[-1, 1])
+            for slot, weight in zip(self.slots, weights, strict=True):
+                np.add.at(along, slot.effect[rows], weight[rows])
+            _solve_all(table, self.objective.solver, solved := along.copy())
+            variances[code] = along @ solved
+        return variances
 
 
 def conditional_predictors(model: Model, values: Floats, parts: Parts | None) -> Conditional:
@@ -70,13 +89,13 @@ def conditional_predictors(model: Model, values: Floats, parts: Parts | None) ->
             effect = next(numbers)[term.codes[rows]]
             change = loading[:, None] * mode_slopes[effect]
             change += modes.values[effect, None] * (own[position] @ changes[:, :, column].T @ to_x[place])
-            slots.append(Slot(predictor, loading, change))
+            slots.append(Slot(predictor, loading, change, effect))
     covariances = np.empty((len(slots) * (len(slots) + 1) // 2, joined.nobs))
     _row_covariances(objective.table, objective.solver, covariances)
     if order is not None:
         covariances[:, order] = covariances.copy()
     effects = group_modes(search, x, modes.values)  # a new group's mode, which comes last, is 0
-    return Conditional(Distribution.of(model, values, effects, parts), slots, covariances[:, rows])
+    return Conditional(Distribution.of(model, values, effects, parts), slots, covariances[:, rows], objective)
 
 
 def _joined(model: Model, parts: Parts) -> Model:
@@ -95,6 +114,12 @@ def _with_groups(joined: Predictor, new: Predictor) -> Predictor:
         codes = np.append(old.codes[: -len(is_new)], np.where(is_new, len(old.levels), added.codes)).astype(np.int32)
         terms.append(replace(old, levels=[*old.levels, ""] if is_new.any() else old.levels, codes=codes))
     return replace(joined, random=tuple(terms))
+
+
+@kernel
+def _solve_all(table: Table, solver: Solver, vector: Floats) -> None:
+    for shard in range(len(table.bounds) - 1):
+        solve(solver, span_of(table, shard), vector)
 
 
 @kernel

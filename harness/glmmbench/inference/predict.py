@@ -5,25 +5,32 @@ modes move with the parameters, and the effects' conditional variance. A sampler
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
-from scipy.special import expit, log_expit, stdtrit
+from numpy.typing import NDArray
+from scipy.special import expit, log_expit
 
 from glmmbench.arrays import Floats
-from glmmbench.contract.fit import Z_95, Draws, Fit
+from glmmbench.contract.fit import Fit
 from glmmbench.engine.rows.derivatives import D, E, L, derivatives
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.inference.conditional import conditional_predictors
+from glmmbench.inference.averaging import Average, group_variances
+from glmmbench.inference.conditional import Conditional, conditional_predictors
+from glmmbench.inference.levels import reach, tails
 from glmmbench.model.distribution import Distribution, draw_effects
 from glmmbench.model.families import get_family
 from glmmbench.model.links import Link, get_link
 from glmmbench.model.links.logit import LINK as LOGIT
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Parts
+from glmmbench.model.parts import Parts, Predictor
 
 Scale: TypeAlias = Literal["response", "conditional", "link", "zero"]
+Effects: TypeAlias = bool | Literal["average"]
+"""The fitted groups' own, all 0, or averaged over."""
 
 _MOST_DRAWS = 1000
 _CELLS_AT_ONCE = 20_000_000
@@ -45,50 +52,135 @@ class _Linked(NamedTuple):
     """In the predictors that it depends on."""
 
 
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """An optimiser's predictions to first order in the parameters and the random effects, on their link's scale."""
+
+    fit: Fit
+    values: Floats
+    parts: Parts
+    given: Conditional | None
+    distribution: Distribution
+    link: Link
+    value: Floats
+    slopes: Mapping[str, Any]
+    through_spread: Any = 0.0
+    """For a mean over groups: rows by parameters, its slopes by way of the variances between them."""
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """Rows by parameters."""
+        return np.asarray(self._gradient_of(self.slopes) + self.through_spread)
+
+    @cached_property
+    def se(self) -> Floats:
+        variance = self.through_parameters(self.gradient) + (self.given.variance(self.slopes) if self.given else 0.0)
+        se = np.sqrt(np.maximum(variance, 0))
+        # A row that depends on a coefficient with no finite estimate has no finite error either.
+        unbounded = [index for index in self.fit.at_boundary if index < self.fit.model.layout.cond.stop]
+        se[(np.abs(self.value) > 15) & (self.parts["cond"].matrix[:, unbounded] != 0).any(axis=1)] = np.nan
+        return se
+
+    @cached_property
+    def df(self) -> Floats:
+        """Infinite within known groups, where the error is mostly that of the group's own rows."""
+        df = np.full(len(self.value), np.inf)
+        if self.fit.freedom is not None:
+            is_new = [term.codes < 0 for part in self.parts.values() for term in part.random]
+            chosen = np.any(is_new, axis=0) if self.given else slice(None)
+            df[chosen] = self.fit.freedom.of(self.gradient[chosen])
+        return df
+
+    def through_parameters(self, gradient: Floats) -> Floats:
+        """The variance that their errors give to each quantity."""
+        covariance = np.full((len(self.values),) * 2, np.nan) if self.fit.covariance is None else self.fit.covariance
+        return np.asarray(np.einsum("ij,ij->i", gradient @ covariance, gradient))
+
+    def variance_of(self, slopes: Mapping[str, Any]) -> Floats:
+        """Of any other quantity of the same rows, with these slopes in the predictors."""
+        return self.through_parameters(self._gradient_of(slopes)) + (self.given.variance(slopes) if self.given else 0.0)
+
+    def _gradient_of(self, slopes: Mapping[str, Any]) -> Floats:
+        model, values = self.fit.model, self.values
+        gradient = self.given.gradient(slopes) if self.given else np.zeros((len(self.value), len(values)))
+        for name, slope in slopes.items():
+            if name in self.parts:
+                gradient[:, model.layout.fixed[name]] += np.reshape(slope, (-1, 1)) * self.parts[name].matrix
+            elif (index := model.layout.constants.get(name)) is not None:
+                gradient[:, index] += slope / model.parameters[index].support.slope(values[index])
+        return gradient
+
+
 @np.errstate(all="ignore")  # far from the data a mean may overflow, and is then infinite
-def predict(fit: Fit, parts: Parts | None = None, scale: Scale = "response", effects: bool = True) -> Prediction:
+def predict(
+    fit: Fit, parts: Parts | None = None, scale: Scale = "response", effects: Effects = True, level: float = 0.95
+) -> Prediction:
     """The mean response (per trial), the count part's mean, its linear predictor, or the chance of a structural zero.
 
-    Without `effects` every random effect is 0. With them, a new group's is 0 too, and its variance enters the error.
+    With `effects`, a new group's is 0, and its variance enters the error.
     """
-    model = fit.model
+    effects = checked_effects(fit, scale, effects)
+    if uses_draws(fit, effects):
+        return _from_draws(fit, parts or fit.model.predictors, scale, effects, level)
+    found = expand(fit, parts, scale, effects)
+    link, middle, width = found.link, found.value, found.se * reach(level, found.df)
+    ends = np.sort([link.inverse(middle - width), link.inverse(middle + width)], axis=0)  # a link may fall
+    return Prediction(link.inverse(middle), found.se * np.abs(link.slope(middle)), *ends)
+
+
+def check_scale(model: Model, scale: Scale) -> None:
     if scale not in get_args(Scale):
-        raise unknown_name("scale", scale, get_args(Scale))
+        raise unknown_name("scale", str(scale), get_args(Scale))
     if scale == "zero" and model.zi is None:
         raise InputError("The model has no zero part to predict.")
+
+
+def checked_effects(fit: Fit, scale: Scale, effects: Effects) -> Effects:
+    """False for a model that has none."""
+    check_scale(fit.model, scale)
+    if effects not in (True, False, "average"):
+        raise InputError(f"random_effects is True, False or 'average', not {effects!r}.")
     if fit.estimates is None:
         raise InputError(f"There is nothing to predict from: the fit's status is {fit.status}.")
-    effects = effects and bool(model.layout.blocks)
-    if fit.draws is not None and (fit.draws.effects or not effects):
-        return _from_draws(model, fit.draws, parts or model.predictors, scale, effects)
-    values = fit.estimates
-    given = conditional_predictors(model, values, parts) if effects else None
-    link, middle, slopes = _linked(given.distribution if given else Distribution.of(model, values, parts=parts), scale)
-    slopes = {
-        name: slopes.get(name, 0.0) + np.zeros(len(middle)) for name in (*model.predictors, *model.layout.constants)
-    }
-    parts = parts or model.predictors
-    gradient = given.gradient(slopes) if given else np.zeros((len(middle), len(values)))
-    for name, part in parts.items():
-        gradient[:, model.layout.fixed[name]] += slopes[name][:, None] * part.matrix
-    for name, index in model.layout.constants.items():
-        gradient[:, index] += slopes[name] / model.parameters[index].support.slope(values[index])
-    covariance = np.full((len(values),) * 2, np.nan) if fit.covariance is None else fit.covariance
-    variance = np.einsum("ij,ij->i", gradient @ covariance, gradient) + (given.variance(slopes) if given else 0.0)
-    se = np.sqrt(np.maximum(variance, 0))
-    # A row that depends on a coefficient with no finite estimate has no finite error either.
-    unbounded = [index for index in fit.at_boundary if index < model.layout.cond.stop]
-    se[(np.abs(middle) > 15) & (parts["cond"].matrix[:, unbounded] != 0).any(axis=1)] = np.nan
-    reach = Z_95 * se
-    if fit.freedom is not None:  # within a known group, the error is mostly that of the group's own rows
-        is_new = [term.codes < 0 for part in parts.values() for term in part.random]
-        chosen = np.any(is_new, axis=0) if effects else slice(None)
-        reach[chosen] = stdtrit(fit.freedom.of(gradient[chosen]), 0.975) * se[chosen]
-    ends = np.sort([link.inverse(middle + side * reach) for side in (-1, 1)], axis=0)  # a link may fall
-    return Prediction(link.inverse(middle), se * np.abs(link.slope(middle)), *ends)
+    return bool(fit.model.layout.blocks) and ("average" if effects == "average" else bool(effects))
 
 
-def _linked(rows: Distribution, scale: Scale) -> _Linked:
+def uses_draws(fit: Fit, effects: Effects) -> bool:
+    return fit.draws is not None and (bool(fit.draws.effects) or effects is not True)
+
+
+def expand(fit: Fit, parts: Parts | None, scale: Scale, effects: Effects) -> Expansion:
+    model, values = fit.model, fit.estimates
+    assert values is not None
+    given = conditional_predictors(model, values, parts) if effects is True else None
+    rows = given.distribution if given else Distribution.of(model, values, parts=parts)
+    parts, (link, value, slopes) = parts or model.predictors, linked_mean(rows, scale)
+    if effects != "average":
+        return Expansion(fit, values, parts, given, rows, link, value, slopes)
+    average = _over_groups(model, values, parts, rows, scale)
+    value = link.forward(average.mean)
+    slopes = {name: slope / link.slope(value) for name, slope in average.slopes.items()}
+    through_spread = average.gradient(model, values, parts) / link.slope(value)[:, None]
+    return Expansion(fit, values, parts, None, rows, link, value, slopes, through_spread)
+
+
+def _over_groups(model: Model, values: Floats, parts: Parts, rows: Distribution, scale: Scale) -> Average:
+    def average(own: Scale, predictor: str) -> Average:
+        def quantity(moved: Distribution) -> tuple[Floats, dict[str, Any]]:
+            link, value, slopes = linked_mean(moved, own)
+            return link.inverse(value), {name: slope * link.slope(value) for name, slope in slopes.items()}
+
+        link = parts[predictor].link
+        if own != "link" and parts[predictor].random and np.isinf(link.inverse(np.zeros(1))[0]):
+            raise InputError(f"With the {link} link the mean over groups is infinite. Predict for the typical group.")
+        return Average.of(quantity, rows, predictor, group_variances(model, values, parts, predictor))
+
+    if scale != "response" or "zi" not in parts:
+        return average(scale, "zi" if scale == "zero" else "cond")
+    return average("conditional", "cond").less_the_share(average("zero", "zi"))
+
+
+def linked_mean(rows: Distribution, scale: Scale) -> _Linked:
     family, eta, zeta = rows.family, rows.predictors["cond"], rows.predictors.get("zi")
     if scale == "zero":
         return _Linked(LOGIT, rows.predictors["zi"], {"zi": 1.0})
@@ -116,38 +208,61 @@ def _linked(rows: Distribution, scale: Scale) -> _Linked:
     return _Linked(link, whole, {"cond": slopes["cond"] * by_mean, "zi": by_zeros})
 
 
-def _from_draws(model: Model, draws: Draws, parts: Parts, scale: Scale, with_effects: bool) -> Prediction:
-    """Many rows get fewer draws, and are taken in batches."""
-    rows = np.arange(len(parts["cond"].offset))
-    count = min(_MOST_DRAWS, max(200, _CELLS_AT_ONCE // len(rows)))
-    has_new_group = with_effects and any(term.codes.min() < 0 for part in parts.values() for term in part.random)
-    summaries = []
-    for batch in np.array_split(rows, math.ceil(count * len(rows) / _CELLS_AT_ONCE)):
-        taken = {name: part.take(batch) for name, part in parts.items()}
-        found = typical = _at_draws(model, draws, count, taken, scale, with_effects, fresh=has_new_group)
+def _from_draws(fit: Fit, parts: Parts, scale: Scale, effects: Effects, level: float) -> Prediction:
+    has_new_group = effects is True and any(term.codes.min() < 0 for part in parts.values() for term in part.random)
+    (most, batches), summaries = draw_batches(parts), []
+    for _, taken in batches:
+        summary = summarised(means_at_draws(fit, most, taken, scale, effects, fresh=has_new_group), level)
         if has_new_group:  # the estimate is for a typical group, as an optimiser's is
-            typical = _at_draws(model, draws, count, taken, scale, with_effects, fresh=False)
-        summaries.append([typical.mean(axis=0), found.std(axis=0, ddof=1), *np.quantile(found, [0.025, 0.975], axis=0)])
+            summary = summary._replace(estimate=means_at_draws(fit, most, taken, scale, effects).mean(axis=0))
+        summaries.append(summary)
     return Prediction(*np.concatenate(summaries, axis=1))
 
 
-def _at_draws(
-    model: Model, draws: Draws, most: int, parts: Parts, scale: Scale, with_effects: bool, fresh: bool
-) -> Floats:
-    """The prediction, as (draw, row). A new group's effect is 0, or if `fresh` is drawn anew each time."""
-    thinning = draws.effects_thinning if with_effects else 1
-    chains, length = (draws.effects[0] if with_effects else draws.parameters).shape[:2]
-    rng, found = np.random.default_rng(0), np.empty((min(chains * length, most), len(parts["cond"].offset)))
-    for row, position in zip(found, np.linspace(0, chains * length - 1, len(found)).astype(int), strict=True):
+def summarised(draws: Floats, level: float) -> Prediction:
+    return Prediction(draws.mean(axis=0), draws.std(axis=0, ddof=1), *np.quantile(draws, tails(level), axis=0))
+
+
+def draw_batches(parts: Parts) -> tuple[int, Iterator[tuple[NDArray[np.intp], Parts]]]:
+    """How many draws to use, which is fewer for many rows, and batches of the rows."""
+    rows = np.arange(len(parts["cond"].offset))
+    most = min(_MOST_DRAWS, max(200, _CELLS_AT_ONCE // len(rows)))
+    batches = np.array_split(rows, math.ceil(most * len(rows) / _CELLS_AT_ONCE))
+    return most, ((batch, {name: part.take(batch) for name, part in parts.items()}) for batch in batches)
+
+
+def means_at_draws(fit: Fit, most: int, parts: Parts, scale: Scale, effects: Effects, fresh: bool = False) -> Floats:
+    """The prediction, as (draw, row)."""
+    found = []
+    for values, rows in at_draws(fit, most, parts, effects, fresh):
+        if effects == "average":
+            found.append(_over_groups(fit.model, values, parts, rows, scale).mean)
+        else:
+            link, value, _ = linked_mean(rows, scale)
+            found.append(link.inverse(value))
+    return np.array(found)
+
+
+def at_draws(fit: Fit, most: int, parts: Parts, effects: Effects, fresh: bool) -> Iterator[tuple[Floats, Distribution]]:
+    """At evenly spaced draws. An effect that is not a fitted group's is 0, or if `fresh` is drawn anew each time."""
+    model, draws, rng = fit.model, fit.draws, np.random.default_rng(0)
+    assert draws is not None
+    known = draws.effects if effects is True else ()
+    thinning, (chains, length) = (
+        draws.effects_thinning if known else 1,
+        (known[0] if known else draws.parameters).shape[:2],
+    )
+    if fresh and not known:
+        parts = {name: _of_new_groups(part) for name, part in parts.items()}
+    for position in np.linspace(0, chains * length - 1, min(chains * length, most)).astype(int):
         chain, draw = divmod(position, length)
         values = draws.parameters[chain, draw * thinning].astype(float)
-        effects = [effect[chain, draw] for effect in draws.effects] if with_effects else []
+        own = [effect[chain, draw] for effect in known]
         if fresh:
-            effects = _with_new_group(effects, draw_effects(model, values, rng))
-        linked = _linked(Distribution.of(model, values, effects, parts), scale)
-        row[:] = linked.link.inverse(linked.value)
-    return found
+            new = draw_effects(model, values, rng)
+            own = [np.concatenate([old, added[:1]]) for old, added in zip(own or new, new, strict=True)]
+        yield values, Distribution.of(model, values, own, parts)
 
 
-def _with_new_group(effects: Sequence[Floats], fresh: Sequence[Floats]) -> list[Floats]:
-    return [np.concatenate([known, new[:1]]) for known, new in zip(effects, fresh, strict=True)]
+def _of_new_groups(part: Predictor) -> Predictor:
+    return replace(part, random=tuple(replace(term, codes=np.full_like(term.codes, -1)) for term in part.random))

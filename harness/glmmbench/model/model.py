@@ -25,9 +25,6 @@ from glmmbench.model.recipe import Recipe, Variables, kept_arguments
 
 Priors: TypeAlias = Mapping[str, str] | Iterable[Prior] | None
 
-_REPLACEABLE_ARGUMENTS = {"priors", "sampling_priors", "reml"}
-"""What `replace` takes in the same form as the constructor."""
-
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Model(Numbers):
@@ -168,7 +165,7 @@ class Model(Numbers):
         Priors follow their parameters by name, unless new ones are given.
         """
         current = {field.name: getattr(self, field.name) for field in fields(self)}
-        if restated := {name: parts[name] for name in parts.keys() & _REPLACEABLE_ARGUMENTS}:
+        if restated := {name: parts[name] for name in parts.keys() & {"priors", "sampling_priors"}}:
             arguments = {**self.recipe.arguments, **kept_arguments(restated)}
             current["recipe"] = replace(self.recipe, arguments=arguments)
         if "sampling_priors" in parts:

@@ -26,6 +26,8 @@ class NewRows(NamedTuple):
     parts: Parts
     """For those rows."""
     cautions: list[str]
+    table: pd.DataFrame
+    """All the rows, as they were given."""
 
 
 def spelt_as_fitted(table: pd.DataFrame, fitted: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:

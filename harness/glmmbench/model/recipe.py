@@ -65,25 +65,26 @@ class Recipe:
         return self.table if self.positions is None else self.table.take(self.positions)
 
     def predictors_for(self, fitted: Parts, new_frame: Any) -> Parts:
-        evaluator = self._evaluator_for(self._new_table(fitted, new_frame))
+        evaluator = self._evaluator_for(self.new_table(fitted, new_frame))
         for name, missing in self._gaps(evaluator).items():
             raise InputError(f"The new rows have no {name} in {name_rows(evaluator.rows[missing])}.")
         design = Design(evaluator, None, dict(self.factors))
         return {name: design.like(part, self.terms[name]) for name, part in fitted.items()}
 
     def new_rows(self, fitted: Parts, new_frame: Any, with_groups: bool) -> NewRows:
-        table = self._new_table(fitted, new_frame)
+        table = self.new_table(fitted, new_frame)
         evaluator, labels = self._evaluator_for(table), labels_of(new_frame, table)
         groups = [node for name, part in fitted.items() if part.random for node in self.terms[name].groups]
         for name in Evaluator(self.table, {}, {}).columns_used(groups) if with_groups else ():
             if name not in table.columns:
                 raise InputError(
                     f"The new rows need the column '{name}', which names their groups. "
-                    "For a typical group, predict with random_effects=False."
+                    "For a typical group, predict with random_effects=False, and for the mean over groups with "
+                    "'average'. On the command line, give --groups typical or --groups average."
                 )
         positions = np.flatnonzero(~np.any([np.zeros(len(table), bool), *self._gaps(evaluator).values()], axis=0))
         if not len(positions):
-            return NewRows(labels, positions, fitted, [])
+            return NewRows(labels, positions, fitted, [], table)
         design = Design(evaluator, positions, dict(self.factors))
         parts = {name: design.like(part, self.terms[name]) for name, part in fitted.items()}
         cautions = far_outside(evaluator, self.frame, self.variables.explanatory)
@@ -96,12 +97,14 @@ class Recipe:
                 "The prediction is not estimable there, and is NaN."
             )
         chosen = np.flatnonzero(known)
-        return NewRows(labels, positions[chosen], {name: part.take(chosen) for name, part in parts.items()}, cautions)
+        return NewRows(
+            labels, positions[chosen], {name: part.take(chosen) for name, part in parts.items()}, cautions, table
+        )
 
-    def _new_table(self, fitted: Parts, new_frame: Any) -> pd.DataFrame:
+    def new_table(self, fitted: Parts, new_frame: Any, **reading: Any) -> pd.DataFrame:
         """A fitted level such as NA is a level in a file of new rows too."""
         groups = {term.group: term.levels for part in fitted.values() for term in part.random}
-        return table_of(new_frame, levels={**groups, **self.factors})
+        return table_of(new_frame, levels={**groups, **self.factors}, **reading)
 
     def _evaluator_for(self, table: pd.DataFrame) -> Evaluator:
         if not len(table):

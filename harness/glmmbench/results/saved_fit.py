@@ -21,6 +21,7 @@ import pandas as pd
 from glmmbench.arrays import Floats
 from glmmbench.contract import Draws, Fit, GroupEffects
 from glmmbench.contract.fit import fields_of_details, plain_json
+from glmmbench.contract.freedom import Freedom
 from glmmbench.data.cells import FINDINGS
 from glmmbench.data.rows import ROW
 from glmmbench.errors import InputError
@@ -47,9 +48,7 @@ def write_fit(path: Path, saved: Saved) -> None:
     try:
         _unpacked(zipfile.ZipFile(io.BytesIO(content)))
     except InputError as error:
-        raise InputError(
-            f"This fit cannot be saved, since its table and formulas do not give its model. {error}"
-        ) from None
+        raise InputError(f"Only the fit of a model as `Model` built it can be saved. {error}") from None
     write_whole(path, content, durable=True)
 
 
@@ -141,11 +140,11 @@ def _unpacked(archive: zipfile.ZipFile) -> Saved:
     }
     model = _model_from(archive, manifest, arrays["rows"])
     if plain_json(_names(model)) != manifest["names"]:
-        raise InputError("The model that they give has other parameters or groups than were fitted.")
+        raise InputError("The table and formulas give other parameters or groups than were fitted.")
     fit = _fit_from(model, manifest, arrays)
     witness, expected = _witness(fit), arrays["witness"]
     if witness.shape != expected.shape or not np.allclose(witness, expected, rtol=1e-6, equal_nan=True):
-        raise InputError("The model that they give has other rows or fitted values than were fitted.")
+        raise InputError("The table and formulas give other rows or means than were fitted.")
     return Saved(fit, manifest["method"], manifest["seed"])
 
 
@@ -203,6 +202,8 @@ def _witness(fit: Fit) -> Floats:
 def _arrays_of(fit: Fit) -> dict[str, Any]:
     arrays: dict[str, Any] = {"estimates": fit.estimates, "se": fit.se, "covariance": fit.covariance}
     arrays |= {f"effects/{index}": np.stack(effects) for index, effects in enumerate(fit.effects)}
+    if fit.freedom is not None:
+        arrays |= {"freedom/covariance": fit.freedom.covariance, "freedom/changes": fit.freedom.changes}
     if draws := fit.draws:
         arrays["draws/parameters"] = draws.parameters
         arrays |= {f"draws/effects/{index}": effects for index, effects in enumerate(draws.effects)}
@@ -235,5 +236,8 @@ def _fit_from(model: Model, manifest: dict[str, Any], arrays: dict[str, Floats])
         posterior=tuple(rows) if found["sampled"] else (),
         details=found["details"],
         criteria=found["criteria"],
+        freedom=Freedom(arrays["freedom/covariance"], arrays["freedom/changes"])
+        if "freedom/changes" in arrays
+        else None,
         **fields_of_details(found["details"]),
     )

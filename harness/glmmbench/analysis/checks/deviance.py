@@ -1,11 +1,10 @@
 """The deviance of a fit, and how much of the null model's it explains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from scipy.special import logit
 
 from glmmbench.analysis.checks.check import Check
 from glmmbench.analysis.estimate import Estimate
@@ -24,33 +23,40 @@ def deviances(estimate: Estimate) -> tuple[float, float]:
     """(residual, null), at the fitted dispersion. The null model has the intercepts and the offsets alone."""
     model = estimate.model
     family, y, fitted = model.family, model.y, estimate.distribution
+    weights = np.ones(len(y)) if model.weights is None else model.weights
+    residual = float(row_deviances(estimate).sum())
     if family.is_linear:
-        return float(row_deviances(estimate).sum()), float(len(y) * (y - model.cond.offset).var())
+        rest = y - model.cond.offset
+        return residual, float(weights @ (rest - np.average(rest, weights=weights)) ** 2)
+    if family.response.has_units:  # at an SD of 1, twice the loss is the sum of squares
+        fitted, weights = fitted._replace(predictors={**fitted.predictors, "disp": 0.0}), np.ones(len(y))
     offsets = {name: part.offset for name, part in model.predictors.items() if CHANNELS.index(name) < VARYING}
     flat, wanted = fitted._replace(predictors={**fitted.predictors, **offsets}), [L, *FIRST[: len(offsets)]]
 
     def cost(intercepts: Floats) -> tuple[float, Floats]:
-        sums = derivatives(flat.moved(**dict(zip(offsets, intercepts, strict=True))), y, wanted).sum(1)
+        sums = derivatives(flat.moved(**dict(zip(offsets, intercepts, strict=True))), y, wanted) @ weights
         return -sums[0], -sums[1:]
 
     start = [float(_link(family, y.mean(), model.trials.mean()) - model.cond.offset.mean()), -1.0][: len(offsets)]
     null = -minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(x - _REACH, x + _REACH) for x in start]).fun
-    residual = float(row_deviances(estimate).sum())
-    return residual, residual + 2 * (derivatives(fitted, y, [L]).sum() - null)
+    return residual, residual + 2 * (derivatives(fitted, y, [L])[0] @ weights - null)
 
 
 def row_deviances(estimate: Estimate) -> Floats:
     """Each row's part of the residual deviance."""
-    y, fitted = estimate.model.y, estimate.distribution
-    if estimate.model.family.is_linear:
-        return np.asarray((y - fitted.predictors["cond"]) ** 2)
+    model, fitted = estimate.model, estimate.distribution
+    y, weights = model.y, 1.0 if model.weights is None else model.weights
+    if model.family.response.has_units:
+        return np.asarray(weights * (y - estimate.moments[0]) ** 2)
+    # The best mean is the same on any link, and only the family's own reaches all means.
+    own = fitted.without("zi")._replace(family=replace(model.family, chosen_link=None))
     saturated = np.zeros(len(y))  # a zero can be given probability 1
-    saturated[y > 0] = _saturated(fitted.without("zi").take(y > 0), y[y > 0])
-    return np.asarray(2 * (saturated - derivatives(fitted, y, [L])[0]))
+    saturated[y > 0] = _saturated(own.take(y > 0), y[y > 0])
+    return np.asarray(2 * weights * (saturated - derivatives(fitted, y, [L])[0]))
 
 
 def _link(family: Family, y: Floats, trials: Floats) -> Floats:
-    return logit((y + 0.5) / (trials + 1)) if family.response.has_trials else np.log(y + 1e-9)
+    return family.link.forward((y + 0.5) / (trials + 1) if family.response.is_share else y + 1e-9)
 
 
 def _saturated(rows: Distribution, y: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
 from glmmbench.engine.sampling.sampler import Sampler
+from glmmbench.model.features import BASIC, WIDER
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class Mcmc(Sampler):
+    handles = BASIC | WIDER
+
     def fit(self, model: Model, settings: Settings) -> Fit:
         from glmmbench.engine.sampling.chains.jumps import sample_posterior
         from glmmbench.engine.sampling.hamiltonian import HamiltonianEnsemble

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from glmmbench.contract import Fit, Settings
 from glmmbench.engine.sampling.sampler import Sampler, too_slow
 from glmmbench.engine.sampling.unknowns import row_work, unknown_count
+from glmmbench.model.features import BASIC, WIDER
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -18,6 +19,8 @@ MOST_WORK = 500_000
 
 @dataclass
 class Metropolis(Sampler):
+    handles = BASIC | WIDER
+
     def supports(self, model: Model) -> str | None:
         if unknown_count(model) * row_work(model) > MOST_WORK and not self.draws:
             return too_slow("A random walk", model, "metropolis")

@@ -252,7 +252,8 @@ def _as_case(given: object, **columns: Any) -> Case:
             raise InputError(f"A case names its own {' and '.join(columns)}, in its case.toml.")
         return load_case(given)
     if isinstance(given, Model):
-        given = {f"{given.family.name}-zi" if given.zi else given.family.name: given}
+        words = [given.family.name, given.family.chosen_link, *list(given.predictors)[1:]]
+        given = {"-".join(filter(None, words)): given}
     elif isinstance(given, list | tuple):
         given = {f"m{number}": model for number, model in enumerate(given, start=1)}
     if not isinstance(given, Mapping) or not all(isinstance(model, Model) for model in given.values()):

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Sequence
 
+_FAMILIES_OWN = frozenset({"theta", "phi", "sigma", "shape", "power", "lower_cut", "upper_cut"})
+"""A stored run has only names, and these explain themselves."""
+
 
 def listed(items: Sequence[str], most: int = 5) -> str:
     """'a, b and c', with a count in place of those past `most`."""
@@ -10,10 +13,16 @@ def listed(items: Sequence[str], most: int = 5) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def parameter_name(parameter: tuple[str, str]) -> str:
-    """From (component, term)."""
+def part_of(parameter: tuple[str, str]) -> str:
+    """From (component, term): the part whose name the term needs beside it, to be told from the mean's."""
     component, term = parameter
-    return f"zero part: {term}" if component.startswith("zi") else term
+    if component == "disp" and term not in _FAMILIES_OWN:
+        return "dispersion"
+    return "zero part" if component.startswith("zi") else ""
+
+
+def parameter_name(parameter: tuple[str, str]) -> str:
+    return f"{part}: {parameter[1]}" if (part := part_of(parameter)) else parameter[1]
 
 
 def counted(count: int, noun: str) -> str:

@@ -54,6 +54,15 @@ class Reading:
 
 @dataclass(frozen=True)
 class Modelling:
+    link: Annotated[
+        _Texts, Option("--link", metavar="LINK", help="Such as probit, cloglog or sqrt.  [default: the family's]")
+    ] = None
+    disp: Annotated[
+        _Texts, Option("--disp", "--dispformula", metavar="FORMULA", help='The log dispersion, as in "~ treatment".')
+    ] = None
+    weights: Annotated[
+        _Texts, Option(metavar="COLUMN", help="A proportion's trials, a Gaussian row's precision, or else its count.")
+    ] = None
     priors: Annotated[
         _Texts,
         Option(
@@ -78,8 +87,10 @@ class Modelling:
         ),
     ] = None
 
-    def arguments(self) -> dict[str, Any]:
-        """Those that `Model` and `case_from_data` share."""
+    def arguments(self, several: bool = False) -> dict[str, Any]:
+        """Those that `Model` and `case_from_data` share. The latter takes several links and dispersion formulas."""
+        if len(set(self.weights or ())) > 1:
+            raise InputError("Give --weights once: models with different weights cannot be compared.")
         texts = _assigned("--levels", self.levels, "dose=low,high")
         orders = {column: split_names(text) for column, text in texts.items()}
         firsts = _assigned("--baseline", self.baselines, "treatment=control")
@@ -91,7 +102,16 @@ class Modelling:
             "reml": self.reml,
             "levels": orders | firsts,
             "drop_rows": _row_numbers("--drop-row", self.drop_rows or ()),
+            "link": self.link if several else only("--link", self.link),
+            "disp": self.disp if several else only("--disp", self.disp),
+            "weights": only("--weights", self.weights),
         }
+
+
+def only(kind: str, values: list[str] | None) -> str | None:
+    if values and len(set(values)) > 1:
+        raise InputError(f"This command takes one {kind}. Use `glmmbench compare` for several.")
+    return values[0] if values else None
 
 
 def check_arguments(data: Path, formulas: list[str]) -> None:

@@ -32,11 +32,11 @@ def fit(
     from glmmbench.run.discovery import DEFAULT_METHOD, load_method, method_label
 
     given.check_arguments(data, formulas)
-    formula = _only("formula", formulas) or ""
-    method = _only("method", methods) or DEFAULT_METHOD
+    formula = given.only("formula", formulas) or ""
+    method = given.only("method", methods) or DEFAULT_METHOD
     load_method(method)  # a misspelt name is refused before a large file is read
     arguments = modelling.arguments()
-    arguments |= {"family": _only("family", given.family_names(family)), "zi": _only("--zi", zi)}
+    arguments |= {"family": given.only("family", given.family_names(family)), "zi": given.only("--zi", zi)}
 
     from glmmbench import api
     from glmmbench.contract.fit import CONVERGED
@@ -67,9 +67,3 @@ def fit(
             show(f"{warning} `glmmbench compare` checks the model and says what to try.")
     if result.status not in CONVERGED:
         raise Exit(1)
-
-
-def _only(kind: str, values: list[str] | None) -> str | None:
-    if values and len(set(values)) > 1:
-        raise InputError(f"`fit` takes one {kind}. Use `glmmbench compare` for several.")
-    return values[0] if values else None

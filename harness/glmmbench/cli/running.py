@@ -81,7 +81,7 @@ def compare(
 ) -> None:
     """Fit your own file by several methods, check the model, and write the report.
 
-    Every combination of formula, family and zero part is fitted, all on the same rows.
+    Every combination of formula, family, link, zero part and dispersion formula is fitted, all on the same rows.
     """
     from glmmbench.console import say
     from glmmbench.model.cases import case as cases
@@ -98,7 +98,7 @@ def compare(
         given.family_names(families),
         zis,
         **reading.arguments(),
-        **modelling.arguments(),
+        **modelling.arguments(several=True),
         time=time,
         site=site,
         coordinates=pair,

@@ -77,6 +77,11 @@ def boundary_notes(
                 f"In the zero part, no finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the "
                 "chance of a structural zero runs to 0 or 1 there. The prior fixef_zi=normal(0, 3) gives one."
             )
+    if terms := names(unbounded, "disp"):
+        notes.append(
+            f"In the dispersion formula, no finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the "
+            "rows concerned vary no more than the family's least. The prior fixef_disp=normal(0, 3) gives one."
+        )
     for name in names(unbounded, "disp", "dispersion"):
         grows = values[model.layout.constants["disp"]] > 1
         plain = model.family.plain_limit is not None and grows == (model.family.plain_limit > 0)

@@ -59,11 +59,10 @@ def _likely_cause(model: Model, draws: Draws, rows: Sequence[Mapping[str, Any]],
     within = np.sqrt(series.var(axis=1).mean())
     if series.mean(axis=1).std() > 2 * within:
         return "the chains sit in different places: the posterior has several modes, or the warm-up was too short."
-    if parameter.component in ("cond", "zi"):
+    if parameter.role == "coefficient":
         if row["se"] > 3 and abs(row["estimate"] - row["median"]) > 0.1 * row["se"]:
             return f"the data bound {name} on one side only (separation). A tighter prior mends it."
-        predictor = model.zi if parameter.component == "zi" else model.cond
-        if predictor is not None and predictor.random:
+        if (predictor := model.predictors[parameter.predictor]).random:
             groups = ", ".join(dict.fromkeys(term.group for term in predictor.random))
             return f"{name} trades off against the random effects of {groups}, so it moves in small steps."
     return "the chains move in small steps for this posterior, and need many more draws."

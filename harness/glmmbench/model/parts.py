@@ -15,7 +15,9 @@ from glmmbench.model.links import Link
 from glmmbench.model.parameters import POSITIVE, REAL, Parameter, Role, Support
 from glmmbench.model.structures import Structure
 
-PriorClass: TypeAlias = Literal["fixef", "fixef_zi", "zi_prob", "ranef", "ranef_cor", "disp", "shapes"]
+PriorClass: TypeAlias = Literal[
+    "fixef", "fixef_zi", "fixef_disp", "zi_prob", "ranef", "ranef_cor", "disp", "psi", "shapes"
+]
 _RANDOM = {"cond": "ranef", "zi": "zi_ranef"}
 Code = TypeVar("Code", bound=np.integer)
 

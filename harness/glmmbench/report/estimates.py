@@ -18,7 +18,7 @@ from glmmbench.report.plots import Plot, Series
 from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.text import table_number
 from glmmbench.results.exhibit import Layer, Panel, Table
-from glmmbench.wording import listed, parameter_name
+from glmmbench.wording import listed, parameter_name, part_of
 
 MOST_PANELS = 72
 _PARAMETERS_PER_TABLE = 6
@@ -145,9 +145,13 @@ def _estimate_cell(row: dict[str, Any]) -> Cell:
     return Cell(table_number(row.get("estimate")) + (f" ({spread})" if spread else ""), style="n")
 
 
+def _is_coefficient(parameter: tuple[str, str]) -> bool:
+    return parameter[0] in ("cond", "zi") or part_of(parameter) == "dispersion"
+
+
 def _drawable(parameters: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """Where there are too many, the last coefficients give way to the variances and the dispersion."""
-    kept = set(sorted(parameters, key=lambda parameter: parameter[0] in ("cond", "zi"))[:MOST_PANELS])
+    kept = set(sorted(parameters, key=_is_coefficient)[:MOST_PANELS])
     return [parameter for parameter in parameters if parameter in kept]
 
 
@@ -160,7 +164,7 @@ def _left_out(drawn: list[tuple[str, str]], parameters: list[tuple[str, str]]) -
 def _forest(parameter: tuple[str, str], names: list[str], intervals: list[_Interval]) -> Panel:
     intervals = [interval for interval in intervals if interval.row.get("estimate") is not None]
     window = _window(intervals)
-    layers = [Layer(kind="hline", y=[0.0])] if window and parameter[0] in ("cond", "zi") else []
+    layers = [Layer(kind="hline", y=[0.0])] if window and _is_coefficient(parameter) else []
     layers += [
         Series(
             kind="intervals",

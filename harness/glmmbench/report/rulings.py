@@ -44,19 +44,23 @@ def model_facts(model: ModelResults, left_out: list[str]) -> list[tuple[str, lis
 
 
 def formula_lines(info: ModelInfo) -> list[str]:
-    return [info.formula, *([f"zero part: {info.zi_formula}"] if info.zi_formula else [])]
+    others = {"zero part": info.zi_formula, "dispersion": info.disp_formula, "weights": info.weights}
+    return [info.formula, *(f"{name}: {text}" for name, text in others.items() if text)]
 
 
 def formula_key(case: CaseInfo) -> list[str]:
     """Which model has which formula, where they differ and only names such as m1 and zi2 tell them apart."""
     if any(info.title not in ("", info.name) for info in case.models.values()):
         return []
-    counts, zeros = dict[str, list[str]](), dict[str, list[str]]()
+    counts, zeros, dispersions = (dict[str, list[str]]() for _ in range(3))
     for info in case.models.values():
         counts.setdefault(info.formula, []).append(info.name)
         if info.zi_formula:
             zeros.setdefault(f"zero part {info.zi_formula}", []).append(info.name)
-    return [f"{listed(names)}: {text}" for part in (counts, zeros) if len(part) > 1 for text, names in part.items()]
+        if info.disp_formula:
+            dispersions.setdefault(f"dispersion {info.disp_formula}", []).append(info.name)
+    parts = [part for part in (counts, zeros, dispersions) if len(part) > 1]
+    return [f"{listed(names)}: {text}" for part in parts for text, names in part.items()]
 
 
 def _prior_lines(priors: list[PriorInfo]) -> list[str]:

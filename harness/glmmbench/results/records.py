@@ -132,6 +132,9 @@ class ModelInfo(BaseModel):
     description: str = ""
     formula: str
     zi_formula: str | None = None
+    disp_formula: str | None = None
+    weights: str | None = None
+    """As the user wrote them."""
     family: str
     link: str = ""
     variance_formula: str = ""

@@ -27,7 +27,7 @@ def describe_case(case: Case) -> CaseInfo:
     except DataUnavailable as error:
         info.unavailable = without_folders(str(error))
         for name, variant in case.variants.items():
-            formula, _, family = case.file.formulas_and_family(name)
+            formula, family = (case.file.arguments(name)[key] for key in ("formula", "family"))
             info.models[name] = ModelInfo(name=name, title=variant.title, formula=formula, family=family)
         return info
     info.data_hash = case.data_hash
@@ -43,6 +43,8 @@ def _describe_model(case: Case, name: str, model: Model) -> ModelInfo:
         description=variant.description,
         formula=model.formula,
         zi_formula=model.zi_formula,
+        disp_formula=model.formulas.get("disp"),
+        weights=model.recipe.weights,
         family=model.family.name,
         link=model.family.link,
         variance_formula=model.family.variance_formula,

@@ -31,7 +31,7 @@ class Restricted:
             is_integrated[model.layout.fixed[name]] = bool(part.random) or not model.layout.blocks
         sizes, axes = np.linalg.eigh(optimum.top.information[np.ix_(is_integrated, is_integrated)])
         self._axes = np.eye(coordinates.size)[:, is_integrated] @ axes[:, sizes > _UNBOUNDED]
-        self._constant = count * np.log(2 * np.pi) / 2 - np.linalg.slogdet(coordinates.whitening)[1]
+        self._constant = count * np.log(2 * np.pi) / 2 - np.linalg.slogdet(coordinates.whitening[:count, :count])[1]
 
     def value(self, point: Floats) -> float:
         plain = self._plain(point)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from glmmbench.wording import number
+from glmmbench.wording import number, part_of
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -13,7 +13,7 @@ def term_name(model: "Model", index: int) -> str:
 
 
 def parameter_phrase(component: str, term: str) -> str:
-    return f"the zero part's {term}" if component.startswith("zi") else term
+    return f"the {part}'s {term}" if (part := part_of((component, term))) else term
 
 
 def figure(value: float) -> str:

@@ -193,6 +193,9 @@ def case_from_data(
     families: str | Sequence[str] = ("poisson",),
     zis: str | Sequence[str | None] | None = None,
     *,
+    link: str | Sequence[str] | None = None,
+    disp: str | Sequence[str | None] | None = None,
+    weights: str | None = None,
     priors: Mapping[str, str] | None = None,
     sampling_priors: Mapping[str, str] | None = None,
     drop_rows: Iterable[int] = (),
@@ -200,7 +203,7 @@ def case_from_data(
     name: str | None = None,
     **options: Any,
 ) -> Case:
-    """Every combination of formula, family and zero-inflation formula on a file or frame, all on the same rows.
+    """Every combination of formula, family, link, zero part and dispersion formula, all on the same rows.
 
     `options` are those of `read_table`, and keys of case.toml such as `levels`, `time`, `site` and `coordinates`.
     """
@@ -211,7 +214,8 @@ def case_from_data(
 
     options = {key: value for key, value in options.items() if value is not None}
     reading = {key: options.pop(key) for key in Reading.model_fields if key in options}
-    (headline, first), *others = model_combinations(formulas, families, zis).items()
+    (headline, first), *others = model_combinations(formulas, families, zis, link, disp).items()
+    first |= {"weights": weights} if weights else {}
     if isinstance(data, str | Path) and str(data) == STANDARD_INPUT:
         data = read_table(data, **reading, levels=options.get("levels"))
     path = user_path(data).absolute() if isinstance(data, str | Path) else None

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
-from itertools import product
+from itertools import product, starmap
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -17,6 +17,7 @@ MAX_SIMULATED_ROWS = 20_000_000
 MAX_MODELS = 200
 HEADLINE = "headline"
 _Level: TypeAlias = str | bool | int | float
+_Choices: TypeAlias = str | Sequence[str | None] | None
 
 
 class _Section(BaseModel):
@@ -35,6 +36,10 @@ class VariantEntry(_Section):
     """What is None here is taken from the headline model."""
 
     formula: str | None = None
+    link: str | None = None
+    disp: str | None = None
+    weights: str | None = None
+    """An empty link, zi, disp or weights takes the headline model's away."""
     family: str | None = None
     zi: str | None = None
     reml: bool | None = None
@@ -138,11 +143,14 @@ class CaseFile(_Section):
     def entries(self) -> dict[str, VariantEntry]:
         return {self.model.name: self.model, **self.variants}
 
-    def formulas_and_family(self, name: str) -> tuple[str, str | None, str]:
-        """A model's formula, zero-inflation formula and family, with what it takes from the headline model."""
-        entry, headline = self.entries[name], self.model
-        zi = headline.zi if entry.zi is None else entry.zi
-        return entry.formula or headline.formula, zi or None, entry.family or headline.family or "poisson"
+    def arguments(self, name: str) -> dict[str, Any]:
+        """Those of `Model` that are text, with what a model takes from the headline model."""
+        entry, found = self.entries[name], {"formula": self.model.formula, "family": self.model.family or "poisson"}
+        found |= {key: own for key in found if (own := getattr(entry, key))}
+        for key in ("link", "zi", "disp", "weights"):
+            if text := getattr(self.model if getattr(entry, key) is None else entry, key):
+                found[key] = text
+        return found
 
     def reml(self, name: str) -> bool | None:
         own = self.entries[name].reml
@@ -167,26 +175,46 @@ class CaseFile(_Section):
 
 
 def model_combinations(
-    formulas: str | Sequence[str], families: str | Sequence[str], zis: str | Sequence[str | None] | None
+    formulas: _Choices, families: _Choices, zis: _Choices, links: _Choices = None, disps: _Choices = None
 ) -> dict[str, dict[str, str]]:
-    """Entries for a case file, named by what sets them apart. A family that can have no zero part is fitted without."""
-    formula_list, family_list, zi_list = (
-        list(dict.fromkeys([given] if isinstance(given, str) else [item or "~0" for item in given or default]))
-        for given, default in ((formulas, []), (families, ["poisson"]), (zis, [None]))
+    """Entries for a case file, named by what sets them apart. A family goes without a part that it cannot have."""
+    formula_list, zi_list, disp_list = (
+        _listed(formulas, ""),
+        _listed(zis or [None], "~0"),
+        _listed(disps or [None], "~1"),
     )
-    family_list = list(dict.fromkeys(get_family(name).name for name in family_list))
-    count = len(formula_list) * len(family_list) * len(zi_list)
+    pairs = product(_listed(families or [None], "poisson"), _listed(links or [None], ""))
+    family_list = list({(each.name, each.link): each for each in starmap(get_family, pairs)}.values())
+    count = len(formula_list) * len(family_list) * len(zi_list) * len(disp_list)
     if not 0 < count <= MAX_MODELS:
         raise InputError(f"These formulas and families make {count:,} models; give from 1 to {MAX_MODELS}.")
-    allows_zi = {name: get_family(name).takes_zero_part for name in family_list}
+    some_take_zi = any(family.takes_zero_part for family in family_list)
+    some_take_disp = any(family.dispersion for family in family_list)
     entries = {}
-    for formula, family, zi in product(formula_list, family_list, zi_list):
-        zi = zi if allows_zi[family] or not any(allows_zi.values()) else "~0"
-        words = [f"m{formula_list.index(formula) + 1}"] * (len(formula_list) > 1) + [family]
-        if zi.replace(" ", "") != "~0":
-            words.append(f"zi{zi_list.index(zi) + 1}" if len(set(zi_list) - {"~0"}) > 1 else "zi")
-        entries["-".join(words)] = {"formula": formula, "family": family, "zi": zi}
+    for formula, family, zi, disp in product(formula_list, family_list, zi_list, disp_list):
+        zi = zi if family.takes_zero_part or not some_take_zi else "~0"
+        disp = disp if family.dispersion or not some_take_disp else "~1"
+        words = [
+            f"m{formula_list.index(formula) + 1}" if len(formula_list) > 1 else "",
+            family.name,
+            family.chosen_link,
+        ]
+        words += [_part_name("zi", zi, zi_list, "~0"), _part_name("disp", disp, disp_list, "~1")]
+        entry = {"formula": formula, "family": family.name, "zi": zi}
+        if any(each.chosen_link for each in family_list):
+            entry["link"] = str(family.link)
+        entries["-".join(filter(None, words))] = entry | ({"disp": disp} if disps else {})
     return entries
+
+
+def _listed(given: _Choices, default: str) -> list[str]:
+    return list(dict.fromkeys([given] if isinstance(given, str) else [item or default for item in given or ()]))
+
+
+def _part_name(name: str, formula: str, among: list[str], absent: str) -> str:
+    if formula.replace(" ", "") == absent:
+        return ""
+    return f"{name}{among.index(formula) + 1}" if len(set(among) - {absent}) > 1 else name
 
 
 def checked_case_file(content: dict[str, Any], source: str) -> CaseFile:

@@ -72,13 +72,10 @@ class CaseData:
         return self._with_priors(models)
 
     def _model(self, name: str, table: pd.DataFrame, dropped: list[int], used: list[str] | None = None) -> Model:
-        formula, zi, family = self.file.formulas_and_family(name)
         with self._naming(name):
             return Model(
-                formula,
-                table,
-                family,
-                zi,
+                frame=table,
+                **self.file.arguments(name),
                 levels=self.file.levels,
                 drop_rows=dropped,
                 complete=used or (),
@@ -122,7 +119,7 @@ class CaseData:
         return table
 
     def _response(self, name: str) -> str:
-        response, _ = parse_formula(self.file.formulas_and_family(name)[0], [])
+        response, _ = parse_formula(self.file.arguments(name)["formula"], [])
         if response.kind != "name":
             raise response.error("A simulated response must be a plain column name.")
         return response.value

@@ -11,6 +11,7 @@ rough fit finds. An effect that the data do not bound keeps the usual scale, whi
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,37 +19,27 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.formula.rank import unexplained_spread
-from glmmbench.model.families import SUCCESSES
+from glmmbench.model.families import COUNTS, REAL_NUMBERS, SUCCESSES
 from glmmbench.model.parts import Numbers, Predictor, Prior, PriorClass
 from glmmbench.model.priors.pilot import Pilot, Sample, fit_pilot, sample_of_rows
 
 _EFFECT = 2.5
-_DISPERSION = 10.0
+_DISPERSION, _FAR_DISPERSION = 10.0, 100.0
 _ESTIMATES, _ERRORS = 2.0, 3.0
 """A prior as wide as their hypotenuse moves an estimate by under 0.08 errors, and its error by under 6%."""
 _GROUP_SPREADS = 1.5
 _ATTENUATION = 0.346  # a logit's effects within groups are sqrt(1 + 0.346 variance) times those across them
 _BLUR = 3.0  # a fit to all the zeros understates the effects on the structural ones
 _ROWS_FOR_MEDIANS = 5000
+_EVENTS = 100.0  # a typical amount, or a whole share, counts as this many in the rough fit
+_LOG_DISPERSION = 5.0
+_LEAST_MEAN = 1e-3  # of the typical one
 
 
 def default_priors(model: Numbers) -> Iterator[Prior]:
-    layout, kind = model.layout, model.family.response
-    unit, centre = 1.0, 0.0
-    if kind.has_units:
-        centre = float(model.y.mean())
-        unit = float(np.std(model.y - model.cond.offset)) or 1.0
-    response = Sample(kind, model.y, model.trials)
-    if model.family.truncated:
-        response = Sample(kind, np.maximum(model.y - 1, 0), model.trials * (model.y > 0))
-    elif model.zi:
-        # A zero may be structural, and so says nothing sure about the counts.
-        response = Sample(kind, model.y, model.trials * (model.y > 0))
-    level = _EFFECT if kind.has_units else 5.0 if kind.has_trials else 10.0  # of the mean predictor, from 0
-    means, scales, pilot = _coefficients(model.cond, response, unit, centre, level * unit)
+    layout = model.layout
+    means, scales, pilot, unit = _on_the_links_scale(model)
     yield from _normals("fixef", layout.cond.start, means, scales)
-    if kind.has_units:
-        unit = max(unit, pilot.pearson**0.5)  # with no intercept, the level itself may be left over
     sds = _sd_scales(model.cond, pilot, unit)
     if model.zi:
         zeros = Sample(SUCCESSES, (model.y == 0).astype(float), np.ones(model.nobs))
@@ -61,15 +52,78 @@ def default_priors(model: Numbers) -> Iterator[Prior]:
             yield _default("ranef", (index,), "t", 0, scale, 3)
         if term.structure.pairs:
             yield _default("ranef_cor", tuple(range(parameters.start + len(term.columns), parameters.stop)), "lkj", 1)
-    if layout.dispersion is not None:
-        scale = _EFFECT * unit if kind.has_units else max(_DISPERSION, _dispersion(model, pilot))
-        yield _default("disp", (layout.dispersion,), "t", 0, scale, 3)
+    if model.family.dispersion:
+        yield from _dispersion_priors(model, *((pilot, unit) if _keeps_its_scale(model) else _on_own_scale(model)[2:]))
+    for index, parameter in enumerate(model.parameters):
+        if parameter.role == "shape":
+            is_narrow = parameter.support.upper - parameter.support.lower < 2 * _DISPERSION
+            law = ("uniform", *parameter.support) if is_narrow else ("normal", 0, _DISPERSION)
+            yield _default("psi", (index,), *law)
 
 
-def _coefficients(
-    predictor: Predictor, response: Sample, unit: float, centre: float, level: float, margin: float = 1.0
-) -> tuple[Floats, Floats, Pilot]:
-    """The priors' means and scales, and the rough fit."""
+def _keeps_its_scale(model: Numbers) -> bool:
+    """A probit's or a cloglog's effects are about a logit's, or less."""
+    return not model.family.chosen_link or model.family.link.gives_logit
+
+
+def _on_the_links_scale(model: Numbers) -> tuple[Floats, Floats, Pilot, float]:
+    """The coefficients' means and scales, the rough fit, and the size of a large change in the predictor."""
+    if _keeps_its_scale(model):
+        return _on_own_scale(model)
+    link, rates = model.family.link, model.y / model.trials
+    typical = np.array(np.abs(rates).mean() or 1.0)
+    centre = link.forward(typical)
+    working = centre + (rates - typical) / link.slope(centre)
+    # A straight line through the typical mean understates how far the link carries the least ones.
+    unit = float(np.std(link.forward(np.maximum(np.abs(rates), _LEAST_MEAN * typical))))
+    return _linear(model.cond, working, unit)
+
+
+def _linear(predictor: Predictor, y: Floats, least_unit: float = 0.0) -> tuple[Floats, Floats, Pilot, float]:
+    unit = max(float(np.std(y - predictor.offset)), least_unit) or 1.0
+    response = Sample(REAL_NUMBERS, y, np.ones(len(y)))
+    means, scales, pilot = _coefficients(predictor, response, unit, float(y.mean()), _EFFECT * unit)
+    return means, scales, pilot, max(unit, pilot.pearson**0.5)  # with no intercept, the level may be left over
+
+
+def _on_own_scale(model: Numbers) -> tuple[Floats, Floats, Pilot, float]:
+    """The same under the family's usual link."""
+    kind, y, trials, centre = model.family.response, model.y, model.trials, 0.0
+    predictor = model.cond if _keeps_its_scale(model) else replace(model.cond, offset=np.zeros(model.nobs))
+    if kind.has_units:
+        return _linear(predictor, y)
+    if model.family.truncated or model.zi:  # a zero may be structural, and so says nothing sure about the rest
+        trials = trials * (y > 0)
+    if kind.is_density:  # an amount's units end up in the intercept
+        typical = 1.0 if kind.is_share else float(y.sum() / trials.sum()) or 1.0
+        kind, centre = SUCCESSES if kind.is_share else COUNTS, float(np.log(typical))
+        y, trials = y * _EVENTS / typical, trials * _EVENTS / typical
+    elif model.family.truncated:
+        y = np.maximum(y - 1, 0)
+    level = 5.0 if kind.has_trials else 10.0  # of the mean predictor, from its centre
+    return *_coefficients(predictor, Sample(kind, y, trials), 1.0, centre, level), 1.0
+
+
+def _dispersion_priors(model: Numbers, pilot: Pilot, unit: float) -> Iterator[Prior]:
+    family, df = model.family, 3
+    if family.response.has_units:
+        typical = unit * float(np.sqrt(model.sizes.mean()))
+        scale = _EFFECT * typical
+    elif family.plain_limit is not None:
+        typical = _dispersion(model, pilot)
+        scale = max(_DISPERSION, typical)
+    else:  # the data bound it on both sides, and a Cauchy's tail lets it be far from a rough value
+        typical = family.start(model.y)[0] if family.start else 1.0
+        scale, df = _FAR_DISPERSION * typical, 1
+    if part := model.predictors.get("disp"):
+        usual = _usual(part, 1.0, float(np.log(typical)), _LOG_DISPERSION)
+        yield from _normals("fixef_disp", model.layout.fixed["disp"].start, *usual)
+    else:
+        yield _default("disp", (model.layout.constants["disp"],), "t", 0, scale, df)
+
+
+def _usual(predictor: Predictor, unit: float, centre: float, level: float) -> tuple[Floats, Floats]:
+    """The priors' means and scales, from the columns alone."""
     centre -= float(predictor.offset.mean())
     means, scales = np.zeros(len(predictor.terms)), _EFFECT * unit / _typical_changes(predictor.matrix)
     if predictor.terms[:1] == (INTERCEPT,):
@@ -77,6 +131,14 @@ def _coefficients(
     else:
         # With no intercept, any coefficient may have to carry the overall level.
         scales = np.hypot(scales, (level + abs(centre)) / np.abs(predictor.matrix).max(axis=0))
+    return means, scales
+
+
+def _coefficients(
+    predictor: Predictor, response: Sample, unit: float, centre: float, level: float, margin: float = 1.0
+) -> tuple[Floats, Floats, Pilot]:
+    """The priors' means and scales, and the rough fit."""
+    means, scales = _usual(predictor, unit, centre, level)
     pilot = fit_pilot(predictor, response, means, scales)
     needed = margin * np.hypot(_ESTIMATES * (pilot.coefficients - means), _ERRORS * pilot.errors)
     if response.kind.has_trials:

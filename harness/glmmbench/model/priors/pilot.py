@@ -37,7 +37,7 @@ class Sample(NamedTuple):
         """The link of y / trials, kept finite by half an event."""
         if self.kind.has_units:
             return y / trials
-        return np.log((y + 0.5) / (np.maximum(trials - y, 0) + 0.5 if self.kind.has_trials else np.maximum(trials, 1)))
+        return np.log((y + 0.5) / (np.maximum(trials - y, 0) + 0.5 if self.kind.has_trials else trials + (trials == 0)))
 
 
 class Pilot(NamedTuple):

@@ -13,7 +13,7 @@ from glmmbench.data.values import is_number
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.parameters import Parameter
-from glmmbench.model.parts import Numbers, Prior
+from glmmbench.model.parts import Numbers, Prior, PriorClass
 from glmmbench.wording import parameter_name
 
 _ARGUMENTS = {
@@ -55,9 +55,12 @@ class PriorKind(NamedTuple):
 
 
 _LOGIT_JACOBIAN = Prior("zi_prob", (0,), "beta", (2.0, 2.0), True)  # p (1 - p)
+COEFFICIENTS: dict[PriorClass, str] = {"fixef": "cond", "fixef_zi": "zi", "fixef_disp": "disp"}
+"""The predictor of each class of coefficients."""
 KINDS = {
     "fixef": PriorKind((*_ON_THE_LINE, "beta"), "a fixed effect"),
     "fixef_zi": PriorKind(_ON_THE_LINE, "a zero-inflation formula"),
+    "fixef_disp": PriorKind(_ON_THE_LINE, "a dispersion formula"),
     "zi_prob": PriorKind(
         ("beta", "uniform"),
         "a zero-inflation formula whose only fixed effect is the intercept",
@@ -66,7 +69,8 @@ KINDS = {
     ),
     "ranef": PriorKind(_ON_POSITIVES, "a random effect"),
     "ranef_cor": PriorKind(("lkj",), "correlated random effects, such as (x|g)"),
-    "disp": PriorKind(_ON_POSITIVES, "a family with a dispersion parameter"),
+    "disp": PriorKind(_ON_POSITIVES, "a family with a dispersion parameter, and no dispersion formula"),
+    "psi": PriorKind(_ON_THE_LINE, "a family with further parameters, such as tweedie"),
     "shapes": PriorKind(
         _ON_POSITIVES,
         "a beta-binomial model with nothing but an intercept",
@@ -180,7 +184,7 @@ def _bind(key: str, text: str, model: Numbers) -> tuple[list[Prior], bool]:
     distribution, arguments = _parse(text)
     if distribution not in (allowed := KINDS[kind].distributions):
         raise InputError(f"A prior of class {kind} is one of {', '.join(allowed)}; not {distribution}.")
-    if distribution == "uniform" and kind not in ("fixef", "fixef_zi"):
+    if distribution == "uniform" and kind not in (*COEFFICIENTS, "psi"):
         upper = 1 if kind == "zi_prob" else math.inf
         if arguments[0] < 0 or arguments[1] > upper:
             raise InputError(f"The prior {key} = '{text}' reaches outside its parameter's range, 0 to {upper}.")
@@ -193,8 +197,11 @@ def _bind(key: str, text: str, model: Numbers) -> tuple[list[Prior], bool]:
         if not targets:
             raise PriorDoesNotApply(str(unknown_name(f"element of {kind}", element, known)))
     if kind == "fixef" and distribution == "beta":
-        if not model.family.response.has_trials or not model.cond.has_one_rate_per_row:
-            raise PriorDoesNotApply("A beta prior on fixef needs a binomial model of rates: '~ 1' or '~ 0 + group'.")
+        is_logit = model.family.response.has_trials and not model.family.chosen_link
+        if not is_logit or not model.cond.has_one_rate_per_row:
+            raise PriorDoesNotApply(
+                "A beta prior on fixef needs a binomial model of rates, '~ 1' or '~ 0 + group', with the logit link."
+            )
         kind = "zi_prob"
     return [Prior(kind, indices, distribution, arguments) for indices, _ in targets], bool(bracket)
 
@@ -203,18 +210,21 @@ def _unspaced(name: str) -> str:
     return "".join(name.split())
 
 
-def _targets(kind: str, model: Numbers) -> Iterator[tuple[tuple[int, ...], list[str]]]:
+def _targets(kind: PriorClass, model: Numbers) -> Iterator[tuple[tuple[int, ...], list[str]]]:
     """The parameters of each prior of this class, with the names that select it as an element."""
     layout, terms = model.layout, [parameter.term for parameter in model.parameters]
     indices = range(len(terms))
-    if kind in ("fixef", "fixef_zi"):
-        yield from (((index,), [terms[index]]) for index in indices[layout.cond if kind == "fixef" else layout.zi])
+    if kind in COEFFICIENTS:
+        yield from (((index,), [terms[index]]) for index in indices[layout.fixed.get(COEFFICIENTS[kind], slice(0))])
+    elif kind == "psi":
+        yield from (((index,), [terms[index]]) for index in indices if model.parameters[index].role == "shape")
     elif kind == "zi_prob" and model.zi and model.zi.terms == (INTERCEPT,):
         yield (layout.zi.start,), []
     elif kind == "disp" and layout.dispersion is not None:
         yield (layout.dispersion,), [terms[layout.dispersion]]
-    elif kind == "shapes" and model.family.response.has_trials and terms == [INTERCEPT, model.family.dispersion]:
-        yield (0, 1), []
+    elif kind == "shapes" and model.family.response.has_trials and not model.family.chosen_link:
+        if terms == [INTERCEPT, model.family.dispersion]:
+            yield (0, 1), []
     elif kind in ("ranef", "ranef_cor"):
         for term, predictor, parameters in layout.blocks:
             own, width = indices[parameters], len(term.columns)

@@ -37,7 +37,7 @@ def _lost_ends(profiles: Floats) -> list[str]:
 def variance_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
     """For the SDs, correlations and dispersion. An SD is also given as a variance."""
     model, labels = estimate.model, parameter_labels(estimate.model)
-    wanted = list(range(model.layout.zi.stop, len(labels)))[:MAX_CATEGORIES]
+    wanted = np.flatnonzero(~model.is_coefficient)[:MAX_CATEGORIES].tolist()
     if not wanted:
         return None
     chosen, profiles = profiled(estimate, wanted, 3 * PROFILED_CELLS)
@@ -64,7 +64,7 @@ def variance_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
     if spans := [f"{interval(*pair)} ({name})" for name, pair in ends.items() if not np.isnan(pair).any()]:
         reading += f"; its 95% interval is {listed(spans)}"
     notes = [
-        "Wald's interval is symmetric on the log scale, or atanh for a correlation. The profile holds the values "
+        "Wald's interval is symmetric on the log scale, or on a logit between two limits. The profile holds the values "
         "that a likelihood-ratio test would not reject, and is the better of the two with few groups or near a limit.",
         *_lost_ends(profiles[chosen]),
     ]
@@ -80,9 +80,11 @@ def variance_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
 
 def coefficient_intervals(estimate: Estimate, samples: Samples) -> Exhibit | None:
     """Those with the largest errors on the link scale are profiled first: that is where Wald's interval goes wrong."""
-    model, labels, count = estimate.model, parameter_labels(estimate.model), estimate.model.layout.zi.stop
-    reach = np.concatenate([np.ptp(part.matrix, axis=0) for part in model.predictors.values()])
-    order = np.argsort(-np.nan_to_num(estimate.se[:count] * np.where(reach > 0, reach, 1), nan=np.inf), kind="stable")
+    model, labels = estimate.model, parameter_labels(estimate.model)
+    fixed = np.flatnonzero(model.is_coefficient)
+    reach = np.concatenate([np.ptp(model.predictors[name].matrix, axis=0) for name in model.layout.fixed])
+    doubts = np.nan_to_num(estimate.se[fixed] * np.where(reach > 0, reach, 1), nan=np.inf)
+    order, count = fixed[np.argsort(-doubts, kind="stable")], len(fixed)
     shown, profiles = profiled(estimate, order[:MAX_CATEGORIES].tolist(), PROFILED_CELLS)
     if np.isnan(profiles[:, 1:]).all():
         return None
@@ -153,7 +155,7 @@ def _run_off(plain: Estimate, estimate: Estimate, columns: Columns) -> list[str]
         place, variables = model.layout.fixed[name], model.variables.covariates[name]
         if not np.isnan(plain.finite_values[place]).any():
             continue
-        what = "logit of a zero" if name == "zi" else f"{model.family.link} of the mean"
+        what = {"zi": "logit of a zero", "disp": "log dispersion"}.get(name, f"{model.family.link} of the mean")
         for column in columns.inside:
             if column.name not in variables or column.levels is None:
                 continue

@@ -60,7 +60,7 @@ def parameter_panels(
         groups.setdefault(component if sizes[component] > MOST_SINGLE_PANELS else index, []).append(index)
     panels = []
     for group in groups.values():
-        guide = 0.0 if group[0] < model.layout.zi.stop else None
+        guide = 0.0 if model.parameters[group[0]].role == "coefficient" else None
         if len(group) > 1:
             panels.append(
                 forest([labels[k] for k in group], {name: each[group] for name, each in series.items()}, guide)

@@ -1,7 +1,6 @@
 """The samplers' draws: laid over each other and over the normal approximation, and chain by chain."""
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -42,7 +41,7 @@ def overlay(samples: Samples, estimate: Estimate | None) -> Exhibit | None:
         else:
             sentences.append("The normal approximation is close for every parameter.")
     # Variances come first, then the coefficients that the approximation fits worst.
-    priority = sorted(range(len(labels)), key=lambda index: (index < best.model.layout.zi.stop, -gaps[index]))
+    priority = np.lexsort((-np.asarray(gaps), best.model.is_coefficient)).tolist()
     panels = []
     for index in sorted(priority[:MOST_PANELS]):
         layers = [
@@ -64,12 +63,8 @@ def _approximation(estimate: Estimate, index: int, posterior: Layer) -> Layer:
     centre, _, upper = estimate.wald[index]
     if np.isnan(upper):
         return layer("vline", x=centre, label=LABEL, muted=True)
-    scales: tuple[Any, Any] = (np.log, np.exp)
-    if index < estimate.model.layout.zi.stop:
-        scales = (np.asarray, np.asarray)
-    elif estimate.model.parameters[index].role == "correlation":
-        scales = (np.arctanh, np.tanh)
-    scale, back = scales
+    support = estimate.model.parameters[index].support
+    scale, back = support.free, support.value
     sd, (low, high) = (scale(upper) - scale(centre)) / Z_95, np.array(posterior.x, dtype=float)[[0, -1]]
     ends = np.clip(back(scale(centre) + np.array([-3.2, 3.2]) * sd), low - (high - low) / 2, high + (high - low) / 2)
     edges = np.linspace(ends[0], ends[1], DENSITY_POINTS + 1)

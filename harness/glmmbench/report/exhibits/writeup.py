@@ -17,6 +17,7 @@ from glmmbench.wording import listed, number, parameter_name
 MOST_TERMS = 12
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _GREEK = {"theta": "θ", "phi": "φ", "sigma": "σ"}
+_LEFT_SIDES: dict[str, str] = {"identity": "{}", "inverse": "1/{}"}
 _NAMES = {
     "poisson": "Poisson",
     "quasipoisson": "quasi-Poisson",
@@ -24,6 +25,9 @@ _NAMES = {
     "nbinom2": "negative binomial (NB2)",
     "betabinomial": "beta-binomial",
     "gaussian": "Gaussian",
+    "quasibinomial": "quasi-binomial",
+    "compois": "Conway-Maxwell-Poisson",
+    "genpois": "generalised Poisson",
     "tweedie": "Tweedie",
     "ordbeta": "ordered beta",
 }
@@ -43,38 +47,42 @@ def integration_in_words(fit: Fit) -> str:
 def equations(estimate: Estimate) -> Exhibit:
     model, family = estimate.model, estimate.model.family
     mean = "p" if family.response.has_trials else "μ"
-    dispersion = None if model.layout.dispersion is None else _GREEK.get(family.dispersion or "", family.dispersion)
-    arguments = ", ".join(filter(None, ["n" * (mean == "p"), mean, dispersion]))
+    dispersion = _GREEK.get(family.dispersion or "", family.dispersion)
+    arguments = ", ".join(
+        filter(None, ["n" if mean == "p" else "", mean, dispersion, *(own[0] for own in family.shapes)])
+    )
+    variance = family.variance_formula if model.sizes is model.trials else f"{family.variance_formula}/w"
     law = f"{family_name(model).replace('negative binomial (', '').removesuffix(')')}({arguments})"
     if family.quasi:
-        lines = [f"{response_name(model)} has mean μ and variance {family.variance_formula}"]
+        lines = [f"{response_name(model)} has mean {'np' if mean == 'p' else mean} and variance {variance}"]
     elif model.zi is None:
-        lines = [f"{response_name(model)} ~ {law}, with variance {family.variance_formula}"]
+        lines = [f"{response_name(model)} ~ {law}, with variance {variance}"]
     else:
         lines = [
             f"{response_name(model)} = 0 with probability π",
-            f"{response_name(model)} ~ {law} otherwise, with variance {family.variance_formula}",
+            f"{response_name(model)} ~ {law} otherwise, with variance {variance}",
         ]
-    left = mean if family.is_linear else f"{family.link}({mean})"
+    if model.weights is not None:
+        meaning = "is its precision" if model.multipliers is None else "multiplies its log density"
+        lines.append(f"A row's weight w = {model.recipe.weights} {meaning}")
+    left = _LEFT_SIDES.get(family.link, f"{family.link}({{}})").format(mean)
     limits = np.where(np.isnan(estimate.finite_values), np.copysign(np.inf, estimate.values), estimate.values)
     fitted = []
-    parts = [(left, model.cond, "β", "u", model.layout.cond), ("logit(π)", model.zi, "γ", "v", model.layout.zi)]
-    for side, part, symbol, effect, place in parts:
-        if part is not None:
-            symbols = [f"{symbol}{index}".translate(_SUBSCRIPTS) for index in range(len(part.terms))]
-            lines.append(f"{side} = {_predictor(model, part, symbols, effect)}")
-            values = [f"{value:.4g}".replace("inf", "∞") for value in limits[place]]
-            fitted.append(f"{side} = {_predictor(model, part, values, effect)}")
-            for term, names in zip(part.random, _effect_names(part, effect), strict=True):
-                spread = f"sd({term.columns[0]}|{term.group})²" if len(names) == 1 else f"Σ[{term.group}]"
-                vector = names[0] if len(names) == 1 else f"({', '.join(names)})"
-                lines.append(
-                    f"{vector} ~ Normal(0, {spread}), for each of the {len(term.levels):,} levels of {term.group}"
-                )
+    notation = {"cond": (left, "β", "u"), "zi": ("logit(π)", "γ", "v"), "disp": (f"log({dispersion})", "δ", "")}
+    for name, part in model.predictors.items():
+        side, symbol, effect = notation[name]
+        symbols = [f"{symbol}{index}".translate(_SUBSCRIPTS) for index in range(len(part.terms))]
+        lines.append(f"{side} = {_predictor(model, part, symbols, effect)}")
+        values = [f"{value:.4g}".replace("inf", "∞") for value in limits[model.layout.fixed[name]]]
+        fitted.append(f"{side} = {_predictor(model, part, values, effect)}")
+        for term, names in zip(part.random, _effect_names(part, effect), strict=True):
+            spread = f"sd({term.columns[0]}|{term.group})²" if len(names) == 1 else f"Σ[{term.group}]"
+            vector = names[0] if len(names) == 1 else f"({', '.join(names)})"
+            lines.append(f"{vector} ~ Normal(0, {spread}), for each of the {len(term.levels):,} levels of {term.group}")
     others = [
-        f"{parameter_name((component, _GREEK.get(term, term)))} = {number(value)}"
-        for (component, term), value in zip(model.parameters, limits, strict=True)
-        if component not in ("cond", "zi")
+        f"{_GREEK.get(parameter.term) or parameter_name(parameter)} = {number(value)}"
+        for parameter, value in zip(model.parameters, limits, strict=True)
+        if parameter.role != "coefficient"
     ]
     others += [f"φ = {number(estimate.dispersion_statistic)}"] * family.quasi
     lines += [*(f"Prior: {prior}" for prior in priors_in_words(model)[:MOST_TERMS])]
@@ -109,15 +117,30 @@ def _predictor(model: Model, part: Predictor, coefficients: list[str], effect: s
     return pieces[0] + "".join(f" − {piece[1:]}" if piece.startswith("−") else f" + {piece}" for piece in pieces[1:])
 
 
+def _with_article(words: str) -> str:
+    return f"{'an' if words[0] in 'aeiou' else 'a'} {words}"
+
+
+def _weights_in_words(model: Model) -> list[str]:
+    if not (weights := model.recipe.weights):
+        return []
+    if model.weights is None:
+        return [f"The number of trials was {weights}."]
+    if model.multipliers is None:
+        return [f"The residual variance of an observation was inversely proportional to {weights}."]
+    return [f"The log-likelihood of each observation was weighted by {weights}."]
+
+
 def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
     model, variables = estimate.model, estimate.model.variables
     kind = family_name(model)
     if model.zi is not None:
         kind = f"hurdle {kind.removeprefix('zero-truncated ')}" if model.family.truncated else f"zero-inflated {kind}"
     mixed = "mixed model" if model.layout.blocks else "regression"
-    link = "an identity" if model.family.is_linear else f"a {model.family.link}"
     response = response_name(model) + " out of its total" * model.response.startswith("cbind(")
-    sentences = [f"We modelled {response} ({model.nobs:,} observations) by a {kind} {mixed} with {link} link."]
+    described = f"{_with_article(kind)} {mixed} with {_with_article(model.family.link)} link"
+    sentences = [f"We modelled {response} ({model.nobs:,} observations) by {described}."]
+    sentences += _weights_in_words(model)
     interactions = ", with interactions as in the formula" * any(":" in term for term in model.cond.terms)
     if len(model.cond.terms) > 1 and variables.covariates["cond"]:
         sentences.append(f"The predictors were {listed(variables.covariates['cond'], 12)}{interactions}.")
@@ -138,6 +161,8 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
             else "had no predictors"
         )
         sentences.append(f"The probability of a {'structural ' * (not model.family.truncated)}zero {depends}.")
+    if formula := model.formulas.get("disp"):
+        sentences.append(f"The log of the dispersion, {model.family.dispersion}, followed the formula {formula}.")
     sentences.append(f"The formula was {model.formula}.")
     how = "quasi-likelihood" if model.family.quasi else "maximum likelihood"
     if is_by_reml := estimate.fit.is_by_reml:
@@ -154,7 +179,7 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
         errors = "" if is_by_reml or model.family.quasi else "Standard errors came from the restricted likelihood. "
         whose = "Satterthwaite's" if model.layout.blocks else "the residual"
         sentences.append(f"{errors}Coefficients were tested by t on {whose} degrees of freedom.")
-    if limits := [model.parameters[index].term for index in estimate.fit.at_boundary]:
+    if limits := [parameter_name(model.parameters[index]) for index in estimate.fit.at_boundary]:
         sentences.append(f"At a limit of the range, and so without a standard error: {listed(limits)}.")
     tested = [exhibit for exhibit in checks if exhibit.passed is not None]
     if tested:

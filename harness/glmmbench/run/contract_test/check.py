@@ -126,7 +126,7 @@ def examine_on(probe: str, spec: MethodSpec, settings: Settings, thorough: bool 
         return Finding(probe, "failed", str(breach))
     except Exception as error:
         return Finding(probe, "failed", describe(error))
-    has_errors = fit.se is not None and np.isfinite(fit.se[: model.layout.zi.stop]).all()
+    has_errors = fit.se is not None and np.isfinite(fit.se[model.is_coefficient]).all()
     return Finding(probe, "passed", "" if has_errors else "Without standard errors its speed will not be ranked.")
 
 
@@ -177,7 +177,7 @@ def _check_answer(fit: Fit, method: Method, optimum: Optimum) -> None:
     if (method.aim == "posterior") != bool(fit.posterior):
         raise BreachError("A method returns draws if its aim is 'posterior', and estimates otherwise.")
     limits = _SAMPLER if fit.posterior else _OPTIMISER
-    is_coefficient = np.arange(len(estimates)) < model.layout.zi.stop
+    is_coefficient = model.is_coefficient
 
     excess = np.abs(estimates - optimum.values) / optimum.se / np.where(is_coefficient, *limits[:2])
     if excess[worst := int(np.argmax(excess))] > 1:

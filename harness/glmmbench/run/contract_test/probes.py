@@ -57,11 +57,35 @@ PROBES = {
 }
 
 
+# The weights differ by row, and each predictor stays well inside the range of its link.
+_WIDER = {
+    "probit link": (_SUCCESSES, (-1.0, 0.4), 0.4, (), {"family": "binomial", "link": "probit"}),
+    "cloglog link": (_SUCCESSES, (-1.0, 0.4), 0.4, (), {"family": "binomial", "link": "cloglog"}),
+    "sqrt link": (_COUNTS, (4.0, 0.4), 0.45, (), {"link": "sqrt"}),
+    "identity link": (_COUNTS, (30.0, 2.0), 3.0, (), {"link": "identity"}),
+    "inverse link": (_COUNTS, (3.0, 0.3), 0.2, (0.02,), {"family": "gaussian", "link": "inverse"}),
+    "log link": (_COUNTS, (1.0, 0.4), 0.45, (0.3,), {"family": "gaussian", "link": "log"}),
+    "weights": (_COUNTS, (1.0, 0.4), 0.45, (), {"weights": "n"}),
+    "precision weights": (_COUNTS, (1.0, 0.4), 0.5, (2.0,), {"family": "gaussian", "weights": "n"}),
+    "dispersion formula": (_COUNTS, (2.0, 0.4), 0.45, (1.2, -0.6), {"family": "nbinom2", "disp": "~x"}),
+    "dispersion formula with an offset": (
+        _COUNTS, (1.0, 0.4), 0.5, (-2.5, 0.4), {"family": "gaussian", "disp": "~x + offset(log(n))"},
+    ),
+}  # fmt: skip
+for name, (formula, fixed, sd, last, arguments) in _WIDER.items():
+    PROBES[name] = _probe(formula, *fixed, *last, **arguments)
+    PROBES[f"{name}, random intercept"] = _probe(f"{formula} + (1|g)", *fixed, sd, *last, **arguments)
+
+
 def _of_every_family() -> Iterator[tuple[str, Probe]]:
     """Each with and without random effects, since many libraries fit only one of the two."""
     for family in map(get_family, family_names()):
-        formula, intercept = (_SUCCESSES, -1.0) if family.response.has_trials else (_COUNTS, 1.5)
+        formula, intercept = (
+            _SUCCESSES if family.response.has_trials else _COUNTS,
+            -1.0 if family.response.is_share else 1.5,
+        )
         name, dispersion = family.name.replace("_", " "), [3.0] if family.dispersion else []
+        dispersion += [own.support.value(4.0 * k - 2 * len(family.shapes) + 2) for k, own in enumerate(family.shapes)]
         yield name, _probe(formula, intercept, 0.4, *dispersion, family=family.name)
         if not family.quasi:
             mixed = _probe(f"{formula} + (1|g)", intercept, 0.4, 0.45, *dispersion, family=family.name)
@@ -86,9 +110,12 @@ def probe_model(name: str) -> Model:
             "y": 1 + rows % 3,
         }
     )
-    # Poisson counts would not show whether a quasi-Poisson fit scales its errors.
-    family = "geometric" if arguments.get("family") == "quasipoisson" else arguments.get("family", "poisson")
-    # The response so far suits these two families, and need not suit another.
-    design = Model(formula, table, "binomial" if "cbind" in formula else "poisson", arguments.get("zi"))
-    table["y"] = simulate_response(design.replace(family=family), np.array(truth), rng)
+    family = get_family(arguments.get("family", "poisson"))
+    if family.response.is_share and family.response.is_density:
+        table["y"] /= 4
+    design = Model(formula, table, **arguments)
+    if family.quasi:  # a plain response would not show whether the fit scales its errors
+        wider, truth = ("betabinomial", (*truth, 4.0)) if family.response.has_trials else ("geometric", truth)
+        design = design.replace(family=wider)
+    table["y"] = simulate_response(design, np.array(truth), rng)
     return Model(formula, table, **arguments)

@@ -86,7 +86,7 @@ def _row_weights(model: Model, guide: Fit) -> dict[str, Floats]:
     names = [name for name, part in model.predictors.items() if part.random]
     rows = Distribution.of(model, guide.estimates, [effects.modes for effects in guide.effects])
     second = derivatives(rows, model.y, SECOND.diagonal()[[CHANNELS.index(name) for name in names]].tolist())
-    weights = 1.0 if model.weights is None else model.weights
+    weights = 1.0 if model.multipliers is None else model.multipliers
     return dict(zip(names, weights * np.maximum(-np.nan_to_num(second), 0.0), strict=True))
 
 

@@ -23,8 +23,7 @@ def test_we_reach_every_optimum_that_glmmtmb_does(batch):
     worse = {}
     for seed, (total, loglik) in list(OPTIMA.items())[batch::5]:
         model = random_model(int(seed))
-        if model.y.sum() != pytest.approx(total):
-            pytest.skip("this NumPy draws other data than glmmTMB was given")
+        assert model.y.sum() == pytest.approx(total), "these are other data than glmmTMB was given"
         fit = glmmbench.fit(model, "laplace")
         gave_up = fit.status not in ("ok", "boundary") and not (seed == SPIKED and fit.status == "not_converged")
         if gave_up or fit.loglik < loglik - 1e-3:

@@ -14,7 +14,7 @@ from glmmbench.engine.optimise.penalty import Penalised, Spring
 from glmmbench.engine.optimise.starts import first_start, other_starts
 from glmmbench.engine.rows.table import Prepared
 
-_MANY_ROWS = 20_000  # with this many, rival optima were never met unless the first fit ended at a boundary
+_MANY_ROWS = 20_000  # from here on, only a fit that ends at a boundary is worth the search for a rival optimum
 _BETTER = 1e-6
 _MOST_SWITCHED = 20
 

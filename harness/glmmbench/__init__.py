@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from glmmbench.contract import Fit, Method
     from glmmbench.data.table import read_table
     from glmmbench.errors import InputError
-    from glmmbench.fitted import load
+    from glmmbench.fitted import anova, load
     from glmmbench.model.model import Model
 
-__all__ = ["Fit", "InputError", "Method", "Model", "Run", "compare", "fit", "load", "read_table"]
+__all__ = ["Fit", "InputError", "Method", "Model", "Run", "anova", "compare", "fit", "load", "read_table"]
 
 # Loaded on first use, so that `glmmbench --help` imports neither pandas nor numba.
 _HOMES = {
@@ -20,6 +20,7 @@ _HOMES = {
     "Method": "contract",
     "Model": "model.model",
     "Run": "api",
+    "anova": "fitted",
     "compare": "api",
     "fit": "api",
     "load": "fitted",

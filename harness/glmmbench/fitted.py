@@ -6,7 +6,7 @@ Those parts are imported where they are used, so that a single fit does not wait
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -25,8 +25,11 @@ if TYPE_CHECKING:
     from glmmbench.analysis.explained import Variances
     from glmmbench.analysis.row_residuals import Kind
     from glmmbench.arrays import Floats
+    from glmmbench.inference.marginal.means import Names
     from glmmbench.inference.predict import Effects, Scale
+    from glmmbench.inference.terms.anova import TestName
     from glmmbench.report.checked import Checks
+    from glmmbench.report.means import Means
     from glmmbench.report.summary import Summary
 
 Interval = Literal["wald", "profile", "bootstrap"]
@@ -259,6 +262,55 @@ class FittedModel(Fit):
         self._need_estimates()
         return effects_table(self, level)
 
+    def anova(
+        self, type: int = 2, test: TestName = "wald", *, terms: Names = None, replicates: int = 1000, seed: int = 1
+    ) -> pd.DataFrame:
+        """A test of type 2 or 3 for each fixed term, or those named: term, df, statistic and p.
+
+        `test` is "wald", "lrt" (R's drop1), or "bootstrap", which refers that ratio to `replicates` simulations.
+        """
+        from glmmbench.inference.terms.anova import Procedure
+        from glmmbench.report.term_tables import anova_table
+
+        return anova_table(self, type, Procedure(test, replicates, seed), terms)
+
+    def means(
+        self,
+        predictors: Names = None,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        scale: Scale = "response",
+        offset: float | None = None,
+        level: float = 0.95,
+    ) -> Means:
+        """Marginal means, with other factors averaged and other numbers at their means unless `at` gives values.
+
+        `scale` is as for `predict`. Rates are per unit of exposure, unless `at` or `offset` gives another.
+        """
+        from glmmbench.report.means import Means
+
+        self._need_estimates()
+        self._warn_unless_converged()
+        return Means.of(self, None, predictors, by, at, scale, offset, level)
+
+    def slopes(
+        self,
+        covariate: str,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        scale: Scale = "link",
+        offset: float | None = None,
+        level: float = 0.95,
+    ) -> Means:
+        """The slope of the marginal mean in a number, for each level of `by`. Their contrasts compare those levels."""
+        from glmmbench.report.means import Means
+
+        self._need_estimates()
+        self._warn_unless_converged()
+        return Means.of(self, covariate, by, None, at, scale, offset, level)
+
     def to_arviz(self) -> Any:
         """A sampler's draws, for ArviZ."""
         from glmmbench.results.arrays import to_arviz
@@ -281,6 +333,14 @@ class FittedModel(Fit):
             if term not in names:
                 raise unknown_name("term", term, names)
         return [index for index, name in enumerate(names) if name in wanted]
+
+
+def anova(*fits: Fit, test: TestName = "lrt", replicates: int = 1000, seed: int = 1) -> pd.DataFrame:
+    """Nested fits to the same rows, each against the next larger, by "lrt" or "bootstrap": term, df, statistic, p."""
+    from glmmbench.inference.terms.anova import Procedure
+    from glmmbench.report.term_tables import comparison_table
+
+    return comparison_table(fits, Procedure(test, replicates, seed))
 
 
 def load(path: str | Path) -> FittedModel:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmbench.analysis.estimate import Estimate
-from glmmbench.analysis.nesting import Nesting, comparable, equivalent, nesting, same_data
 from glmmbench.analysis.samples import Samples
 from glmmbench.contract import Fit
+from glmmbench.inference.terms.nesting import Nesting, comparable, equivalent, nesting, same_data
 from glmmbench.model.model import Model
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.analysis.nesting import equivalent
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.engine.sampling.rates import rate_names
+from glmmbench.inference.terms.nesting import equivalent
 
 
 @dataclass(frozen=True)

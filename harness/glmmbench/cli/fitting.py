@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from glmmbench.cli import after_fit, options
 from glmmbench.cli import data_options as given
-from glmmbench.cli import options
 from glmmbench.errors import InputError
 
 
@@ -21,6 +21,10 @@ def fit(
     ] = None,
     modelling: given.Modelling,
     methods: options.Methods = None,
+    anova: after_fit.Anova = False,
+    means: after_fit.Means = None,
+    by: after_fit.By = None,
+    at: after_fit.At = None,
     as_json: Annotated[bool, Option("--json", help="Print the fit as one JSON object.")] = False,
     reading: given.Reading,
     seed: options.Seed = 1,
@@ -32,6 +36,7 @@ def fit(
     from glmmbench.run.discovery import DEFAULT_METHOD, load_method, method_label
 
     given.check_arguments(data, formulas)
+    settings = after_fit.settings(means, by, at)
     formula = given.only("formula", formulas) or ""
     method = given.only("method", methods) or DEFAULT_METHOD
     load_method(method)  # a misspelt name is refused before a large file is read
@@ -39,7 +44,7 @@ def fit(
     arguments |= {"family": given.only("family", given.family_names(family)), "zi": given.only("--zi", zi)}
 
     from glmmbench import api
-    from glmmbench.contract.fit import CONVERGED
+    from glmmbench.contract.fit import CONVERGED, plain_json
     from glmmbench.data.table import read_table
     from glmmbench.fitted import FittedModel
     from glmmbench.model.model import Model
@@ -53,14 +58,17 @@ def fit(
         from glmmbench.run.processes.child import describe
 
         result = FittedModel(model, status="failed", notes=(f"The fit failed. {describe(error)}",))
+    tables = after_fit.tables(result, anova, means, by, settings) if result.status in CONVERGED else {}
     if as_json:
         for note in model.notes:
             say(note)
-        print(json.dumps(result.as_dict()))
+        print(json.dumps(result.as_dict() | plain_json({k: table.to_dict("records") for k, table in tables.items()})))
     if result.status in ("unsupported", "unavailable"):
         raise InputError(f"{method_label(method)} cannot fit this model. {' '.join(result.notes)}")
     if not as_json:
         show(f"Fitted by {method_label(method)}: {result!r}")
+        for table in tables.values():
+            show(f"\n{table!r}")
         from glmmbench.report.advice import overdispersion_warning
 
         if warning := overdispersion_warning(result):

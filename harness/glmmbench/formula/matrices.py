@@ -10,7 +10,7 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
 from glmmbench.formula.columns import INTERCEPT, Columns
-from glmmbench.formula.factors import Factor
+from glmmbench.formula.factors import Factor, interaction
 from glmmbench.formula.rank import clearly_independent, independent_columns
 from glmmbench.formula.syntax import Node
 from glmmbench.formula.terms import Terms
@@ -29,8 +29,16 @@ def check_workload(expressions: Sequence[Node], nrows: int) -> None:
         )
 
 
-def model_columns(terms: Terms, value_of: Callable[[Node], Floats | Factor], nrows: int) -> Columns:
-    coded = list(_coded_terms(terms, value_of))
+def term_widths(terms: Terms, value_of: Callable[[Node], Floats | Factor]) -> list[list[int]]:
+    """For each term, how many columns each of its variables gives. Their products follow the intercept's column."""
+    return [[len(part.names) for part in parts] for parts in _coded_terms(terms, value_of)]
+
+
+def model_columns(
+    terms: Terms, value_of: Callable[[Node], Floats | Factor], nrows: int, sum_to_zero: bool = False
+) -> Columns:
+    """With `sum_to_zero`, a term's columns stand for its effect at the average of any factor that it interacts with."""
+    coded = [_centred(parts) if sum_to_zero else parts for parts in _coded_terms(terms, value_of)]
     widths = [prod(len(part.names) for part in parts) for parts in coded]
     width = terms.intercept + sum(widths)
     if width > MAX_COLUMNS or width * nrows > MAX_CELLS:
@@ -107,6 +115,23 @@ class _Part(NamedTuple):
 
     names: list[str]
     value: Floats | Factor
+
+
+def _centred(parts: list[_Part]) -> list[_Part]:
+    """Each contrast less its mean over the levels. A nested factor's levels are those that occur within its parents."""
+    factors = [(names, value) for names, value in parts if isinstance(value, Factor)]
+    parents = [factor for names, factor in factors if len(names) == len(factor.levels)]
+
+    def centred(names: list[str], value: Floats | Factor) -> Floats | Factor:
+        if not isinstance(value, Factor) or len(names) == len(value.levels):
+            return value
+        cells = interaction(parents).codes if parents else np.zeros_like(value.codes)
+        occurs = np.zeros((cells.max() + 1, len(value.levels)))
+        occurs[cells, value.codes] = 1
+        shares = occurs / occurs.sum(axis=1, keepdims=True)
+        return np.asarray((value.codes[:, None] == np.arange(1, len(value.levels))) - shares[cells, 1:])
+
+    return [_Part(names, centred(names, value)) for names, value in parts]
 
 
 def _coded_terms(terms: Terms, value_of: Callable[[Node], Floats | Factor]) -> Iterator[list[_Part]]:

@@ -1,7 +1,7 @@
 """Intervals that do not assume a parabola: profile likelihood and the parametric bootstrap."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from glmmbench.model.distribution import pearson_dispersion, refuse_quasi, simul
 _FAR = 50.0  # in a linear predictor; a profile that is still flat here is taken to stay so
 _FAR_LOG_DISPERSION = 20.0
 _MOST_RUNGS = 80
-_FAILED_SHARE = 0.1
+FAILED_SHARE = 0.1
 
 
 class Bootstrap(NamedTuple):
@@ -79,16 +79,21 @@ def bootstrap_intervals(
     """Percentiles of refits to responses simulated from the fit. NaN if more than a tenth of the refits fail."""
     model, values = fit.model, _estimates(fit)
     refuse_quasi(model)
-    refit = fit_auto if fit.laplace_error is not None else fit_quadrature if fit.quadrature else fit_laplace
+    refit = fitter_of(fit)
     model = model.replace(reml=fit.is_by_reml)  # the refits need the fit's own kind of estimate, and no errors
     estimates = np.full((replicates, len(values)), np.nan)
     for row, stream in zip(estimates, np.random.default_rng(seed).spawn(replicates), strict=True):
         again = refit(model.with_response(simulate_response(model, values, stream)), threads=threads)
         if again.status in CONVERGED:
             row[:] = again.estimates
-    if np.isnan(estimates[:, 0]).mean() > _FAILED_SHARE:
+    if np.isnan(estimates[:, 0]).mean() > FAILED_SHARE:
         return Bootstrap(np.full((len(values), 2), np.nan), estimates)
     return Bootstrap(np.nanquantile(estimates, levels.tails(level), axis=0).T, estimates)
+
+
+def fitter_of(fit: Fit) -> Callable[..., Fit]:
+    """Our engine that aims at what this fit did."""
+    return fit_auto if fit.laplace_error is not None else fit_quadrature if fit.quadrature else fit_laplace
 
 
 def _estimates(fit: Fit) -> Floats:

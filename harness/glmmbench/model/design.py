@@ -74,7 +74,7 @@ class Design:
         return Predictor(link, fixed, self._offset(terms), tuple(random))
 
     def columns(self, terms: Terms) -> Columns:
-        return model_columns(terms, self._variable, len(self.rows))
+        return model_columns(terms, self.variable, len(self.rows))
 
     def check_offsets(self, terms: Terms) -> None:
         """Catch `offset(area)` written for `offset(log(area))`, which would fit without complaint."""
@@ -139,7 +139,7 @@ class Design:
             total += self.numbers(node)
         return total
 
-    def _variable(self, node: Node) -> Floats | Factor:
+    def variable(self, node: Node) -> Floats | Factor:
         if node not in self._values:
             was_factor = self.factors.get(node.label) is not None
             if was_factor or isinstance(value := self._predictor(node), Factor):
@@ -223,7 +223,7 @@ class Design:
             if not whole and not isinstance(self.evaluator.value(node), np.ndarray):
                 continue
             whole = whole or not (self.numbers(node) % 1).any()
-            slopes = map(self._variable, bar.effects.covariates)
+            slopes = map(self.variable, bar.effects.covariates)
             most_levels = max((len(slope.levels) for slope in slopes if isinstance(slope, Factor)), default=0)
             if not whole or (most_levels > 4 and most_levels > len(self.factor(node).levels)):
                 swap = f"Did you mean ({node.label}|{left})? " if bar.effects.fixed else ""

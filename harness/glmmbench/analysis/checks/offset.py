@@ -7,10 +7,10 @@ from scipy.special import stdtrit
 
 from glmmbench.analysis.checks.check import Check
 from glmmbench.analysis.estimate import exposure_name, offset_column, refit
-from glmmbench.analysis.nesting import spans
 from glmmbench.analysis.remedies import Remedy
 from glmmbench.analysis.residuals import LEVEL, Residuals
 from glmmbench.formula.columns import Columns
+from glmmbench.inference.terms.nesting import spans
 
 TOLERANCE = 0.05
 

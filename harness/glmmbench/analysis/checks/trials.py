@@ -10,10 +10,10 @@ import numpy as np
 
 from glmmbench.analysis.checks.check import Check
 from glmmbench.analysis.estimate import Estimate, refit
-from glmmbench.analysis.nesting import equivalent
 from glmmbench.analysis.remedies import Remedy
 from glmmbench.analysis.residuals import Residuals, simulate_residuals
 from glmmbench.errors import InputError
+from glmmbench.inference.terms.nesting import equivalent
 
 Step: TypeAlias = Callable[[Residuals], Check | None]
 Recheck: TypeAlias = Callable[[Step, Residuals], bool]

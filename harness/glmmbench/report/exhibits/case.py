@@ -13,10 +13,10 @@ from glmmbench.analysis.checks.suite import Summary, check_model
 from glmmbench.analysis.choice import comparable_sets
 from glmmbench.analysis.columns import Columns
 from glmmbench.analysis.estimate import Estimate, estimate_of, for_ranking, gross_overdispersion
-from glmmbench.analysis.grid import Grid
 from glmmbench.analysis.residuals import Residuals, simulate_residuals
 from glmmbench.analysis.samples import Samples, cures
 from glmmbench.contract import Fit
+from glmmbench.inference.marginal.grid import Grid
 from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
 from glmmbench.report.exhibits import choice, data, effects, intervals, pooling, posteriors, ratios, writeup
@@ -126,7 +126,7 @@ def _fill(
         elif name in checked:
             for check in check_model(checked[name], partial(page.attempt, name)):
                 checks += page.add(name, check_exhibit, check, checked[name])
-        readings = _interpret(page, name, estimate, columns[name], checks if name in in_full else None, case.restricted)
+        readings = _interpret(page, name, estimate, checks if name in in_full else None, case.restricted)
         for exhibit in readings:
             exhibit.reading += _caveat({each.key for each in checks if each.passed is False}, name in overdispersed)
         if name in featured:
@@ -146,12 +146,12 @@ def _fill(
 
 
 def _interpret(
-    page: _Page, name: str, estimate: Estimate, columns: Columns, checks: list[Exhibit] | None, private: bool
+    page: _Page, name: str, estimate: Estimate, checks: list[Exhibit] | None, private: bool
 ) -> list[Exhibit]:
     """A model without checks gets only what costs no figure. Gives the exhibits that state intervals."""
-    stated = page.add(name, ratios.ratio_table, estimate, checks is not None)
+    grid = Grid(estimate.model)
+    stated = page.add(name, ratios.ratio_table, estimate, grid, checks is not None)
     if checks is not None:
-        grid = Grid(columns)
         stated += page.add(name, effects.contrasts, estimate, grid)
         stated += page.add(name, effects.effect_plots, estimate, grid, private)
     page.add(name, writeup.equations, estimate)

@@ -9,8 +9,8 @@ from glmmbench.analysis.checks.distribution import Dispersion, NegativeCounts, R
 from glmmbench.analysis.checks.suite import Summary
 from glmmbench.analysis.checks.variance_mean import Variance
 from glmmbench.analysis.estimate import Estimate, response_name
-from glmmbench.analysis.nesting import Nesting, same_data, same_restriction
 from glmmbench.analysis.samples import Cure, Samples, parameter_draws
+from glmmbench.inference.terms.nesting import Nesting, same_data, same_restriction
 from glmmbench.model.model import Model
 from glmmbench.report.exhibits.checks import rootogram_panel
 from glmmbench.report.exhibits.layers import finding

@@ -1,26 +1,26 @@
-"""Contrasts between a factor's levels, and the fitted response against each covariate."""
+"""Contrasts between a factor's levels, and the fitted response against each covariate: both of the same means."""
 
-from itertools import combinations, product
-from math import prod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
 
 from glmmbench.analysis.bins import bins_of
-from glmmbench.analysis.columns import Column
-from glmmbench.analysis.estimate import Estimate, is_uncertain
-from glmmbench.analysis.grid import Grid, mean_response
+from glmmbench.analysis.estimate import Estimate
 from glmmbench.arrays import Floats
+from glmmbench.data.values import is_number
+from glmmbench.inference.marginal.grid import Covariate, Grid, Values
+from glmmbench.inference.marginal.means import Marginals, Request, marginal_means
+from glmmbench.inference.marginal.quantities import Estimator
+from glmmbench.inference.uncertainty import is_adrift
 from glmmbench.report.exhibits.layers import MAX_CATEGORIES, dodged, finding, jittered, scatter
-from glmmbench.report.exhibits.ratios import exposure_unit, measure_of, reported
+from glmmbench.report.exhibits.ratios import exposure_unit, measure_of
+from glmmbench.report.marginal_words import ADJUSTED, basis_in_words
 from glmmbench.results.exhibit import Exhibit, Panel, layer, table
 from glmmbench.wording import listed
 
 MOST_PAIRED_LEVELS = 10
 """Past this, each level is compared with the baseline alone."""
-MOST_CELLS = 5000
 MOST_PANELS = 6
 MOST_LEVELS = 30
 MOST_CURVES = 4
@@ -28,17 +28,18 @@ CURVE_POINTS = 30
 
 
 def contrasts(estimate: Estimate, grid: Grid) -> Exhibit | None:
-    """Levels are averaged with equal weights, on the link scale, over the factors that they interact with."""
-    model = estimate.model
+    model, estimator = estimate.model, Estimator(estimate.fit)
     rows: list[list[Any]] = []
-    notes = ["Intervals and p allow for all of a factor's pairs, by Tukey's method."]
-    for name in grid.partners:
-        label = grid.columns.factor_label(name)
-        if label is not None and any(label in term for term in model.cond.terms):
-            rows += _factor_rows(estimate, grid, name, notes)
+    notes, measure = [f"{ADJUSTED['tukey']}, for all of a factor's pairs."], ""
+    for covariate in _covariates(grid):
+        if covariate.levels:
+            means = _means(estimator, grid, [covariate.name], {})
+            rows += _factor_rows(means, notes)
+            measure = measure_of(means.link)
     if not rows:
         return None
-    notes += ["They compare the count part alone."] * (model.zi is not None)
+    if model.zi:
+        notes.append("They compare the whole mean, which includes the zero part.")
     tested = sum(not np.isnan(row[-1]) for row in rows)
     clear = sorted((row for row in rows if row[-1] < 0.05), key=lambda row: row[-1])
     count = (
@@ -49,175 +50,155 @@ def contrasts(estimate: Estimate, grid: Grid) -> Exhibit | None:
     named = listed([f"{row[0]} {row[1]}" for row in clear], 3)
     reading = f"{count}: {named}." if clear else "No two levels differ clearly."
     if tested < len(rows):
-        reading = reading if clear else "No pair that can be tested differs clearly." * bool(tested)
-        reading += " The empty rows involve a level with no finite estimate, which needs a prior to be tested."
-    listing = table(["Factor", "Levels", measure_of(model), "Lower 95%", "Upper 95%", "p"], rows)
+        reading = reading if clear else "No pair that can be tested differs clearly." if tested else ""
+        reading += " The empty rows rest on a combination of levels with no data, or with no finite estimate."
+    listing = table(["Factor", "Levels", measure, "Lower 95%", "Upper 95%", "p"], rows)
     title = "Contrasts between levels"
     return finding("interpretation", "contrasts", title, reading.strip(), table=listing, paragraph=" ".join(notes))
 
 
-def _factor_rows(estimate: Estimate, grid: Grid, name: str, notes: list[str]) -> list[list[Any]]:
+def _factor_rows(means: Marginals, notes: list[str]) -> list[list[Any]]:
     """One factor's contrasts. What a reader must know of them is added to `notes`."""
-    cond, levels, partners = estimate.model.layout.cond, grid.covariates[name].levels or (), grid.partners[name]
-    crossed = [other for other in partners if grid.covariates[other].levels is not None]
-    means, usable = _level_means(grid, name, crossed)
-    all_pairs = len(levels) <= MOST_PAIRED_LEVELS
-    pairs = list(combinations(usable, 2)) if all_pairs else [(usable[0], level) for level in usable[1:]]
-    if len(usable) < len(levels):
-        notes.append(f"Levels of {name} that lack some combination with {listed(crossed)} are left out.")
-    if not pairs:
-        return []
-    held = [grid.describe(other, grid.typical[other]) for other in partners if other not in crossed]
-    basis = [f"averaged over {listed(crossed)}"] * bool(crossed) + [f"at {listed(held)}"] * bool(held)
-    notes += [f"{name} is {', '.join(basis)}."] * bool(basis)
-    if not all_pairs:
-        cut = f", the first {MAX_CATEGORIES} of them shown" * (len(pairs) > MAX_CATEGORIES)
-        notes.append(f"The {len(levels):,} levels of {name} are set against one, with Bonferroni's correction{cut}.")
-
-    weights = np.array([means[second] - means[first] for first, second in pairs])
-    differences = weights @ estimate.values[cond]
-    differences[_runs_off(estimate, weights)] = np.nan
-    se = np.sqrt(np.maximum(np.sum(weights @ estimate.covariance[cond, cond] * weights, axis=1), 1e-300))
-    freedom, others = estimate.fit.freedom, len(estimate.values) - cond.stop
-    df = np.inf if freedom is None else freedom.of(np.pad(weights, ((0, 0), (0, others)))).min()
-    reach, p = _adjusted(np.abs(differences) / se, len(usable) if all_pairs else None, df)
-    scaled = reported(estimate.model, differences[:, None] + np.outer(se, [0, -reach, reach]))
+    name, count = means.focal[0], len(means.quantities.values)
+    if basis := basis_in_words(replace(means, covariates=set(means.grid.partners[name]))):
+        notes.append(f"{name} is {basis}.")
+    if count <= MOST_PAIRED_LEVELS:
+        found = means.pairs("tukey", 0.95, reverse=True)
+    else:
+        found = means.against(None, "bonferroni", 0.95)
+        cut = f", the first {MAX_CATEGORIES} of them shown" if count - 1 > MAX_CATEGORIES else ""
+        notes.append(f"The {count:,} levels of {name} are set against one, with Bonferroni's correction{cut}.")
+    summary = found.summary
     return [
-        [name, f"{levels[second]} against {levels[first]}", *scaled[place], float(f"{p[place]:.3g}")]
-        for place, (first, second) in enumerate(pairs[:MAX_CATEGORIES])
+        [
+            name,
+            " against ".join(pair),
+            summary.estimate[k],
+            summary.lower[k],
+            summary.upper[k],
+            float(f"{summary.p[k]:.3g}"),
+        ]
+        for k, (pair,) in enumerate(found.compared[:MAX_CATEGORIES])
     ]
 
 
-def _runs_off(estimate: Estimate, weights: Floats) -> NDArray[np.bool_]:
-    """Which contrasts have no finite value.
-
-    A separated baseline takes all the other levels' coefficients with it, but not their differences.
-    """
-    model = estimate.model
-    lost = np.isnan(estimate.se[model.layout.cond])
-    directions = np.eye(lost.sum())
-    if lost.any() and model.zi is None:
-        matrix = model.cond.matrix[:, lost][is_uncertain(estimate.moments[1])]
-        sizes, axes = np.linalg.eigh(matrix.T @ matrix)
-        free = axes[:, sizes <= 1e-12 * sizes.max()]
-        if np.all(np.abs(free).sum(axis=1) > 1e-6):  # the exact rows account for all that is lost
-            directions = free
-    return np.abs(weights[:, lost] @ directions).sum(axis=1) > 1e-7
+def _covariates(grid: Grid) -> list[Covariate]:
+    """Those that move the mean."""
+    names = (name for predictor in ("cond", "zi") for term in grid.terms.get(predictor, ()) for name in term)
+    return [grid.covariates[name] for name in dict.fromkeys(names)]
 
 
-def _level_means(grid: Grid, name: str, crossed: list[str]) -> tuple[Floats, list[int]]:
-    """Each level's mean row of the design, and the levels that have data in all their cells."""
-    factors = [grid.covariates[other] for other in (name, *crossed)]
-    sizes = [len(factor.levels or ()) for factor in factors]
-    if prod(sizes) > MOST_CELLS:
-        return np.empty(0), []
-    cells = np.array(list(product(*map(range, sizes))))
-    matrix = grid.predictors({factor.name: values for factor, values in zip(factors, cells.T, strict=True)})[
-        "cond"
-    ].matrix
-    seen = np.bincount(np.ravel_multi_index([f.values.astype(np.intp) for f in factors], sizes), minlength=len(cells))
-    complete = np.flatnonzero(seen.reshape(sizes[0], -1).all(axis=1)).tolist()
-    return matrix.reshape(sizes[0], -1, matrix.shape[1]).mean(axis=1), complete
-
-
-def _adjusted(z: Floats, levels: int | None, df: float) -> tuple[float, Floats]:
-    """The multiple of the standard error for simultaneous intervals, and the p-values. No `levels` means Bonferroni."""
-    bound = np.minimum(1, 2 * len(z) * stdtr(df, -z))
-    if levels is None or levels == 2:
-        return float(-stdtrit(df, 0.025 / len(z))), bound
-    from scipy.stats import studentized_range
-
-    tukey = studentized_range(levels, df)
-    # Far out, the integral loses its digits and Bonferroni's bound becomes exact.
-    p = np.where(bound < 2e-9 * len(z), bound, tukey.sf(np.sqrt(2) * np.nan_to_num(z)))
-    return float(tukey.ppf(0.95) / np.sqrt(2)), np.where(np.isnan(z), np.nan, p)
+def _means(estimator: Estimator, grid: Grid, names: list[str], at: Values) -> Marginals:
+    """Where one empty or separated cell elsewhere would leave no average, the unrelated factors are held instead."""
+    means = marginal_means(estimator, grid, Request(names, [], at))
+    lost = is_adrift(means.quantities.drift).sum()
+    related = grid.with_parents(other for name in names for other in (name, *grid.partners[name]))
+    others = [
+        each
+        for each in _covariates(grid)
+        if lost and len(each.usual) > 1 and not set(grid.with_parents([each.name])).intersection(related)
+    ]
+    if not others:
+        return means
+    model = grid.model
+    codes = np.unique(np.column_stack([each.values for each in others]), axis=0, return_inverse=True)[1]
+    varied = np.bincount(codes, model.y != 0) > 0
+    if model.family.response.has_trials:
+        varied &= np.bincount(codes, model.y < model.trials) > 0
+    row = (codes == (np.bincount(codes) + len(codes) * varied).argmax()).argmax()
+    held = marginal_means(estimator, grid, Request(names, [], {**at, **{c.name: c.values[[row]] for c in others}}))
+    return held if is_adrift(held.quantities.drift).sum() < lost else means
 
 
 def effect_plots(estimate: Estimate, grid: Grid, private: bool) -> Exhibit | None:
-    model = estimate.model
-    shown = [
-        column
-        for column in grid.covariates.values()
-        if column.name in grid.partners or column.name in model.variables.covariates.get("zi", ())
-    ]
+    model, estimator, shown = estimate.model, Estimator(estimate.fit), _covariates(grid)
     for column in list(shown):  # two factors that interact need only one panel
         other = _curve_factor(grid, column)
         if column in shown and column.levels and other and other in shown and _curve_factor(grid, other) is column:
             shown.remove(other)
     if not shown:
         return None
-    if len(shown) > MOST_PANELS:
-        strongest = _strongest(estimate, grid, shown)
-        cut, shown = f" Of {len(shown)} covariates, these move it most.", [c for c in shown if c in strongest]
-    else:
-        cut = ""
+    cut = f" Of {len(shown)} covariates, these move it most." if len(shown) > MOST_PANELS else ""
+    strongest = sorted(shown, key=lambda column: -_reach(estimate, grid, column))[:MOST_PANELS] if cut else shown
     unit = exposure_unit(model)
     observed = model.y / model.trials / (np.exp(model.cond.offset) if unit else 1)
     y_label = f"Rate{unit.replace(' unit of', '')}" if unit else model.response
-    y_label = "Proportion" if model.family.response.has_trials else y_label
-    panels = [_panel(estimate, grid, column, observed, private) for column in shown]
-    for panel in panels:
-        panel.y_label = y_label
-    measure = "proportion" if model.family.response.has_trials else "mean"
-    held = [grid.describe(name, value) for name, value in grid.typical.items()]
-    notes = [f"Where they are not drawn, the covariates are held at {listed(held, 12)}."] * (len(held) > 1)
-    notes += ["Random effects are 0, so the curves are for a typical group and not the mean of all."] * bool(
-        estimate.modes
-    )
-    notes += ["The mean includes the zero part."] * (model.zi is not None)
-    notes += ["The offset is at its mean."] * bool(not unit and model.cond.offset.any())
+    if model.family.response.has_trials:
+        y_label, observed = "Proportion", model.y / model.trials
+    panels, notes = [], []
+    for column in (column for column in shown if column in strongest):
+        other, positions = _curve_factor(grid, column), _positions(column)
+        means = _means(estimator, grid, [column.name, *([other.name] if other else [])], {column.name: positions})
+        panels.append(means_panel(means, 0.95))
+        panels[-1].layers.insert(0, _data(column, positions, observed, private or model.is_binary, private))
+        panels[-1].y_label = y_label
+        if basis := basis_in_words(means, 5):
+            notes.append(f"{column.name} is {basis}.")
+    if estimate.modes:
+        notes.append("Random effects are 0, so the curves are for a typical group and not the mean of all.")
+    if model.zi:
+        notes.append("The mean includes the zero part.")
+    if not unit and model.cond.offset.any():
+        notes.append("The offset is at its mean.")
     notes.append("The data are not adjusted for the other covariates.")
+    measure = "proportion" if model.family.response.has_trials else "mean"
     reading = f"The fitted {measure}{unit}, with its 95% interval, over the data.{cut}"
     return finding("interpretation", "effects", "Effect plots", reading, panels=panels, paragraph=" ".join(notes))
 
 
-def _positions(grid: Grid, column: Column) -> Floats:
+def _positions(column: Covariate) -> Any:
     if column.levels is not None:
-        sizes = np.bincount(column.values.astype(np.intp))
-        return np.sort(np.argsort(-sizes, kind="stable")[:MOST_LEVELS]).astype(float)
-    if column.name in grid.discrete:
+        return np.sort(np.argsort(-np.bincount(column.values), kind="stable")[:MOST_LEVELS])
+    if column.has_gaps:
         return np.unique(np.quantile(column.values, np.linspace(0, 1, CURVE_POINTS), method="nearest"))
     return np.linspace(column.values.min(), column.values.max(), CURVE_POINTS)
 
 
-def _strongest(estimate: Estimate, grid: Grid, columns: list[Column]) -> list[Column]:
-    """Those whose range moves the count part's predictor most. All are varied in one table, a block of rows each."""
-    positions = [_positions(grid, column) for column in columns]
-    owners = np.repeat(np.arange(len(columns)), [len(values) for values in positions])
-    moved = np.concatenate(positions)
-    chosen = {column.name: np.where(owners == k, moved, grid.typical[column.name]) for k, column in enumerate(columns)}
-    eta = grid.predictors(chosen)["cond"].matrix @ estimate.values[estimate.model.layout.cond]
-    reaches = np.array([np.ptp(eta[owners == k]) for k in range(len(columns))])
-    return [columns[k] for k in np.argsort(-reaches, kind="stable")[:MOST_PANELS]]
+def _reach(estimate: Estimate, grid: Grid, column: Covariate) -> float:
+    """How far its terms move the mean's predictor over the data."""
+    coding, coefficients = grid.codings["cond"], estimate.values[estimate.model.layout.cond]
+    terms = zip(grid.terms["cond"], coding.places.values(), strict=True)
+    own = [place for names, places in terms if column.name in names for place in places]
+    return float(np.ptp(coding.fitted @ (coefficients * np.isin(coding.kept, own))))
 
 
-def _curve_factor(grid: Grid, column: Column) -> Column | None:
-    """A factor that interacts with the column, and has few enough levels for a curve each."""
-    partners = (grid.covariates[name] for name in grid.partners.get(column.name, []))
+def _curve_factor(grid: Grid, column: Covariate) -> Covariate | None:
+    """A factor that interacts with the column, is not nested in it, and has few enough levels for a curve each."""
+    partners = (grid.covariates[name] for name in grid.partners[column.name] if name not in grid.parents)
     return next((other for other in partners if 0 < len(other.levels or ()) <= MOST_CURVES), None)
 
 
-def _panel(estimate: Estimate, grid: Grid, column: Column, observed: Floats, private: bool) -> Panel:
-    positions, values = _positions(grid, column), column.values
-    names = [] if column.levels is None else [column.levels[int(level)] for level in positions]
-    if names:
+def _data(column: Covariate, positions: Any, observed: Floats, is_binned: bool, private: bool) -> Any:
+    values = column.values
+    if column.levels:
         rows = np.isin(values, positions)
         values, observed = np.searchsorted(positions, values[rows]).astype(float), observed[rows]
-    curves: dict[str, dict[str, float]] = {"fitted": {}}
-    if other := _curve_factor(grid, column):
-        curves = {grid.describe(other.name, k): {other.name: k} for k in range(len(other.levels or ()))}
+    if not is_binned:
+        return scatter(jittered(values) if column.levels else values, observed, label="rows")
+    bins = bins_of(values, MOST_LEVELS if column.levels else 20, private)
+    return layer("points", x=bins.x, y=bins.means(observed), label="means of the data", muted=True)
 
-    if private or estimate.model.is_binary:
-        bins = bins_of(values, MOST_LEVELS if names else 20, private)
-        layers = [layer("points", x=bins.x, y=bins.means(observed), label="means of the data", muted=True)]
-    else:
-        layers = [scatter(jittered(values) if names else values, observed, label="rows")]
-    for index, (label, fixed) in enumerate(curves.items()):
-        mean, lower, upper = mean_response(estimate, grid.predictors({column.name: positions, **fixed}))
-        if names:
-            x = dodged(np.arange(len(names)), index, len(curves))
-            layers.append(layer("intervals", x=x, y=mean, lower=lower, upper=upper, label=label))
-        else:
-            layers.append(layer("band", x=positions, lower=lower, upper=upper, label=label))
-            layers.append(layer("line", x=positions, y=mean, label=label))
-    return Panel(layers=layers, x_label=column.name, categories=names, flip=len(names) > 4)
+
+def means_panel(means: Marginals, level: float) -> Panel:
+    """The first covariate along the axis, and a series for each combination of the others."""
+    summary, cells = means.summary(level), means.cells.values
+    axis, *others = (means.grid.covariates[name] for name in cells)
+    series: dict[str, list[int]] = {}
+    for cell in np.argsort(cells[axis.name], kind="stable").tolist():
+        label = ", ".join(f"{other.name} = {other.label(cells[other.name][cell])}" for other in others)
+        series.setdefault(label or "fitted", []).append(cell)
+    positions, places = np.unique(cells[axis.name], return_inverse=True)
+    is_curve = axis.levels is None and len(positions) > 4
+    names = [] if is_curve else [*map(axis.label, positions)]
+    is_sequence = len(names) > 2 and all(map(is_number, names))  # such as years
+    layers = [layer("hline", y=0.0, muted=True)] if means.slope_of else []
+    for index, (label, own) in enumerate(series.items()):
+        x = cells[axis.name][own] if is_curve else dodged(places[own], index, len(series))
+        ends = {"lower": summary.lower[own], "upper": summary.upper[own]}
+        if is_curve:
+            layers.append(layer("band", x=x, label=label, **ends))
+        if is_curve or is_sequence:
+            layers.append(layer("line", x=x, y=summary.estimate[own], label=label))
+        if not is_curve:
+            layers.append(layer("intervals", x=x, y=summary.estimate[own], label=label, **ends))
+    return Panel(layers=layers, x_label=axis.name, categories=names, flip=len(names) > 4 and not is_sequence)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincinv, betaln, xlog1py, xlogy
 
-from glmmbench.analysis.nesting import same_data
 from glmmbench.analysis.samples import Samples, row_rates
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
+from glmmbench.inference.terms.nesting import same_data
 from glmmbench.model.cases.case import Case
 from glmmbench.model.parameters import Parameter
 from glmmbench.report.exhibits.layers import DENSITY_POINTS, density, finding, forest

@@ -2,7 +2,7 @@
 
 import pytest
 
-from glmmbench.analysis.nesting import equivalent, nesting
+from glmmbench.inference.terms.nesting import equivalent, nesting
 from glmmbench.model.model import Model
 
 from catalogue import read_data

@@ -6,14 +6,20 @@ import numpy as np
 from scipy.special import chdtrc
 
 from glmmbench.arrays import Floats
+from glmmbench.errors import InputError
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor, RandomTerm
+from glmmbench.wording import listed
 
+# Each family with a wider one, and whether it lies at a limit of that one's dispersion.
 _WIDER = {
     ("poisson", "nbinom1"): True,
     ("poisson", "nbinom2"): True,
     ("geometric", "nbinom2"): False,
+    ("poisson", "compois"): False,
+    ("poisson", "genpois"): False,
     ("binomial", "betabinomial"): True,
+    ("truncated_poisson", "truncated_nbinom1"): True,
     ("truncated_poisson", "truncated_nbinom2"): True,
 }
 
@@ -38,17 +44,22 @@ class Nesting(NamedTuple):
 
 
 def same_data(first: Model, second: Model) -> bool:
-    return all(np.array_equal(getattr(first, part), getattr(second, part)) for part in ("rows", "y", "trials"))
+    return _difference(first, second) is None
+
+
+def _difference(first: Model, second: Model) -> str | None:
+    parts = ("rows", "y", "trials", "weights")
+    return next((part for part in parts if not np.array_equal(getattr(first, part), getattr(second, part))), None)
 
 
 def equivalent(first: Model, second: Model) -> bool:
     """Whether the two are one model, written with other columns."""
-    parts = [(first.cond, second.cond), (first.zi, second.zi)]
     return (
         first.family is second.family
         and len(first.parameters) == len(second.parameters)
         and same_data(first, second)
-        and all(_boundaries(one, other) == 0 if one and other else one is other for one, other in parts)
+        and first.predictors.keys() == second.predictors.keys()
+        and all(_boundaries(part, second.predictors[name]) == 0 for name, part in first.predictors.items())
     )
 
 
@@ -56,18 +67,51 @@ def nesting(small: Model, large: Model) -> Nesting | None:
     """None unless `large` can give every distribution that `small` can, and more. Both must be on the same rows."""
     df = len(large.parameters) - len(small.parameters)
     families = (small.family.name, large.family.name)
-    if df <= 0 or (families[0] != families[1] and families not in _WIDER):
+    if df <= 0 or small.family.link != large.family.link or (families[0] != families[1] and families not in _WIDER):
         return None
-    found = [_WIDER.get(families, False), _boundaries(small.cond, large.cond)]
-    unidentified = False
-    if small.zi is not None:
-        found.append(None if large.zi is None else _boundaries(small.zi, large.zi))
-    elif large.zi is not None:
-        # No zero inflation is the limit of an intercept that falls without end.
-        found.append(1 if spans(large.zi.matrix, np.ones((large.nobs, 1))) else None)
-        unidentified = large.zi.matrix.shape[1] > 1 or bool(large.zi.random)
+    at_limit, unidentified = _WIDER.get(families, False), False
+    found: list[int | None] = [at_limit]
+    found += [
+        _boundaries(part, large.predictors[name]) if name in large.predictors else None
+        for name, part in small.predictors.items()
+    ]
+    for name in large.predictors.keys() - small.predictors.keys():
+        # No zero inflation is the limit of an intercept that falls without end. One dispersion is a finite intercept.
+        part, runs_off = large.predictors[name], name == "zi"
+        found.append(runs_off if spans(part.matrix, np.column_stack([np.ones(large.nobs), part.offset])) else None)
+        unidentified |= (runs_off or at_limit) and (len(part.terms) > 1 or bool(part.random))
     counts = [count for count in found if count is not None]
     return Nesting(df, sum(counts), unidentified) if len(counts) == len(found) else None
+
+
+def required_nesting(small: Model, large: Model) -> Nesting:
+    """Or an error that says why there is no test."""
+    if (difference := _difference(small, large)) == "rows":
+        raise InputError(
+            f"The fits are to different rows ({small.nobs:,} and {large.nobs:,}). If a predictor has missing values, "
+            "name it in both models: Model(..., complete=['name'])."
+        )
+    if difference:
+        raise InputError(f"The fits have different {'weights' if difference == 'weights' else 'responses'}.")
+    if not same_restriction(small, large):
+        cause = "with different fixed effects" if small.reml and large.reml else "and others"
+        raise InputError(f"REML fits {cause} have likelihoods of different data. Fit both without reml=True.")
+    if equivalent(small, large):
+        raise InputError("The two fits are of the same model.")
+    if found := nesting(small, large):
+        return found
+    names = small.family.name, large.family.name
+    if small.family.link != large.family.link:
+        cause = f"their links are {small.family.link} and {large.family.link}"
+    elif names[0] != names[1] and names not in _WIDER:
+        cause = f"{names[0]} is no special case of {names[1]}"
+    elif lacking := [
+        each.label for each in small.parameters if each not in large.parameters and each.component != "disp"
+    ]:
+        cause = f"the larger has no {listed(lacking)}"
+    else:
+        cause = "their offsets, or the values of their predictors, differ"
+    raise InputError(f"The models are not nested: {cause}. Compare them by AIC, if at all.")
 
 
 def _boundaries(small: Predictor, large: Predictor) -> int | None:
@@ -81,7 +125,8 @@ def _boundaries(small: Predictor, large: Predictor) -> int | None:
 
 def _covers(outer: RandomTerm, inner: RandomTerm) -> bool:
     return (
-        len(outer.levels) == len(inner.levels)
+        type(outer.structure) is type(inner.structure)
+        and len(outer.levels) == len(inner.levels)
         and inner.owners(outer.codes) is not None
         and spans(outer.matrix, inner.matrix)
     )

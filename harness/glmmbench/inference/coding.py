@@ -1,0 +1,86 @@
+"""How a predictor's terms became its columns, with those that were dropped as combinations of others."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+from math import prod
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from glmmbench.arrays import Floats
+from glmmbench.formula.columns import Columns
+from glmmbench.formula.expressions import Evaluator
+from glmmbench.formula.matrices import model_columns, term_widths
+from glmmbench.formula.syntax import Node
+from glmmbench.formula.terms import Term
+from glmmbench.model.design import Design
+from glmmbench.model.model import Model
+from glmmbench.model.parts import Predictor
+
+_codings: WeakKeyDictionary[Predictor, "Coding"] = WeakKeyDictionary()
+
+
+def coding_of(model: Model, predictor: str) -> "Coding":
+    """Made once for all the models that share the predictor, as those of a simulation do."""
+    part = model.predictors[predictor]
+    if part not in _codings:
+        _codings[part] = Coding(model, predictor)
+    return _codings[part]
+
+
+def term_label(term: Term) -> str:
+    return ":".join(variable.label for variable in term)
+
+
+class Coding:
+    def __init__(self, model: Model, predictor: str) -> None:
+        self.terms, self.fitted = model.recipe.terms[predictor], model.predictors[predictor].fixed
+        self._design = Design(Evaluator(model.frame, {}, dict(model.recipe.learnt)), None, dict(model.factors))
+        self.widths = dict(zip(self.terms.fixed, term_widths(self.terms, self._design.variable), strict=True))
+        ends = list(accumulate(map(prod, self.widths.values()), initial=int(self.terms.intercept)))
+        self.places = dict(zip(self.terms.fixed, map(range, ends, ends[1:]), strict=True))
+        """Each term's, among the whole columns."""
+        self.is_complete = ends[-1] == len(self.fitted.names)
+        self.whole = self.fitted if self.is_complete else self._design.columns(self.terms)
+
+    def relatives(self, term: Term) -> list[Term]:
+        """The interactions that contain the term."""
+        return [other for other in self.terms.fixed if set(term) < set(other)]
+
+    def names(self, terms: Sequence[Term]) -> list[str]:
+        return [self.whole.names[place] for term in terms for place in self.places[term]]
+
+    def numbers(self, variable: Node) -> Floats:
+        """Of one that is no factor, for each row. A basis, such as poly(), has several columns."""
+        return np.asarray(self._design.variable(variable))
+
+    @cached_property
+    def kept(self) -> list[int]:
+        """The places of the fitted columns among the whole."""
+        places = {name: place for place, name in enumerate(self.whole.names)}
+        return [places[name] for name in self.fitted.names]
+
+    @cached_property
+    def sum_to_zero(self) -> Columns:
+        """In place of the whole columns, under the same names."""
+        return model_columns(self.terms, self._design.variable, len(self._design.rows), sum_to_zero=True)
+
+    @cached_property
+    def aliases(self) -> Floats:
+        """Whole columns by the directions in which their coefficients can move, unseen by any fitted row."""
+        dropped = np.setdiff1d(np.arange(len(self.whole.names)), self.kept)
+        directions = np.zeros((len(self.whole.names), len(dropped)))
+        if len(dropped):
+            columns = self.whole.select([self.whole.names[place] for place in dropped]).matrix
+            sizes = np.abs(columns).max(axis=0)
+            directions[dropped, np.arange(len(dropped))] = 1
+            directions[self.kept] = -regressed(columns, self.fitted.matrix)
+            directions /= np.where(sizes > 0, sizes, 1)
+        return directions
+
+
+def regressed(columns: Floats, basis: Floats) -> Floats:
+    """The least-squares weights of the basis in each column, whatever the units of either."""
+    lengths = np.linalg.norm(basis, axis=0)
+    return np.asarray(np.linalg.lstsq(basis / lengths, columns, rcond=None)[0] / lengths[:, None])

@@ -1,0 +1,1 @@
+"""Marginal means, slopes and their contrasts, all from one reference grid."""

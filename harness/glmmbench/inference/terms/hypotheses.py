@@ -1,0 +1,124 @@
+"""What it means for a term to have no effect, whatever the baselines: the hypotheses of types II and III."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from glmmbench.arrays import Floats
+from glmmbench.errors import InputError, unknown_name
+from glmmbench.formula.columns import Columns
+from glmmbench.formula.matrices import independent
+from glmmbench.formula.terms import Term
+from glmmbench.inference.coding import Coding, coding_of, regressed, term_label
+from glmmbench.inference.terms.nesting import spans
+from glmmbench.model.model import Model
+
+
+class FixedTerm(NamedTuple):
+    predictor: str
+    variables: Term
+    is_contained: bool
+    """In an interaction."""
+
+    @property
+    def label(self) -> str:
+        """As a user types it."""
+        own = term_label(self.variables)
+        return own if self.predictor == "cond" else f"{self.predictor}:{own}"
+
+
+class Hypothesis(NamedTuple):
+    """The fitted columns in another basis: first the rest, then the term's own, and last those that are set aside."""
+
+    predictor: str
+    columns: Columns
+    order: list[str]
+    own: slice
+    rows: Floats
+    """The fitted coefficients -> those of the term's own columns and of the ones set aside."""
+
+    @property
+    def df(self) -> int:
+        return self.own.stop - self.own.start
+
+    def models(self, model: Model) -> tuple[Model, Model]:
+        """Without the term, and with it."""
+        part = model.predictors[self.predictor]
+
+        def having(count: int) -> Model:
+            if count == len(part.terms):
+                return model
+            wanted = set(self.order[:count])
+            fixed = self.columns.select([name for name in self.columns.names if name in wanted])
+            return model.replace(**{self.predictor: replace(part, fixed=fixed)})
+
+        return having(self.own.start), having(self.own.stop)
+
+
+def fixed_terms(model: Model, labels: str | Sequence[str] | None = None) -> list[FixedTerm]:
+    """All, or those named. a:b is b:a, and spaces do not count."""
+    codings = {name: coding_of(model, name) for name in model.predictors}
+    terms = [
+        FixedTerm(name, term, bool(coding.relatives(term)))
+        for name, coding in codings.items()
+        for term in coding.places
+    ]
+    if not terms:
+        raise InputError(
+            "The model has no fixed term to test. For a random term, use glmmbench.anova(smaller, larger)."
+        )
+    if labels is None:
+        return terms
+    known = {_key(term.label): term for term in terms}
+    labels = [labels] if isinstance(labels, str) else labels
+    for label in labels:
+        if "|" in label and _key(label) not in known:
+            raise InputError(
+                f"To test the random term {label}, fit without it and use glmmbench.anova(smaller, larger)."
+            )
+        if _key(label) not in known:
+            raise unknown_name("term", label, [term.label for term in terms])
+    return [known[_key(label)] for label in labels]
+
+
+def _key(label: str) -> tuple[str, ...]:
+    return tuple(sorted("".join(label.split()).replace("`", "").split(":")))
+
+
+_known: WeakKeyDictionary[Coding, dict[tuple[Term, int], Hypothesis]] = WeakKeyDictionary()
+
+
+def hypothesis_of(model: Model, term: FixedTerm, type: int) -> Hypothesis:
+    """Type II sets aside the interactions that contain the term. Type III keeps them, coded to sum to zero."""
+    coding = coding_of(model, term.predictor)
+    known, key = _known.setdefault(coding, {}), (term.variables, type)
+    if key not in known:
+        known[key] = _hypothesis(coding, term, type)
+    return known[key]
+
+
+def _hypothesis(coding: Coding, term: FixedTerm, type: int) -> Hypothesis:
+    fitted, is_recoded = coding.fitted, type == 3 and term.is_contained
+    columns = coding.sum_to_zero if is_recoded else coding.whole
+    own, aside = coding.names([term.variables]), coding.names(coding.relatives(term.variables) if type == 2 else [])
+    taken = {*own, *aside}
+    rest = [name for name in columns.names if name not in taken]
+    order = [*rest, *own, *aside]
+    if coding.is_complete and not is_recoded:
+        places = {name: place for place, name in enumerate(fitted.names)}
+        rows = np.equal.outer([places[name] for name in order[len(rest) :]], np.arange(len(order))).astype(float)
+        return Hypothesis(term.predictor, columns, order, slice(len(rest), len(rest) + len(own)), rows)
+    order = [order[place] for place in independent(columns.select(order))]
+    basis = columns.select(order).matrix
+    if len(order) != len(fitted.names) or not spans(basis, fitted.matrix):
+        raise InputError(
+            f"{term.label} has no test of type {type}: an interaction lacks one of its margins, so the model itself "
+            "depends on the baselines. Add the missing terms."
+        )
+    start, count = (len(set(order).intersection(names)) for names in (rest, own))
+    return Hypothesis(
+        term.predictor, columns, order, slice(start, start + count), regressed(fitted.matrix, basis)[start:]
+    )

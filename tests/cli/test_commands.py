@@ -129,3 +129,15 @@ def test_options_are_parsed_where_names_hold_their_separators():
 def test_bad_row_numbers_are_refused(rows):
     with pytest.raises(InputError, match="--drop-row takes"):
         Modelling(None, None, None, None, [rows]).arguments()
+
+
+def test_fit_tests_terms_and_gives_means():
+    start = "fit", data_path("quine"), "Days ~ Eth * Age", "--anova", "--means", "Eth", "--by", "Age", "--at", "Age=F1"
+    status, out, _ = glmmbench(*start)
+    assert status == 0 and "Eth:Age" in out and "A / N" in out
+    found = json.loads(glmmbench(*start, "--json").out)
+    assert [row["df"] for row in found["anova"]] == [1, 3, 3]
+    days = pd.read_csv(data_path("quine")).query("Age == 'F1'").groupby("Eth").Days.mean()
+    assert [row["estimate"] for row in found["means"]] == pytest.approx(days.tolist(), rel=1e-5)
+    assert found["pairs"][0]["estimate"] == pytest.approx(days.A / days.N, rel=1e-5)
+    assert glmmbench(*start[:3], "--by", "Age").status == glmmbench(*start[:3], "--means", "Sex").status == 2

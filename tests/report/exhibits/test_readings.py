@@ -47,7 +47,7 @@ def test_a_separated_level_leaves_the_rest_as_it_is_without_it(analyse, cells, f
     ratio, expected = (cells(each["contrasts"], "soil", "sand against clay") for each in (found, without))
     measure = "Odds ratio" if family == "binomial" else "Rate ratio"
     assert ratio[measure] == pytest.approx(expected[measure], rel=1e-3)
-    assert ratio["Lower 95%"] < expected["Lower 95%"] < 1.1 * ratio["Lower 95%"]  # Tukey's, for three levels
+    assert ratio["Lower 95%"] == pytest.approx(expected["Lower 95%"], rel=1e-3)
     assert [row[2] for row in found["contrasts"].table.rows if "salt" in row[1]] == [None, None]
     assert "no finite estimate" in found["contrasts"].reading and "no finite estimate" in found["ratios"].reading
     curve, expected_curve = (each["effects"].panels[1].layers[-1].y for each in (found, without))

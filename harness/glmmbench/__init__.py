@@ -4,14 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from glmmbench.api import Run, compare, fit
+    from glmmbench.api import Run, compare, fit, power, simulate
     from glmmbench.contract import Fit, Method
     from glmmbench.data.table import read_table
     from glmmbench.errors import InputError
     from glmmbench.fitted import anova, load
     from glmmbench.model.model import Model
 
-__all__ = ["Fit", "InputError", "Method", "Model", "Run", "anova", "compare", "fit", "load", "read_table"]
+__all__ = [
+    "Fit",
+    "InputError",
+    "Method",
+    "Model",
+    "Run",
+    "anova",
+    "compare",
+    "fit",
+    "load",
+    "power",
+    "read_table",
+    "simulate",
+]
 
 # Loaded on first use, so that `glmmbench --help` imports neither pandas nor numba.
 _HOMES = {
@@ -24,7 +37,9 @@ _HOMES = {
     "compare": "api",
     "fit": "api",
     "load": "fitted",
+    "power": "api",
     "read_table": "data.table",
+    "simulate": "api",
 }
 
 

@@ -1,4 +1,4 @@
-"""`fit`, `compare` and `Run`: the one place that ties the parts together.
+"""`fit`, `compare`, `power`, `simulate` and `Run`: the one place that ties the parts together.
 
 The collector and the report are imported where they are used, so that a single fit does not wait for them.
 """
@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from glmmbench.contract import Method, Settings
+from glmmbench.contract import Fit, Method, Settings
 from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.fitted import FittedModel
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from glmmbench.results.exhibit import Exhibit
     from glmmbench.results.records import Record, RunSettings
     from glmmbench.run.plan import Plan
+    from glmmbench.studied import PowerResult, StudyResult
+    from glmmbench.studies.store import Setup
 
 
 def fit(
@@ -74,22 +76,135 @@ def compare(
     The options are those of the command `glmmbench compare`. Without `out`, the run is kept in a temporary folder
     for as long as the `Run` lives; `Run.save` keeps it for good.
     """
-    import tempfile
-
     from glmmbench.run.plan import make_plan
     from glmmbench.run.settings import run_settings
 
-    if resume and out is None:
-        raise InputError("To resume a run, give the same `out` as it had.")
+    place, scratch = _place(out, resume)
     case = _as_case(model, time=time, site=site, coordinates=coordinates, effort=effort)
     given = [methods] if isinstance(methods, str | Path | Method | type) else methods or ()
     settings = run_settings(seed, threads, repeats, timeout, memory)
     plan = make_plan([case], [_spec(method) for method in given], "compare", timeout=timeout)
-    scratch = tempfile.TemporaryDirectory(prefix="glmmbench-", ignore_cleanup_errors=True) if out is None else None
-    place = Path(scratch.name if scratch else str(out))
     run = carry_out(plan, settings, place, case.name, name, resume, "glmmbench.compare(), in Python", check_best=True)
     run._scratch = scratch
     return run
+
+
+def power(
+    model: str | Path | Model | Fit,
+    design: str | None = None,
+    effects: str | Mapping[str, Any] = "",
+    *,
+    test: str | None = None,
+    vary: str | None = None,
+    sizes: Iterable[int] = (),
+    replicates: int = 500,
+    alpha: float = 0.05,
+    target: float = 0.8,
+    seed: int = 1,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    timeout: float = Settings.timeout,
+    out: str | Path | None = None,
+    name: str | None = None,
+    resume: bool = False,
+    **options: Any,
+) -> PowerResult:
+    """The power of a term's default test beside its size, as the sample grows, and the number needed for `target`.
+
+        glmmbench.power(
+            "count ~ treatment + (1|plot)",
+            "12 plots; 5 visits per plot; treatment = control, burnt between plots",
+            "mean = 10; treatment = +50%; sd(plot) = 0.4; theta = 5",
+            family="nbinom2",
+        )
+
+    `options` are `Model`'s family, link, zi, disp, weights, reml and priors. In place of a formula and a design, give
+    a pilot: a fit, a Model or a case's name. The rest is as for the command `glmmbench power`.
+    """
+    from glmmbench.studied import PowerResult
+    from glmmbench.studies.power.sources import source_of
+    from glmmbench.studies.power.study import Question, power
+
+    source = source_of(model, design, vary, options)
+    question = Question(effects, test, [*sizes] if isinstance(sizes, Iterable) else [sizes], replicates, alpha, target)
+    setup, scratch = _study_setup("power", seed, workers, scheduler, timeout, out, name, resume)
+    return PowerResult(*power(source, question, setup), scratch)
+
+
+def simulate(
+    model: Model | Fit | Sequence[Model] | Mapping[str, Model] | str | Path,
+    methods: str | Path | Iterable[str | Path] = (),
+    *,
+    replicates: int = 200,
+    truth: Mapping[str, float | Iterable[float]] | None = None,
+    test: str | Iterable[str] = (),
+    models: str | Iterable[str] = (),
+    source: str | None = None,
+    seed: int = 1,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    timeout: float = Settings.timeout,
+    out: str | Path | None = None,
+    name: str | None = None,
+    resume: bool = False,
+) -> StudyResult:
+    """Each method's bias, coverage, power and size, on data drawn from a fit, a model, the first of several, or a case.
+
+    `truth` replaces fitted values, as in {"theta": [1, 10]}. The rest is as for the command `glmmbench simulate`.
+    """
+    from glmmbench.studied import StudyResult
+    from glmmbench.studies.simulate import simulate
+    from glmmbench.studies.truth import assignments_of
+
+    case = _as_case(model.model if isinstance(model, Fit) else model)
+    specs, names, terms = (_texts(given) for given in (methods, models, test))
+    setup, scratch = _study_setup("simulate", seed, workers, scheduler, timeout, out, name, resume)
+    names = names or list(case.ready_models or ())
+    fitted = model if isinstance(model, Fit) else None
+    study = simulate(case, setup, replicates, specs, names, source, assignments_of(truth or {}), terms, fitted)
+    return StudyResult(study, scratch)
+
+
+def _texts(given: Any) -> list[str]:
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for item in items:
+        if not isinstance(item, str | Path):
+            raise InputError(f"A study takes methods, models and terms by their names or files, not as {item!r}.")
+    return list(map(str, items))
+
+
+def _study_setup(
+    function: str,
+    seed: int,
+    workers: int | None,
+    scheduler: str | None,
+    timeout: float,
+    out: str | Path | None,
+    name: str | None,
+    resume: bool,
+) -> tuple[Setup, object]:
+    from glmmbench.run.settings import run_settings
+    from glmmbench.studies.store import Setup
+
+    if workers is not None and workers < 1:
+        raise InputError(f"The workers must be 1 or more, not {workers}.")
+    if not isinstance(scheduler, str | None):
+        raise InputError("The scheduler is an address, such as a Dask cluster's `scheduler_address`.")
+    settings, (place, scratch) = run_settings(seed, 1, 0, timeout), _place(out, resume)
+    command = f"glmmbench.{function}(), in Python"
+    return Setup(settings, workers or available_cores(), scheduler, place, name, resume, command), scratch
+
+
+def _place(out: str | Path | None, resume: bool) -> tuple[Path, object]:
+    """`out`, or else a temporary folder, with what keeps that alive."""
+    import tempfile
+
+    if out is not None:
+        return user_path(out), None
+    if resume:
+        raise InputError("To resume a run, give the same `out` as it had.")
+    scratch = tempfile.TemporaryDirectory(prefix="glmmbench-", ignore_cleanup_errors=True)
+    return Path(scratch.name), scratch
 
 
 def carry_out(
@@ -247,7 +362,7 @@ def _as_case(given: object, **columns: Any) -> Case:
     columns = {role: column for role, column in columns.items() if column is not None}
     if isinstance(given, str | Path):
         if " ~ " in str(given) or (Path(given).suffix not in ("", ".toml") and Path(given).is_file()):
-            raise InputError(f"'{given}' is no case. For your own data, give compare a glmmbench.Model(formula, data).")
+            raise InputError(f"'{given}' is no case. For your own data, give a glmmbench.Model(formula, data).")
         if columns:
             raise InputError(f"A case names its own {' and '.join(columns)}, in its case.toml.")
         return load_case(given)
@@ -257,7 +372,7 @@ def _as_case(given: object, **columns: Any) -> Case:
     elif isinstance(given, list | tuple):
         given = {f"m{number}": model for number, model in enumerate(given, start=1)}
     if not isinstance(given, Mapping) or not all(isinstance(model, Model) for model in given.values()):
-        raise InputError("compare takes a glmmbench.Model, a list or a dict of them, or a case's name.")
+        raise InputError("Give a glmmbench.Model, a list or a dict of them, or a case's name.")
     return case_from_models({str(label): model for label, model in given.items()}, **columns)
 
 

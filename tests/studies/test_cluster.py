@@ -11,6 +11,8 @@ from contextlib import closing
 import psutil
 import pytest
 
+import glmmbench
+
 pytest.importorskip("distributed")
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -83,6 +85,20 @@ def test_killing_a_worker_loses_nothing_and_counts_nothing_twice(desk, cluster):
     assert desk.estimates("dask") == desk.estimates("local")
     assert all(line["shared_load"] for line in desk.lines("dask"))
     wait_for(lambda: all(not orphan.is_running() or orphan.status() == psutil.STATUS_ZOMBIE for orphan in orphans))
+
+
+def test_power_from_python_is_the_same_on_the_cluster(cluster):
+    cluster.start_worker()
+    study = ("y ~ cover", "20 plots; cover = normal(50, 10)", "mean = 5; cover = +2%")
+    there = glmmbench.power(*study, sizes=[10, 20], replicates=20, scheduler=cluster.address)
+    here = glmmbench.power(*study, sizes=[10, 20], replicates=20, workers=2)
+    lines = [
+        [json.loads(line)["p"] for line in (own.folder / "replicates.jsonl").read_text().splitlines()]
+        for own in (there, here)
+    ]
+    assert lines[0] == lines[1]
+    assert len(set(lines[0])) == 80
+    assert there.table.equals(here.table)
 
 
 @pytest.mark.slow

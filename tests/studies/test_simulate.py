@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import glmmbench
 from glmmbench.errors import InputError
 from glmmbench.model.cases.case import load_case
 from glmmbench.model.parameters import Parameter
@@ -14,6 +15,7 @@ from glmmbench.run.settings import run_settings
 from glmmbench.studies.performance import accuracy
 from glmmbench.studies.simulate import simulate
 from glmmbench.studies.store import Setup
+from glmmbench.studies.terms import changed, null_indices, term_named
 from glmmbench.studies.truth import on_shared_rows, scenarios, true_values
 
 
@@ -39,10 +41,41 @@ def test_the_command_finds_the_bias_coverage_and_power_that_theory_gives(desk):
     assert (null.coverage, null.power) == pytest.approx((0.95, 0.05), abs=3 * null.coverage_mcse)
     assert effect.power == pytest.approx(power, abs=3 * effect.power_mcse)
     assert sd.bias == pytest.approx(stats.chi.mean(24) / 5 - 1, abs=3 * sd.bias_mcse)
+    assert null.test_size == null.power
     assert "average is biased, at worst in sigma" in output
     page = (desk.folder / "reports" / "a" / "index.html").read_text("utf-8")
     assert page.count("<svg") >= 3
     assert "under shared load" in page
+
+
+def test_power_stands_beside_the_size_of_the_same_term(desk):
+    """Poisson intervals on clumped counts reject a true 0 far too often, which the power alone would hide."""
+    frame = pd.DataFrame({"y": np.arange(40) % 7, "a": np.arange(40) % 2, "year": 2000 + np.arange(40) // 4})
+    models = {family: glmmbench.Model("y ~ a + year", frame, family=family) for family in ("nbinom2", "poisson")}
+    truth = {"(Intercept)": 3, "a": 0.5, "year": 0, "theta": 1}
+    found = glmmbench.simulate(models, truth=truth, replicates=100, workers=1)
+    table = found.table.set_index(["model", "term"])
+    assert len(table) == 7
+    assert table.test_size["nbinom2", "a"] < 0.15
+    assert table.test_size["poisson", "a"] > 0.5  # the variance is 21 times the mean: 2 pnorm(-1.96 / sqrt(21)) = 0.67
+    assert "a has a power of" in repr(found)
+    assert "poisson by auto finds effects that are not there" in repr(found)
+
+    unsized = glmmbench.simulate(glmmbench.fit(models["nbinom2"]), truth={"year": 0}, replicates=5, workers=1)
+    assert "The size of the test of year is not above 5%" in repr(unsized)
+    assert "Size was not measured for a," in repr(unsized)
+
+
+def test_a_null_keeps_the_mean_where_the_data_are():
+    frame = pd.DataFrame({"y": 1, "a": ["u", "v"] * 10, "year": 2000 + np.arange(20) // 2})
+    model = glmmbench.Model("y ~ a * year", frame)
+    values = np.array([-199.0, 100.0, 0.1, -0.05])
+    for label, zeroed in (("a:year", [3]), ("year", [2, 3])):
+        assert null_indices(model, term_named(model, label)) == zeroed
+        null = changed(model, values, dict.fromkeys(zeroed, 0.0))
+        assert not null[zeroed].any()
+        means = [(model.cond.matrix @ each).reshape(10, 2).mean(axis=0) for each in (values, null)]
+        assert means[1] == pytest.approx(means[0])
 
 
 def test_results_depend_neither_on_the_workers_nor_on_resuming(desk):
@@ -136,7 +169,7 @@ def test_a_study_that_cannot_be_done_is_refused(desk):
     quine = load_case("quine")
     with pytest.raises(InputError, match="cannot be fitted to responses from gaussian"):
         on_shared_rows("gaussian", {name: quine.models[name] for name in ("gaussian", "poisson")})
-    with pytest.raises(InputError, match="no distribution to draw from"):
+    with pytest.raises(InputError, match="no distribution to simulate from"):
         scenarios(quine, "quasipoisson")
     with pytest.raises(InputError, match="conjugate cannot fit"):
         study("a", 5, "conjugate")

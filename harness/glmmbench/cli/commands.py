@@ -23,6 +23,7 @@ for command in (
     fitting.fit,
     predicting.predict,
     running.report,
+    studies.power,
     studies.scale,
     studies.simulate,
     studies.diff,

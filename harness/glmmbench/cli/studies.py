@@ -1,4 +1,4 @@
-"""The commands that look beyond one data set: scale, simulate and diff."""
+"""The commands that look beyond one data set: power, simulate, scale and diff."""
 
 import sys
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from glmmbench.cli import data_options as given
 from glmmbench.cli import options
 from glmmbench.errors import InputError
 
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
 
 Case = Annotated[str, Argument(metavar="CASE", help="A name from `glmmbench list`, or a case's folder.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")]
+Workers = Annotated[
+    int | None, Option(min=1, max=1024, metavar="N", help="Fits to run side by side.  [default: all cores]")
+]
 _RUN_HELP = "run: its folder, or its name under results/."
-# The terminal shows a table no longer than this. The report has the rest.
-_MOST_PRINTED_ROWS = 60
 
 
 class Grow(StrEnum):
@@ -63,10 +65,7 @@ def scale(
     from glmmbench.run.machine import available_cores
     from glmmbench.studies.scale import scale
 
-    try:
-        numbers = [] if sizes is None else [int(size) for size in sizes.split(",")]
-    except ValueError:
-        raise InputError(f"--sizes takes whole numbers, as in 100,1000,10000; not '{sizes}'.") from None
+    numbers = _whole_numbers(sizes, "100,1000,10000")
     settings = running.settings(usual_threads=1 if scheduler else max(available_cores() // workers, 1))
     setup = _setup(settings, workers, scheduler, running)
     _present(scale(load_case(case), setup, methods or (), model, numbers, grow == Grow.ROWS), running)
@@ -88,9 +87,11 @@ def simulate(
         list[str] | None,
         Option("--set", metavar="TERM=X,X,...", help="A parameter's true values, such as theta=1,5. Repeatable."),
     ] = None,
-    workers: Annotated[
-        int | None, Option(min=1, max=1024, metavar="N", help="Fits to run side by side.  [default: all cores]")
+    terms: Annotated[
+        list[str] | None,
+        Option("--test", metavar="TERM", help="Also draw without this term, for its size.  [default: those set]"),
     ] = None,
+    workers: Workers = None,
     scheduler: Scheduler = None,
     running: _Simulating,
 ) -> None:
@@ -99,12 +100,81 @@ def simulate(
     They are the case's stated or fitted values, except those given with --set. Without -m the method is auto.
     """
     from glmmbench.model.cases.case import load_case
-    from glmmbench.run.machine import available_cores
     from glmmbench.studies.simulate import simulate
 
-    setup = _setup(running.settings(), workers or max(available_cores() // running.threads, 1), scheduler, running)
-    study = simulate(load_case(case), setup, replicates, methods or (), models or (), source, assignments or ())
-    _present(study, running)
+    setup = _setup(running.settings(), workers, scheduler, running)
+    chosen = methods or (), models or (), source, assignments or (), terms or ()
+    _present(simulate(load_case(case), setup, replicates, *chosen), running)
+
+
+def power(
+    start: Annotated[
+        list[str],
+        Argument(
+            metavar="FORMULA | PILOT_DATA FORMULA | CASE",
+            help="A formula, with --design. Or a pilot: your file and a formula, or a case.",
+        ),
+    ],
+    *,
+    design: Annotated[
+        list[str] | None, Option(metavar="WORDS", help="How many of what, and where the treatments go. Repeatable.")
+    ] = None,
+    effects: Annotated[
+        list[str] | None,
+        Option("--effects", "--effect", metavar="WORDS", help="The mean, effects, SDs and dispersion. Repeatable."),
+    ] = None,
+    test: Annotated[
+        str | None, Option(metavar="TERM", help="The term to detect.  [default: the one with an effect]")
+    ] = None,
+    vary: Annotated[
+        str | None, Option(metavar="NAME", help="What to have more or fewer of.  [default: the first one counted]")
+    ] = None,
+    sizes: Annotated[
+        str | None, Option(metavar="N,N,...", help="The sample sizes.  [default: sought around the number needed]")
+    ] = None,
+    family: Annotated[str | None, Option("--family", metavar="FAMILY", help="[default: poisson]")] = None,
+    zi: Annotated[str | None, Option("--zi", metavar="FORMULA", help='Zero inflation, such as "~1".')] = None,
+    replicates: Annotated[
+        int, Option(min=1, metavar="N", help="Data sets at each size with the effect, and again without.")
+    ] = 500,
+    alpha: Annotated[float, Option(metavar="LEVEL", help="The test's level.")] = 0.05,
+    target: Annotated[float, Option(metavar="POWER", help="The power that is wanted.")] = 0.8,
+    modelling: given.Modelling,
+    reading: given.Reading,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    running: _Simulating,
+) -> None:
+    """Find how many plots or visits it takes to detect an effect, before any data exist.
+
+    \b
+    glmmbench power "count ~ treatment + (1|plot)" --family nbinom2 \\
+      --design "12 plots; 5 visits per plot; treatment = control, burnt between plots" \\
+      --effects "mean = 10; treatment = +50%; sd(plot) = 0.4; theta = 5"
+
+    \b
+    More designs:  4 blocks; 2 plots per block    6 plots per treatment    3 years across plots
+                   year = 0 to 9 within plots     cover = normal(50, 10) per plot    n = 20
+    More effects:  treatment = x1.5 or x2         treatment = to 15        zeros = 0.2
+    """
+    from glmmbench.data.table import read_table
+    from glmmbench.model.model import Model
+    from glmmbench.studies.power.sources import source_of
+    from glmmbench.studies.power.study import Question, power
+
+    setup = _setup(running.settings(), workers, scheduler, running)
+    question = Question("; ".join(effects or ()), test, _whole_numbers(sizes, "8,12,20"), replicates, alpha, target)
+    arguments = modelling.arguments() | {"family": family, "zi": zi}
+    arguments = {name: value for name, value in arguments.items() if value or value is False}
+    origin: str | Model = start[0]
+    if len(start) > 1:
+        if len(start) > 2 or "~" not in start[1]:
+            raise InputError(
+                'Give one formula, in quotes: "count ~ treatment + (1|plot)". A pilot\'s file goes before it.'
+            )
+        table = read_table(start[0], **reading.arguments(), levels=arguments.get("levels"))
+        origin, arguments = Model(start[1], table, **arguments), {}
+    _present(power(source_of(origin, "; ".join(design or ()), vary, arguments), question, setup)[0], running)
 
 
 def diff(
@@ -146,31 +216,31 @@ def diff(
         raise Exit(1)
 
 
-def _setup(settings: "RunSettings", workers: int, scheduler: str | None, running: options.Running) -> "Setup":
+def _setup(settings: "RunSettings", workers: int | None, scheduler: str | None, running: options.Running) -> "Setup":
     from glmmbench.run.describe import describe_command
+    from glmmbench.run.machine import available_cores
     from glmmbench.studies.store import Setup
 
+    workers = workers or max(available_cores() // settings.threads, 1)
     return Setup(
         settings, workers, scheduler, running.out, running.name, running.resume, describe_command(sys.argv[1:])
     )
 
 
-def _present(study: "Study", running: options.Running) -> None:
-    from glmmbench.console import in_columns, show
-    from glmmbench.report.blocks import exhibit_block
-    from glmmbench.report.site import write_study
-    from glmmbench.results.folders import report_folder
+def _whole_numbers(sizes: str | None, example: str) -> list[int]:
+    try:
+        return [] if sizes is None else [int(size) for size in sizes.split(",")]
+    except ValueError:
+        raise InputError(f"--sizes takes whole numbers, as in {example}; not '{sizes}'.") from None
 
-    folder, info, description, exhibits, broken = study
-    for block in map(exhibit_block, exhibits):
-        if block.grids and not block.panels and len(block.grids[0].rows) <= _MOST_PRINTED_ROWS:
-            columns, rows, _ = block.grids[0]
-            cells = [columns, *([cell.text for cell in row.cells] for row in rows)]
-            show("\n".join([*in_columns(cells, "<" * len(columns), indent=""), ""]))
-    show("\n".join([*description.split("\n\n")[1:], *filter(None, (exhibit.reading for exhibit in exhibits))]))
-    show(f"\nResults: {folder.resolve()}")
-    target = report_folder(folder, running.out)
-    index = write_study(info.title, description, exhibits, info.model_dump(), target, running.export)
-    show(f"Report:  {index.resolve()}")
-    if broken:
+
+def _present(study: "Study", running: options.Running) -> None:
+    from glmmbench.console import show
+    from glmmbench.results.folders import report_folder
+    from glmmbench.studied import StudyResult
+
+    result = StudyResult(study)
+    show(f"{result!r}\n\nResults: {study.folder.resolve()}")
+    show(f"Report:  {result.report(report_folder(study.folder, running.out), running.export).resolve()}")
+    if study.broken:
         raise Exit(1)

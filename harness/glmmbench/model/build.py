@@ -89,7 +89,7 @@ def build(
     name = response.value if response.kind == "name" else response.label
     numbers = Numbers(name, y, trials, weights, family, predictors, design.rows, notes)
     _check_family(numbers)
-    _check_identified(numbers)
+    refuse_unidentified(numbers)
     if table is not whole:
         kept = whole.index.isin(table.index)
         labels, earlier = labels[kept], table.attrs.get("notes", ())
@@ -134,7 +134,7 @@ def _check_family(model: Numbers) -> None:
         raise InputError(f"With one trial in each row, {family.name} has no dispersion to estimate. Use binomial.")
 
 
-def _check_identified(model: Numbers) -> None:
+def refuse_unidentified(model: Numbers) -> None:
     family, everywhere = model.family, np.ones(model.nobs, bool)
     if (family.response.is_density or family.quasi) and len(model.cond.terms) == model.nobs:
         raise InputError("The dispersion is not identified: there are as many coefficients as rows. Drop a term.")

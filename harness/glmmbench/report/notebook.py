@@ -11,6 +11,7 @@ from glmmbench.report.case_page import CasePage, case_page
 from glmmbench.report.estimates import coefficient_plot
 from glmmbench.report.export import SIMULATED
 from glmmbench.report.pages import templates
+from glmmbench.report.palette import Palette
 from glmmbench.report.results import run_palette
 from glmmbench.results.exhibit import Table
 from glmmbench.results.store import StoredRun
@@ -43,6 +44,26 @@ def run_html(run: StoredRun) -> str:
     """For `_repr_html_`: each model's answer, verdicts and estimates, in the notebook's own style."""
     pages = [case_page(run, case) for case in run.cases.values()]
     return templates().get_template("notebook.html").render(pages=pages, swatch_ids={})
+
+
+def study_html(title: str, description: str, blocks: list[Block], palette: Palette) -> str:
+    """For `_repr_html_`: a study's findings, its first figure and its tables."""
+    from base64 import b64encode
+    from io import BytesIO
+
+    from glmmbench.report.figure import whole_figure
+
+    picture, width = BytesIO(), 0
+    if panels := next((block.panels for block in blocks if block.panels), None):
+        figure = whole_figure(panels, palette)
+        figure.savefig(picture, format="png")
+        width = round(96 * figure.get_figwidth())
+    content = {"title": title, "description": description, "blocks": blocks, "width": width, "swatch_ids": {}}
+    return (
+        templates()
+        .get_template("notebook_study.html")
+        .render(picture=b64encode(picture.getvalue()).decode(), **content)
+    )
 
 
 def _page(run: StoredRun, case: str | None) -> CasePage:

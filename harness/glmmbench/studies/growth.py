@@ -1,41 +1,69 @@
-"""A model's design at a larger size, made of copies of its rows."""
+"""A model's design at another size, made of copies of its rows."""
 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from glmmbench.model.design import on_rows
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor, RandomTerm
+from glmmbench.studies.terms import placed_terms
+
+
+def grouping_factors(model: Model) -> list[RandomTerm]:
+    """The finest first. An effect for each row is none."""
+    factors = [block.term for block in model.layout.blocks if len(block.term.levels) < model.nobs]
+    return sorted(factors, key=lambda term: -len(term.levels))
 
 
 class Growth:
-    """A size counts the levels of the finest grouping factor, or the rows if it is they that grow or there is none.
+    """A size counts the levels of `group` or of the finest factor, or the rows if they grow or there is none.
 
     Each copy gets new levels of that factor and of those nested with it. A crossed factor keeps its levels, as a larger
-    survey has more people and the same questions. An effect for each row stays one.
+    survey has more people and the same questions. An effect for each row stays one. A part of a copy keeps the
+    treatments in proportion.
     """
 
-    def __init__(self, model: Model, rows_only: bool = False) -> None:
-        self.model = model
-        factors = [block.term for block in model.layout.blocks if len(block.term.levels) < model.nobs]
-        self._factor = max(factors, key=lambda term: len(term.levels)) if factors and not rows_only else None
-        self._units = self._factor.codes if self._factor else np.arange(model.nobs)
+    def __init__(self, model: Model, rows_only: bool = False, group: str | None = None) -> None:
+        factor = next((term for term in grouping_factors(model) if not rows_only and group in (None, term.group)), None)
+        self.model, self._factor = model, factor
+        self._units = self._in_turn(factor.codes if factor else np.arange(model.nobs, dtype=np.int32))
         self.own_size = int(self._units.max()) + 1
-        self.unit = f"levels of {self._factor.group}" if self._factor else "rows"
+        self.unit = f"levels of {factor.group}" if factor else "rows"
 
     def rows_at(self, size: int) -> int:
         copies, rest = divmod(size, self.own_size)
         return copies * self.model.nobs + int((self._units < rest).sum())
 
     def at(self, size: int) -> Model:
-        """For a size of at least its own. The response is copied too, and is for the caller to replace."""
+        """The response is copied too, and is for the caller to replace. A small size may lose columns."""
         model = self.model
         copies, rest = divmod(size, self.own_size)
         positions = np.concatenate([np.tile(np.arange(model.nobs), copies), np.flatnonzero(self._units < rest)])
         copy = np.minimum(np.arange(len(positions)) // model.nobs, copies)
         predictors = {name: self._copied(part, positions, copy) for name, part in model.predictors.items()}
+        if not copies:
+            predictors = {name: on_rows(part) for name, part in predictors.items()}
         return model.take(positions).replace(predictors=predictors, rows=np.arange(1, len(positions) + 1))
+
+    def _in_turn(self, units: NDArray[np.int32]) -> NDArray[np.intp]:
+        """Each row's unit, numbered so that any first few units hold each kind of unit in its proportion."""
+        model, first_rows = self.model, np.unique(units, return_index=True)[1]
+        columns = [] if self._factor else [term.codes for term in grouping_factors(model)]
+        for term in placed_terms(model):
+            start, matrix = model.layout.fixed[term.predictor].start, model.predictors[term.predictor].matrix
+            columns += [matrix[:, index - start] for index in term.indices]
+        kinds = np.zeros(len(first_rows), np.intp)
+        for column in columns:
+            codes, values = pd.factorize(column[first_rows])
+            if 2 * len(values) <= len(first_rows) and np.array_equal(column[first_rows][units], column):
+                kinds = pd.factorize(kinds * len(values) + codes)[0]
+        # Whole blocks come one after another, and rows that share their groups are spread over the design.
+        within_kind = first_rows if self._factor else np.random.default_rng(0).permutation(len(kinds))
+        ranks = pd.Series(within_kind).groupby(kinds).rank().to_numpy()
+        return np.lexsort([within_kind, (ranks - 0.5) / np.bincount(kinds)[kinds]]).argsort()[units]
 
     def _copied(self, part: Predictor, positions: NDArray[np.intp], copy: NDArray[np.intp]) -> Predictor:
         taken, random = part.take(positions), []
@@ -51,4 +79,5 @@ class Growth:
     def _gets_new_levels(self, term: RandomTerm) -> bool:
         if len(term.levels) == self.model.nobs:
             return True
-        return self._factor is not None and self._factor.owners(term.codes) is not None
+        factor = self._factor
+        return factor is not None and (factor.owners(term.codes) is not None or term.owners(factor.codes) is not None)

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import bdtrc
 
 from glmmbench.arrays import Floats
 from glmmbench.contract.fit import CONVERGED, plain_json
@@ -15,6 +16,9 @@ from glmmbench.model.model import Model
 from glmmbench.model.parameters import Parameter
 from glmmbench.results.exhibit import Table
 from glmmbench.studies.replicates import Replicate
+
+# The chance that a reading names a fault where there is none, over all the figures that it looks at.
+FALSE_ALARM_RATE = 0.01
 
 
 class Figure(NamedTuple):
@@ -38,6 +42,8 @@ class Accuracy(NamedTuple):
     coverage_given_interval: Figure
     power: Figure
     """How often the interval leaves out 0."""
+    size: Figure
+    """How often it does so where the truth is 0."""
 
     @property
     def label(self) -> str:
@@ -64,7 +70,9 @@ class Performance(NamedTuple):
     ) -> "Performance":
         failed = [line for line in lines if line.status not in CONVERGED]
         # At a boundary these have run off to infinity, and their number is only where the method gave up.
-        endless = {*range(model.layout.zi.stop), *[model.layout.dispersion] * (model.family.plain_limit == math.inf)}
+        endless = {index for index, parameter in enumerate(model.parameters) if parameter.role == "coefficient"}
+        if model.family.plain_limit == math.inf and model.layout.dispersion is not None:
+            endless.add(model.layout.dispersion)
         numbers = np.full((len(lines), 3, len(truth)), np.nan)
         for own, line in zip(numbers, lines, strict=True):
             if line.status in CONVERGED and line.estimate:
@@ -88,6 +96,14 @@ class Performance(NamedTuple):
             ],
         )
 
+    def with_sizes(self, under_null: Mapping[Parameter, "Performance"]) -> "Performance":
+        """From the same model and method's performance where each of these coefficients is 0."""
+        accuracies = [
+            own._replace(size=under_null[own.parameter].accuracies[place].size) if own.parameter in under_null else own
+            for place, own in enumerate(self.accuracies)
+        ]
+        return self._replace(accuracies=accuracies)
+
 
 def accuracy(parameter: Parameter, truth: float, estimates: Floats, lower: Floats, upper: Floats) -> Accuracy:
     """From a value for each replicate, NaN where it gave none."""
@@ -95,7 +111,8 @@ def accuracy(parameter: Parameter, truth: float, estimates: Floats, lower: Float
     covers = (lower <= truth) & (truth <= upper)
     squares = _mean((finite - truth) ** 2)
     rmse = math.sqrt(squares.value)
-    is_known, is_signed = math.isfinite(truth), parameter.component in ("cond", "zi") or parameter.term[:4] == "cor("
+    is_known = math.isfinite(truth)
+    rejected = share((lower > 0) | (upper < 0)) if parameter.support.lower < 0 else Figure()
     return Accuracy(
         parameter,
         truth,
@@ -106,7 +123,8 @@ def accuracy(parameter: Parameter, truth: float, estimates: Floats, lower: Float
         Figure(rmse, squares.error / (2 * rmse) if rmse else 0.0),
         share(covers) if is_known else Figure(),
         share(covers[has_interval]) if is_known else Figure(),
-        share((lower > 0) | (upper < 0)) if is_signed else Figure(),
+        rejected,
+        rejected if truth == 0 else Figure(),
     )
 
 
@@ -117,6 +135,11 @@ def share(happened: NDArray[np.bool_]) -> Figure:
     return Figure(rate, math.sqrt(rate * (1 - rate) / len(happened)))
 
 
+def is_above(figure: Figure, trials: int, rate: float, looks: int) -> bool:
+    """Whether a share exceeds this rate beyond Monte Carlo error, allowing for so many looks."""
+    return bool(bdtrc(round(figure.value * trials) - 1, trials, rate) < FALSE_ALARM_RATE / looks)
+
+
 def _mean(values: Floats) -> Figure:
     if len(values) < 2:
         return Figure(float(values[0])) if len(values) else Figure()
@@ -125,13 +148,13 @@ def _mean(values: Floats) -> Figure:
 
 def summary_table(results: Sequence[Performance]) -> Table:
     """summary.csv."""
-    figures = [*Accuracy._fields[4:], "failure_rate", "boundary_rate"]
+    figures = [*Accuracy._fields[4:-1], "failure_rate", "boundary_rate", "test_size"]
     columns = ["scenario", "model", "method", "component", "term", "truth", "replicates", "estimates", "intervals"]
     rows = [
         [
             *(result.scenario, result.model, result.method, *own.parameter),
             *(own.truth, result.replicates, own.estimates, own.intervals),
-            *(number for figure in (*own[4:], result.failure, result.boundary) for number in figure),
+            *(number for figure in (*own[4:-1], result.failure, result.boundary, own.size) for number in figure),
         ]
         for result in results
         for own in result.accuracies

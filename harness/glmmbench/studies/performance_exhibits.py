@@ -4,17 +4,16 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from scipy.special import bdtr, bdtrc, stdtrit
+from scipy.special import bdtr, stdtrit
 
 from glmmbench.contract.fit import Z_95, plain_json
+from glmmbench.formula.columns import INTERCEPT
 from glmmbench.results.exhibit import Exhibit, Layer, Panel, table
-from glmmbench.studies.performance import Accuracy, Figure, Performance
+from glmmbench.studies.performance import FALSE_ALARM_RATE, Accuracy, Figure, Performance, is_above
 from glmmbench.wording import listed, number
 
 LEVEL = 0.95
-# The chance that a reading names a fault where there is none, over all the figures that it looks at.
-_FALSE_ALARM_RATE = 0.01
-_MOST_PANELS, _MOST_ROWS = 24, 600
+_MOST_PANELS, _MOST_ROWS, _MOST_SENTENCES = 24, 600, 6
 
 
 class _Row(NamedTuple):
@@ -31,22 +30,24 @@ def performance_exhibits(results: Sequence[Performance]) -> list[Exhibit]:
     rows = [_Row(_fitter(result, results), result, own) for result in results for own in result.accuracies]
     tested = [row for row in rows if row.own.power.value >= 0]
     known = [row for row in rows if math.isfinite(row.own.truth)]
-    true_nulls = [row for row in tested if row.own.truth == 0]
     exhibits = [_outcomes(results)]
     if known:
         coverage = _panels(known, lambda own: own.coverage, "Coverage of 95% intervals", LEVEL, is_share=True)
         bias = _panels(known, _bias_in_spreads, "Bias over the SD of the estimates", 0.0)
         exhibits += [
-            _exhibit("coverage", "Interval coverage", _coverage_reading(known), panels=coverage),
-            _exhibit("bias", "Bias", _bias_reading(known), panels=bias),
+            study_exhibit("coverage", "Interval coverage", _coverage_reading(known), panels=coverage),
+            study_exhibit("bias", "Bias", _bias_reading(known), panels=bias),
         ]
     if tested:
         power = _panels(tested, lambda own: own.power, "Share of intervals that leave out 0", 1 - LEVEL, is_share=True)
-        exhibits.append(_exhibit("power", "Power", _power_reading(tested, true_nulls), panels=power))
+        exhibits.append(study_exhibit("power", "Power", _power_reading(tested), panels=power))
+    if sized := [row for row in tested if row.own.size.value >= 0]:
+        size = _panels(sized, lambda own: own.size, "Share that leave out a true 0", 1 - LEVEL, is_share=True)
+        exhibits.append(study_exhibit("size", "Size", "", panels=size))
     return [*exhibits, _accuracy_table(rows)]
 
 
-def _exhibit(key: str, title: str, reading: str, **content: Any) -> Exhibit:
+def study_exhibit(key: str, title: str, reading: str, **content: Any) -> Exhibit:
     return Exhibit(key=key, section="study", title=title, reading=reading, **content)
 
 
@@ -65,7 +66,7 @@ def _outcomes(results: Sequence[Performance]) -> Exhibit:
     rows = [
         [
             *(result.scenario, _fitter(result, results), result.replicates),
-            *(_percent(result.failure), _percent(result.boundary)),
+            *(percent(result.failure), percent(result.boundary)),
             None if result.seconds is None else float(f"{1000 * result.seconds:.3g}"),
             ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in result.failures.items()),
             result.first_failure,
@@ -74,7 +75,7 @@ def _outcomes(results: Sequence[Performance]) -> Exhibit:
     ]
     time = f"Median time (ms{', under shared load' if shared else ''})"
     columns = ["Grid point", "Fitted", "Replicates", "Failed", "On a boundary", time, "Failures", "The first"]
-    return _exhibit("outcomes", "Failures and boundaries", reading, table=table(columns, rows))
+    return study_exhibit("outcomes", "Failures and boundaries", reading, table=table(columns, rows))
 
 
 def _accuracy_table(rows: Sequence[_Row]) -> Exhibit:
@@ -83,18 +84,19 @@ def _accuracy_table(rows: Sequence[_Row]) -> Exhibit:
         [
             *(result.scenario, own.label, fitter, float(f"{own.truth:.4g}")),
             *(_with_error(own.mean), _with_error(own.bias), _with_error(own.rmse)),
-            *(_percent(own.coverage), _percent(own.power)),
+            *(percent(own.coverage), percent(own.power), percent(own.size)),
             *(result.replicates - count or None for count in (own.estimates, own.intervals)),
         ]
         for fitter, result, own in sorted(rows, key=lambda row: order[row.place])[:_MOST_ROWS]
     ]
-    columns = ["Grid point", "Parameter", "Fitted", "Truth", "Mean", "Bias", "RMSE", "Coverage", "Power"]
+    columns = ["Grid point", "Parameter", "Fitted", "Truth", "Mean", "Bias", "RMSE", "Coverage", "Power", "Size"]
     paragraph = (
         "Mean, bias and RMSE are over the replicates that gave a finite estimate. Coverage and power are over all "
-        "replicates, and a fit with no interval, as at a boundary, is a miss. summary.csv has every figure."
+        "replicates, and a fit with no interval, as at a boundary, is a miss. Size is the power where that "
+        "coefficient is 0. summary.csv has every figure."
     )
     shown = table([*columns, "No estimate", "No interval"], cells)
-    return _exhibit("accuracy", "Each parameter", "", table=shown, paragraph=paragraph)
+    return study_exhibit("accuracy", "Each parameter", "", table=shown, paragraph=paragraph)
 
 
 def _panels(
@@ -139,12 +141,12 @@ def _bias_in_spreads(own: Accuracy) -> Figure:
 def _coverage_reading(rows: Sequence[_Row]) -> str:
     def is_low(row: _Row) -> bool:
         replicates = row.result.replicates
-        return bool(bdtr(round(row.own.coverage.value * replicates), replicates, LEVEL) < _FALSE_ALARM_RATE / len(rows))
+        return bool(bdtr(round(row.own.coverage.value * replicates), replicates, LEVEL) < FALSE_ALARM_RATE / len(rows))
 
     def fault(row: _Row) -> str:
         missing = 1 - row.own.intervals / row.result.replicates
         cause = f" ({missing:.0%} of its fits gave no interval)" if missing >= 0.01 else ""
-        return f"under-covers, at worst {row.place} with {_percent(row.own.coverage)}{cause}"
+        return f"under-covers, at worst {row.place} with {percent(row.own.coverage)}{cause}"
 
     low = sorted(filter(is_low, rows), key=lambda row: row.own.coverage.value)
     return _by_fitter(rows, low, fault, "No coverage is below 95% beyond Monte Carlo error")
@@ -152,7 +154,7 @@ def _coverage_reading(rows: Sequence[_Row]) -> str:
 
 def _bias_reading(rows: Sequence[_Row]) -> str:
     def is_biased(row: _Row) -> bool:
-        allowed = -stdtrit(row.own.estimates - 1, _FALSE_ALARM_RATE / (2 * len(rows)))
+        allowed = -stdtrit(row.own.estimates - 1, FALSE_ALARM_RATE / (2 * len(rows)))
         return bool(abs(row.own.bias.value) > allowed * row.own.bias.error > 0)
 
     biased = sorted(filter(is_biased, rows), key=lambda row: -abs(_bias_in_spreads(row.own).value))
@@ -166,25 +168,37 @@ def _bias_reading(rows: Sequence[_Row]) -> str:
     )
 
 
-def _power_reading(rows: Sequence[_Row], true_nulls: Sequence[_Row]) -> str:
-    def is_high(row: _Row) -> bool:
-        rejected = round(row.own.power.value * row.result.replicates)
-        return bool(bdtrc(rejected - 1, row.result.replicates, 1 - LEVEL) < _FALSE_ALARM_RATE / len(true_nulls))
-
+def _power_reading(rows: Sequence[_Row]) -> str:
+    """Power stands beside the size of the same coefficient's test, and no size is claimed for any other."""
+    sized = [row for row in rows if row.own.size.value >= 0]
     sentences = []
-    if powers := [row.own.power.value for row in rows if row.own.truth != 0]:
-        least, most = f"{min(powers):.0%}", f"{max(powers):.0%}"
-        sentences.append(f"Power is {least}." if least == most else f"Power runs from {least} to {most}.")
-    if true_nulls:
+    for label in list(dict.fromkeys(row.own.label for row in sized if row.own.truth != 0))[:_MOST_SENTENCES]:
+        own = [row.own for row in sized if row.own.label == label]
+        powers, sizes = [each.power for each in own if each.truth != 0], [each.size for each in own]
+        sentences.append(f"{label} has a power of {span(powers)}, and a size of {span(sizes)} where it is 0.")
+    if sized:
+        high = [row for row in sized if is_above(row.own.size, row.result.replicates, 1 - LEVEL, len(sized))]
+        labels = list(dict.fromkeys(row.own.label for row in sized))
         sentences.append(
             _by_fitter(
-                true_nulls,
-                sorted(filter(is_high, true_nulls), key=lambda row: -row.own.power.value),
-                lambda row: f"finds effects that are not there, at worst {row.place} in {_percent(row.own.power)}",
-                "No true 0 is rejected more than 5% of the time, beyond Monte Carlo error",
+                sized,
+                sorted(high, key=lambda row: -row.own.size.value),
+                lambda row: f"finds effects that are not there, at worst {row.place} in {percent(row.own.size)}",
+                f"The size of the test of {listed(labels)} is not above 5% beyond Monte Carlo error",
             )
         )
+    effects = [row for row in rows if row.own.parameter.role == "coefficient" and row.own.parameter.term != INTERCEPT]
+    if unsized := list(dict.fromkeys(row.own.label for row in effects if not row.own.size.value >= 0)):
+        sentences.append(
+            f"Size was not measured for {listed(unsized)}, so the power shown for that may come from a test that "
+            "rejects too often. --test TERM measures it."
+        )
     return " ".join(sentences)
+
+
+def span(shares: Sequence[Figure]) -> str:
+    least, most = min(shares), max(shares)
+    return percent(least) if least.value == most.value else f"{least.value:.1%} to {most.value:.1%}"
 
 
 def _by_fitter(rows: Sequence[_Row], faults: Sequence[_Row], fault: Callable[[_Row], str], all_clear: str) -> str:
@@ -197,7 +211,7 @@ def _by_fitter(rows: Sequence[_Row], faults: Sequence[_Row], fault: Callable[[_R
     return " ".join(sentences)
 
 
-def _percent(figure: Figure) -> str:
+def percent(figure: Figure) -> str:
     return (
         ""
         if math.isnan(figure.value)

@@ -4,7 +4,7 @@ import pickle
 import tempfile
 import time
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -14,8 +14,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from glmmbench.arrays import Floats
-from glmmbench.contract import Method, Settings
-from glmmbench.contract.fit import plain_json
+from glmmbench.contract import Fit, Method, Settings
+from glmmbench.contract.fit import CONVERGED, plain_json
 from glmmbench.model.model import Model
 from glmmbench.results.records import RunSettings, reason_of
 from glmmbench.run.answers import checked, declined, diagnosed, failed_to_load
@@ -40,6 +40,8 @@ class Replicate(StudyLine):
     upper: Sequence[float | None] = ()
     at_boundary: Sequence[int] = ()
     seconds: float | None = None
+    p: float | None = None
+    """Of the default test of the term whose power is studied."""
 
     @property
     def identity(self) -> Hashable:
@@ -59,24 +61,38 @@ class Batch(NamedTuple):
     replicates: Sequence[int]
 
 
+class Population(NamedTuple):
+    """What the replicates at one point of the grid are drawn from, and the models that are fitted to them."""
+
+    source: Model
+    values: Floats
+    models: Mapping[str, Model]
+    redraw: Callable[[np.random.Generator], Model] | None = None
+    """Where each replicate has new covariates: the model that is both drawn from and fitted."""
+
+
 @dataclass(frozen=True)
 class Simulation:
-    source: Model
-    scenarios: list[Floats]
-    models: dict[str, Model]
+    populations: list[Population]
     entrants: dict[str, PortableMethod]
     settings: RunSettings
+    tested: str | None = None
+    """The term whose p-value each fit gives."""
 
     def runner(self) -> "_Runner":
         return _Runner(self)
 
-    def draw(self, scenario: int, replicate: int) -> tuple[Floats, int]:
-        """The response, and the seed that a method gets. Neither depends on who asks, or when."""
+    def draw(self, cell: Cell, replicate: int) -> tuple[Model, Floats, int]:
+        """The model to fit, the response, and the seed that a method gets. None depends on who asks, or when."""
         from glmmbench.model.distribution import simulate_response
 
         rng = np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=(replicate,)))
         seed = int(rng.integers(2**31 - 1))
-        return simulate_response(self.source, self.scenarios[scenario], rng), seed
+        source, values, models, redraw = self.populations[cell.scenario]
+        model = models[cell.model]
+        if redraw:
+            source = model = redraw(rng)
+        return model, simulate_response(source, values, rng), seed
 
 
 class _Runner:
@@ -131,7 +147,7 @@ def _fit_batch(pickled_simulation: bytes | None, batch: Batch) -> Iterator[dict[
     if pickled_simulation is not None:
         _Kept.simulation = pickle.loads(pickled_simulation)
     simulation, cell = _Kept.simulation, batch.cell
-    model = simulation.models[cell.model]
+    model = simulation.populations[cell.scenario].models[cell.model]
     method = _Kept.methods.get(cell[1:]) or load_method(
         simulation.entrants[cell.method].spec_here(Path(tempfile.gettempdir()))
     )
@@ -146,13 +162,13 @@ def _fit_batch(pickled_simulation: bytes | None, batch: Batch) -> Iterator[dict[
             if refusal:
                 yield {"status": refusal.status, "note": refusal.notes[0]}
             else:
-                yield _fit(method, model, *simulation.draw(cell.scenario, replicate), simulation.settings)
+                yield _fit(method, *simulation.draw(cell, replicate), simulation)
         except Exception as error:
             yield {"status": "failed", "note": describe(error)}
 
 
-def _fit(method: Method, design: Model, y: Floats, seed: int, run: RunSettings) -> dict[str, Any]:
-    times = []
+def _fit(method: Method, design: Model, y: Floats, seed: int, simulation: Simulation) -> dict[str, Any]:
+    run, times = simulation.settings, []
     for _ in range(1 + run.repeats):
         # Others' code gets a copy, so that nothing it writes into the design reaches the next replicate.
         model = design.with_response(y) if method.native else pickle.loads(pickle.dumps(design)).with_response(y)
@@ -167,4 +183,12 @@ def _fit(method: Method, design: Model, y: Floats, seed: int, run: RunSettings) 
         **{name: plain_json([row[name] for row in rows]) for name in ("estimate", "se", "lower", "upper")},
         "at_boundary": fit.at_boundary,
         "seconds": median(times[1:] or times),
+        "p": plain_json(_p_value(fit, simulation.tested)) if simulation.tested and fit.status in CONVERGED else None,
     }
+
+
+def _p_value(fit: Fit, label: str) -> float:
+    from glmmbench.inference.terms.hypotheses import fixed_terms
+    from glmmbench.inference.terms.wald import wald_test
+
+    return wald_test(fit, fixed_terms(fit.model, label)[0]).p

@@ -1,10 +1,12 @@
 """Draw many data sets from known parameters and refit each with every method."""
 
-from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 
-from glmmbench.console import progress_bar
+import numpy as np
+
+from glmmbench.arrays import Floats
+from glmmbench.contract import Fit
 from glmmbench.errors import InputError
 from glmmbench.model.cases.case import Case
 from glmmbench.model.model import Model
@@ -12,25 +14,22 @@ from glmmbench.results.folders import run_folder
 from glmmbench.results.records import BROKEN
 from glmmbench.run.answers import declined
 from glmmbench.run.discovery import DEFAULT_METHOD, is_builtin, load_method
-from glmmbench.run.resume import digest
-from glmmbench.studies.dispatch import dispatch
+from glmmbench.studies.batches import check_workload, fit_replicates
 from glmmbench.studies.jobs import PortableMethod, portable_methods
 from glmmbench.studies.performance import Performance, summary_table
 from glmmbench.studies.performance_exhibits import performance_exhibits
-from glmmbench.studies.replicates import Batch, Cell, Replicate, Simulation
+from glmmbench.studies.replicates import Cell, Population, Replicate, Simulation
 from glmmbench.studies.store import Setup, Study, StudyWriter
+from glmmbench.studies.terms import changed, null_indices, placed_terms, term_named
 from glmmbench.studies.truth import (
     by_label,
     case_model,
     model_phrase,
     on_shared_rows,
+    read_grid,
     scenarios,
     true_values,
 )
-
-MOST_FITS = 2_000_000
-# Long enough that handing a batch over costs little, short enough that workers finish together.
-_BATCH_SECONDS = 0.25
 
 
 def simulate(
@@ -41,65 +40,56 @@ def simulate(
     model_names: Sequence[str] = (),
     source_name: str | None = None,
     assignments: Sequence[str] = (),
+    terms: Sequence[str] = (),
+    fit: Fit | None = None,
 ) -> Study:
-    """The data come from `source_name`, or else from the first of `model_names`, or else from the headline model."""
+    """The data come from `source_name`, or else from the first of `model_names`, or else from the headline model.
+
+    The size of a test is measured for `terms`, or else for the coefficients that `assignments` set.
+    """
     model_names = list(dict.fromkeys(model_names or [source_name or case.headline]))
     source_name = source_name or model_names[0]
     entrants = portable_methods(methods or [DEFAULT_METHOD], setup.settings.timeout)
     shared = on_shared_rows(source_name, {name: case_model(case, name) for name in (source_name, *model_names)})
     source, models = shared[source_name], {name: shared[name] for name in model_names}
-    grid, origin = scenarios(case, source_name, assignments)
+    grid, origin = scenarios(case, source_name, assignments, fit)
     if source.parameters != case.models[source_name].parameters:
         raise InputError(
             f"{source_name} loses columns on the rows that these models share. Simulate them one at a time."
         )
     fitters, refusals = _fitters(models, entrants, setup)
-    cells = [Cell(scenario, *fitter) for scenario in range(len(grid)) for fitter in fitters]
-    if len(cells) * replicates > MOST_FITS:
-        raise InputError(f"This study has {len(cells) * replicates:,} fits, and the limit is {MOST_FITS:,}. Split it.")
+    tested = _tested(source, terms, assignments)
+    points = [values for _, values in grid]
+    nulls = [[_null_point(source, points, scenario, zeroed) for scenario in range(len(grid))] for zeroed in tested]
+    cells = [Cell(scenario, *fitter) for scenario in range(len(points)) for fitter in fitters]
+    check_workload(len(cells), replicates)
 
-    run = setup.settings
-    keys = {
-        cell: digest(
-            (cell, grid[cell.scenario].values.round(9).tolist(), source.fingerprint, models[cell.model].fingerprint),
-            (entrants[cell.method].identity, run.seed, run.timeout),
-        )
-        for cell in cells
-    }
-    truths = {name: [true_values(source, values, model) for _, values in grid] for name, model in models.items()}
     design = {
         "case": case.name,
         "source": source_name,
         "replicates": replicates,
-        "scenarios": [by_label(source, values) for _, values in grid],
+        "scenarios": [by_label(source, values) for values in points],
         "parameters": {name: [parameter.label for parameter in model.parameters] for name, model in models.items()},
     }
     with run_folder(setup.out, f"simulate-{case.name}", setup.name, setup.resume) as folder:
         writer = StudyWriter[Replicate](folder, f"Simulation study of {case.name}", design, entrants, setup)
-        writer.open("replicates", Replicate, set(product(keys.values(), range(replicates))))
-        done = {line.identity for line in writer.lines}
-        backlog = _Backlog({cell: [n for n in range(replicates) if (keys[cell], n) not in done] for cell in cells})
-        with progress_bar(len(cells) * replicates) as bar:
-            bar.show(f"simulating {case.name}")
-            bar.advance(len(done))
-
-            def save(line: Replicate) -> None:
-                line.key, line.shared_load = keys[_cell_of(line)], setup.shared_load
-                writer.add(line)
-                is_milestone = len(writer.lines) % max(len(cells) * replicates // 10, 1) == 0
-                bar.advance(summary="fits done" if is_milestone else "")
-
-            simulation = Simulation(source, [values for _, values in grid], models, entrants, run)
-            dispatch(simulation, backlog, setup.workers, setup.scheduler, save)
-
-        by_cell: dict[Cell, list[Replicate]] = {cell: [] for cell in cells}
-        for line in sorted(writer.lines, key=lambda line: line.replicate):
-            by_cell[_cell_of(line)].append(line)
-        writer.lines = [line for lines in by_cell.values() for line in lines]
-        results = [
-            Performance.of(grid[scenario].label, name, method, models[name], truths[name][scenario], lines)
-            for (scenario, name, method), lines in by_cell.items()
-        ]
+        simulation = Simulation([Population(source, values, models) for values in points], entrants, setup.settings)
+        labels = [scenario.label for scenario in grid] + [""] * (len(points) - len(grid))
+        truths = {name: [true_values(source, values, model) for values in points] for name, model in models.items()}
+        found = {
+            cell: Performance.of(
+                labels[cell.scenario], *cell[1:], models[cell.model], truths[cell.model][cell.scenario], lines
+            )
+            for cell, lines in fit_replicates(simulation, cells, replicates, writer, setup).items()
+        }
+        results = []
+        for cell in cells[: len(grid) * len(fitters)]:
+            under_null = {
+                source.parameters[index]: found[cell._replace(scenario=own[cell.scenario])]
+                for zeroed, own in zip(tested, nulls, strict=True)
+                for index in zeroed
+            }
+            results.append(found[cell].with_sizes(under_null))
         if len(grid) > 1:
             origin += f", at each of {len(grid)} points of a grid"
         description = (
@@ -108,10 +98,31 @@ def simulate(
             "Coverage and power are those of the method's own 95% intervals. ± is one Monte Carlo standard error, and "
             "a bar in a plot reaches 1.96 of them each way."
         )
+        if source.multipliers is not None:
+            refusals.append("Each row was drawn once, and its weight counts it several times, which spoils coverage.")
         broken = sum(line.status in BROKEN for line in writer.lines)
         return writer.finish(
             summary_table(results), "\n\n".join([description, *refusals]), performance_exhibits(results), broken
         )
+
+
+def _tested(source: Model, terms: Sequence[str], assignments: Sequence[str]) -> list[list[int]]:
+    """For each null, the coefficients that are 0 there: those of a term that is named, or one that is set."""
+    if terms:
+        return [null_indices(source, term_named(source, name)) for name in terms]
+    chosen = read_grid(assignments, [parameter.label for parameter in source.parameters])
+    return [[index] for term in placed_terms(source) for index in term.indices if index in chosen]
+
+
+def _null_point(source: Model, points: list[Floats], scenario: int, zeroed: list[int]) -> int:
+    """The place of this point's null among `points`, which gains it unless it is there."""
+    own, others = points[scenario], np.setdiff1d(np.arange(len(source.parameters)), zeroed)
+    null = changed(source, own, dict.fromkeys(zeroed, 0.0))
+    for place, values in enumerate(points):
+        if not values[zeroed].any() and (np.array_equal(values[others], own[others]) or np.array_equal(values, null)):
+            return place
+    points.append(null)
+    return len(points) - 1
 
 
 def _fitters(
@@ -129,30 +140,3 @@ def _fitters(
     if not fitters:
         raise InputError(" ".join(refusals))
     return fitters, refusals
-
-
-def _cell_of(line: Replicate) -> Cell:
-    return Cell(line.scenario, line.model, line.method)
-
-
-class _Backlog:
-    """Batches grow with what is known of a cell's speed."""
-
-    def __init__(self, waiting: Mapping[Cell, Iterable[int]]) -> None:
-        self._waiting = deque((cell, left) for cell, replicates in waiting.items() if (left := deque(replicates)))
-        self._spent = dict.fromkeys(waiting, (0, 0.0))
-
-    def take(self) -> Batch | None:
-        if not self._waiting:
-            return None
-        cell, left = self._waiting[0]
-        fits, seconds = self._spent[cell]
-        size = max(1, min(4 * fits, int(_BATCH_SECONDS * fits / (seconds + 1e-3))))
-        batch = Batch(cell, [left.popleft() for _ in range(min(size, len(left)))])
-        if not left:
-            self._waiting.popleft()
-        return batch
-
-    def note(self, result: Replicate) -> None:
-        fits, seconds = self._spent[cell := _cell_of(result)]
-        self._spent[cell] = fits + 1, seconds + (result.seconds or _BATCH_SECONDS)

@@ -73,6 +73,7 @@ class StudyInfo(BaseModel):
 class Study(NamedTuple):
     folder: Path
     info: StudyInfo
+    summary: Table
     description: str
     exhibits: list[Exhibit]
     broken: int
@@ -122,7 +123,7 @@ class StudyWriter(Generic[Line]):
         write_csv(self.folder / "summary.csv", summary.columns, summary.rows)
         self.info.finished = now()
         self._save_info()
-        return Study(self.folder, self.info, description, exhibits, broken)
+        return Study(self.folder, self.info, summary, description, exhibits, broken)
 
     def _save_info(self) -> None:
         write_json(self.folder / "study.json", self.info)

@@ -1,20 +1,22 @@
 """The known parameters that a study draws from, and what they mean for a model other than their own."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.contract.fit import CONVERGED
+from glmmbench.contract.fit import CONVERGED, Fit
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.cases.case import Case
+from glmmbench.model.distribution import refuse_quasi
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
 
 MOST_SCENARIOS = 1000
+PARTS = {"zi": "zero part", "disp": "dispersion"}
 
 
 class Scenario(NamedTuple):
@@ -31,21 +33,26 @@ def case_model(case: Case, name: str) -> Model:
 
 
 def model_phrase(name: str, model: Model) -> str:
-    zero_part = f"; zero part {model.zi_formula}" if model.zi else ""
-    return f"the model {name} ({model.family.name}: {model.formula}{zero_part})"
+    return f"the model {name} ({model_words(model)})"
+
+
+def model_words(model: Model) -> str:
+    others = "".join(f"; {PARTS[name]} {text}" for name, text in model.formulas.items() if name != "cond")
+    return f"{model.family.name}, {model.family.link} link: {model.formula}{others}"
 
 
 def by_label(model: Model, values: Floats) -> dict[str, float]:
     return {parameter.label: value for parameter, value in zip(model.parameters, values.tolist(), strict=True)}
 
 
-def scenarios(case: Case, name: str, assignments: Sequence[str] = ()) -> tuple[list[Scenario], str]:
+def scenarios(
+    case: Case, name: str, assignments: Sequence[str] = (), fit: Fit | None = None
+) -> tuple[list[Scenario], str]:
     """Every combination of the `TERM=VALUE,VALUE` given, and a phrase for where the other values come from."""
     model = case_model(case, name)
-    if model.family.quasi:
-        raise InputError(f"A {model.family.name} model has no distribution to draw from. Use an nbinom1 model instead.")
+    refuse_quasi(model)
     labels = [parameter.label for parameter in model.parameters]
-    grid = _read_grid(assignments, labels)
+    grid = read_grid(assignments, labels)
     if math.prod(map(len, grid.values())) > MOST_SCENARIOS:
         raise InputError(f"The grid has more than {MOST_SCENARIOS:,} points. Give fewer values with --set.")
     stated = case.variants[name].truth
@@ -53,18 +60,24 @@ def scenarios(case: Case, name: str, assignments: Sequence[str] = ()) -> tuple[l
     unknown = np.isnan(base)
     unknown[list(grid)] = False
     if unknown.any():
-        base, origin = np.where(unknown, _fitted_values(model, name), base), "its fitted values"
+        fitted = drawable(fit or default_fit(model), f"The fit of {name}", " Use --set for each parameter.")
+        base, origin = np.where(unknown, fitted, base), "its fitted values"
     found = []
     for point in product(*grid.values()):
         values = base.copy()
         values[list(grid)] = point
-        _check_range(model, values, labels)
+        check_range(model, values)
         label = ", ".join(f"{labels[index]} = {values[index]:.10g}" for index in grid if len(grid[index]) > 1)
         found.append(Scenario(label, values))
     return found, origin + (", except as set" if grid else "")
 
 
-def _read_grid(assignments: Sequence[str], labels: list[str]) -> dict[int, list[float]]:
+def assignments_of(truth: Mapping[str, Any]) -> list[str]:
+    """As the command line has them."""
+    return [f"{label}={','.join(map(str, np.ravel(given)))}" for label, given in truth.items()]
+
+
+def read_grid(assignments: Sequence[str], labels: list[str]) -> dict[int, list[float]]:
     grid: dict[int, list[float]] = {}
     for assignment in assignments:
         label, _, text = (part.strip() for part in assignment.rpartition("="))
@@ -83,31 +96,37 @@ def _read_grid(assignments: Sequence[str], labels: list[str]) -> dict[int, list[
     return grid
 
 
-def _fitted_values(model: Model, name: str) -> Floats:
+def default_fit(model: Model) -> Fit:
     from glmmbench.engine.auto import fit_auto
 
-    fit = fit_auto(model)
+    return fit_auto(model)
+
+
+def drawable(fit: Fit, called: str, advice: str = "") -> Floats:
+    """Its estimates, with those at a limit brought to where they can be drawn from."""
     if fit.estimates is None or fit.status not in CONVERGED:
-        raise InputError(
-            f"The fit of {name} did not converge, so there is nothing to draw from. Use --set for each parameter."
-        )
-    values = fit.estimates.copy()
-    for term, _, place in model.layout.blocks:  # a correlation has no value, and does not matter, where an SD is 0
-        values[place][len(term.columns) :] = np.nan_to_num(values[place][len(term.columns) :])
+        raise InputError(f"{called} did not converge, so there is nothing to draw from.{advice}")
+    # A correlation has no value, and does not matter, where an SD is 0.
+    values, model = np.nan_to_num(fit.estimates, posinf=50.0, neginf=-50.0), fit.model
     if (index := model.layout.dispersion) is not None and model.family.plain_limit is not None:
-        values[index] = np.clip(values[index], 1e-9, 1e9)
-    return np.nan_to_num(values, posinf=50.0, neginf=-50.0)
+        values[index] = np.clip(fit.estimates[index], 1e-9, 1e9)
+    return values
 
 
-def _check_range(model: Model, values: Floats, labels: list[str]) -> None:
+def check_range(model: Model, values: Floats) -> None:
+    for parameter, value in zip(model.parameters, values, strict=True):
+        lower, upper = parameter.support
+        is_closed = parameter.role in ("sd", "correlation")
+        if not (lower <= value <= upper if is_closed else lower < value < upper):
+            above = "0 or more" if is_closed else f"above {lower:g}"
+            wanted = f"between {lower:g} and {upper:g}" if upper < math.inf else above
+            raise InputError(f"{parameter.label} must be {wanted}, not {value:g}.")
     for term, _, place in model.layout.blocks:
-        width, own = len(term.columns), values[place]
-        if own[:width].min() < 0:
-            raise InputError(f"{labels[place][int(own[:width].argmin())]} cannot be negative.")
-        if np.linalg.eigvalsh(term.structure.covariance(np.concatenate([np.ones(width), own[width:]])))[0] < -1e-8:
-            raise InputError(f"No covariance matrix has these values of {', '.join(labels[place][width:])}.")
-    if (index := model.layout.dispersion) is not None and values[index] <= 0:
-        raise InputError(f"{labels[index]} must be above 0.")
+        own = model.parameters[place]
+        standardised = np.where([parameter.role == "sd" for parameter in own], 1.0, values[place])
+        if np.linalg.eigvalsh(term.structure.covariance(standardised))[0] < -1e-8:
+            labels = [parameter.label for parameter in own if parameter.role != "sd"]
+            raise InputError(f"No covariance matrix has these values of {', '.join(labels)}.")
 
 
 def on_shared_rows(source_name: str, models: dict[str, Model]) -> dict[str, Model]:
@@ -142,12 +161,13 @@ def true_values(source: Model, values: Floats, fitted: Model) -> Floats:
         return np.full(len(truth), np.nan)
     if source is fitted:
         return truth
-    layout = fitted.layout
-    _restate(source.cond, values[source.layout.cond], fitted.cond, truth[layout.cond])
-    if source.family.truncated != fitted.family.truncated:  # a hurdle's zero part is not a mixture's
-        truth[[parameter.component.startswith("zi") for parameter in fitted.parameters]] = np.nan
-    elif source.zi and fitted.zi:
-        _restate(source.zi, values[source.layout.zi], fitted.zi, truth[layout.zi])
+    unlike = {"zi"} if source.family.truncated != fitted.family.truncated else set()  # a hurdle's zeros are all zeros
+    if source.family.name != fitted.family.name and "disp" in fitted.predictors:
+        unlike.add("disp")
+    for name in fitted.predictors.keys() & source.predictors.keys():
+        coefficients = values[source.layout.fixed[name]]
+        _restate(source.predictors[name], coefficients, fitted.predictors[name], truth[fitted.layout.fixed[name]])
+    truth[[parameter.predictor in unlike for parameter in fitted.parameters]] = np.nan
     return truth
 
 

@@ -67,6 +67,7 @@ def test_a_spread_for_each_of_two_samples_gives_welchs_test():
     fit = glmmbench.fit(Model("Reaction ~ factor(Days)", table, family="gaussian", disp="~factor(Days)"))
     right = stats.ttest_ind(*(table.Reaction[table.Days == day] for day in (9, 0)), equal_var=False)
     assert fit.coefficients.loc[1, ["z", "df"]].tolist() == pytest.approx([right.statistic, right.df], rel=1e-3)
+    assert verdict_on(fit).verdict == "agrees"
 
 
 def test_a_quasi_likelihood_fit_gets_t_on_the_residual_df():
@@ -118,6 +119,8 @@ def test_an_sd_of_zero_by_maximum_likelihood_may_still_widen_the_errors():
     [
         *((family, {}) for family in RESPONSES),
         ("poisson", {"zi": "~1", "sd": 1.0}),
+        ("gaussian", {"disp": "~I(10 * within)", "reml": True}),
+        ("gaussian", {"weights": "between + 1"}),
         ("poisson", {"priors": {"fixef": "normal(0, 3)"}}),
         ("gaussian", {"priors": {"fixef": "normal(0, 3)"}}),
         ("gaussian", {"priors": {"ranef": "halfnormal(1)"}, "reml": True}),

@@ -4,7 +4,9 @@ import pytest
 
 import glmmbench
 from glmmbench import Model
+from glmmbench.contract import Settings
 from glmmbench.judge.verdicts import Entry, judge_model
+from glmmbench.run.contract_test.check import examine_on
 
 from catalogue import TESTS
 
@@ -19,3 +21,4 @@ def test_a_peers_reml_agrees(method):
     verdict = judge_model(model, [Entry(method, "laplace", fit)])[0]
     assert verdict.verdict == "agrees", verdict.reason
     assert "restricted" in verdict.reason
+    assert examine_on("gaussian, REML", method, Settings()).outcome == "passed"

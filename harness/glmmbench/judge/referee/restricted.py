@@ -27,8 +27,8 @@ class Restricted:
         self._optimum, self._objective, coordinates = optimum, optimum.objective, optimum.objective.coordinates
         model, count = coordinates.model, coordinates.coefficients
         self._varied, is_integrated = slice(count, None), np.zeros(coordinates.size, bool)
-        for name, part in model.predictors.items():
-            is_integrated[model.layout.fixed[name]] = bool(part.random) or not model.layout.blocks
+        for name in {block.predictor for block in model.layout.blocks} or {"cond"}:
+            is_integrated[model.layout.fixed[name]] = True
         sizes, axes = np.linalg.eigh(optimum.top.information[np.ix_(is_integrated, is_integrated)])
         self._axes = np.eye(coordinates.size)[:, is_integrated] @ axes[:, sizes > _UNBOUNDED]
         self._constant = count * np.log(2 * np.pi) / 2 - np.linalg.slogdet(coordinates.whitening[:count, :count])[1]

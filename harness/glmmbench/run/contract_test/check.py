@@ -132,7 +132,8 @@ def examine_on(probe: str, spec: MethodSpec, settings: Settings, thorough: bool 
 
 @cache
 def _optimum(probe: str) -> Optimum:
-    best = Referee(probe_model(probe)).best
+    referee = Referee(probe_model(probe))
+    best = referee.restricted if referee.model.reml else referee.best
     assert best is not None
     return best
 

@@ -11,6 +11,7 @@ from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
 from glmmbench.model.families import Family
 from glmmbench.model.links.logit import LINK as LOGIT
+from glmmbench.model.parameters import Support
 from glmmbench.model.parts import Numbers, Parts
 
 
@@ -37,7 +38,7 @@ class Distribution(NamedTuple):
             own = [effect for block, effect in zip(layout.blocks, effects, strict=False) if block.predictor == name]
             predictors[name] = part.at(values[layout.fixed[name]], own)
         for name, index in layout.constants.items():
-            predictors[name] = model.parameters[index].support.free(values[index])
+            predictors[name] = _free(model.parameters[index].support, values[index])
         return cls(model.family, np.ones(len(predictors["cond"])) if parts else model.sizes, predictors)
 
     def moved(self, **shifts: Any) -> Distribution:
@@ -82,6 +83,13 @@ class Distribution(NamedTuple):
         y = self.family.simulate(rng, eta, np.broadcast_to(self.trials, eta.shape), self.dispersion, *self.shapes)
         zeta = self.predictors.get("zi")
         return y if zeta is None else np.where(rng.random(y.shape) < LOGIT.inverse(zeta), 0.0, y)
+
+
+def _free(support: Support, value: float) -> Any:
+    """An estimate that ran to one of two limits may have rounded to it."""
+    if support.upper < np.inf:
+        value = min(max(value, np.nextafter(support.lower + 1e-300, np.inf)), np.nextafter(support.upper, -np.inf))
+    return support.free(value)
 
 
 def refuse_quasi(model: Numbers) -> None:

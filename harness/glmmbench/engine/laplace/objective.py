@@ -146,7 +146,19 @@ class LaplaceObjective:
             self.shards = np.split(shards, np.searchsorted(middles, sizes.sum() * np.arange(1, threads) / threads))
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
-        known = Modes(x, *self._origin[1:]) if near is None else near.state
+        if near is not None:
+            return self._point(x, near.state, tolerance)
+        origin = Modes(x, *self._origin[1:])
+        point, model, table = self._point(x, origin, tolerance), self.prepared.model, self.table
+        if not (model.family.guide and model.layout.blocks):
+            return point
+        guide = model.family.guide("disp" in model.predictors)
+        self.table = table._replace(likelihood=table.likelihood._replace(family=guide))
+        guided, self.table = self._point(x, origin, 1e-2), table
+        other = self._point(x, origin._replace(values=guided.state.values), tolerance)
+        return other if guided.value < np.inf and other.value < point.value else point
+
+    def _point(self, x: Floats, known: Modes, tolerance: float) -> Point:
         found = Modes(x, np.empty(len(known.values)), np.empty(known.slopes.shape), *_NOTHING)
         value, results, information, _ = self._sum(x[None], known, found, tolerance, len(x))
         return Point(x, value, results[0, :-1], information, found)

@@ -44,6 +44,8 @@ def to_fit(
     covariance = (along / curvatures).dot(along.T)
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
     notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
+    if model.family.caution and (caution := model.family.caution(*values[len(values) - len(model.family.shapes) :])):
+        notes.append(caution)
     if model.family.quasi:
         from glmmbench.model.distribution import pearson_dispersion  # brings in scipy.special
 

@@ -10,6 +10,7 @@ from glmmbench.engine.obstacles import is_mixture
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.rows.derivatives import DISPERSION, VARYING
 from glmmbench.engine.rows.table import ABSENT, CHANNEL, COLUMN, ONES, Prepared
+from glmmbench.model.parameters import Support
 
 _START_SD = 0.6
 
@@ -42,6 +43,20 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, fa
         slopes = slice(1, layout.cond.stop)
         x[slopes] = np.clip(found[slopes], -1.0, 1.0)
         _set_dispersion(prepared, x, plainness * towards_plain if model.family.plain_limit is not None else -0.3)
+        yield x
+
+
+def restarts(prepared: Prepared, found: Floats) -> Iterator[Floats]:
+    """Those that the family asks for, with all else as it was found."""
+    family, layout = prepared.model.family, prepared.model.layout
+    if not family.restarts:
+        return
+    first, supports = len(found) - len(family.shapes), [shape.support for shape in family.shapes]
+    for shift, *shapes in family.restarts(*map(Support.value, supports, found[first:])):
+        x = np.zeros(len(found))
+        _set_constant(prepared, x, layout.fixed.get("disp", slice(first - 1, first)), shift)
+        x += found
+        x[first:] = list(map(Support.free, supports, shapes))
         yield x
 
 

@@ -98,6 +98,12 @@ class Family:
     """How many lines of its output, from `_kernel.MEMORY` on, the row loop keeps for itself between calls."""
     start: Callable[[Floats], tuple[float, ...]] | None = None
     """y -> a rough dispersion and shapes, where no one start suits all data."""
+    guide: Callable[[bool], int] | None = None
+    """Where a random effect can have a false mode: the kernel of a concave stand-in, whose mode is near the true one."""
+    restarts: Callable[..., list[tuple[float, ...]]] | None = None
+    """(*shapes) at an optimum -> where to look for a better one: each a shift of the log dispersion, then shapes."""
+    caution: Callable[..., str | None] | None = None
+    """(*shapes) -> a note on a fit that ends there, converged or not."""
     plain_limit: float | None = None
     """The dispersion (0 or infinity) at which the family's extra variance is gone."""
     truncated: bool = False

@@ -42,7 +42,7 @@ def row_kernel(family_terms: Any) -> Callable[[bool], int]:
 
     @cache
     def compiled(varies: bool) -> Any:
-        name = f"{family_terms.__module__.rpartition('.')[2]}_rows_{varies}"
+        name = f"{family_terms.__module__.rpartition('.')[2]}_{family_terms.__name__}_{varies}"
         count = family_terms.py_func.__code__.co_argcount
         return loop_with(_loop, "nvvvvnvn", name, terms=family_terms, varies=varies, count=count)
 

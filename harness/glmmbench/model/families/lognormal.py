@@ -34,6 +34,14 @@ def terms(y: float, trials: float, eta: float, log_sigma: float) -> DispersedTer
     return unless_zero(y, (l0, e, ee, eee, l1, r * c1 - l2, l3 - 2.0 * r * c2 - c1, l2))
 
 
+@scalar
+def guide_terms(y: float, trials: float, eta: float, log_sigma: float) -> DispersedTerms:
+    """With v held at its value for mu = y. From far below y, the true density rises towards a mean of 0 instead."""
+    x = 2.0 * (log_sigma - log(y))
+    precision, r = 1.0 / (positive_part(x) + logistic(x)[2]), log(y) - eta
+    return unless_zero(y, (-0.5 * r * r * precision, r * precision, -precision, 0.0, 0.0, 0.0, 0.0, 0.0))
+
+
 def simulate(rng: np.random.Generator, eta: Floats, trials: Floats, sigma: float) -> Floats:
     variance = np.logaddexp(0, 2 * (np.log(sigma) - eta))
     return rng.lognormal(eta - variance / 2, np.sqrt(variance))
@@ -50,5 +58,7 @@ FAMILY = Family(
     variance_formula="σ²",
     dispersion="sigma",
     start=lambda y: (float(y[y > 0].std() or y.max()),),
+    guide=row_kernel(guide_terms),
+    restarts=lambda: [(0.0,), (-1.0,), (1.0,)],
     truncated=True,
 )

@@ -19,6 +19,13 @@ from glmmbench.model.families._tweedie_series import KEY, LINES, remember_series
 from glmmbench.model.links import get_link
 from glmmbench.model.parameters import Support
 
+_RUGGED = 1.1
+_NEAR_COUNTS = (
+    f"The power is below {_RUGGED}, where amounts gather at multiples of one unit. The likelihood has many optima "
+    "there, and no bound if the data are whole numbers or rounded. For counts use nbinom1, and otherwise try gamma "
+    "with a zero part."
+)
+
 varies = False  # each copy of `_loop` sees its own
 
 
@@ -92,13 +99,8 @@ FAMILY = Family(
     simulate=simulate,
     variance_formula="φμ^power",
     dispersion="phi",
-    shapes=(
-        Shape(
-            "power",
-            Support(1.0, 2.0),
-            at_lower="the amounts are multiples of one unit, and have no density. Use a family for counts",
-            at_upper="there the family is gamma, with a shape of 1 / phi. The other estimates hold",
-        ),
-    ),
+    shapes=(Shape("power", Support(1.0, 2.0), at_upper="the family is then gamma. The other estimates hold"),),
     start=start,
+    restarts=lambda power: [(0.3, 1.3), (0.3, 1.12), (0.0, 1.12)] if power < _RUGGED else [],
+    caution=lambda power: _NEAR_COUNTS if power < _RUGGED else None,
 )

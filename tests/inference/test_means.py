@@ -196,3 +196,10 @@ def test_names_stay_text_and_numbers_unrounded():
 def test_nonsense(owls, call, cause):
     with pytest.raises(InputError, match=cause):
         call(owls)
+
+
+def test_a_broken_stick_has_a_slope_on_either_side_and_none_at_its_break():
+    frame = pd.DataFrame({"x": np.arange(10.0), "y": [1, 3, 2, 5, 4, 7, 20, 16, 15, 9]})
+    slopes = fit("y ~ x * I(x > 5)", frame, family="gaussian").slopes("x", at={"x": [2, 5, 8]}).table
+    left, right = (np.polyfit(part.x, part.y, 1)[0] for part in (frame[:6], frame[6:]))
+    assert slopes.estimate.tolist() == pytest.approx([left, np.nan, right], rel=1e-5, nan_ok=True)

@@ -62,6 +62,12 @@ class Coding:
         return [places[name] for name in self.fitted.names]
 
     @cached_property
+    def sizes(self) -> Floats:
+        """Each whole column's largest value, or 1 if it is empty."""
+        largest = np.maximum(self.whole.matrix.max(axis=0), -self.whole.matrix.min(axis=0))
+        return np.where(largest > 0, largest, 1)
+
+    @cached_property
     def sum_to_zero(self) -> Columns:
         """In place of the whole columns, under the same names."""
         return model_columns(self.terms, self._design.variable, len(self._design.rows), sum_to_zero=True)
@@ -73,10 +79,9 @@ class Coding:
         directions = np.zeros((len(self.whole.names), len(dropped)))
         if len(dropped):
             columns = self.whole.select([self.whole.names[place] for place in dropped]).matrix
-            sizes = np.abs(columns).max(axis=0)
             directions[dropped, np.arange(len(dropped))] = 1
             directions[self.kept] = -regressed(columns, self.fitted.matrix)
-            directions /= np.where(sizes > 0, sizes, 1)
+            directions /= self.sizes[dropped]
         return directions
 
 

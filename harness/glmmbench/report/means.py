@@ -27,7 +27,7 @@ from glmmbench.inference.marginal.multiplicity import Adjustment
 from glmmbench.inference.marginal.quantities import IDENTITY, Estimator, Summary
 from glmmbench.inference.predict import Scale
 from glmmbench.report.frames import NotedFrame
-from glmmbench.report.marginal_words import ADJUSTED, basis_in_words
+from glmmbench.report.marginal_words import ADJUSTED, basis_in_words, ratio_name
 from glmmbench.wording import capitalised, listed
 
 if TYPE_CHECKING:
@@ -113,13 +113,13 @@ class Means:
 
     def _compared(self, contrasts: Contrasts, level: float, differences: bool) -> NotedFrame:
         found, notes = self.marginals, []
-        heading = f"{capitalised(contrasts.ratio or 'difference')}s"
-        if not (contrasts.ratio or differences or found.link is IDENTITY):
+        heading = f"{capitalised(ratio_name(found.grid.model, found.link))}s" if contrasts.are_ratios else "Differences"
+        if not (contrasts.are_ratios or differences or found.link is IDENTITY):
             heading += f" on the {found.link} scale"
         if found.estimator.uncertainty and contrasts.adjustment != "none" and contrasts.largest_family > 1:
             within = f", within each {listed([*contrasts.by])}" if contrasts.by else ""
             notes.append(f"{ADJUSTED[contrasts.adjustment]}{within}.")
-        labels = {"contrast": [_label(each, "/" if contrasts.ratio else "-") for each in contrasts.compared]}
+        labels = {"contrast": [_label(each, "/" if contrasts.are_ratios else "-") for each in contrasts.compared]}
         heading += f": {_subject(found)}"
         return self._frame(labels, contrasts.by, contrasts.summary._asdict(), heading, level, notes)
 

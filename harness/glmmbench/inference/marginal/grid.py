@@ -44,7 +44,7 @@ class Covariate:
     """For each row: a number, or an index into `levels`."""
     levels: tuple[str, ...] | None = None
     has_gaps: bool = False
-    """A number of which the formula may refuse a value that the data lack."""
+    """A number that has a meaning only at the data's own values, as in factor(round(x))."""
 
     @cached_property
     def usual(self) -> NDArray[Any]:
@@ -140,14 +140,11 @@ class Grid:
         if len(factors) == len(nodes) == len(self.columns_of(nodes)) == 1:
             codes, levels = self._variable(Evaluator(model.frame, {}, dict(model.recipe.learnt)), nodes[0])
             return Covariate(name, codes, levels)
-        is_factor = any(
-            step.is_call(*_TAKING_LEVELS) and name in [child.value for child in step.children if child.kind == "name"]
-            for node in factors
-            for step in node.walk()
-        )
+        calls = [step for node in factors for step in node.walk() if step.is_call(*_TAKING_LEVELS)]
+        is_factor = any(child.kind == "name" and child.value == name for call in calls for child in call.children)
         declared = next((model.factors[node.label] for node in factors if node.kind == "name"), None)
         if series.dtype.kind in "iuf" and not (is_factor or declared):
-            return Covariate(name, numbers_in(series), has_gaps=bool(factors))
+            return Covariate(name, numbers_in(series), has_gaps=name in self.columns_of(calls))
         factor = as_factor(series.array).without_unused()
         return Covariate(name, *(factor.recoded(declared) if declared else factor))
 

@@ -13,7 +13,7 @@ from glmmbench.arrays import Floats
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.inference.marginal.grid import Cells, Grid, Values
 from glmmbench.inference.marginal.multiplicity import Adjustment
-from glmmbench.inference.marginal.quantities import IDENTITY, Estimator, Quantities, Summary
+from glmmbench.inference.marginal.quantities import IDENTITY, Estimator, Quantities, Summary, each_adrift
 from glmmbench.inference.predict import Scale, check_scale
 from glmmbench.model.links import Link, get_link
 
@@ -32,8 +32,7 @@ class Contrasts(NamedTuple):
     compared: list[Compared]
     by: Values
     summary: Summary
-    ratio: str
-    """What they are called, if they are ratios."""
+    are_ratios: bool
     adjustment: Adjustment
     largest_family: int
 
@@ -132,18 +131,22 @@ class Marginals:
         if adjust not in get_args(Adjustment):
             raise unknown_name("adjustment", str(adjust), get_args(Adjustment))
         quantities = self.quantities.unlinked(self.link) if differences else self.quantities
-        ratio = "" if differences else self.link.ratio
+        are_ratios = bool(self.link.ratio) and not differences
         labels, owners, summaries = [], [], []
         for cells in self._groups():
             own, weights = within(cells)
             labels += own
             owners += [cells[0]] * len(own)
             contrasts = quantities.take(cells).combined(weights)
-            summaries.append(self.estimator.summary(contrasts, get_link("log") if ratio else IDENTITY, level, adjust))
+            summaries.append(
+                self.estimator.summary(contrasts, get_link("log") if are_ratios else IDENTITY, level, adjust)
+            )
         if not labels:
             raise InputError("There is only one value here, and nothing to compare. Name a factor, or values in `at`.")
         by = {name: self.cells.values[name][owners] for name in self.by}
-        return Contrasts(labels, by, Summary.stacked(summaries), ratio, adjust, max(len(each.p) for each in summaries))
+        return Contrasts(
+            labels, by, Summary.stacked(summaries), are_ratios, adjust, max(len(each.p) for each in summaries)
+        )
 
 
 def _limit(count: int) -> None:
@@ -251,13 +254,22 @@ def marginal_slopes(estimator: Estimator, grid: Grid, label: str, request: Reque
         for shift in (0, step, -step)
     )
     high, low = (each.quantities.unlinked(each.link) for each in (above, below))
-    if means.link is IDENTITY and high.drift.shape == low.drift.shape and not _has_unknown(means.cells):
-        drift = (high.drift - low.drift) * span / (2 * step)
-    else:
-        drift = np.hstack([high.drift, low.drift])
+    drifts = [high.drift, low.drift]
+    if means.link is IDENTITY and not _has_unknown(above.cells, below.cells):
+        drifts = [(high.drift - low.drift) * span / (2 * step)]  # a slope may be estimable though the means are not
+    drift = np.hstack([*drifts, each_adrift(_is_broken(grid, below.cells, means.cells, above.cells))])
     slopes = Quantities((high.values - low.values) / (2 * step), (high.gradient - low.gradient) / (2 * step), drift)
     return replace(means, quantities=slopes, link=IDENTITY, slope_of=name)
 
 
-def _has_unknown(cells: Cells) -> bool:
-    return any(np.isnan(rows).any() for rows in cells.rows.values())
+def _is_broken(grid: Grid, below: Cells, middle: Cells, above: Cells) -> NDArray[np.bool_]:
+    """Where a column jumps or has a corner, as I(x > 5) does at 5, there is no slope."""
+    bends = [
+        np.abs(below.rows[name] - 2 * middle.rows[name] + above.rows[name]) > _STEP / 100 * coding.sizes
+        for name, coding in grid.codings.items()
+    ]
+    return np.asarray(np.hstack(bends).any(axis=1))
+
+
+def _has_unknown(*cells: Cells) -> bool:
+    return any(np.isnan(rows).any() for each in cells for rows in each.rows.values())

@@ -51,7 +51,7 @@ class Quantities(NamedTuple):
         lost = is_adrift(self.drift) | ~np.isfinite(values).all(axis=1)
         values[lost] = 0
         slopes = np.where(lost, 0, link.slope(self.values[:, 0]))
-        return Quantities(values, self.gradient * slopes[:, None], _each_adrift(lost))
+        return Quantities(values, self.gradient * slopes[:, None], each_adrift(lost))
 
 
 class Summary(NamedTuple):
@@ -107,7 +107,7 @@ class Estimator:
             if self.uncertainty:
                 drifts.append(slope * (kept[name] @ self.uncertainty.runaways[name]))
         means = np.where(lost[:, None], 0, means)
-        return Quantities(means, np.nan_to_num(gradient), np.hstack([*drifts, _each_adrift(lost)])), link
+        return Quantities(means, np.nan_to_num(gradient), np.hstack([*drifts, each_adrift(lost)])), link
 
     def _values(self, count: int) -> Floats:
         """Parameters by draws."""
@@ -144,6 +144,6 @@ def _ends(link: Link, middle: Floats, reach: Floats) -> Floats:
     return np.sort(link.inverse(ends), axis=0)
 
 
-def _each_adrift(lost: NDArray[np.bool_]) -> Floats:
+def each_adrift(lost: NDArray[np.bool_]) -> Floats:
     """A direction of its own for each quantity that is lost, so that no contrast of them is estimable."""
     return np.equal.outer(np.arange(len(lost)), np.flatnonzero(lost)).astype(float)

@@ -35,7 +35,7 @@ def contrasts(estimate: Estimate, grid: Grid) -> Exhibit | None:
         if covariate.levels:
             means = _means(estimator, grid, [covariate.name], {})
             rows += _factor_rows(means, notes)
-            measure = measure_of(means.link)
+            measure = measure_of(model, means.link)
     if not rows:
         return None
     if model.zi:

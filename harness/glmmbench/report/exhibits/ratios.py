@@ -14,7 +14,7 @@ from glmmbench.model.links import Link
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
 from glmmbench.report.exhibits.layers import MAX_CATEGORIES, finding, forest, parameter_labels
-from glmmbench.report.marginal_words import settings_in_words
+from glmmbench.report.marginal_words import ratio_name, settings_in_words
 from glmmbench.results.exhibit import Exhibit, Panel, table
 from glmmbench.wording import capitalised, listed, number, with_interval
 
@@ -30,8 +30,10 @@ def exposure_unit(model: Model) -> str:
     return (name := exposure_name(model)) and f" per unit of {name}"
 
 
-def measure_of(link: Link) -> str:
-    return capitalised(link.ratio) or ("Difference" if link is IDENTITY else f"Difference on the {link} scale")
+def measure_of(model: Model, link: Link) -> str:
+    return capitalised(ratio_name(model, link)) or (
+        "Difference" if link is IDENTITY else f"Difference on the {link} scale"
+    )
 
 
 def _reported(link: Link, effect: Effect) -> Floats:
@@ -53,7 +55,8 @@ def ratio_table(estimate: Estimate, grid: Grid, drawn: bool = True) -> Exhibit |
             elif _is_cell_mean(grid, effect.index):
                 cells = [_level(model, name), *_on_response_scale(part, [effect.estimate, effect.lower, effect.upper])]
             else:
-                measure = "Ratio of dispersions" if name == "disp" else measure_of(part.link)
+                measure = "Ratio of dispersions" if name == "disp" else measure_of(model, part.link)
+                measure += ", on average" if effect.kind == "marginal" else ""
                 cells = [measure, *ends, *(100 * (ends - 1) if part.link.ratio else ())]
             rows.append([labels[effect.index], *cells])
             if name != "disp" and not _is_cell_mean(grid, effect.index):
@@ -61,7 +64,7 @@ def ratio_table(estimate: Estimate, grid: Grid, drawn: bool = True) -> Exhibit |
     link = model.family.link
     clearest = sorted((each for each in effects if abs(each.statistic) >= 0), key=_doubt)
     panels = _panels(model, clearest) if drawn else []
-    title = f"{measure_of(link)}s{exposure_unit(model)}" if link.ratio else "Effects"
+    title = f"{measure_of(model, link)}s{exposure_unit(model)}" if link.ratio else "Effects"
     listing = table(_COLUMNS, (row + [None] * (len(_COLUMNS) - len(row)) for row in rows))
     reading, notes = _reading(grid, effects, clearest), _notes(estimate, effects)
     return finding("interpretation", "ratios", title, reading, panels=panels, table=listing, paragraph=" ".join(notes))
@@ -77,7 +80,7 @@ def _level(model: Model, predictor: str) -> str:
     if predictor != "cond":
         zero = "Chance of a zero" if model.family.truncated else "Chance of a structural zero"
         return zero if predictor == "zi" else "Dispersion"
-    ratio = model.family.link.ratio
+    ratio = ratio_name(model, model.family.link)
     return capitalised(ratio.split()[0]) + exposure_unit(model) if ratio else "Mean"
 
 
@@ -121,7 +124,7 @@ def _reading(grid: Grid, effects: list[Effect], clearest: list[Effect]) -> str:
     if not link.ratio:
         scale = "" if link is IDENTITY else f" on the {link} scale"
         return f"{reading}: a difference of {with_interval(size, lower, upper)}{scale}."
-    what = "odds of a zero" if predictor == "zi" else link.ratio.split()[0] + exposure_unit(model)
+    what = "odds of a zero" if predictor == "zi" else ratio_name(model, link).split()[0] + exposure_unit(model)
     # A percentage adds nothing to a ratio that is far from 1.
     change = f", a change of {'+' if size > 1 else ''}{number(100 * (size - 1))}%" if 1e-3 < size < 100 else ""
     return f"{reading}: it multiplies the {what} by {with_interval(size, lower, upper)}{change}."
@@ -135,7 +138,7 @@ def _panels(model: Model, clearest: list[Effect]) -> list[Panel]:
         return []
     series, is_ratio = {"": [_reported(link, each) for each in shown]}, bool(link.ratio)
     names = [labels[each.index] for each in shown]
-    return [forest(names, series, float(is_ratio), y_label=measure_of(link), y_log=is_ratio)]
+    return [forest(names, series, float(is_ratio), y_label=measure_of(model, link), y_log=is_ratio)]
 
 
 def _notes(estimate: Estimate, effects: list[Effect]) -> list[str]:

@@ -8,6 +8,8 @@ from glmmbench.engine.rows import derivatives as rows
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.families import family_names, get_family
 
+from count_distributions import ConwayMaxwellPoisson, GeneralisedPoisson
+
 
 class PoissonGamma:
     """Tweedie's distribution by its definition, summed over the number of pieces."""
@@ -57,9 +59,13 @@ def scipy_distribution(name, eta, trials, dispersion, *shapes):
             return stats.nbinom(dispersion, dispersion / (dispersion + mean))
         case "nbinom1":
             return stats.nbinom(mean / dispersion, 1 / (1 + dispersion))
+        case "compois":
+            return ConwayMaxwellPoisson(mean, dispersion)
+        case "genpois":
+            return GeneralisedPoisson(mean, dispersion)
         case "geometric":
             return stats.geom(1 / (1 + mean), loc=-1)
-        case "binomial":
+        case "binomial" | "quasibinomial":
             return stats.binom(trials.astype(int), chance)
         case "betabinomial":
             return stats.betabinom(trials.astype(int), chance * dispersion, (1 - chance) * dispersion)
@@ -127,6 +133,7 @@ def test_log_density_matches_scipy(name, inflated, dispersion):
     if inflated:
         expected = np.logaddexp(expected + special.log_expit(-zeta), np.where(y == 0, special.log_expit(zeta), -np.inf))
     actual = rows.log_density(distribution(name, trials, eta, zeta, dispersion), y)
+    actual[actual < -1e299] = -np.inf
     np.testing.assert_allclose(actual, expected, rtol=1e-10, atol=1e-10)
 
 

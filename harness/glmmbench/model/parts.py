@@ -173,7 +173,7 @@ class Numbers:
     @property
     def is_binary(self) -> bool:
         """Each row is a single trial."""
-        return self.family.response.has_trials and bool((self.trials == 1).all())
+        return self.family.response.has_trials and bool((self.trials == 1).all() and not (self.y % 1).any())
 
     @cached_property
     def layout(self) -> Layout:

@@ -38,7 +38,8 @@ def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, F
                 f"cbind(successes, failures) needs the family binomial or betabinomial, not {family.name}."
             )
         successes, failures = _pair(node)
-        y, others = _counts(successes, design), design.numbers(failures)
+        read = _amounts if family.quasi else _counts
+        y, others = read(successes, design), design.numbers(failures)
         _refuse(others < 0, f"There are more successes than trials: {failures.label} is negative", others, rows)
         if failures.kind == "name" and _NAMES_A_TOTAL(failures.value) and (others >= y).all():
             raise failures.error(
@@ -46,7 +47,7 @@ def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, F
                 f"Write cbind({successes.label}, {failures.label} - {successes.label}), or I({failures.label}) "
                 "if it does count failures."
             )
-        return y, y + _counts(failures, design)
+        return y, y + read(failures, design)
     if family.response.is_density:
         y = design.numbers(node).copy()
         if not family.response.has_units:
@@ -55,6 +56,8 @@ def read_response(node: Node, design: Design, family: Family) -> tuple[Floats, F
         y = _counts(node, design, is_response=True)
     elif isinstance(design.evaluator.value(node), Factor):
         y = _two_levels(node, design)
+    elif family.quasi:
+        y = _proportions(node, design).copy()
     else:
         y = design.numbers(node).copy()
         remedy = " For counts out of a total, write cbind(successes, total - successes), or give the total as weights."
@@ -70,9 +73,7 @@ def read_weighted(node: Node, weigher: Node, design: Design, family: Family) -> 
     _refuse(weights < 0, f"The weights {name} are negative", weights, rows)
     is_proportion = family.response.has_trials and not node.is_call("cbind")
     if is_proportion and not isinstance(design.evaluator.value(node), Factor):
-        shares = design.numbers(node)
-        fault = f"{node.label} must be a proportion from 0 to 1, but is not"
-        _refuse((shares < 0) | (shares > 1), fault, shares, rows, _if_percentages(node.label, shares))
+        shares = _proportions(node, design)
         # A 0 or 1 with other weights is a weighted row, and a quasi-likelihood needs no whole numbers.
         if (shares % 1).any() or not (weights % 1).any():
             design.notes.append(f"The weights {name} are each row's number of trials.")
@@ -141,6 +142,18 @@ def _pair(node: Node) -> list[Node]:
 def _refuse(wrong: NDArray[np.bool_], fault: str, values: Floats, rows: NDArray[np.int64], remedy: str = "") -> None:
     if wrong.any():
         raise InputError(f"{fault} in {name_rows(rows[wrong], values[wrong])}.{remedy}")
+
+
+def _proportions(node: Node, design: Design) -> Floats:
+    shares, fault = design.numbers(node), f"{node.label} must be a proportion from 0 to 1, but is not"
+    _refuse((shares < 0) | (shares > 1), fault, shares, design.rows, _if_percentages(node.label, shares))
+    return shares
+
+
+def _amounts(node: Node, design: Design) -> Floats:
+    values = design.numbers(node).copy()
+    _refuse(values < 0, f"{node.label} is negative", values, design.rows)
+    return values
 
 
 def _counts(node: Node, design: Design, is_response: bool = False) -> Floats:

@@ -43,7 +43,7 @@ def truncated_family(
     base: Family,
     kernel: Callable[[bool], int],
     log_zero: Callable[[Floats, float], Floats],
-    rest_of_period: Callable[[Floats, Floats, float], tuple[Floats, float]],
+    rest_of_period: Callable[[Floats, Floats, float], tuple[Floats, Floats | float]],
 ) -> Family:
     """`log_zero(mean, dispersion)` is the base's log P(0).
 

@@ -25,9 +25,10 @@ class LaplaceEngine(Method):
         return laplace_obstacle(model, self.solver)
 
     def prepare(self, model: Model) -> None:
-        from glmmbench.engine.laplace.fit import compile_laplace
+        from glmmbench.engine.laplace.fit import by_cross_products, compile_laplace
 
-        compile_laplace(model, self.solver)
+        if self.solver or not by_cross_products(model):
+            compile_laplace(model, self.solver)
 
     def fit(self, model: Model, settings: Settings) -> Fit:
         from glmmbench.engine.laplace.fit import fit_laplace

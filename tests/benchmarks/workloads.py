@@ -60,6 +60,10 @@ class _Simulation:
         y = self.rng.poisson(np.exp(self.eta) * multiplier)
         return Workload(f"y ~ {formula}", pd.DataFrame(self.columns | {"y": y}), arguments)
 
+    def measurements(self, formula):
+        y = self.eta + self.rng.normal(size=self.rows)
+        return Workload(f"y ~ {formula}", pd.DataFrame(self.columns | {"y": y}), {"family": "gaussian"})
+
 
 def _unbalanced():
     """Group sizes follow Zipf's law, from about 11,000 rows down to 1."""
@@ -111,6 +115,23 @@ def _hierarchy(rows, nested):
     return data.counts(f"{FIVE} + (1|{'parent/' * nested}g)")
 
 
+def _gaussian(rows, covariates, groups, term, slope_sd=0.0):
+    data = _Simulation(rows, covariates)
+    data.factor("g", groups, 0.5, slope_sd=slope_sd)
+    return data.measurements(" + ".join([*(f"x{number + 1}" for number in range(covariates)), term]))
+
+
+def _ratings():
+    """The shape of lme4's InstEval: students rate lecturers, who differ much in their loads and each have a department."""
+    data = _Simulation(73_421, covariates=1)
+    loads = data.rng.lognormal(0, 1, 1128)
+    data.factor("s", 2972, 0.28)
+    lecturers = data.factor("d", 1128, 0.43, data.rng.choice(1128, data.rows, p=loads / loads.sum()))
+    data.factor("dept", 14, 0.07, lecturers % 14)
+    data.factor("service", 2, 0.07)
+    return data.measurements("service * dept + (1|s) + (1|d)")
+
+
 SIZES = {"10k": 10_000, "100k": 100_000, "1m": 1_000_000}
 SHAPES = {
     "unbalanced-groups": _unbalanced,
@@ -120,6 +141,10 @@ SHAPES = {
     "zinb2-with-slopes": _zinb_slopes,
     "large-counts-poisson": partial(_large_counts, "poisson"),
     "large-counts-nbinom2": partial(_large_counts, "nbinom2"),
+    "gaussian-20k": partial(_gaussian, 20_000, 3, 500, "(1|g)"),
+    "gaussian-20k-slope": partial(_gaussian, 20_000, 3, 500, "(x1|g)"),
+    "gaussian-1m-slope": partial(_gaussian, 1_000_000, 5, 20_000, "(x1|g)", slope_sd=0.3),
+    "gaussian-simulated-insteval": _ratings,
 } | {
     f"{kind}-{size}": partial(_hierarchy, rows, kind == "nested")
     for kind in ("single", "nested")

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from glmmbench.model.features import RANDOM_EFFECTS
 from glmmbench.model.model import Model
 from glmmbench.model.parts import RandomTerm
 
@@ -12,6 +13,8 @@ SolverName: TypeAlias = Literal["dense", "separable", "sparse"]
 LARGEST_DENSE_MATRIX = 200_000_000  # cells of the rows-by-effects matrix, of which there are two
 MOST_DIMENSIONS = 4  # of one group's integral, whose nodes multiply
 MOST_NODES = 70_000
+_LINEAR_MIXED = RANDOM_EFFECTS | {"family:gaussian", "offset", "weights"}
+_MOST_DENSE_COLUMNS = 120
 
 
 def same_grouping(term: RandomTerm, other: RandomTerm) -> bool:
@@ -30,6 +33,13 @@ def is_mixture(model: Model) -> bool:
 
 def laplace_is_exact(model: Model) -> bool:
     return not model.layout.blocks or model.family.is_linear
+
+
+def suits_cross_products(model: Model) -> bool:
+    """A plain linear mixed model, unless a fixed factor has so many levels that its rows are quicker kept sparse."""
+    part = model.cond
+    is_narrow = part.fixed.sparse is None or len(part.terms) <= _MOST_DENSE_COLUMNS
+    return model.features <= _LINEAR_MIXED and bool(part.random) and is_narrow
 
 
 def laplace_obstacle(model: Model, solver: SolverName | None = None) -> str | None:

@@ -9,7 +9,7 @@ from glmmbench.contract import Fit
 from glmmbench.contract.notes import NOT_CONVERGED, SPIKES
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.log_prior import prior_density, prior_table
-from glmmbench.engine.obstacles import SolverName, is_mixture, laplace_is_exact
+from glmmbench.engine.obstacles import SolverName, is_mixture, laplace_is_exact, suits_cross_products
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.result import log_likelihood, to_fit
 from glmmbench.engine.optimise.search import Search
@@ -20,6 +20,8 @@ from glmmbench.model.model import Model
 
 def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1, start: Floats | None = None) -> Fit:
     """`solver` is picked by structure unless given. With `start`, finds the optimum nearest to those values."""
+    if solver is None and start is None and (fit := by_cross_products(model, threads)):
+        return fit
     objective = LaplaceObjective(model, solver, threads)
     restricted = RestrictedObjective(objective) if model.reml else None
     search = Search(restricted or objective)
@@ -31,6 +33,15 @@ def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1
     failure = NOT_CONVERGED + SPIKES if may_spike else NOT_CONVERGED
     fit = to_fit(search, found, details, failure, objective="exact" if laplace_is_exact(model) else "laplace")
     return restricted.with_errors(fit, found) if restricted else fit
+
+
+def by_cross_products(model: Model, threads: int = 1) -> Fit | None:
+    """The Gaussian engine's fit, if it has one. No other model imports that engine."""
+    if not suits_cross_products(model):
+        return None
+    from glmmbench.engine.gaussian.fit import fit_gaussian
+
+    return fit_gaussian(model, threads)
 
 
 def compile_laplace(model: Model, solver: SolverName | None = None) -> None:

@@ -12,7 +12,7 @@ from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
 
 _FLAT = 1e-5  # curvature per squared unit of a linear predictor: a standard error above 300
-_NEGLIGIBLE = 1e-5  # twice the log-likelihood that setting an entry of a covariance factor to 0 may cost
+NEGLIGIBLE = 1e-5  # twice the log-likelihood that setting an entry of a covariance factor to 0 may cost
 
 
 def vanished_entries(optimum: Optimum, coordinates: Coordinates) -> list[int]:
@@ -21,7 +21,7 @@ def vanished_entries(optimum: Optimum, coordinates: Coordinates) -> list[int]:
 
     def is_negligible(index: int) -> bool:
         axes = optimum.axes[index]
-        return abs(x[index]) < 0.05 and x[index] ** 2 * abs((axes * axes).dot(optimum.curvatures)) < _NEGLIGIBLE
+        return abs(x[index]) < 0.05 and x[index] ** 2 * abs((axes * axes).dot(optimum.curvatures)) < NEGLIGIBLE
 
     for diagonal, *others in coordinates.factor_columns:
         if is_negligible(diagonal):

@@ -1,0 +1,1 @@
+"""Linear mixed models, fitted from the cross-products of their columns."""

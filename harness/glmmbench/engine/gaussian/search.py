@@ -1,0 +1,162 @@
+"""Newton's method over the entries of Lambda, compiled whole: on a small model a loop in Python would be all the time.
+
+Steps are taken on the likelihood's stand-in for the Hessian. Convergence is declared only on the true one, differenced
+from exact gradients. Entries are measured against `_scale`, which is about 1 where a level's own rows and the other
+levels say as much about its effect.
+"""
+
+import numpy as np
+
+from glmmbench.arrays import Floats, Integers
+from glmmbench.compiled.addresses import call
+from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.vectors import add_scaled, dot, fill, largest, set_scaled, total
+from glmmbench.engine.gaussian.likelihood import Work
+from glmmbench.engine.gaussian.products import FIRST, STOP, Products
+from glmmbench.engine.gaussian.solvers import Solver
+from glmmbench.engine.gaussian.triangular import factor_in_place
+
+X, GRADIENT, STEP, _TRIAL, _TRIAL_GRADIENT, _SCALES = range(6)  # the lines of `vectors`
+HESSIAN, FACTOR, _STAND_IN, _TRIAL_STAND_IN = range(4)  # and of `matrices`
+VECTORS, MATRICES = 6, 4
+MANY_LEVELS = 100  # among thousands of random models, a term with this many never had a second optimum
+
+_LEAST_DIAGONAL = 1e-6  # the derivatives divide by Lambda, and lose digits as the square of this
+_RADIUS = 0.7
+_SHORT = 1e-4  # a step across which the Hessian holds
+_DIFFERENCE = 1e-5
+_FLAT = 1e-4  # a curvature, or its share of a parameter's own, that differences cannot vouch for
+_MOST_STEPS = 100
+
+
+@kernel
+def search(
+    evaluate: int,
+    products: Products,
+    solver: Solver,
+    work: Work,
+    vectors: Floats,
+    matrices: Floats,
+    start: float,
+    known: float,
+    value_only: bool,
+) -> tuple[float, bool, int]:
+    """Gives the value that it reached, whether that is a firm optimum's, and the number of evaluations.
+
+    `start`, unless 0, is the first diagonal of Lambda for terms with few levels. A search that is about to reach the
+    `known` value gives that. Unless it does, or is for the `value_only`, `work` is left at `vectors[X]`, and `matrices`
+    hold the Hessian and its factor.
+    """
+    x, gradient, step, trial = vectors[X], vectors[GRADIENT], vectors[STEP], vectors[_TRIAL]
+    trial_gradient, scales, entries = vectors[_TRIAL_GRADIENT], vectors[_SCALES], work.entries
+    hessian, stand_in, trial_stand_in = matrices[HESSIAN], matrices[_STAND_IN], matrices[_TRIAL_STAND_IN]
+    _start(products, work, start, trial[: len(products.slots)], x)
+    value, count = call(evaluate, (products, solver, work, x, gradient, stand_in)), 1
+    for k in range(len(x)):
+        set_scaled(hessian[k], stand_in[k], 1.0)
+    radius, last, is_measured = _RADIUS, np.inf, False
+    for _ in range(_MOST_STEPS if value < np.inf else 0):
+        _scale(x, entries, scales)
+        length, firmness = _plan(hessian, gradient, scales, radius, matrices[FACTOR], step)
+        decrement = -dot(step, gradient)
+        if firmness > 0.0 and decrement < 0.02 and abs(value - decrement / 2 - known) < 0.1 * decrement + 1e-7:
+            return known, False, count
+        if value_only and firmness > 0.0 and length < 10 * _SHORT and decrement < 0.01:
+            return value - decrement / 2, True, count
+        if not is_measured and (length < _SHORT or 0.1 * last < decrement < 1.0):
+            for k in range(len(x)):
+                set_scaled(trial, x, 1.0)
+                difference = np.copysign(_DIFFERENCE * scales[k], x[k])
+                trial[k] += difference
+                if not call(evaluate, (products, solver, work, trial, trial_gradient, stand_in[:0])) < np.inf:
+                    return value, False, count
+                for j in range(len(x)):
+                    hessian[k, j] = (trial_gradient[j] - gradient[j]) / difference
+            for k in range(len(x)):
+                for j in range(k):
+                    hessian[k, j] = (hessian[k, j] + hessian[j, k]) / 2
+            is_measured, count = True, count + len(x)
+            continue
+        for k in range(len(x)):
+            trial[k] = x[k] + step[k]
+            if entries[k, 0] == entries[k, 1] and abs(trial[k]) < _LEAST_DIAGONAL:
+                trial[k] = _LEAST_DIAGONAL
+        reached, count = call(evaluate, (products, solver, work, trial, trial_gradient, trial_stand_in)), count + 1
+        is_last = length < _SHORT and firmness > 0.0
+        if not (reached <= value or (is_last and reached < np.inf)):  # rounding may hide so small a gain
+            radius = length / 4
+            continue
+        set_scaled(x, trial, 1.0)
+        set_scaled(gradient, trial_gradient, 1.0)
+        if is_last:
+            _plan(hessian, gradient, scales, _RADIUS, matrices[FACTOR], step)
+            decrement = -dot(step, gradient)
+            if decrement < 1e-7 + 1e-11 * work.freedom:
+                return reached - decrement / 2, firmness > _FLAT, count
+        for k in range(len(x)):  # what the stand-in last missed is kept, while steps are short
+            add_scaled(hessian[k], stand_in[k], -1.0)
+            set_scaled(hessian[k], hessian[k], 1.0 if length < 0.3 else 0.0)
+            set_scaled(stand_in[k], trial_stand_in[k], 1.0)
+            add_scaled(hessian[k], stand_in[k], 1.0)
+        value, radius, last, is_measured = reached, 2 * radius if radius < _RADIUS else radius, decrement, False
+    return value, False, count
+
+
+@routine
+def _start(products: Products, work: Work, start: float, squares: Floats, x: Floats) -> None:
+    """By moments: each slot's sum of squares between levels, against that within them."""
+    slots, entries, sizes = products.slots, work.entries, work.spare[0]
+    fill(sizes, 1e-9)
+    for a in range(len(slots)):
+        for cell in range(products.effects.shape[1]):
+            sizes[products.effects[a, cell]] += products.random[a, a, cell]
+        squares[a] = 0.0
+        for e in range(slots[a, FIRST], slots[a, STOP]):
+            squares[a] += products.mixed[-1, e] * products.mixed[-1, e] / sizes[e]
+    whole = products.fixed[-1, -1] * (1.0 + 1e-9)
+    between = total(squares) if total(squares) < whole else largest(squares)
+    within = (whole - between) / max(work.freedom - len(sizes), work.freedom // 4 + 1)
+    for k in range(len(x)):
+        a, b = entries[k, 0], entries[k, 1]
+        levels, x[k] = slots[a, STOP] - slots[a, FIRST], 0.0
+        if a == b:
+            x[k] = start if start and levels < MANY_LEVELS else np.sqrt(max(squares[a] / levels / within - 1.0, 0.25))
+        # A small variance before a large one makes a curved, flat valley. Moments may mislead, so one start differs.
+        elif (squares[a] > squares[b]) != (start > 1.0):
+            entries[k, 0], entries[k, 1] = b, a
+
+
+@routine
+def _scale(x: Floats, entries: Integers, scales: Floats) -> None:
+    for k in range(len(x)):
+        square = 1.0
+        for j in range(len(x)):
+            if j == k or entries[j, 0] == entries[k, 0] != entries[k, 1]:
+                square += x[j] * x[j]
+        scales[k] = np.sqrt(square)
+
+
+@routine
+def _plan(
+    hessian: Floats, gradient: Floats, scales: Floats, radius: float, factor: Floats, step: Floats
+) -> tuple[float, float]:
+    """A step within the radius. Gives its length, and the least curvature as for `_FLAT`: 0 if the step was damped."""
+    damping, length, firmness = 0.0, np.inf, 0.0
+    while damping < np.inf:
+        for k in range(len(step)):
+            set_scaled(factor[k], hessian[k], 1.0)
+            factor[k, k] += damping / (scales[k] * scales[k])
+        firmness = factor_in_place(factor)
+        if firmness > 0.0:
+            length = 0.0
+            for k in range(len(step)):
+                step[k] = (-gradient[k] - dot(step[:k], factor[k])) / factor[k, k]
+            for k in range(len(step) - 1, -1, -1):
+                step[k] /= factor[k, k]
+                add_scaled(step[:k], factor[k], -step[k])
+                length = max(length, abs(step[k]) / scales[k])
+                firmness = min(firmness, factor[k, k] * scales[k] * factor[k, k] * scales[k])
+            if length <= radius:
+                break
+        damping = 2.0 * damping + 0.01
+    return length, 0.0 if damping else firmness

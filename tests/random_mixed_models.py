@@ -1,0 +1,40 @@
+"""Seeded linear mixed models: raw scales, huge means, tiny and large variances, few and unbalanced groups."""
+
+import numpy as np
+import pandas as pd
+
+from glmmbench import Model
+
+FIXED = ["x + f", "x + f", "1", "0 + x", "x * z + offset(o)", "x + I(x^2)", "0 + f + x"]
+RANDOM = [
+    "(1|g)", "(1|g)", "(x|g)", "(x|g)", "(x||g)", "(0 + x|g)", "(x + z|g)", "(1|g) + (1|h)", "(1|g/h)",
+    "(1|h) + (x|g)", "(1|h) + (1|k) + (1|g)",
+]  # fmt: skip
+
+
+def random_mixed_model(seed, **arguments):
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    fixed, random = pick(*FIXED), pick(*RANDOM)
+    groups = pick(4, 8, 20, 50, 150)
+    sizes = np.maximum(rng.poisson(pick(4, 8, 20) * rng.lognormal(0, pick(0.01, 1.0), groups)), 1)
+    sizes[0] += max(0, 40 - sizes.sum())
+    g = pick(np.sort, rng.permutation)(np.repeat(np.arange(groups), sizes))
+    rows = len(g)
+    (x, z, o), f = rng.normal(size=(3, rows)), rng.integers(3, size=rows)
+    h, k = rng.integers(pick(3, 6) if "/" in random else pick(5, 12, 70), size=rows), rng.integers(6, size=rows)
+
+    def effects(codes):
+        return rng.normal(0, pick(0.0, 0.1, 0.3, 0.8, 2.0, 10.0), codes.max() + 1)[codes]
+
+    y = 0.5 * x + 0.4 * (f == 1) + effects(g) + rng.normal(size=rows)
+    for mark, extra in [("x", x * effects(g)), ("z", z * effects(g)), ("|h", effects(h)), ("/", effects(6 * g + h))]:
+        y += extra if mark in random else 0.0
+    unit, has_intercept = pick(1.0, 1.0, 1e-6, 1e5), not fixed.startswith("0 + x")
+    y = unit * (y + (o if "offset" in fixed else 0.0) + (pick(0.0, 10.0, 1e6) if has_intercept else 0.0))
+    x = pick(1.0, 1e-4, 1e4) * (x + (pick(0.0, 3.0, 300.0) if "||" not in random and "0 +" not in random else 0.0))
+    table = pd.DataFrame({"y": y, "x": x, "z": z, "o": unit * o, "f": np.array(list("abc"))[f], "g": g, "h": h, "k": k})
+    return Model(f"y ~ {fixed} + {random}", table.assign(w=rng.lognormal(0, 0.7, rows)), "gaussian", **arguments)

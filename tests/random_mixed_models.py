@@ -33,7 +33,7 @@ def random_mixed_model(seed, **arguments):
     y = 0.5 * x + 0.4 * (f == 1) + effects(g) + rng.normal(size=rows)
     for mark, extra in [("x", x * effects(g)), ("z", z * effects(g)), ("|h", effects(h)), ("/", effects(6 * g + h))]:
         y += extra if mark in random else 0.0
-    unit, has_intercept = pick(1.0, 1.0, 1e-6, 1e5), not fixed.startswith("0 + x")
+    unit, has_intercept = pick(1.0, 1.0, 1e-6, 1e5), not fixed.startswith("0 +")
     y = unit * (y + (o if "offset" in fixed else 0.0) + (pick(0.0, 10.0, 1e6) if has_intercept else 0.0))
     x = pick(1.0, 1e-4, 1e4) * (x + (pick(0.0, 3.0, 300.0) if "||" not in random and "0 +" not in random else 0.0))
     table = pd.DataFrame({"y": y, "x": x, "z": z, "o": unit * o, "f": np.array(list("abc"))[f], "g": g, "h": h, "k": k})

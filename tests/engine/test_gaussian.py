@@ -1,7 +1,7 @@
 """Linear mixed models from cross-products, against the general engine, lme4 and the normal density itself.
 
-lme4_gaussian.json holds what lme4 VERSION made of `random_mixed_model(seed)` where it converged: the sum of the response,
-the log-likelihood, and the coefficients with their errors.
+lme4_gaussian.json holds what lme4 2.0-6 made of `random_mixed_model(seed)` where it converged: the sum of the
+response, the log-likelihood, and the coefficients with their errors.
 """
 
 import json
@@ -12,14 +12,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from random_mixed_models import random_mixed_model
 from scipy.stats import multivariate_normal
 
 import glmmbench
 from glmmbench import Model
 
 from catalogue import TESTS, read_data
-from random_mixed_models import random_mixed_model
 
+LME4 = json.loads((Path(__file__).parent / "lme4_gaussian.json").read_text())
 SLOPES = "Reaction ~ Days + (Days|Subject)"
 
 
@@ -38,6 +39,8 @@ def assert_same(fit, other):
     assert fit.estimates[~free] == pytest.approx(other.estimates[~free], abs=1e-3)
     assert np.abs((fit.estimates - other.estimates) / other.se)[free].max() < 1e-3
     assert np.abs((fit.covariance - other.covariance) / np.outer(other.se, other.se))[free][:, free].max() < 0.02
+    if other.freedom is not None:
+        assert fit.freedom.of_coefficients() == pytest.approx(other.freedom.of_coefficients(), rel=0.01)
     for own, theirs in zip(fit.effects, other.effects, strict=True):
         assert (np.abs(own.modes - theirs.modes) <= 5e-3 * theirs.sds).all()
         assert own.sds == pytest.approx(theirs.sds, rel=2e-3, abs=0)
@@ -53,18 +56,46 @@ def covariance_of_rows(model, values):
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
-@pytest.mark.parametrize("batch", range(3))
-def test_random_models_get_the_general_engines_fit(batch, weights):
+@pytest.mark.parametrize("reml", [False, True])
+def test_random_models_get_the_general_engines_fit(reml, weights):
     statuses = set()
-    for seed in range(batch, 90, 3):
-        model = random_mixed_model(seed, weights=weights)
+    for seed in range(20, 50 if reml else 110):
+        model = random_mixed_model(seed, weights=weights, reml=reml)
         fit = fitted(model)
         statuses.add(fit.status)
         assert_same(fit, glmmbench.fit(model, "laplace-sparse"))
     assert statuses == {"ok", "boundary"}
 
 
-@pytest.mark.parametrize("formula", [SLOPES, "Reaction ~ 0 + (1|Subject) + (1|Days)", "Reaction ~ Days + (Days||Subject)"])
+@pytest.mark.parametrize("reml", [False, True])
+def test_random_models_get_lme4s_optimum_or_a_higher_one(reml):
+    entries, same = LME4["reml" if reml else "ml"], 0
+    for seed, (total, loglik, coefficients, errors) in entries.items():
+        model = random_mixed_model(int(seed), reml=reml)
+        if model.y.sum() != pytest.approx(total):
+            pytest.skip("this NumPy draws other data than lme4 was given")
+        fit, fixed = fitted(model), model.layout.cond
+        assert fit.loglik > loglik - 1e-5, seed
+        if fit.loglik < loglik + 1e-5:
+            same += 1
+            assert np.abs((fit.estimates[fixed] - coefficients) / errors).max() < 0.005, seed
+            if reml:  # by maximum likelihood, ours allow for the variances having been estimated
+                assert fit.se[fixed] == pytest.approx(errors, rel=0.005, abs=0), seed
+    assert same > 0.8 * len(entries)
+
+
+def test_the_default_has_remls_estimates_and_maximum_likelihoods_value():
+    for seed in range(60):
+        default = fitted(random_mixed_model(seed), "auto")
+        plain, restricted = (fitted(random_mixed_model(seed, reml=reml)) for reml in (False, True))
+        assert default.loglik == pytest.approx(plain.loglik, abs=1e-5), seed
+        assert np.array_equal(default.estimates, restricted.estimates), seed
+        assert np.array_equal(default.freedom.changes, restricted.freedom.changes), seed
+
+
+@pytest.mark.parametrize(
+    "formula", [SLOPES, "Reaction ~ 0 + (1|Subject) + (1|Days)", "Reaction ~ Days + (Days||Subject)"]
+)
 def test_the_fit_is_the_top_of_the_normal_density_with_its_curvature(formula):
     model = Model(formula, read_data("sleepstudy"), "gaussian", weights="1 + Days")
     fit, step = fitted(model), 0.01
@@ -97,7 +128,9 @@ def test_a_huge_mean_costs_no_digits_without_an_intercept_either():
 def test_a_balanced_design_has_its_closed_form_however_much_the_groups_differ(sd, solver):
     rng = np.random.default_rng(1)
     y = rng.normal(0, sd, (30, 1)) + rng.normal(size=(30, 6))
-    fit = glmmbench.fit(Model("y ~ 1 + (1|g)", pd.DataFrame({"y": y.ravel(), "g": np.arange(180) // 6}), "gaussian"), "laplace")
+    fit = glmmbench.fit(
+        Model("y ~ 1 + (1|g)", pd.DataFrame({"y": y.ravel(), "g": np.arange(180) // 6}), "gaussian"), "laplace"
+    )
     within, between = y.var(axis=1, ddof=1).mean(), y.mean(axis=1).var()
     assert (fit.status, fit.details["solver"]) == ("ok", solver)
     assert fit.estimates[1:] == pytest.approx(np.sqrt([between - within / 6, within]), rel=1e-4)

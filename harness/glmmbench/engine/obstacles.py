@@ -13,7 +13,7 @@ SolverName: TypeAlias = Literal["dense", "separable", "sparse"]
 LARGEST_DENSE_MATRIX = 200_000_000  # cells of the rows-by-effects matrix, of which there are two
 MOST_DIMENSIONS = 4  # of one group's integral, whose nodes multiply
 MOST_NODES = 70_000
-_LINEAR_MIXED = RANDOM_EFFECTS | {"family:gaussian", "offset", "weights"}
+_LINEAR_MIXED = RANDOM_EFFECTS | {"family:gaussian", "offset", "weights", "reml"}
 _MOST_DENSE_COLUMNS = 120
 
 

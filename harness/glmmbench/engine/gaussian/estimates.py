@@ -8,9 +8,10 @@ from glmmbench.arrays import Floats, Integers
 from glmmbench.compiled.jit import kernel, routine, unchecked
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_scaled
 from glmmbench.contract import Fit, GroupEffects
+from glmmbench.contract.freedom import Freedom
 from glmmbench.contract.notes import boundary_notes
 from glmmbench.engine.gaussian.likelihood import Work, of_slot
-from glmmbench.engine.gaussian.products import FIRST, LEAD, Products
+from glmmbench.engine.gaussian.products import FIRST, LEAD, STOP, Products
 from glmmbench.engine.gaussian.search import FACTOR, HESSIAN
 from glmmbench.engine.gaussian.triangular import divide
 from glmmbench.engine.optimise.boundary import NEGLIGIBLE, singular_parameters
@@ -56,7 +57,23 @@ def to_fit(
         tuple(effects),
         details=details,
         objective="exact",
+        freedom=_freedom(products, work, matrices[FACTOR], whitening, values[-1]) if work.is_reml else None,
     )
+
+
+def _freedom(products: Products, work: Work, hessian_factor: Floats, whitening: Floats, sigma: float) -> Freedom:
+    """The coefficients' covariance is sigma² W'W for the whitening W, and a change in Lambda adds sigma² W' U'FU W."""
+    p, slots, inverse = len(whitening) - 1, products.slots, work.small[1]
+    root = sigma * whitening[:p, :p].T
+    covariance, U = root.dot(root.T), root.dot(work.U[:p])
+    by_slot = [U[:, first:stop] for first, stop in slots[:, [FIRST, STOP]].tolist()]
+    changes = np.empty((len(work.entries) + 1, p, p))
+    for k, (r, s) in enumerate(work.entries.tolist()):
+        half = sum(inverse[a, r] * by_slot[a].dot(by_slot[s].T) for a in np.flatnonzero(inverse[:, r]))
+        changes[k] = half + np.transpose(half) - work.moves[k, p] * covariance  # sigma follows Lambda
+    changes[:-1] = np.tensordot(np.linalg.inv(hessian_factor), changes[:-1], 1)
+    changes[-1] = covariance * np.sqrt(2 / work.freedom)
+    return Freedom(covariance, changes)
 
 
 def _vanished(x: Floats, hessian: Floats, entries: Integers) -> list[int]:
@@ -93,7 +110,7 @@ def _estimate(
     set_scaled(values[:p], whitening[p], -length)
     for j in range(p):
         set_scaled(sources[j, :p], whitening[j], sigma)
-        for k in range(0 if work.restricted else len(x)):  # as in lme4, REML's errors take Lambda as known
+        for k in range(0 if work.is_reml else len(x)):  # as in lme4, REML's errors take Lambda as known
             add_scaled(sources[p + k, :p], whitening[j], -length * work.moves[k, j])
 
     basis, loadings = work.small[0], work.small[2]

@@ -6,6 +6,7 @@ general engine, which works on the rows, fits the model or says what is wrong wi
 
 import math
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,21 +33,29 @@ _THREADED_TAIL = 2500  # on a smaller one, threads gain a few hundredths of a se
 _evaluate_addresses: dict[type, int] = {}
 
 
-def fit_gaussian(model: Model, threads: int = 1) -> Fit | None:
+def fit_gaussian(model: Model, threads: int = 1, blended: bool = False) -> Fit | None:
+    """A `blended` fit is REML's, but has the log-likelihood of the fit by maximum likelihood."""
     if (products := cross_products(model)) is None:
         return None
     if has_one_factor(model):
-        return _best(model, products, Blocks(np.empty(products.random.shape)), False)[1]
-    solver = for_pattern(products.effects, products.mixed.shape[1], may_have_tail=True)
-    count = threads_worth_waking(solver.lapack, threads if products.mixed.shape[1] - solver.head > _THREADED_TAIL else 1)
+        return _fit(model, products, Blocks(np.empty(products.random.shape)), blended)
+    effects = products.mixed.shape[1]
+    solver = for_pattern(products.effects, effects, may_have_tail=True)
+    count = threads_worth_waking(solver.lapack, threads if effects - solver.head > _THREADED_TAIL else 1)
     with blas_threads(count) if count else nullcontext():
-        return _best(model, products, solver, False)[1]
+        return _fit(model, products, solver, blended)
 
 
-def _best(
-    model: Model, products: Products, solver: Solver, reml: bool, value_only: bool = False
-) -> tuple[float, Fit | None]:
-    """The highest log-likelihood and, unless for the `value_only`, its fit."""
+def _fit(model: Model, products: Products, solver: Solver, blended: bool) -> Fit | None:
+    _, fit = _best(model, products, solver, blended or bool(model.reml), value_only=False)
+    if fit is None or not blended:
+        return fit
+    loglik, _ = _best(model, products, solver, reml=False, value_only=True)
+    return None if math.isnan(loglik) else replace(fit, loglik=loglik)
+
+
+def _best(model: Model, products: Products, solver: Solver, reml: bool, value_only: bool) -> tuple[float, Fit | None]:
+    """The highest log-likelihood, or NaN, and, unless for the `value_only`, its fit."""
     work, kind = work_for(model, products, reml), type(solver)
     count = len(work.entries)
     vectors, matrices = np.zeros((VECTORS, count)), np.zeros((MATRICES, count, count))

@@ -30,8 +30,7 @@ class Work(NamedTuple):
 
     freedom: int
     """The number of rows, less that of the coefficients for REML."""
-    restricted: int
-    """The number of coefficients that are integrated out: all or none."""
+    is_reml: bool
     constant: float
     entries: Integers
     """The row and the column in Lambda of each parameter. Lambda is triangular in some order of the slots."""
@@ -51,13 +50,12 @@ def work_for(model: Model, products: Products, reml: bool) -> Work:
     for term in model.cond.random:
         entries += [(k + row, k + column) for row, column in zip(*term.structure.entries, strict=True)]
         k += len(term.columns)
-    restricted = m - 1 if reml else 0
-    freedom = model.nobs - restricted
+    freedom = model.nobs - (m - 1 if reml else 0)
     constant = freedom * (1 + math.log(2 * math.pi / freedom)) / 2
     if model.weights is not None:
         constant -= np.log(model.weights).sum() / 2
     shapes = (3, k, k), products.random.shape, (k, q), (m, q), (m, m), (len(entries), m), (2 * len(entries), q)
-    return Work(freedom, restricted, constant, np.array(entries), *map(np.zeros, shapes))
+    return Work(freedom, reml, constant, np.array(entries), *map(np.zeros, shapes))
 
 
 @view
@@ -89,10 +87,10 @@ def evaluate(products: Products, solver: Solver, work: Work, x: Floats, gradient
         return np.inf
     divide(L, U)
     value += work.constant + work.freedom * np.log(L[p, p] / products.unmixing[p, p])
-    for j in range(work.restricted):
+    for j in range(p if work.is_reml else 0):
         value += np.log(L[j, j] / products.unmixing[j, j])
 
-    _slopes(slots, work.variances, U, work.freedom, work.restricted, slopes)
+    _slopes(slots, work.variances, U, work.freedom, work.is_reml, slopes)
     for k in range(len(x)):
         gradient[k] = 0.0
         for a in range(len(slots)):
@@ -138,7 +136,7 @@ def _load(factor: Floats, slots: Integers, vector: Floats, loaded: Floats) -> No
 
 
 @routine
-def _slopes(slots: Integers, variances: Floats, U: Floats, freedom: int, restricted: int, slopes: Floats) -> None:
+def _slopes(slots: Integers, variances: Floats, U: Floats, freedom: int, is_reml: bool, slopes: Floats) -> None:
     """Over each term's levels, the sum of I - inverse of H - freedom u u', and for REML less the rest of U U'."""
     for a in range(len(slots)):
         for b in range(slots[a, LEAD], a + 1):
@@ -146,9 +144,8 @@ def _slopes(slots: Integers, variances: Floats, U: Floats, freedom: int, restric
             identity = 1.0 if a == b else 0.0
             for g in range(len(own)):
                 slope += identity - own[g]
-            for j in range(len(U)):
-                if j < restricted or j == len(U) - 1:
-                    slope -= (1 if j < restricted else freedom) * dot(of_slot(U[j], slots, a), U[j, first:])
+            for j in range(0 if is_reml else len(U) - 1, len(U)):
+                slope -= (freedom if j == len(U) - 1 else 1) * dot(of_slot(U[j], slots, a), U[j, first:])
             slopes[a, b] = slopes[b, a] = slope
 
 

@@ -19,8 +19,11 @@ from glmmbench.model.model import Model
 
 
 def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1, start: Floats | None = None) -> Fit:
-    """`solver` is picked by structure unless given. With `start`, finds the optimum nearest to those values."""
-    if solver is None and start is None and (fit := by_cross_products(model, threads)):
+    """`solver` is picked by structure unless given. With `start`, finds the optimum nearest to those values.
+
+    A fit from cross-products needs no start, and seeks the best optimum.
+    """
+    if solver is None and (fit := by_cross_products(model, threads)):
         return fit
     objective = LaplaceObjective(model, solver, threads)
     restricted = RestrictedObjective(objective) if model.reml else None
@@ -35,13 +38,13 @@ def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1
     return restricted.with_errors(fit, found) if restricted else fit
 
 
-def by_cross_products(model: Model, threads: int = 1) -> Fit | None:
+def by_cross_products(model: Model, threads: int = 1, blended: bool = False) -> Fit | None:
     """The Gaussian engine's fit, if it has one. No other model imports that engine."""
     if not suits_cross_products(model):
         return None
     from glmmbench.engine.gaussian.fit import fit_gaussian
 
-    return fit_gaussian(model, threads)
+    return fit_gaussian(model, threads, blended)
 
 
 def compile_laplace(model: Model, solver: SolverName | None = None) -> None:

@@ -8,7 +8,7 @@ from glmmbench.contract import Fit
 from glmmbench.contract.fit import CONVERGED
 from glmmbench.contract.freedom import Freedom
 from glmmbench.contract.notes import BY_REML
-from glmmbench.engine.laplace.fit import fit_laplace
+from glmmbench.engine.laplace.fit import by_cross_products, fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.optimise.result import to_fit
 from glmmbench.engine.optimise.search import Search
@@ -19,6 +19,8 @@ from glmmbench.model.model import Model
 
 def fit_exact(model: Model, threads: int = 1, start: Floats | None = None) -> Fit:
     """Gaussian estimates are REML's, unless the model has priors or says otherwise. `loglik` is the likelihood's."""
+    if model.reml is None and (fit := by_cross_products(model, threads, blended=True)):
+        return replace(fit, notes=(*fit.notes, BY_REML))
     if model.reml is None and model.priors and model.layout.blocks:
         search = Search(LaplaceObjective(model, threads=threads))
         found = search.best(start)

@@ -122,7 +122,7 @@ def _gaussian(rows, covariates, groups, term, slope_sd=0.0):
 
 
 def _ratings():
-    """The shape of lme4's InstEval: students rate lecturers, who differ much in their loads and each have a department."""
+    """The shape of lme4's InstEval: students rate lecturers, who have unequal loads and one department each."""
     data = _Simulation(73_421, covariates=1)
     loads = data.rng.lognormal(0, 1, 1128)
     data.factor("s", 2972, 0.28)

@@ -97,7 +97,7 @@ def test_the_default_has_remls_estimates_and_maximum_likelihoods_value():
     "formula", [SLOPES, "Reaction ~ 0 + (1|Subject) + (1|Days)", "Reaction ~ Days + (Days||Subject)"]
 )
 def test_the_fit_is_the_top_of_the_normal_density_with_its_curvature(formula):
-    model = Model(formula, read_data("sleepstudy")[:60], "gaussian", weights="1 + Days")
+    model = Model(formula, read_data("sleepstudy")[::2], "gaussian", weights="1 + Days")
     fit, step = fitted(model), 0.01
     axes = np.linalg.cholesky(fit.covariance).T * step
 

@@ -27,10 +27,11 @@ from glmmbench.model.model import Model
 
 _BY_MOMENTS, _FAR_BELOW, _FAR_ABOVE = 0.0, 0.2, 30.0  # the starts
 _FEW_LEVELS, _FEW_ROWS = 10, 100  # with fewer, even an optimum far from the boundary may have a rival
+_FEW_EFFECTS = 100  # with these, a whole second fit costs nothing, and its log-likelihood agrees to the last digit
 _NEAR_BOUNDARY = 0.1
 _BETTER = 1e-6
 _THREADED_TAIL = 2500  # on a smaller one, threads gain a few hundredths of a second and on a busy machine lose seconds
-_evaluate_addresses: dict[type, int] = {}
+_evaluate_addresses: dict[str, int] = {}
 
 
 def fit_gaussian(model: Model, threads: int = 1, blended: bool = False) -> Fit | None:
@@ -50,13 +51,13 @@ def _fit(model: Model, products: Products, solver: Solver, blended: bool) -> Fit
     _, fit = _best(model, products, solver, blended or bool(model.reml), value_only=False)
     if fit is None or not blended:
         return fit
-    loglik, _ = _best(model, products, solver, reml=False, value_only=True)
+    loglik, _ = _best(model, products, solver, reml=False, value_only=products.mixed.shape[1] > _FEW_EFFECTS)
     return None if math.isnan(loglik) else replace(fit, loglik=loglik)
 
 
 def _best(model: Model, products: Products, solver: Solver, reml: bool, value_only: bool) -> tuple[float, Fit | None]:
     """The highest log-likelihood, or NaN, and, unless for the `value_only`, its fit."""
-    work, kind = work_for(model, products, reml), type(solver)
+    work, kind = work_for(model, products, reml), type(solver).__name__
     count = len(work.entries)
     vectors, matrices = np.zeros((VECTORS, count)), np.zeros((MATRICES, count, count))
     if kind not in _evaluate_addresses:

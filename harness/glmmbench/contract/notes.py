@@ -29,6 +29,13 @@ def out_of_reach(promise: float, cause: str) -> str:
     )
 
 
+def caution(model: Model, values: Floats) -> list[str]:
+    """The family's own note on these values of its shapes, if it has one."""
+    family = model.family
+    said = family.caution(*values[len(values) - len(family.shapes) :]) if family.caution else None
+    return [said] if said else []
+
+
 def boundary_notes(
     model: Model, values: Floats, singular: list[int], unbounded: list[int], held: list[int]
 ) -> list[str]:
@@ -71,7 +78,7 @@ def boundary_notes(
         )
     if model.zi and (terms := names(unbounded, "zi")):
         if model.zi.terms == (INTERCEPT,) and values[model.layout.zi.start] < 0:
-            notes.append("Zero inflation is estimated at 0: the counts need no extra zeros. The other estimates hold.")
+            notes.append("Zero inflation is estimated at 0: the data need no extra zeros. The other estimates hold.")
         else:
             notes.append(
                 f"In the zero part, no finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the "

@@ -11,7 +11,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
-from glmmbench.contract.notes import out_of_reach
+from glmmbench.contract.notes import caution, out_of_reach
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.obstacles import MOST_DIMENSIONS, is_mixture, laplace_is_exact, same_grouping
 from glmmbench.engine.optimise.newton import Objective, Optimum
@@ -53,6 +53,8 @@ def fit_auto(model: Model, threads: int = 1, start: Floats | None = None, always
     optimum, slopes = rough.optimum, rough.optimum.point.state.error_slopes
     if not math.isfinite(optimum.point.value):
         return to_fit(search, rough, {})
+    if not optimum.converged and caution(model, search.coordinates.to_values(optimum.point.x)[0]):
+        return _laplace_fit(search, rough, math.inf)  # the family itself breaks down there, and no integral mends that
     error = _shift(slopes, optimum) if optimum.converged and len(slopes) and not always_integrate else math.inf
     has_two_modes = is_mixture(model) and _may_have_two_modes(search, optimum)
     if error < _KEEP_LAPLACE and not has_two_modes and _widest(search, optimum) < _WIDE:

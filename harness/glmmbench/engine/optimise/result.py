@@ -8,7 +8,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit, GroupEffects
-from glmmbench.contract.notes import NOT_CONVERGED, boundary_notes
+from glmmbench.contract.notes import NOT_CONVERGED, boundary_notes, caution
 from glmmbench.engine.optimise.boundary import flat_directions, singular_parameters, vanished_entries
 from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.rows.table import Prepared
@@ -44,8 +44,7 @@ def to_fit(
     covariance = (along / curvatures).dot(along.T)
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
     notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
-    if model.family.caution and (caution := model.family.caution(*values[len(values) - len(model.family.shapes) :])):
-        notes.append(caution)
+    notes += caution(model, values)
     if model.family.quasi:
         from glmmbench.model.distribution import pearson_dispersion  # brings in scipy.special
 

@@ -217,14 +217,14 @@ def marginal_means(estimator: Estimator, grid: Grid, request: Request) -> Margin
     is_open = request.offset is None and "cond" not in cells.offsets and request.scale != "zero"
     is_rate = is_open and model.family.link.takes_effort and bool(model.cond.offset.any())
     # A truncated mean is not proportional to its exposure, so it is worked out at a usual one and then divided.
-    is_divided = is_rate and model.family.truncated and request.scale != "link"
+    is_divided = is_rate and bool(model.family.untruncated) and request.scale != "link"
     if request.offset is not None or (is_rate and not is_divided):
         offsets["cond"] = request.offset or 0.0
     quantities, link = estimator.at(cells.rows, offsets, request.scale)
     if is_divided:
         quantities = quantities._replace(values=quantities.values - offsets["cond"])
     used = {"zero": {"zi"}, "response": {"cond", "zi"}}.get(request.scale, {"cond"})
-    if model.family.truncated and request.scale in ("response", "conditional"):
+    if model.family.untruncated and request.scale in ("response", "conditional"):
         used.add("disp")
     covariates = {name for each in used & grid.terms.keys() for term in grid.terms[each] for name in term}
     covariates.update(*(grid.columns_of(grid.codings[each].terms.offsets) for each in used & cells.offsets.keys()))

@@ -99,7 +99,7 @@ class Family:
     start: Callable[[Floats], tuple[float, ...]] | None = None
     """y -> a rough dispersion and shapes, where no one start suits all data."""
     guide: Callable[[bool], int] | None = None
-    """Where a random effect can have a false mode: the kernel of a concave stand-in, whose mode is near the true one."""
+    """Where a random effect can have a false mode: the kernel of a concave stand-in with a mode near the true one."""
     restarts: Callable[..., list[tuple[float, ...]]] | None = None
     """(*shapes) at an optimum -> where to look for a better one: each a shift of the log dispersion, then shapes."""
     caution: Callable[..., str | None] | None = None

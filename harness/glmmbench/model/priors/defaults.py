@@ -32,6 +32,7 @@ _ATTENUATION = 0.346  # a logit's effects within groups are sqrt(1 + 0.346 varia
 _BLUR = 3.0  # a fit to all the zeros understates the effects on the structural ones
 _ROWS_FOR_MEDIANS = 5000
 _EVENTS = 100.0  # a typical amount, or a whole share, counts as this many in the rough fit
+_FLAT_IN_LOG = 0.001
 _LOG_DISPERSION = 5.0
 _LEAST_MEAN = 1e-3  # of the typical one
 
@@ -118,6 +119,10 @@ def _dispersion_priors(model: Numbers, pilot: Pilot, unit: float) -> Iterator[Pr
     if part := model.predictors.get("disp"):
         usual = _usual(part, 1.0, float(np.log(typical)), _LOG_DISPERSION)
         yield from _normals("fixef_disp", model.layout.fixed["disp"].start, *usual)
+    elif family.response.is_amount and family.shapes:
+        # Its units are the response's to a power that is estimated, and only a prior flat in its log leaves that alone.
+        mean = float(f"{typical * max(model.y.mean(), 1 / model.y.mean()):.2g}")
+        yield _default("disp", (model.layout.constants["disp"],), "gamma", mean, _FLAT_IN_LOG)
     else:
         yield _default("disp", (model.layout.constants["disp"],), "t", 0, scale, df)
 

@@ -93,6 +93,12 @@ def test_a_pilot_keeps_its_treatments_in_proportion_at_any_size():
     assert np.bincount(by_rows.layout.blocks[0].term.codes).tolist() == [5] * 12
 
 
+def test_an_effect_stated_for_a_pilot_replaces_its_interactions():
+    frame = pd.DataFrame({"y": [2, 4, 3, 12], "a": [*"uvuv"], "b": [*"ppqq"]})
+    source = source_of(glmmbench.Model("y ~ a * b", pd.concat([frame] * 2)), None, None, {})
+    assert np.exp(source.population(8, {"a": "x3"}).values) == pytest.approx([2, 3, 1.5, 1], rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -89,6 +89,6 @@ def sizes_to_try(points: Sequence[Point], target: float, alpha: float) -> list[f
         crossing = sizes[-1] * max(((ndtri(target) - start) / rise) ** 2, 1.2)
     elif crossing == sizes[0]:
         return [crossing / 4, crossing / 2]
-    elif min(n for n in sizes if n >= crossing) <= _CLOSE_ENOUGH * max(n for n in sizes if n < crossing):
+    elif min(n for n in sizes if n >= crossing) <= _CLOSE_ENOUGH * max(n for n in sizes if n < crossing) + 1:
         return []
     return [crossing / 1.2, crossing * 1.2]

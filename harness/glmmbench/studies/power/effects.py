@@ -17,7 +17,7 @@ from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.links import Link
 from glmmbench.model.model import Model
 from glmmbench.studies.power.design import spelt_like
-from glmmbench.studies.terms import PlacedTerm, changed, placed_terms, term_named
+from glmmbench.studies.terms import PlacedTerm, changed, null_indices, placed_terms, term_named
 from glmmbench.studies.truth import assignments_of, check_range
 from glmmbench.wording import listed
 
@@ -94,12 +94,14 @@ def design_values(model: Model, stated: Stated, reference: Mapping[str, Any]) ->
 
 
 def pilot_values(model: Model, stated: Stated, fitted: Floats) -> Floats:
-    """The fitted values, but for those that are stated."""
+    """The fitted values, but for those that are stated. A stated effect holds everywhere, so its interactions go."""
     values, given = fitted.copy(), _by_index(model, stated)
     for index in given.keys() & _intercepts(model).values():
         raise InputError(f"'{given[index].said}': a pilot gives its own means. To state them, state a design.")
     numbers = {index: _parameter(model, index, value, None) for index, value in given.items()}
-    values = changed(model, values, numbers)
+    terms = [term for term in placed_terms(model) if given.keys() & term.indices]
+    gone = [index for term in terms for index in null_indices(model, term) if index not in term.indices]
+    values = changed(model, values, dict.fromkeys(gone, 0.0) | numbers)
     check_range(model, values)
     return values
 
@@ -194,9 +196,13 @@ def _refuse_gaps(model: Model, given: Mapping[int, _Value]) -> None:
         "zi": "the chance of a structural zero",
         "disp": f"the dispersion, where the variance is {model.family.variance_formula}",
     }
+    pairs = [
+        range(place.start, place.stop)[len(term.columns) :][: len(term.structure.pairs)]
+        for term, _, place in model.layout.blocks
+    ]
     absent = []
     for index, parameter in enumerate(model.parameters):
-        is_optional = parameter.role == "correlation" and parameter.term.startswith("cor(")
+        is_optional = any(index in own for own in pairs)
         if index in given or is_optional or (parameter.role == "coefficient" and index not in intercepts.values()):
             continue
         if parameter.role == "sd":
@@ -207,7 +213,7 @@ def _refuse_gaps(model: Model, given: Mapping[int, _Value]) -> None:
         elif parameter.role in ("coefficient", "dispersion"):
             absent.append(f"{names[index]}, {meanings[parameter.predictor]}")
         else:
-            absent.append(names[index])
+            absent.append(f"{names[index]}, from {parameter.support.lower:g} to {parameter.support.upper:g}")
     if absent:
         lines = "".join(f"\n  {line}" for line in absent)
         raise InputError(f"Power depends on these too ({link} link). State each in the effects as NAME = VALUE:{lines}")

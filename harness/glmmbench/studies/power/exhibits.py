@@ -15,7 +15,7 @@ from glmmbench.model.model import Model
 from glmmbench.results.exhibit import Exhibit, Layer, Panel, Table, layer, table
 from glmmbench.studies.performance import Figure, is_above
 from glmmbench.studies.performance_exhibits import percent, span, study_exhibit
-from glmmbench.studies.power.curve import Needed, Point, interpolated
+from glmmbench.studies.power.curve import Needed, Point, interpolated, sizes_to_try
 from glmmbench.wording import capitalised, listed, number
 
 Curves = Mapping[str, Sequence[Point]]
@@ -75,6 +75,8 @@ def _needed_reading(found: Findings, label: str) -> str:
         reach = f"{lower:,} to {upper:,}" if upper else f"{lower:,} to over {points[-1].n:,}"
         said = f"{n:,} {found.unit} are needed for {goal}"
         said += "." if lower == upper else f" ({reach}, within Monte Carlo error)."
+        if sizes_to_try(points, found.target, found.alpha):
+            said += " That is read between sizes far apart: try some nearer to it."
     return f"With {label}, {said}" if label else said
 
 
@@ -144,6 +146,7 @@ def _assumptions(found: Findings) -> Exhibit:
             rows.append([parameter.label, value, meaning])
     means = np.concatenate([Distribution.of(model, values).moments()[0] for values in found.truths.values()])
     typical = " in a typical group" if model.layout.blocks else ""
-    reading = f"The expected response of a row{typical} runs from {number(means.min())} to {number(means.max())}."
+    extremes = " to ".join(dict.fromkeys([number(means.min()), number(means.max())]))
+    reading = f"The expected response of a row{typical} is {extremes}."
     shown = table(["Parameter", "True value", "Meaning"], rows)
     return study_exhibit("assumed", "What was assumed", reading, table=shown)

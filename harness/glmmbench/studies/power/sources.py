@@ -209,8 +209,8 @@ class Pilot:
         self.unit, self.own_size = self._growth.unit, self._growth.own_size
         self.description = (
             f"The design and the values come from a pilot with {self.own_size:,} {self.unit}, except those that are "
-            "stated. A pilot's estimates are rough, and an effect that was chosen for being large is overstated, so "
-            "plan for the smallest effect that matters."
+            "stated; a stated effect replaces its interactions too. A pilot's estimates are rough, so plan for the "
+            "smallest effect that matters."
         )
 
     def rows_at(self, size: int) -> int:

@@ -197,14 +197,24 @@ def _study_setup(
 
 def _place(out: str | Path | None, resume: bool) -> tuple[Path, object]:
     """`out`, or else a temporary folder, with what keeps that alive."""
-    import tempfile
-
     if out is not None:
         return user_path(out), None
     if resume:
         raise InputError("To resume a run, give the same `out` as it had.")
-    scratch = tempfile.TemporaryDirectory(prefix="glmmbench-", ignore_cleanup_errors=True)
-    return Path(scratch.name), scratch
+    scratch = _Scratch()
+    return scratch.folder, scratch
+
+
+class _Scratch:
+    """A folder that lasts as long as this object. TemporaryDirectory would warn when it goes."""
+
+    def __init__(self) -> None:
+        import shutil
+        import tempfile
+        import weakref
+
+        self.folder = Path(tempfile.mkdtemp(prefix="glmmbench-"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
 
 def carry_out(

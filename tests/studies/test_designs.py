@@ -99,6 +99,14 @@ def test_an_effect_stated_for_a_pilot_replaces_its_interactions():
     assert np.exp(source.population(8, {"a": "x3"}).values) == pytest.approx([2, 3, 1.5, 1], rel=1e-5)
 
 
+def test_a_pilot_without_spread_between_groups_must_be_given_one():
+    frame = pd.DataFrame({"plot": np.arange(8).repeat(2), "treatment": [*"aabb"] * 4, "count": [4, 6] * 8})
+    source = source_of(glmmbench.Model(FORMULA, frame), None, None, {})
+    with pytest.raises(glmmbench.InputError, match=re.escape("puts sd(plot) at 0")):
+        source.population(8, {"treatment": "x2"})
+    assert source.population(8, {"treatment": "x2", "sd(plot)": "0.3"}).values[2] == 0.3
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -164,7 +164,7 @@ def power(
 
     setup = _setup(running.settings(), workers, scheduler, running)
     question = Question("; ".join(effects or ()), test, _whole_numbers(sizes, "8,12,20"), replicates, alpha, target)
-    arguments = modelling.arguments() | {"family": family, "zi": zi}
+    arguments: dict[str, Any] = modelling.arguments() | {"family": family, "zi": zi}
     arguments = {name: value for name, value in arguments.items() if value or value is False}
     origin: str | Model = start[0]
     if len(start) > 1:

@@ -1,6 +1,7 @@
 """A model's design at another size, made of copies of its rows."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ class Growth:
     def _in_turn(self, units: NDArray[np.int32]) -> NDArray[np.intp]:
         """Each row's unit, numbered so that any first few units hold each kind of unit in its proportion."""
         model, first_rows = self.model, np.unique(units, return_index=True)[1]
-        columns = [] if self._factor else [term.codes for term in grouping_factors(model)]
+        columns: list[NDArray[Any]] = [] if self._factor else [term.codes for term in grouping_factors(model)]
         for term in placed_terms(model):
             start, matrix = model.layout.fixed[term.predictor].start, model.predictors[term.predictor].matrix
             columns += [matrix[:, index - start] for index in term.indices]

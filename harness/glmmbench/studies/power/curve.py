@@ -72,7 +72,7 @@ def _crossing(points: Sequence[Point], target: float, errors: float = 0.0) -> fl
     if last is None or last == len(points) - 1:
         return points[0].n if last is None else None
     roots = [math.sqrt(point.n) for point in points[last : last + 2]]
-    return float(np.interp(goal, probits[last : last + 2], roots)) ** 2
+    return round(float(np.interp(goal, probits[last : last + 2], roots)) ** 2, 6)  # a size itself stays whole
 
 
 def interpolated(points: Sequence[Point], sizes: Sequence[float]) -> list[float]:

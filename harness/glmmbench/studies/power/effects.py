@@ -98,6 +98,12 @@ def pilot_values(model: Model, stated: Stated, fitted: Floats) -> Floats:
     values, given = fitted.copy(), _by_index(model, stated)
     for index in given.keys() & _intercepts(model).values():
         raise InputError(f"'{given[index].said}': a pilot gives its own means. To state them, state a design.")
+    for index, parameter in enumerate(model.parameters):
+        if parameter.role == "sd" and index not in given and fitted[index] < 1e-8:
+            raise InputError(
+                f"The pilot puts {_short_names(model)[index]} at 0, as small pilots often do, and that would overstate "
+                "the power. State it in the effects: a likely value, or 0 if you mean it."
+            )
     numbers = {index: _parameter(model, index, value, None) for index, value in given.items()}
     terms = [term for term in placed_terms(model) if given.keys() & term.indices]
     gone = [index for term in terms for index in null_indices(model, term) if index not in term.indices]

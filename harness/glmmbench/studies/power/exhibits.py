@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmmbench.arrays import Floats
-from glmmbench.contract.fit import Z_95
+from glmmbench.contract.fit import Z_95, plain_json
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.model import Model
@@ -44,12 +44,19 @@ def summary_table(curves: Curves) -> Table:
     rows = [
         [label, *own[:3], *own.power, *own.size, own.failures] for label, points in curves.items() for own in points
     ]
-    return Table(columns=columns, rows=rows)
+    return Table(columns=columns, rows=plain_json(rows))
 
 
 def power_exhibits(found: Findings) -> list[Exhibit]:
     rows = [
-        [label, own.n, own.rows, percent(own.power), percent(own.size), own.failures or None]
+        [
+            label,
+            own.n,
+            None if found.unit == "rows" else own.rows,
+            percent(own.power),
+            percent(own.size),
+            own.failures or None,
+        ]
         for label, points in found.curves.items()
         for own in points
     ]

@@ -203,3 +203,11 @@ def test_a_broken_stick_has_a_slope_on_either_side_and_none_at_its_break():
     slopes = fit("y ~ x * I(x > 5)", frame, family="gaussian").slopes("x", at={"x": [2, 5, 8]}).table
     left, right = (np.polyfit(part.x, part.y, 1)[0] for part in (frame[:6], frame[6:]))
     assert slopes.estimate.tolist() == pytest.approx([left, np.nan, right], rel=1e-5, nan_ok=True)
+
+
+def test_interaction_contrasts_of_unequal_factors():
+    quine = read_data("quine")
+    cells = quine.groupby(["Eth", "Age"]).Days.mean()
+    found = fit("Days ~ Eth * Age", quine).means(["Age", "Eth"]).interaction().set_index("contrast").estimate
+    assert len(found) == 6
+    assert found["(F1 / F3) / (A / N)"] == pytest.approx(cells.A.F1 / cells.A.F3 / (cells.N.F1 / cells.N.F3), rel=1e-5)

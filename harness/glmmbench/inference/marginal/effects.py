@@ -1,6 +1,5 @@
 """Each coefficient as an effect. That of a term within an interaction is taken on the reference grid."""
 
-from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,14 +7,14 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.formula.syntax import Node
 from glmmbench.formula.terms import Term
-from glmmbench.inference.marginal.grid import Grid
+from glmmbench.inference.marginal.grid import Grid, crossed
 from glmmbench.inference.marginal.quantities import Estimator, Quantities
 from glmmbench.inference.uncertainty import is_adrift
 
 
 class Effect(NamedTuple):
-    index: int
-    """Of the coefficient among the parameters."""
+    parameter: int
+    """The coefficient's index."""
     kind: Literal["own", "marginal", "basis", "undefined"]
     """The coefficient itself; its average on the grid; one column of a curve; or an average that does not exist."""
     estimate: float = np.nan
@@ -50,7 +49,7 @@ def term_effects(estimator: Estimator, grid: Grid, predictor: str) -> list[Effec
             effect = Effect(
                 indices[place], "marginal" if relatives else "own", estimate, lower, upper, statistic, beside
             )
-            found.append(Effect(effect.index, "undefined", beside=beside) if undefined else effect)
+            found.append(Effect(effect.parameter, "undefined", beside=beside) if undefined else effect)
     return found
 
 
@@ -92,6 +91,6 @@ def _marginal_rows(grid: Grid, predictor: str, term: Term) -> Floats | None:
             steps.append(np.array([[-1.0, 1.0]]) / np.ptp(values))
         else:
             return None
-    weights, rows = reduce(np.kron, steps[::-1]), grid.cells(names, at).rows[predictor]
+    weights, rows = crossed(steps), grid.cells(names, at).rows[predictor]
     unknown = (weights[:, np.isnan(rows).any(axis=1)] != 0).any(axis=1)
     return np.where(unknown[:, None], np.nan, weights @ np.nan_to_num(rows))

@@ -290,3 +290,11 @@ class Grid:
         if not np.isfinite(numbers).all():
             raise InputError(f"{node.label} is undefined at these values. Choose others with `at`.")
         return numbers
+
+
+def crossed(contrasts: Sequence[Floats]) -> Floats:
+    """Weights over each covariate's values -> all their products, over the cells. The first varies fastest."""
+    weights = np.ones((1, 1))
+    for own in contrasts:
+        weights = np.asarray(np.kron(own, weights), float)
+    return weights

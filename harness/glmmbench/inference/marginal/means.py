@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import combinations, product
 from typing import Any, NamedTuple, TypeAlias, get_args
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.inference.marginal.grid import Cells, Grid, Values
+from glmmbench.inference.marginal.grid import Cells, Grid, Values, crossed
 from glmmbench.inference.marginal.multiplicity import Adjustment
 from glmmbench.inference.marginal.quantities import IDENTITY, Estimator, Quantities, Summary, each_adrift
 from glmmbench.inference.predict import Scale, check_scale
@@ -74,7 +73,7 @@ class Marginals:
     def against(self, control: Any, adjust: Adjustment, level: float, differences: bool = False) -> Contrasts:
         """`control` is a level, or one for each focal covariate. None is the first."""
         is_control = np.ones(len(self.quantities.values), bool)
-        given = [] if control is None else list(control) if np.ndim(control) else [control]
+        given = _as_list(control)
         if given and len(given) != len(self.focal):
             raise InputError(f"The control needs one level for each of: {', '.join(self.focal) or 'no predictor'}.")
         for name, value in zip(self.focal, given, strict=False):
@@ -102,10 +101,10 @@ class Marginals:
             _limit(int(np.prod([len(values) * (len(values) - 1) / 2 for values in axes.values()])))
             each = [
                 _compared([*map(self.grid.covariates[name].label, values)], _all_pairs(len(values)))
-                for name, values in reversed(axes.items())
+                for name, values in axes.items()
             ]
-            labels = [sum(own[::-1], ()) for own in product(*(own for own, _ in each))]
-            return labels, reduce(np.kron, [weights for _, weights in each])
+            labels = [sum(own[::-1], ()) for own in product(*(own for own, _ in each[::-1]))]
+            return labels, crossed([weights for _, weights in each])
 
         return self._contrasts(within, _not_tukey(adjust), level, differences)
 
@@ -147,6 +146,10 @@ class Marginals:
         return Contrasts(
             labels, by, Summary.stacked(summaries), are_ratios, adjust, max(len(each.p) for each in summaries)
         )
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if np.ndim(given) else [given]
 
 
 def _limit(count: int) -> None:
@@ -191,14 +194,7 @@ class Request(NamedTuple):
         check_scale(grid.model, scale)
         if not isinstance(at, Mapping | None):
             raise InputError("`at` gives values by predictor, as in at={'x': [0, 1]}.")
-        names, groups = (
-            [
-                grid.named(label).name
-                for label in (each if isinstance(each, list | tuple) else [each])
-                if label is not None
-            ]
-            for each in (focal, by)
-        )
+        names, groups = ([grid.named(label).name for label in _as_list(each)] for each in (focal, by))
         if len({*names, *groups}) < len(names) + len(groups):
             raise InputError(f"{max(names + groups, key=(names + groups).count)} is named twice.")
         values = {grid.named(label).name: grid.named(label).coded(given) for label, given in (at or {}).items()}

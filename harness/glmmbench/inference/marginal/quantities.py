@@ -11,7 +11,7 @@ from glmmbench.contract import Fit
 from glmmbench.inference.coding import coding_of
 from glmmbench.inference.levels import tails
 from glmmbench.inference.marginal.multiplicity import Adjustment, adjusted
-from glmmbench.inference.predict import Scale, linked_mean
+from glmmbench.inference.predict import Scale, linked_mean, summarised
 from glmmbench.inference.uncertainty import Uncertainty, is_adrift
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.links import Link, get_link
@@ -94,7 +94,7 @@ class Estimator:
             Distribution(model.family, np.ones(count * values.shape[1]), predictors), scale
         )
         means, gradient = means.reshape(count, -1), np.zeros((count, len(values)))
-        lost, drifts = ~np.isfinite(means).all(axis=1), []
+        lost, drifts = np.asarray(~np.isfinite(means).all(axis=1)), []
         for name in (name for name in predictors if name in slopes):
             slope = np.nan_to_num(np.broadcast_to(slopes[name], means.size).reshape(count, -1).mean(axis=1))[:, None]
             if name in model.layout.constants:
@@ -122,12 +122,12 @@ class Estimator:
         self, of: Quantities, link: Link = IDENTITY, level: float = 0.95, adjust: Adjustment = "none"
     ) -> Summary:
         """Tested against 0 as they are, and shown through the link. Those that are estimable are one family."""
-        shares, known = tails(level), ~is_adrift(of.drift)
+        tails(level)
+        known = ~is_adrift(of.drift)
         (values, gradient, _), table = of.take(known), np.full((len(Summary._fields), len(known)), np.nan)
         if not self.uncertainty:
-            shown = link.inverse(values)
-            ends = np.quantile(shown, shares, axis=1)
-            table[np.ix_([0, 1, 3, 4], known)] = [shown.mean(axis=1), shown.std(axis=1, ddof=1), *ends]
+            for field, numbers in summarised(link.inverse(values).T, level)._asdict().items():
+                table[Summary._fields.index(field), known] = numbers
             return Summary(*table)
         middle, se, df = values[:, 0], self.uncertainty.se(gradient), self.uncertainty.df(gradient)
         reach, p = adjusted(np.nan_to_num(middle / se), df, level, adjust)

@@ -149,7 +149,7 @@ def spans(basis: Floats, columns: Floats) -> bool:
 def comparable(first: Model, second: Model) -> bool:
     """A density and a probability are on different scales, so both models must have each in the same rows."""
     masses = [model.family.response.has_probability(model.y) for model in (first, second)]
-    return same_data(first, second) and np.array_equal(*masses) and same_restriction(first, second)
+    return same_data(first, second) and np.array_equal(masses[0], masses[1]) and same_restriction(first, second)
 
 
 def same_restriction(first: Model, second: Model) -> bool:

@@ -1,9 +1,10 @@
 """Wald's test of a term, from the fit alone: χ², or F where the fit has degrees of freedom."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, fdtrc
 
 from glmmbench.arrays import Floats
@@ -49,7 +50,7 @@ def wald_test(fit: Fit, term: FixedTerm, type: int = 2) -> Test:
     return Test(df, statistic / df, float(p), den_df)
 
 
-def _freed(rows: Floats, count: int, covariance: Floats) -> Floats:
+def _freed(rows: Floats, count: int, covariance: NDArray[Any]) -> Floats:
     """The first rows, each made uncorrelated with all that follow it."""
     backwards = rows[::-1]
     root = np.linalg.cholesky(backwards @ covariance @ backwards.T)

@@ -101,7 +101,7 @@ def _means(estimator: Estimator, grid: Grid, names: list[str], at: Values) -> Ma
     if not others:
         return means
     model = grid.model
-    codes = np.unique(np.column_stack([each.values for each in others]), axis=0, return_inverse=True)[1]
+    codes = np.unique(np.column_stack([each.values for each in others]), axis=0, return_inverse=True)[1].ravel()
     varied = np.bincount(codes, model.y != 0) > 0
     if model.family.response.has_trials:
         varied &= np.bincount(codes, model.y < model.trials) > 0
@@ -194,7 +194,7 @@ def means_panel(means: Marginals, level: float) -> Panel:
     layers = [layer("hline", y=0.0, muted=True)] if means.slope_of else []
     for index, (label, own) in enumerate(series.items()):
         x = cells[axis.name][own] if is_curve else dodged(places[own], index, len(series))
-        ends = {"lower": summary.lower[own], "upper": summary.upper[own]}
+        ends: dict[str, Any] = {"lower": summary.lower[own], "upper": summary.upper[own]}
         if is_curve:
             layers.append(layer("band", x=x, label=label, **ends))
         if is_curve or is_sequence:

@@ -51,15 +51,15 @@ def ratio_table(estimate: Estimate, grid: Grid, drawn: bool = True) -> Exhibit |
         for effect in term_effects(estimator, grid, name):
             ends = _reported(part.link, effect)
             if effect.kind in _NOT_SHOWN:
-                cells = [_NOT_SHOWN[effect.kind]]
-            elif _is_cell_mean(grid, effect.index):
+                cells: list[Any] = [_NOT_SHOWN[effect.kind]]
+            elif _is_cell_mean(grid, effect.parameter):
                 cells = [_level(model, name), *_on_response_scale(part, [effect.estimate, effect.lower, effect.upper])]
             else:
                 measure = "Ratio of dispersions" if name == "disp" else measure_of(model, part.link)
                 measure += ", on average" if effect.kind == "marginal" else ""
                 cells = [measure, *ends, *(100 * (ends - 1) if part.link.ratio else ())]
-            rows.append([labels[effect.index], *cells])
-            if name != "disp" and not _is_cell_mean(grid, effect.index):
+            rows.append([labels[effect.parameter], *cells])
+            if name != "disp" and not _is_cell_mean(grid, effect.parameter):
                 effects.append(effect)
     link = model.family.link
     clearest = sorted((each for each in effects if abs(each.statistic) >= 0), key=_doubt)
@@ -100,7 +100,7 @@ def _baseline(estimate: Estimate, predictor: str) -> list[Any]:
 
 def _reading(grid: Grid, effects: list[Effect], clearest: list[Effect]) -> str:
     model, labels = grid.model, parameter_labels(grid.model)
-    lost = [labels[each.index] for each in effects if each.kind not in _NOT_SHOWN and np.isnan(each.estimate)]
+    lost = [labels[each.parameter] for each in effects if each.kind not in _NOT_SHOWN and np.isnan(each.estimate)]
     if not clearest:
         if lost:
             return "No effect has a finite estimate. A prior, such as fixef=normal(0, 3), gives one."
@@ -108,7 +108,7 @@ def _reading(grid: Grid, effects: list[Effect], clearest: list[Effect]) -> str:
             return "No effect can be put as one number: see the effect plots."
         return "The model has no effect to compare with its baseline."
     best = clearest[0]
-    predictor = model.parameters[best.index].predictor
+    predictor = model.parameters[best.parameter].predictor
     link, reading = model.predictors[predictor].link, "the clearest effect is"
     if _doubt(best) >= 1:
         reading = "no effect is clear at the 5% level. The nearest is"
@@ -117,7 +117,7 @@ def _reading(grid: Grid, effects: list[Effect], clearest: list[Effect]) -> str:
         apart.append("the curves")
     if apart:
         reading = f"apart from {', and from '.join(apart)}, {reading}"
-    reading = f"{capitalised(reading)} that of {labels[best.index]}"
+    reading = f"{capitalised(reading)} that of {labels[best.parameter]}"
     if basis := settings_in_words(grid, {name: grid.covariates[name].usual for name in best.beside}):
         reading += f", {basis}"
     size, lower, upper = _reported(link, best)
@@ -133,11 +133,11 @@ def _reading(grid: Grid, effects: list[Effect], clearest: list[Effect]) -> str:
 def _panels(model: Model, clearest: list[Effect]) -> list[Panel]:
     """Of the effects that share the mean's kind of scale."""
     link, labels = model.family.link, parameter_labels(model)
-    alike = [each for each in clearest if link.ratio or model.parameters[each.index].predictor == "cond"]
+    alike = [each for each in clearest if link.ratio or model.parameters[each.parameter].predictor == "cond"]
     if not (shown := sorted(alike[:MAX_CATEGORIES])):
         return []
     series, is_ratio = {"": [_reported(link, each) for each in shown]}, bool(link.ratio)
-    names = [labels[each.index] for each in shown]
+    names = [labels[each.parameter] for each in shown]
     return [forest(names, series, float(is_ratio), y_label=measure_of(model, link), y_log=is_ratio)]
 
 

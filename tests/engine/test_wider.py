@@ -18,7 +18,7 @@ FITTED = [
     "cbpp-probit", "seeds-cloglog", "ovary-sqrt",
     "sleepstudy-gamma", "owls-hurdle-gamma", "sleepstudy-lognormal", "owls-tweedie", "gasoline-beta",
     "leafblotch-ordbeta",
-    "ovary-compois", "salamanders-compois", "ovary-genpois", "salamanders-hurdle-nb1",
+    "ovary-compois", "salamanders-compois", "ovary-genpois", "salamanders-hurdle-nb1", "owls-ns", "owls-bs",
 ]  # fmt: skip
 
 

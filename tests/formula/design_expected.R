@@ -1,6 +1,7 @@
 # Writes what R's model.matrix and lme4 make of each formula:
 #   Rscript design_expected.R design_formulas.txt design_expected.jsonl
 # A column is stored as its sum weighted by the square root of the row number, so that a value in the wrong row shows.
+library(splines)
 paths <- commandArgs(trailingOnly = TRUE)
 invisible(Sys.setlocale("LC_COLLATE", "C"))
 data <- read.csv("design.csv", check.names = FALSE)

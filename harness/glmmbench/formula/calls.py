@@ -21,7 +21,7 @@ _SIGNATURES = (
     | {name: ("x", *transform.options) for name, transform in TRANSFORMS.items()}
 )
 _REQUIRED = {"yes", "no", "breaks", "to"}
-_ONLY_IN_BREAKS = {"seq": ("from", "to", "by"), "quantile": ("x", "probs", "na.rm")}
+_ONLY_IN_BREAKS = {"seq": ("from", "to", "by"), "quantile": ("x", "probs", "na.rm"), "range": ("x", "na.rm")}
 ANY_NUMBER_OF_COLUMNS = (*PARALLEL, "interaction")
 LOGICALS = ("TRUE", "FALSE", "T", "F")
 
@@ -77,6 +77,8 @@ def vector(node: Node, numbers_of: Callable[[Node], Floats]) -> Floats:
     """A few numbers that belong to no row, such as `c(0, median(x), Inf)`."""
     if node.is_call("c") and node.children:
         return np.concatenate([vector(child, numbers_of) for child in node.children])
+    if node.is_call("range"):
+        return np.nanquantile(numbers_of(arguments(node, _ONLY_IN_BREAKS)["x"]), [0, 1])
     if node.is_call("quantile"):
         options = arguments(node, _ONLY_IN_BREAKS)
         shares = vector(options["probs"], numbers_of) if "probs" in options else np.linspace(0, 1, 5)

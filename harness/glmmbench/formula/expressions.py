@@ -28,7 +28,7 @@ from glmmbench.formula.functions import ELEMENTWISE, PARALLEL, crossed, cut, equ
 from glmmbench.formula.syntax import COMPARISONS, Node
 from glmmbench.formula.terms import column_nodes
 from glmmbench.formula.text_columns import check_text_predictor, text_as_numbers
-from glmmbench.formula.transforms import TRANSFORMS
+from glmmbench.formula.transforms import TRANSFORMS, VECTOR_OPTIONS
 
 
 class Logical(NamedTuple):
@@ -55,7 +55,7 @@ _CONSTANTS = {"TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0, "pi": np.pi, "Inf":
 class Evaluator:
     """Values have one entry for each row of the table, missing ones included.
 
-    `learnt` holds what `center`, `scale` and `poly` took from the data. It is filled on first use, and given again to
+    `learnt` holds what the likes of `scale` and `ns` took from the data. It is filled on first use, and given again to
     evaluate new rows.
     """
 
@@ -297,11 +297,14 @@ class Evaluator:
             return ELEMENTWISE[function](numbers)
         if function == "cut":
             return self._cut(node, numbers, options)
-        settings = {name: setting(option) for name, option in options.items()}
         if function == "round":
-            return rounded(numbers, **settings)
+            return rounded(numbers, *map(setting, options.values()))
         transform = TRANSFORMS[function]
         if node.label not in self.learnt:
+            settings = {
+                name: vector(option, self.numbers) if name in VECTOR_OPTIONS else setting(option)
+                for name, option in options.items()
+            }
             with laid_on(node):
                 self.learnt[node.label] = transform.learn(numbers[np.isfinite(numbers)], **settings)
         return transform.apply(numbers, self.learnt[node.label])

@@ -7,8 +7,10 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
+from glmmbench.formula.splines import apply_basis, learn_bs, learn_ns
 
 MAX_DEGREE = 20
+VECTOR_OPTIONS = ("knots", "Boundary.knots")
 
 
 class Transform(NamedTuple):
@@ -70,6 +72,8 @@ TRANSFORMS = {
     "center": Transform((), lambda values: _learn_scale(values, scale=False), _apply_scale),
     "scale": Transform(("center", "scale"), _learn_scale, _apply_scale),
     "poly": Transform(("degree", "raw"), _learn_poly, _apply_poly),
+    "bs": Transform(("df", "knots", "degree", "intercept", "Boundary.knots"), learn_bs, apply_basis),
+    "ns": Transform(("df", "knots", "intercept", "Boundary.knots"), learn_ns, apply_basis),
     "mean": _summary(np.mean),
     "median": _summary(np.median),
     "sd": _summary(lambda values: values.std(ddof=1)),

@@ -1,4 +1,4 @@
-"""Conway-Maxwell-Poisson counts by their mean (Huang 2017): P(y) is proportional to lambda^y / y!^nu, with nu = 1 / phi.
+"""Conway-Maxwell-Poisson counts by their mean (Huang 2017): P(y) goes as lambda^y / y!^nu, with nu = 1 / phi.
 
 The variance is near phi mu, and runs from the least that counts can have to the geometric's. This is an exponential
 family in y and log y!, so every derivative is a moment. With V for the variance and R as in `_compois_series`, the

@@ -43,6 +43,18 @@ def test_a_few_new_rows_are_coded_as_the_fitted_ones_were(expected):
         np.testing.assert_allclose(term.matrix, fitted.matrix[chosen])
 
 
+@pytest.mark.parametrize(
+    ("spline", "expected"),
+    [
+        ("ns(z, 3)", [[0.5398532938, -1.483768562, 0.9439152684], [-27.99288488, 5.047928998, 23.94495588]]),
+        ("bs(z, 4)", [[-17.57862026, 5.973723849, -0.75731613, 0], [-961.548235, 4396.538118, -8872.75449, 5438.7646]]),
+    ],
+)
+def test_a_spline_goes_on_beyond_its_boundary_as_r_predicts_it(spline, expected):
+    new = Model(f"y ~ {spline}", DATA).predictors_for(pd.DataFrame({"z": [-2, 30]}))["cond"]
+    np.testing.assert_allclose(new.matrix[:, 1:], expected, rtol=1e-8)
+
+
 def test_new_rows_may_have_new_groups_but_not_new_levels():
     model = Model("y ~ a + x + (1|g/h)", DATA)
     rows = pd.DataFrame({"a": ["cherry", "apple"], "x": [1, 2], "g": ["B", "new"], "h": [None, 1]})

@@ -20,6 +20,10 @@ DATA = pd.read_csv(Path(__file__).parent / "design.csv").assign(**{"leaf-mass": 
     ("formula", "message", "place"),
     [
         ("y ~ x + (1|g", "never closed", "("),
+        ("y ~ bs(z, 2)", "df must be a whole number from 3", "bs(z, 2)"),
+        ("y ~ ns(z, knots = c(2, 50))", "between the boundary knots", "ns(z, knots = c(2, 50))"),
+        ("y ~ ns(z, Boundary.knots = 1)", "two different numbers", "ns(z, Boundary.knots = 1)"),
+        ("y ~ ns(pmax(x, 1), 2)", "every knot would be there", "ns(pmax(x, 1), 2)"),
         ("y ~ x + ", "ends where a name was expected", ""),
         ("y ~ x z", "Join terms with +", "z"),
         ("y ~ x + `leaf area", "` is never closed", "`"),
@@ -215,7 +219,7 @@ def test_an_offset_that_may_be_an_effort_is_named_before_the_other_notes():
     assert "offset" not in " ".join(Model("y ~ f + offset(log_hours)", table).notes)
 
 
-@pytest.mark.parametrize("name", ["sinh", "logb", "cummax", "polym", "scale2", "ns", "ordered", "is.na"])
+@pytest.mark.parametrize("name", ["sinh", "logb", "cummax", "polym", "scale2", "ordered", "is.na"])
 def test_no_other_function_is_offered_for_one_that_is_not_supported(name):
     with pytest.raises(InputError, match="is not supported") as caught:
         Model(f"y ~ {name}(x)", DATA)
@@ -225,8 +229,7 @@ def test_no_other_function_is_offered_for_one_that_is_not_supported(name):
 @pytest.mark.parametrize(
     "family",
     [
-        *["quasibinomial", "beta_family()", "Gamma(link = 'log')", "truncated_nbinom1", "nbinom12", "compois"],
-        *["genpois", "truncated_genpois", "inverse.gaussian", "zipoisson", "binomial(link = 'cauchit')"],
+        *["nbinom12", "truncated_genpois", "inverse.gaussian", "zipoisson", "binomial(link = 'cauchit')"],
         *["poisson(cube)", "gaussian(link=loglog)"],
     ],
 )

@@ -88,13 +88,15 @@ def test_a_right_fit_passes_and_a_fault_in_its_last_parameter_is_caught(name):
     assert verdict.verdict in ("agrees", "approximates") and verdict.ranked, verdict.reason
     assert verdict.own_gap < 0.01
     moved = fit.estimates.copy()
-    moved[-1] += 0.5 * fit.se[-1]
+    last = max(set(range(len(moved))) - set(fit.at_boundary))
+    moved[last] += 0.5 * fit.se[last]
     assert verdict_on(replace(fit, estimates=moved, loglik=None)).verdict == "differs"
 
     coordinates = Coordinates(fit.model)
     likelihood, point = Quadrature(coordinates), coordinates.point(moved)
-    step = np.random.default_rng(1).normal(size=len(point)) * 1e-3
-    here, above, below = likelihood.expand(point, None), likelihood.value(point + step), likelihood.value(point - step)
+    here = likelihood.expand(point, None)
+    step = np.random.default_rng(1).normal(size=len(point)) * 0.01 / np.sqrt(1 + np.abs(here.information.diagonal()))
+    above, below = likelihood.value(point + step), likelihood.value(point - step)
     assert here.gradient @ step == pytest.approx((above - below) / 2, rel=0.01, abs=1e-5)
     assert step @ here.information @ step == pytest.approx(2 * here.value - above - below, rel=0.01)
 
@@ -105,7 +107,7 @@ def test_a_right_fit_passes_and_a_fault_in_its_last_parameter_is_caught(name):
         ("I(1e4 * Reaction) ~ Days + (1|Subject)", "sleepstudy", {"family": "gaussian", "link": "inverse"}),
         ("I(1e-4 * Reaction) ~ Days + (1|Subject)", "sleepstudy", {"family": "gaussian", "weights": "1e6 * Subject"}),
         ("I(round(100 * Reaction)) ~ Days + (1|Subject)", "sleepstudy", {"family": "nbinom2", "link": "identity"}),
-        ("count ~ mined + (1|site) + (1|spp)", "salamanders", {"family": "nbinom2", "disp": "~ I(1e3 * DOY + 1e5)"}),
+        ("TICKS ~ 1 + (1|LOCATION) + (1|YEAR)", "grouseticks", {"family": "nbinom2", "disp": "~ I(1e3 * HEIGHT)"}),
         ("count ~ mined", "salamanders", {"family": "quasipoisson", "weights": "sample"}),
     ],
 )

@@ -103,5 +103,5 @@ def families_in_order(models: dict[str, Model]) -> list[str]:
         if first and model.formula == first.formula and same_data(model, first):
             family = model.family
             is_wide = bool(family.dispersion) and not family.quasi
-            steps.setdefault((not family.is_linear, is_wide, family.quasi, bool(model.zi), family.name), name)
+            steps.setdefault((not family.response.has_units, is_wide, family.quasi, bool(model.zi), family.name), name)
     return [steps[step] for step in sorted(steps)] if len({step[-1] for step in steps}) > 1 else []

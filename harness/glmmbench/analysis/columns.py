@@ -63,6 +63,7 @@ class Columns:
         variables = self.model.variables
         taken = {
             *variables.response,
+            *variables.weights,
             *variables.covariates["cond"],
             *variables.covariates.get("zi", ()),
             self.site_name,

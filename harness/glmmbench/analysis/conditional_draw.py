@@ -9,6 +9,7 @@ residuals are independent of them and of each other. Ordinary tests then hold.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from glmmbench.analysis.estimate import Estimate
 from glmmbench.arrays import Floats
@@ -25,11 +26,13 @@ class ConditionalDraw(NamedTuple):
     """For each block, levels by the axes of its covariance that have any variance: standard normal under the model."""
 
 
-def conditional_draw(estimate: Estimate, rng: np.random.Generator) -> ConditionalDraw:
-    """Metropolis from the modes. The levels of one term share no rows, so they all step at once."""
+def conditional_draw(estimate: Estimate, rng: np.random.Generator, weights: ArrayLike = 1.0) -> ConditionalDraw:
+    """Metropolis from the modes. The levels of one term share no rows, so they all step at once.
+
+    `weights` say how often each row is among the data that are given.
+    """
     model, values = estimate.model, estimate.values
     rows = Distribution.of(model, values, estimate.modes)
-    weights = 1.0 if model.weights is None else model.weights
 
     def derivative(distribution: Distribution, wanted: int) -> Floats:
         return np.asarray(weights * derivatives(distribution, model.y, [wanted])[0])

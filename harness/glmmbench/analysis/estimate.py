@@ -47,7 +47,7 @@ class Estimate:
         """NaN for an estimate that runs off to infinity, whose value is only where the optimiser stopped."""
         values, layout = self.values.copy(), self.model.layout
         for index in self.fit.at_boundary:
-            unbounded = index < layout.zi.stop or (index == layout.dispersion and values[index] > 1)
+            unbounded = self.model.is_coefficient[index] or (index == layout.dispersion and values[index] > 1)
             held = any(prior.distribution == "uniform" and index in prior.parameters for prior in self.model.priors)
             if unbounded and not held:
                 values[index] = np.nan

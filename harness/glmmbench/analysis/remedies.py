@@ -17,6 +17,7 @@ from glmmbench.model.model import Model
 
 MOST_FIXED_LEVELS = 8
 """A factor with more goes in as a random effect."""
+MOST_DISPERSIONS = 30
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,16 @@ class Remedy:
     family: str
     zi: str | None
     without_rows: tuple[int, ...] = ()
+    link: str | None = None
+    """None for the family's usual one."""
+    disp: str | None = None
+    weights: str | None = None
 
     @classmethod
     def of(cls, model: Model) -> "Remedy":
         """No change yet."""
-        return cls(model.formula, model.family.name, model.zi_formula)
+        others = model.family.chosen_link, model.formulas.get("disp"), model.recipe.weights
+        return cls(model.formula, model.family.name, model.zi_formula, (), *others)
 
     def applied_to(self, model: Model) -> Model:
         """Raises an InputError if the table does not allow it."""
@@ -37,8 +43,8 @@ class Remedy:
         levels = {name: order for name, order in orders.items() if name in model.frame.columns}
         frame = model.frame[~np.isin(model.rows, self.without_rows)]
         reml = False if model.reml is False else None  # remedies are ranked by AIC, whatever their fixed effects
-        changes = {"formula": self.formula, "family": self.family, "zi": self.zi, "reml": reml}
-        return model.rebuilt(frame, **changes, levels=levels, complete=())
+        changes = {name: value for name, value in vars(self).items() if name != "without_rows"}
+        return model.rebuilt(frame, **changes, reml=reml, levels=levels, complete=())
 
     def adding(self, *terms: str) -> "Remedy":
         return self._rewritten([], "", terms)
@@ -112,24 +118,81 @@ def is_count(model: Model) -> bool:
 def other_spreads(model: Model) -> list[Remedy]:
     """For a response whose variance or shape is not the family's."""
     same, family = Remedy.of(model), model.family
-    if family.is_linear:
-        counts = [replace(same, family=name) for name in ("nbinom2", "poisson") if is_count(model)]
-        return [*counts, same.with_response_as("log({})"), same.with_response_as("sqrt({})")]
+    if family.response.is_density:
+        return _other_densities(model)
     if model.is_binary:
         return []
-    names = ["truncated_nbinom2"] if family.truncated else ["nbinom2", "nbinom1"]
+    names = ["truncated_nbinom2", "truncated_nbinom1"] if family.truncated else ["nbinom2", "nbinom1"]
     found = [replace(same, family=name) for name in (["betabinomial"] if family.response.has_trials else names)]
     if intercepts_of(model, np.arange(model.nobs)) is None:
         plain = "binomial" if family.response.has_trials else "truncated_poisson" if family.truncated else "poisson"
-        found.append(replace(same, family=plain).adding("(1|obs)"))
+        found.append(replace(same, family=plain, disp=None).adding("(1|obs)"))
     return found
+
+
+def _other_densities(model: Model) -> list[Remedy]:
+    """The families whose range the response keeps to. Precisions would mean something else in any of them."""
+    same, y, found = Remedy.of(model), model.y, []
+    if y.min() >= 0 and model.sizes is model.trials:
+        names = ["gamma", "lognormal"] if y.min() > 0 else ["tweedie", "gamma"]
+        if model.family.response.has_units and is_count(model):
+            names = ["nbinom2", "poisson"]
+        elif y.max() <= 1:
+            names.insert(0, "beta" if y.min() > 0 and y.max() < 1 else "ordbeta")
+        for name in names:
+            is_hurdle = name in ("gamma", "lognormal") and y.min() == 0
+            found.append(replace(same, family=name, link=None, zi=(same.zi or "~1") if is_hurdle else None))
+    plain = replace(same, family="gaussian", link=None, zi=None)
+    return [*found, plain.with_response_as("log({})"), plain.with_response_as("sqrt({})")]
+
+
+def narrower(model: Model) -> list[Remedy]:
+    """For a response that varies less than its family allows."""
+    if model.family.response.is_density:
+        return _other_densities(model)
+    same, is_plain = Remedy.of(model), model.family.response.is_count and not model.family.truncated
+    found = [replace(same, family=name) for name in ("compois", "genpois") if is_plain]
+    return [*found[:1], *other_zeros(model, too_many=False), *found[1:]]
+
+
+def other_links(model: Model) -> list[Remedy]:
+    """For a fit that bends the wrong way. An offset would lose its meaning under most."""
+    family, names = model.family, ["log", "identity", "sqrt"]
+    if family.response.is_share:
+        names = ["logit", "cloglog", "probit"]
+    elif model.cond.offset.any() or model.y.min() < 0:
+        return []
+    elif family.response.is_density:
+        names.append("inverse")
+    same = Remedy.of(model)
+    return [replace(same, link=None if name == family.scale else name) for name in names if name != family.link]
+
+
+def with_dispersion(model: Model, columns: Sequence[Column]) -> list[Remedy]:
+    """For columns that the residuals' spread follows: the strongest alone and then all, in a family that has one."""
+    same, family = Remedy.of(model), model.family
+    wider = ["betabinomial"] if family.response.has_trials else ["nbinom2", "compois"]
+    families = [family.name] if family.dispersion else ["truncated_nbinom2"] if family.truncated else wider
+
+    def term(column: Column, form: str) -> str:
+        is_coded = column.levels is not None and model.frame[column.name].dtype.kind in "iuf"
+        return ("factor({})" if is_coded else form if column.levels is None else "{}").format(quoted(column.name))
+
+    usable = [column for column in columns if len(column.levels or ()) <= MOST_DISPERSIONS]
+    sides = [
+        " + ".join([same.disp or "~", *(term(column, form) for column in chosen)]).replace("~ + ", "~")
+        for form in ("{}", "log({})", "poly({}, 2)")
+        for chosen in (usable[:1], usable)
+        if chosen
+    ]
+    return [replace(same, family=name, disp=side) for side in dict.fromkeys(sides) for name in families]
 
 
 def other_zeros(model: Model, too_many: bool) -> list[Remedy]:
     same, family = Remedy.of(model), model.family
     inflated = replace(same, zi="~." if model.zi else "~1")
     if not family.response.is_count:
-        return [inflated]
+        return [inflated] if family.takes_zero_part and model.y.min() == 0 else []
     hurdle = replace(same, zi=None if model.y.min() > 0 else same.zi or "~1")
     hurdles = [replace(hurdle, family=name) for name in ("truncated_poisson", "truncated_nbinom2")]
     if not too_many or family.truncated:

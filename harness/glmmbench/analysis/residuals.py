@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from glmmbench.analysis.columns import Columns
 from glmmbench.analysis.conditional_draw import ConditionalDraw, conditional_draw
 from glmmbench.analysis.estimate import Estimate
+from glmmbench.analysis.weighting import copies
 from glmmbench.arrays import Floats
 from glmmbench.model.distribution import Distribution, pearson_residuals, residual_df
 from glmmbench.model.families import get_family
@@ -33,6 +34,7 @@ class Residuals:
     """Of all the model's rows. A quasi-likelihood has none, and borrows one with its variance."""
     standardised_effects: list[Floats]
     rows: NDArray[np.intp]
+    """Under weights, a sample in proportion to them. Those of a table of frequencies repeat."""
     y: Floats
     mean: Floats
     variance: Floats
@@ -55,7 +57,7 @@ class Residuals:
     def shrinkage(self) -> float:
         """What fitting the coefficients leaves of the squared residuals. A fitted dispersion makes up for it."""
         model = self.estimate.model
-        return 1 if model.family.dispersion else 1 - len(model.cond.terms) / model.nobs
+        return 1 if model.family.dispersion else 1 - len(model.cond.terms) / max(model.nobs, len(self.rows))
 
     @property
     def mean_square(self) -> float:
@@ -85,10 +87,12 @@ def simulate_residuals(
 ) -> Residuals:
     model, rng = estimate.model, np.random.default_rng(1)
     distribution, standardised = drawn_distribution(estimate, rng)
+    counts = copies(model, MAX_ROWS)
     if rows is None:
-        rows = (
-            np.sort(rng.choice(model.nobs, MAX_ROWS, replace=False)) if model.nobs > MAX_ROWS else np.arange(model.nobs)
-        )
+        rows = np.arange(model.nobs) if counts is None else np.repeat(np.arange(model.nobs), counts)
+        rows = rows[np.sort(rng.choice(len(rows), MAX_ROWS, replace=False))] if len(rows) > MAX_ROWS else rows
+    elif counts is not None:
+        rows = np.repeat(rows, counts[rows])
     y, chosen = model.y[rows], distribution.take(rows)
     (mean, variance), (simulated, uniform) = chosen.moments(), ranks_among_simulations(chosen, y, rng)
     return Residuals(
@@ -98,11 +102,21 @@ def simulate_residuals(
 
 def drawn_distribution(estimate: Estimate, rng: np.random.Generator) -> ConditionalDraw:
     """One that can be simulated from: a quasi-likelihood borrows one with its variance."""
-    distribution, standardised = conditional_draw(estimate, rng)
-    if estimate.model.family.quasi and estimate.dispersion_statistic > 1:
-        borrowed = {**distribution.predictors, "disp": np.log(estimate.dispersion_statistic - 1)}
-        distribution = distribution._replace(family=get_family("nbinom1"), predictors=borrowed)
+    model, counts = estimate.model, copies(estimate.model, MAX_ROWS)
+    distribution, standardised = conditional_draw(estimate, rng, 1.0 if counts is None else counts)
+    if model.family.quasi:
+        excess = estimate.dispersion_statistic / (1.0 if model.multipliers is None else model.multipliers.mean()) - 1
+        distribution = _widened(distribution, excess) if excess > 0 else distribution
     return ConditionalDraw(distribution, standardised)
+
+
+def _widened(rows: Distribution, excess: float) -> Distribution:
+    """With 1 + `excess` times its variance, or as near to that as a row's trials allow."""
+    name, dispersion = "nbinom1", np.array(excess)
+    if rows.family.response.has_trials:
+        name, dispersion = "betabinomial", np.maximum((rows.trials - 1) / excess - 1, 0.01)
+    family = get_family(name, rows.family.link)
+    return rows._replace(family=family, predictors={**rows.predictors, "disp": np.log(dispersion)})
 
 
 def ranks_among_simulations(rows: Distribution, y: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:

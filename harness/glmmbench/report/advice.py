@@ -13,7 +13,9 @@ def remedy_in_words(remedy: Remedy | None) -> str:
     """Ends with the arguments of `glmmbench fit`, to be pasted."""
     if remedy is None:
         return "No change of formula or family that was tried passes this check. Mend any other first."
-    words = [remedy.formula, "--family", remedy.family, *(["--zi", remedy.zi] if remedy.zi else [])]
+    words = [remedy.formula, "--family", remedy.family]
+    options = {"--link": remedy.link, "--zi": remedy.zi, "--disp": remedy.disp, "--weights": remedy.weights}
+    words += [word for option, text in options.items() if text for word in (option, text)]
     words += [word for row in remedy.without_rows for word in ("--drop-row", str(row))]
     return f"This model was fitted, and passes the check: {shlex.join(words)}"
 

@@ -61,7 +61,7 @@ def test_the_posterior_is_scipys(name, method):
 def assert_priors_yield(model):
     """The posterior mode under the default priors lies beside the maximum likelihood."""
     held = fit_laplace(model.replace(priors=model.sampling_priors))
-    plain = fit_laplace(model, start=held.estimates)
+    plain = fit_laplace(model)
     assert {index for prior in model.sampling_priors for index in prior.parameters} == set(range(len(plain.se)))
     assert np.nanmax(np.abs(held.estimates - plain.estimates) / plain.se) < 0.25
 

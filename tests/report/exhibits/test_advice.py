@@ -20,12 +20,13 @@ DATA = Path(__file__).parents[2] / "data" / "faults"
 
 
 def advised(exhibit):
-    """(formula, family, zi, rows to drop), or None if the advice names no model."""
+    """(formula, family, zi, rows to drop, other arguments), or None if the advice names no model."""
     if not (words := shlex.split(exhibit.advice.partition("passes the check: ")[2])):
         return None
     options = list(zip(words[1::2], words[2::2], strict=True))
     rows = [int(value) for option, value in options if option == "--drop-row"]
-    return words[0], dict(options)["--family"], dict(options).get("--zi"), rows
+    others = {option[2:]: value for option, value in options if option in ("--link", "--disp", "--weights")}
+    return words[0], dict(options)["--family"], dict(options).get("--zi"), rows, others
 
 
 def follow(analyse, frame, found, **places):
@@ -33,15 +34,15 @@ def follow(analyse, frame, found, **places):
     refits = {}
     for key, exhibit in found.items():
         if exhibit.passed is False and (advice := advised(exhibit)):
-            formula, family, zi, rows = advice
+            formula, family, zi, rows, others = advice
             if str(advice) not in refits:
                 refits[str(advice)] = analyse(
-                    frame.drop(index=[row - 1 for row in rows]), formula, family, zi, **places
+                    frame.drop(index=[row - 1 for row in rows]), formula, family, zi, **others, **places
                 )
             assert key not in refits[str(advice)] or refits[str(advice)][key].passed is not False, exhibit.advice
 
 
-# What undoes each planted fault. No term undoes a random walk, or a wrong link.
+# What undoes each planted fault. No term undoes a random walk.
 CURES = {
     "dispersion": ("nbinom", "(1|obs)"),
     "variance": ("nbinom", "(1|obs)"),

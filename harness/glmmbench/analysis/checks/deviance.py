@@ -1,6 +1,7 @@
 """The deviance of a fit, and how much of the null model's it explains."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,13 +33,17 @@ def deviances(estimate: Estimate) -> tuple[float, float]:
         fitted, weights = fitted._replace(predictors={**fitted.predictors, "disp": 0.0}), np.ones(len(y))
     offsets = {name: part.offset for name, part in model.predictors.items() if CHANNELS.index(name) < VARYING}
     flat, wanted = fitted._replace(predictors={**fitted.predictors, **offsets}), [L, *FIRST[: len(offsets)]]
+    link, typical = family.link, _typical_mean(family, y.mean(), model.trials.mean())
+    centres = np.array([link.forward(typical) - model.cond.offset.mean(), -1.0])[: len(offsets)]
+    units = np.ones(len(offsets))
+    if not (link.gives_logit or link.takes_effort):  # the predictor has the units of the mean, or of a power of it
+        units[0] = abs(link.forward(typical)) / 10
 
-    def cost(intercepts: Floats) -> tuple[float, Floats]:
-        sums = derivatives(flat.moved(**dict(zip(offsets, intercepts, strict=True))), y, wanted) @ weights
-        return -sums[0], -sums[1:]
+    def cost(steps: Floats) -> tuple[float, Floats]:
+        sums = derivatives(flat.moved(**dict(zip(offsets, centres + units * steps, strict=True))), y, wanted) @ weights
+        return np.nan_to_num(-sums[0], nan=1e300), -sums[1:] * units
 
-    start = [float(_link(family, y.mean(), model.trials.mean()) - model.cond.offset.mean()), -1.0][: len(offsets)]
-    null = -minimize(cost, start, jac=True, method="L-BFGS-B", bounds=[(x - _REACH, x + _REACH) for x in start]).fun
+    null = -minimize(cost, 0 * units, jac=True, method="L-BFGS-B", bounds=[(-_REACH, _REACH)] * len(units)).fun
     return residual, residual + 2 * (derivatives(fitted, y, [L])[0] @ weights - null)
 
 
@@ -55,8 +60,11 @@ def row_deviances(estimate: Estimate) -> Floats:
     return np.asarray(2 * weights * (saturated - derivatives(fitted, y, [L])[0]))
 
 
-def _link(family: Family, y: Floats, trials: Floats) -> Floats:
-    return family.link.forward((y + 0.5) / (trials + 1) if family.response.is_share else y + 1e-9)
+def _typical_mean(family: Family, y: Any, trials: Any) -> Any:
+    """For each trial, and inside the family's range."""
+    if family.response.has_trials:
+        return (y + 0.5) / (trials + 1)
+    return y if family.response.has_units else np.clip(y, 1e-300, 1 - 1e-9 if family.response.is_share else np.inf)
 
 
 def _saturated(rows: Distribution, y: Floats) -> Floats:
@@ -64,7 +72,8 @@ def _saturated(rows: Distribution, y: Floats) -> Floats:
     codes = np.arange(len(y)) if np.ndim(rows.dispersion) else pd.factorize(y + 1j * rows.trials)[0]
     firsts = np.unique(codes, return_index=True)[1]
     y, rows, reach = y[firsts], rows.take(firsts), _REACH
-    rows = rows._replace(predictors={**rows.predictors, "cond": _link(rows.family, y, rows.trials)})
+    start = rows.family.link.forward(_typical_mean(rows.family, y, rows.trials))
+    rows = rows._replace(predictors={**rows.predictors, "cond": start})
     for _ in range(30):
         reach /= 2
         rows = rows.moved(cond=np.where(derivatives(rows, y, [E])[0] > 0, reach, -reach))

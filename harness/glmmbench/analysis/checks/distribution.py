@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import kolmogorov
 
 from glmmbench.analysis.checks.check import Check
-from glmmbench.analysis.remedies import is_count, other_spreads, other_zeros
+from glmmbench.analysis.remedies import is_count, narrower, other_spreads, other_zeros
 from glmmbench.analysis.residuals import LEVEL, Residuals, simulated_p
 from glmmbench.arrays import Floats
 
@@ -26,12 +26,12 @@ class Dispersion(Check):
 def dispersion_check(residuals: Residuals) -> Dispersion:
     """Not tested where the response is 0 or 1, or the variance is fitted."""
     model, statistic = residuals.estimate.model, residuals.estimate.dispersion_statistic
-    if model.is_binary or model.family.quasi or model.family.is_linear:
+    if model.is_binary or model.family.quasi or model.family.response.has_units:
         return Dispersion(None, statistic)
     ratio = residuals.spread_ratio
     by_chance = simulated_p(residuals.mean_square, residuals.simulated_mean_squares) > LEVEL
     passed = by_chance or 1 / SPREAD_TOLERANCE < ratio < SPREAD_TOLERANCE
-    proposed = other_spreads(model) if ratio > 1 else other_zeros(model, too_many=False)
+    proposed = other_spreads(model) if ratio > 1 else narrower(model)
     return Dispersion(passed, statistic, by_chance, not passed and ratio > 1, proposed=proposed)
 
 
@@ -45,7 +45,7 @@ class Zeros(Check):
 
 def zeros_check(residuals: Residuals) -> Zeros | None:
     model = residuals.estimate.model
-    if model.is_binary or model.family.is_linear or (model.family.truncated and model.zi is None):
+    if model.is_binary or model.family.response.has_units or (model.family.truncated and model.zi is None):
         return None
     observed, simulated = int((residuals.y == 0).sum()), (residuals.simulated == 0).sum(axis=1).astype(float)
     expected = float(simulated.mean())

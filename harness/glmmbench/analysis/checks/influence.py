@@ -14,6 +14,7 @@ from glmmbench.analysis.columns import Columns
 from glmmbench.analysis.estimate import Estimate, refit
 from glmmbench.analysis.remedies import Remedy, intercepts_of, other_spreads, with_own_effect
 from glmmbench.analysis.residuals import LEVEL, Residuals
+from glmmbench.analysis.weighting import is_frequency_table, overstatement
 from glmmbench.arrays import Floats
 from glmmbench.engine.rows.derivatives import CHANNELS, FIRST, VARYING, derivatives
 from glmmbench.formula.syntax import quoted
@@ -38,7 +39,8 @@ def one_step_shifts(estimate: Estimate, codes: NDArray[np.integer]) -> Floats:
     """
     model, fixed = estimate.model, slice(estimate.model.layout.zi.stop)
     parts = {name: part for name, part in model.predictors.items() if CHANNELS.index(name) < VARYING}
-    slopes = dict(zip(parts, derivatives(estimate.distribution, model.y, FIRST[: len(parts)].tolist()), strict=True))
+    by_row = derivatives(estimate.distribution, model.y, FIRST[: len(parts)].tolist())
+    slopes = dict(zip(parts, by_row if model.multipliers is None else by_row * model.multipliers, strict=True))
     scores = np.column_stack(
         [np.bincount(codes, column * slopes[name]) for name, part in parts.items() for column in part.matrix.T]
     )
@@ -72,7 +74,8 @@ def group_shifts(estimate: Estimate, codes: NDArray[np.integer], terms: NDArray[
     model, se = estimate.model, estimate.se[terms]
     steps = one_step_shifts(estimate, codes)
     shifts = np.pad(steps, [(0, 0), (0, len(model.parameters) - steps.shape[1])], constant_values=np.nan)[:, terms] / se
-    shares = np.bincount(codes, model.trials) / model.trials.sum()
+    sizes = model.sizes if model.multipliers is None else model.sizes * model.multipliers
+    shares = np.bincount(codes, sizes) / sizes.sum()
     chance = np.repeat((shares / (1 - shares))[:, None], len(terms), axis=1)
     chosen = np.argsort(-np.nan_to_num(np.abs(shifts)).max(axis=1))[: _refits(estimate)]
     start, essential = None if estimate.fit.at_boundary else estimate.values, 0
@@ -110,6 +113,7 @@ def influence_check(residuals: Residuals) -> Influence | None:
         return None
     judged = np.nan_to_num(np.abs(moved.shifts))[:, :tested]
     limits = np.maximum(1, -stdtrit(len(levels) - 1, LEVEL / 2 / judged.size) * np.sqrt(moved.chance[:, :tested]))
+    limits *= max(1.0, overstatement(model)) ** 0.5
     passed = not np.any(judged > limits)
     group, term = np.unravel_index(np.argmax(judged if passed else judged / limits), judged.shape)
     remedies = other_spreads(model)
@@ -137,6 +141,6 @@ def _grouping(residuals: Residuals, columns: Columns) -> Grouping | None:
     for grouping in found:
         if 2 < len(grouping.levels) <= model.nobs / (2 if residuals.private else 1):
             return grouping
-    if residuals.private or model.nobs * len(model.parameters) > 20 * REFITTED_CELLS:
+    if residuals.private or is_frequency_table(model) or model.nobs * len(model.parameters) > 20 * REFITTED_CELLS:
         return None
     return Grouping("row", np.arange(model.nobs), model.rows)

@@ -9,6 +9,7 @@ from glmmbench.analysis.checks.check import Check
 from glmmbench.analysis.estimate import exposure_name, offset_column, refit
 from glmmbench.analysis.remedies import Remedy
 from glmmbench.analysis.residuals import LEVEL, Residuals
+from glmmbench.analysis.weighting import overstatement
 from glmmbench.formula.columns import Columns
 from glmmbench.inference.terms.nesting import spans
 
@@ -36,7 +37,7 @@ def offset_check(residuals: Residuals) -> OffsetSlope | None:
     free = refit(model.replace(cond=replace(part, fixed=Columns((*part.terms, "offset()"), matrix))), start)
     if free is None or not free.se[len(part.terms)] > 0:
         return None
-    gap, se = free.values[len(part.terms)], free.se[len(part.terms)]
+    gap, se = free.values[len(part.terms)], free.se[len(part.terms)] * overstatement(model) ** 0.5
     if not model.family.quasi:
         se *= max(1.0, free.dispersion_statistic) ** 0.5
     # An exposure often belongs to the groups, and then has only as many independent values as they have.

@@ -9,8 +9,8 @@ from glmmbench.analysis.bins import bins_of
 from glmmbench.analysis.checks.check import Check
 from glmmbench.analysis.checks.pattern_tests import Pattern, pattern
 from glmmbench.analysis.columns import Column
-from glmmbench.analysis.remedies import Remedy, other_spreads, with_bends, with_columns
-from glmmbench.analysis.residuals import Residuals
+from glmmbench.analysis.remedies import Remedy, other_links, other_spreads, with_bends, with_columns, with_dispersion
+from glmmbench.analysis.residuals import Residuals, normal_scores
 from glmmbench.arrays import Floats
 
 MOST_INTERACTING = 10
@@ -29,7 +29,8 @@ def fitted_check(residuals: Residuals) -> FittedPattern | None:
     if np.ptp(fitted) < 1e-9:
         return None
     level, spread = (pattern(values, Column("", fitted)) for values in (residuals.normal, np.abs(residuals.normal)))
-    proposed = [*(with_bends(model, residuals.columns.inside[:4]) if level.found(2) else []), *other_spreads(model)]
+    bends = [*with_bends(model, residuals.columns.inside[:4]), *other_links(model)] if level.found(2) else []
+    proposed = [*bends, *other_spreads(model)]
     return FittedPattern(not (level.found(2) or spread.found(2)), fitted, level, spread, proposed=proposed)
 
 
@@ -52,6 +53,27 @@ def covariates_check(residuals: Residuals) -> ColumnPatterns | None:
 
 def other_columns_check(residuals: Residuals) -> ColumnPatterns | None:
     return _against(ColumnPatterns, residuals, [column.at(residuals.rows) for column in residuals.columns.outside], {})
+
+
+@dataclass(frozen=True)
+class SpreadPatterns(Check):
+    tests: dict[Column, Pattern]
+    found: dict[tuple[str, ...], float]
+    """The columns that the residuals' size follows, with p allowing for the number of tests."""
+
+
+def spread_check(residuals: Residuals) -> SpreadPatterns | None:
+    model, columns = residuals.estimate.model, residuals.columns
+    if model.is_binary or model.family.quasi:
+        return None
+    # Sizes are skewed, which would make the F tests' far tails too light.
+    sizes = normal_scores(np.abs(2 * residuals.uniform - 1))
+    tests = {each: pattern(sizes, each) for each in (c.at(residuals.rows) for c in (*columns.inside, *columns.outside))}
+    if not any(test.tested for test in tests.values()):
+        return None
+    found = _found({(column.name,): test for column, test in tests.items()}, len(tests))
+    followed = [column for names in found for column in tests if (column.name,) == names]
+    return SpreadPatterns(not found, tests, found, proposed=[*with_dispersion(model, followed), *other_spreads(model)])
 
 
 def _interactions(values: Floats, columns: list[Column]) -> dict[tuple[str, ...], Pattern]:
@@ -80,7 +102,8 @@ def _against(
     proposed = [*with_columns(model, singles), *with_columns(model, singles[:1])]
     # A missing interaction can show in one of its columns alone.
     terms = [":".join(map(same.spelling, names)) for names in _found(pairs, len(pairs))]
-    return kind(not found, tests, found, proposed=[*proposed, same.adding(*terms[:1]), same.adding(*terms[:4])])
+    proposed += [same.adding(*terms[:1]), same.adding(*terms[:4])]
+    return kind(not found, tests, found, proposed=proposed + (other_links(model) if kind is CovariatePatterns else []))
 
 
 def _found(tests: dict[tuple[str, ...], Pattern], comparisons: int) -> dict[tuple[str, ...], float]:

@@ -21,7 +21,8 @@ CHECKS: tuple[Step, ...] = (
     offset_check, distribution.dispersion_check, deviance_check, distribution.range_check, distribution.zeros_check,
     distribution.rootogram_check, distribution.quantile_check, variance_mean.variance_check,
     variance_mean.group_variance, patterns.fitted_check, patterns.covariates_check, patterns.other_columns_check,
-    dependence.time_check, dependence.place_check, random_effects_check, outlier_check, influence_check,
+    patterns.spread_check, dependence.time_check, dependence.place_check, random_effects_check, outlier_check,
+    influence_check,
 )  # fmt: skip
 OF_THE_DISTRIBUTION: tuple[Step, ...] = (
     distribution.range_check, distribution.dispersion_check, distribution.zeros_check, distribution.rootogram_check,

@@ -10,10 +10,13 @@ import numpy as np
 
 from glmmbench.analysis.checks.check import Check
 from glmmbench.analysis.estimate import Estimate, refit
-from glmmbench.analysis.remedies import Remedy
+from glmmbench.analysis.remedies import Remedy, is_count
 from glmmbench.analysis.residuals import Residuals, simulate_residuals
+from glmmbench.analysis.weighting import overstatement
 from glmmbench.errors import InputError
 from glmmbench.inference.terms.nesting import equivalent
+from glmmbench.model.links import get_link
+from glmmbench.model.model import Model
 
 Step: TypeAlias = Callable[[Residuals], Check | None]
 Recheck: TypeAlias = Callable[[Step, Residuals], bool]
@@ -21,6 +24,8 @@ Recheck: TypeAlias = Callable[[Step, Residuals], bool]
 TRIED_CELLS = 3_000_000
 """`Estimate.cost`, summed over all refits. Each failed check's first remedy is fitted whatever it costs."""
 MOST_RECHECKS = 5
+_DISPERSION_COST = 5.0
+"""In AIC: a dispersion formula is advised over a plain family only where chance would seldom favour it."""
 
 
 def working_remedies(residuals: Residuals, failed: Mapping[Step, Check], passes: Recheck) -> dict[Step, Remedy]:
@@ -77,7 +82,21 @@ def _fitted(remedy: Remedy, original: Estimate) -> Estimate | None:
     return estimate
 
 
+def _for_transforming(model: Model, transformed: Model) -> float:
+    """What puts a transformed response's AIC on the scale of its own: the Jacobian. Infinite where none does."""
+    if model.y.min() > 0 and not is_count(model) and model.multipliers is None and model.nobs == transformed.nobs:
+        for link in map(get_link, ("log", "sqrt")):
+            if np.allclose(link.forward(model.y), transformed.y):
+                return 2 * float(np.log(link.slope(transformed.y)).sum())
+    return np.inf
+
+
 def _loss(estimate: Estimate, original: Estimate) -> float:
-    """AIC for each row, since an added column may lack some. A transformed response has none to compare."""
+    """AIC for each row, since an added column may lack some."""
     aic = estimate.fit.aic
-    return np.inf if aic is None or estimate.model.response != original.model.response else aic / estimate.model.nobs
+    if aic is None:
+        return np.inf
+    if estimate.model.response != original.model.response:
+        aic += _for_transforming(original.model, estimate.model)
+    is_new = estimate.model.formulas.get("disp") != original.model.formulas.get("disp")
+    return (aic / overstatement(estimate.model) + (_DISPERSION_COST if is_new else 0.0)) / estimate.model.nobs

@@ -70,7 +70,7 @@ def variance_curves(mean: Floats, phi: float, theta: float) -> list[Floats]:
 def group_variance(residuals: Residuals) -> GroupVariance | None:
     """The raw counts' variance in groups of like rows, with each count family's curve."""
     model = residuals.estimate.model
-    if model.family.response.has_trials or not is_count(model):
+    if model.family.response.has_trials or model.multipliers is not None or not is_count(model):
         return None
     cells, names = _cells(residuals.columns)
     sizes, mean = np.bincount(cells), group_means(cells, model.y)

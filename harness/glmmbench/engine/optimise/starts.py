@@ -65,7 +65,7 @@ def _set_dispersion(prepared: Prepared, x: Floats, level: float) -> None:
     model, layout = prepared.model, prepared.model.layout
     if model.family.start and not model.family.is_linear:
         dispersion, *shapes = model.family.start(model.y)
-        level = math.log(dispersion)
+        level = math.log(dispersion * model.sizes.mean() ** 0.5 if model.family.response.has_units else dispersion)
         x[len(x) - len(shapes) :] = [
             own.support.free(value) for own, value in zip(model.family.shapes, shapes, strict=True)
         ]

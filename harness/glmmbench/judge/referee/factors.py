@@ -46,7 +46,9 @@ def can_integrate_given_others(model: Model, factor: list[Block]) -> bool:
     dimensions, effects = dimensions_of(factor), sum(map(_effect_count, others))
     densities = model.nobs * (12 if observation_effect(model) else 1)
     products = (len(factor[0].term.levels) + effects) * effects * (effects + _PRODUCTS_PER_SCORE)
-    work = 2 * len(model.parameters) * 12**dimensions * (densities + products / _PRODUCTS_PER_DENSITY)
+    # Each pair of a dispersion formula's coefficients takes two more passes.
+    pairs = len(part.terms) ** 2 // 2 if (part := model.predictors.get("disp")) else 0
+    work = 2 * (len(model.parameters) + pairs) * 12**dimensions * (densities + products / _PRODUCTS_PER_DENSITY)
     widest = max(map(dimensions_of, grouping_factors(model)))
     are_in_the_mean = all(block.predictor == "cond" for block in others)
     return widest <= MOST_DIMENSIONS and work <= _MOST_WORK and are_in_the_mean and can_integrate_rows(model)

@@ -63,6 +63,10 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate], overdisp
 
 def _why_alone(model: Model, others: list[Model]) -> str:
     if not (sharing := [other for other in others if same_data(model, other)]):
+        if any(
+            np.array_equal(model.y, other.y) and not np.array_equal(model.weights, other.weights) for other in others
+        ):
+            return "no other has its weights"
         return "no other has its rows and response"
     if any(same_restriction(model, other) for other in sharing):
         return "a density and a probability differ in scale"
@@ -91,9 +95,10 @@ def _within_2(names: list[str]) -> str:
 
 
 def family_label(model: Model) -> str:
-    if model.zi is None:
-        return model.family.name
-    return f"{model.family.name}, {'hurdle' if model.family.truncated else 'zero-inflated'}"
+    family, words = model.family, [model.family.name]
+    words += [f"{family.link} link"] if family.chosen_link else []
+    words += ["hurdle" if family.truncated else "zero-inflated"] if model.zi else []
+    return ", ".join(words + (["dispersion formula"] if "disp" in model.predictors else []))
 
 
 def likelihood_ratios(estimates: dict[str, Estimate], overdispersed: set[str]) -> Exhibit | None:
@@ -169,7 +174,7 @@ def _finding(summary: Summary, plain: str | None, summaries: dict[str, Summary])
     statistic = estimate.dispersion_statistic
     if estimate.model.family.quasi:
         if plain is None:
-            return f"The Poisson's estimates, with errors multiplied by {number(statistic**0.5)}. It has no AIC."
+            return f"The plain family's estimates, with errors multiplied by {number(statistic**0.5)}. It has no AIC."
         ratio = number(np.nanmedian(estimate.se / summaries[plain].estimate.se))
         return f"It leaves the estimates of {plain} as they are, and multiplies the errors by {ratio}. It has no AIC."
     if NegativeCounts in failed:
@@ -192,7 +197,7 @@ def _finding(summary: Summary, plain: str | None, summaries: dict[str, Summary])
 def side_by_side(summaries: dict[str, Summary]) -> Exhibit | None:
     if len(summaries) < 2:
         return None
-    rows, rootograms = [], dict[tuple[str, bool], Panel]()
+    rows, rootograms = [], dict[str, Panel]()
     for name, summary in summaries.items():
         model, checks = summary.estimate.model, {} if summary.estimate.model.family.quasi else summary.checks
         outcome = "passes" if summary.holds else f"fails: {', '.join(_CHECKS[kind] for kind in summary.failed)}"
@@ -203,7 +208,7 @@ def side_by_side(summaries: dict[str, Summary]) -> Exhibit | None:
         rows.append([name, statistic, *zeros, negative or None, outcome if checks else "no distribution to check"])
         if Rootogram in checks:
             panel = rootogram_panel(checks[Rootogram], title=name, x_label=response_name(model))
-            rootograms.setdefault((model.family.name, model.zi is None), panel)
+            rootograms.setdefault(family_label(model), panel)
     passing = [name for name, summary in summaries.items() if summary.holds]
     columns = ["Model", "Dispersion statistic", "Zeros", "Zeros simulated", "Negative values simulated, %", "Checks"]
     subject = f"{listed(passing) or 'none'} {'pass' if len(passing) > 1 else 'passes'}"

@@ -9,10 +9,17 @@ import numpy as np
 from glmmbench.analysis.bins import FEWEST_PRIVATE_ROWS, MAX_POINTS, bins_of, group_means, thinned
 from glmmbench.analysis.checks.dependence import PlacePattern, TimePattern
 from glmmbench.analysis.checks.influence import Influence
-from glmmbench.analysis.checks.patterns import MOST_INTERACTING, ColumnPatterns, CovariatePatterns, FittedPattern
+from glmmbench.analysis.checks.patterns import (
+    MOST_INTERACTING,
+    ColumnPatterns,
+    CovariatePatterns,
+    FittedPattern,
+    SpreadPatterns,
+)
 from glmmbench.analysis.checks.random_effects import FEWEST_LEVELS, Normality
 from glmmbench.analysis.columns import Column
 from glmmbench.analysis.residuals import Residuals
+from glmmbench.analysis.weighting import is_frequency_table
 from glmmbench.arrays import Floats
 from glmmbench.contract.fit import Z_95
 from glmmbench.model.parts import RandomTerm
@@ -32,6 +39,10 @@ check_page = partial(finding, "checks")
 
 def sample_note(residuals: Residuals) -> str:
     used, total = len(residuals.rows), residuals.estimate.model.nobs
+    if (model := residuals.estimate.model).multipliers is not None:
+        if is_frequency_table(model):
+            return f" From {used:,} of the observations that the {total:,} rows count."
+        return f" From {used:,} of the {total:,} rows, drawn in proportion to their weights."
     return "" if used == total else f" From a sample of {used:,} of the {total:,} rows."
 
 
@@ -96,6 +107,20 @@ def _columns(check: ColumnPatterns, residuals: Residuals) -> Exhibit:
         if inside
         else "A column that is left out can bias the effects. Add it, unless it is measured from the response.",
         panels=[residual_panel(residuals, column, kind) for kind in (QUANTILE, PEARSON) for column in shown],
+    )
+
+
+def _spread(check: SpreadPatterns, residuals: Residuals) -> Exhibit:
+    reading = f"The residuals keep the same spread along {listed([column.name for column in check.tests])}"
+    if named := [f"{name} ({p_value(p)})" for (name,), p in check.found.items()]:
+        reading = f"The residuals' spread follows {listed(named, 4)}"
+    shown = [column for names in check.found for column in check.tests if (column.name,) == names]
+    return check_page(
+        "residuals-spread",
+        "Spread against the columns",
+        f"{reading}.{sample_note(residuals)}",
+        "Standard errors are too small where the spread is above the model's, and too large where it is below.",
+        panels=[residual_panel(residuals, column) for column in shown[:SHOWN_COVARIATES]],
     )
 
 
@@ -224,5 +249,5 @@ def _strips(shifts: Floats, labels: list[str]) -> Panel:
 
 PATTERN_EXHIBITS: dict[type, Any] = {
     FittedPattern: _fitted, CovariatePatterns: _columns, ColumnPatterns: _columns, TimePattern: _time,
-    PlacePattern: _place, Normality: _normality, Influence: _influence,
+    PlacePattern: _place, Normality: _normality, Influence: _influence, SpreadPatterns: _spread,
 }  # fmt: skip

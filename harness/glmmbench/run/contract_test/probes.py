@@ -80,10 +80,8 @@ for name, (formula, fixed, sd, last, arguments) in _WIDER.items():
 def _of_every_family() -> Iterator[tuple[str, Probe]]:
     """Each with and without random effects, since many libraries fit only one of the two."""
     for family in map(get_family, family_names()):
-        formula, intercept = (
-            _SUCCESSES if family.response.has_trials else _COUNTS,
-            -1.0 if family.response.is_share else 1.5,
-        )
+        formula = _SUCCESSES if family.response.has_trials else _COUNTS
+        intercept = -1.0 if family.response.is_share else 1.5
         name, dispersion = family.name.replace("_", " "), [3.0] if family.dispersion else []
         dispersion += [own.support.value(4.0 * k - 2 * len(family.shapes) + 2) for k, own in enumerate(family.shapes)]
         yield name, _probe(formula, intercept, 0.4, *dispersion, family=family.name)

@@ -123,3 +123,5 @@ def test_the_number_needed_is_read_between_the_sizes():
     assert needed(curve(20, 40), 0.8, 2) == (None, None, None)
     assert np.prod(sizes_to_try(curve(20, 40), 0.8, 0.05)) ** 0.5 == pytest.approx(125.6, abs=0.1)
     assert sizes_to_try(curve(60, 100, 150), 0.8, 0.05) == []
+    exactly = [*curve(40), curve(50)[0]._replace(power=Figure(0.8))]
+    assert (needed(exactly, 0.8, 1).n, sizes_to_try(exactly, 0.8, 0.05)) == (50, [])

@@ -50,7 +50,7 @@ def summary_table(curves: Curves) -> Table:
 def power_exhibits(found: Findings) -> list[Exhibit]:
     rows = [
         [
-            label,
+            label.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"),
             own.n,
             None if found.unit == "rows" else own.rows,
             percent(own.power),

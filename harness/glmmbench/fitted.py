@@ -96,6 +96,17 @@ class FittedModel(Fit):
         self._warn_unless_converged()
         return variances(self, self._need_estimates())
 
+    def vif(self) -> pd.DataFrame:
+        """Each fixed term's generalised variance inflation factor, and by how much that widens its errors."""
+        from glmmbench.inference.collinearity import inflation_table
+        from glmmbench.report.frames import NotedFrame
+
+        table = inflation_table(self, self.vcov.to_numpy())
+        self._warn_unless_converged()
+        notes = ["A term has a high one beside its own interactions, which is no fault."]
+        has_interaction = any(len(term) > 1 for side in self.model.recipe.terms.values() for term in side.fixed)
+        return NotedFrame.of(dict(table), "Variance inflation factors", notes if has_interaction else [])
+
     @property
     def fitted(self) -> pd.Series:
         """Each row's mean, with its groups' effects and any zero part. For a binomial, per trial."""
@@ -122,7 +133,6 @@ class FittedModel(Fit):
     ) -> Checks:
         """The report's checks of the model. The arguments name columns, and add the checks that need them."""
         from glmmbench.analysis.columns import Columns
-        from glmmbench.analysis.estimate import estimate_of
         from glmmbench.report.checked import Checks
 
         self._need_estimates()
@@ -131,10 +141,7 @@ class FittedModel(Fit):
         for name in filter(None, (time, site, effort, *(coordinates or ()))):
             if name not in self.model.frame.columns:
                 raise unknown_name("column", str(name), self.model.frame.columns)
-        estimate = estimate_of(self.model, {} if self.posterior else {"auto": self})
-        if estimate is None:
-            raise InputError("The fit did not converge, so there is nothing to check.")
-        return Checks(estimate, Columns(self.model, time, site, coordinates, effort))
+        return Checks(self, Columns(self.model, time, site, coordinates, effort))
 
     def update(self, formula: str | None = None, *, method: MethodSpec | None = None, **changes: Any) -> FittedModel:
         """Fit again with another formula or any other arguments of `Model`. A dot stands for what was there before."""

@@ -155,6 +155,28 @@ def test_an_effect_for_each_row_is_residual_variance():
     assert fit.icc.adjusted == pytest.approx(herd / (herd + row + np.pi**2 / 3 / read_data("cbpp")["size"].mean()))
 
 
+def test_r2_of_gamma_and_of_a_fit_by_reml():
+    gamma = fitted("Reaction ~ Days + (1|Subject)", "sleepstudy", "gamma")
+    assert [*gamma.r2, *gamma.icc] == pytest.approx([0.27688711, 0.72913907, 0.62542373, 0.45225196], abs=1e-4)
+    formula = "angle ~ recipe * factor(temp) + (1|replicate) + (1|recipe:replicate)"
+    cake = fitted(formula, "cake", "gaussian", "auto", drop_rows=[3, 50, 51, 120, 200])
+    assert [*cake.r2, *cake.icc[:2]] == pytest.approx([0.12488304, 0.71688281, 0.67648074, 0.59199977], abs=1e-5)
+    assert cake.icc["adjusted: replicate"] + cake.icc["adjusted: recipe:replicate"] == pytest.approx(cake.icc.adjusted)
+
+
+def test_variance_inflation():
+    found = fitted("count ~ spp + mined + cover + Wtemp + (1|site)", "salamanders").vif()
+    assert (found.term.tolist(), found.df.tolist()) == (["spp", "mined", "cover", "Wtemp"], [6, 1, 1, 1])
+    np.testing.assert_allclose(found.vif, [1, 1.4678416, 1.4673918, 1.0038894], rtol=1e-4)
+
+
+def test_in_least_squares_the_inflation_follows_from_the_predictors_correlation():
+    fit = fitted("Wtemp ~ cover + DOP + I(2 * DOP)", "salamanders", "gaussian")
+    expected = 1 / (1 - read_data("salamanders")[["cover", "DOP"]].corr().iloc[0, 1] ** 2)
+    np.testing.assert_allclose(fit.vif().vif, [expected, expected, np.nan])
+    assert fit.update("~ 1").vif().empty
+
+
 def test_intervals_at_another_level():
     fit = fitted(CBPP, "cbpp", "binomial")
     wald = fit.confint(level=0.8)[["lower", "upper"]].to_numpy()

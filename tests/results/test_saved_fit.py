@@ -108,6 +108,7 @@ def test_a_doubt_about_an_unused_column_is_kept(tmp_path):
         loaded.update("~ depth")
 
 
+@pytest.mark.filterwarnings("ignore:The fit did not converge")  # the chains are short, to keep the file small
 def test_files_of_format_1_open():
     """These files are never written again. The values are those that their fits gave before they were saved."""
     expected = json.loads((STORED / "expected.json").read_text())

@@ -14,8 +14,9 @@ from threadpoolctl import threadpool_limits
 from glmmbench.analysis.checks.check import Check
 from glmmbench.analysis.checks.suite import check_model
 from glmmbench.analysis.columns import Columns
-from glmmbench.analysis.estimate import Estimate
+from glmmbench.analysis.estimate import estimate_of
 from glmmbench.analysis.residuals import simulate_residuals
+from glmmbench.contract import Fit
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.report.exhibits.checks import check_exhibit
 from glmmbench.report.summary import in_notebook
@@ -30,7 +31,10 @@ _MARKS = {True: "pass", False: "FAIL", None: ""}
 class Checks(Mapping[str, Check]):
     """Each check's typed result by its key, such as "dispersion" or "zeros"."""
 
-    def __init__(self, estimate: Estimate, columns: Columns) -> None:
+    def __init__(self, fit: Fit, columns: Columns) -> None:
+        estimate = estimate_of(fit.model, {} if fit.posterior else {"auto": fit})
+        if estimate is None:
+            raise InputError("The fit did not converge, so there is nothing to check.")
         with threadpool_limits(1), np.errstate(all="ignore"):  # as for a page, so that the two agree
             residuals = simulate_residuals(estimate, columns)
             if not residuals.can_check:
@@ -38,7 +42,7 @@ class Checks(Mapping[str, Check]):
             checks = check_model(residuals)
             self.exhibits: list[Exhibit] = [check_exhibit(check, residuals) for check in checks]
         self._checks = {exhibit.key: check for exhibit, check in zip(self.exhibits, checks, strict=True)}
-        self._estimate = estimate
+        self._own_estimate = estimate if estimate.fit is fit else None
 
     def __getitem__(self, key: str) -> Check:
         return self._checks[key]
@@ -63,6 +67,15 @@ class Checks(Mapping[str, Check]):
         columns = ["key", "title", "passed", "reading", "advice"]
         rows = [[getattr(exhibit, name) for name in columns] for exhibit in self.exhibits]
         return pd.DataFrame(rows, columns=columns).astype({"passed": "boolean"})
+
+    @property
+    def paragraph(self) -> str:
+        """For the methods section of a paper: the model, how it was fitted, and what the checks found."""
+        from glmmbench.report.exhibits.writeup import methods_paragraph
+
+        if self._own_estimate is None:
+            raise InputError("These checks are of the model's fit by auto, so a paragraph would not describe yours.")
+        return methods_paragraph(self._own_estimate, self.exhibits).paragraph
 
     def plot(self, key: str = "quantile-residuals") -> Figure:
         """One check's figure, for matplotlib."""

@@ -76,6 +76,6 @@ def satterthwaite(covariance: Floats, slopes: Floats, curvatures: Floats, axes: 
     `axes` has a row for each slope. A flat direction leaves no degrees of freedom to whatever it moves.
     """
     spreads = axes / np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))
-    spreads = np.linalg.qr(spreads.T, mode="r") if spreads.shape[1] > len(spreads) else spreads.T
+    spreads = np.asarray(np.linalg.qr(spreads.T, mode="r")) if spreads.shape[1] > len(spreads) else spreads.T
     changes = spreads.dot(slopes.reshape(len(slopes), -1))
     return Freedom(covariance, changes.reshape(slopes.shape))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class LaplaceEngine(Method):
     aim: ClassVar[Aim] = "laplace"
-    handles = BASIC | WIDER | {"reml"}
+    handles = BASIC | WIDER | {"reml", "structure:*"}
     native = True
     packages = ("numba",)
     solver: ClassVar[SolverName | None] = None

@@ -48,7 +48,7 @@ DATA = pd.read_csv(Path(__file__).parent / "design.csv").assign(**{"leaf-mass": 
         ("y ~ ifelse(x > 9, w, z)", "where ifelse() does not need it", "w"),
         ("y ~ x + 1|g", "brackets of its own", "x + 1|g"),
         ("y ~ x * (1|g)", "can only be added", "(1|g)"),
-        ("y ~ ar1(0 + a|g)", "ar1() is not supported", "ar1(0 + a|g)"),
+        ("y ~ toep(0 + a|g)", "toep() is not supported", "toep(0 + a|g)"),
         ("y ~ x:offset(z)", "can only be added", "offset(z)"),
         ("y ~ x^2", "Write I(x^2)", "x^2"),
         ("y ~ x/10", "arithmetic inside I()", "10"),

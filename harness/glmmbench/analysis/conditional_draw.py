@@ -6,7 +6,7 @@ the pair (effects, response) is a draw from the model itself, so that the effect
 residuals are independent of them and of each other. Ordinary tests then hold.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from glmmbench.analysis.estimate import Estimate
 from glmmbench.arrays import Floats
 from glmmbench.engine.rows.derivatives import CHANNELS, SECOND, L, derivatives
 from glmmbench.model.distribution import Distribution
+from glmmbench.model.structures._dependent import Dependent
 
 ROW_SWEEPS = 4e6
 """Rows times sweeps. Large data start close to the target, and need few."""
@@ -37,7 +38,7 @@ def conditional_draw(estimate: Estimate, rng: np.random.Generator, weights: Arra
     def derivative(distribution: Distribution, wanted: int) -> Floats:
         return np.asarray(weights * derivatives(distribution, model.y, [wanted])[0])
 
-    standardised, axes = [], []
+    standardised, axes, fields = [], [], {}
     for (term, predictor, parameters), modes in zip(model.layout.blocks, estimate.modes, strict=True):
         variances, directions = np.linalg.eigh(term.structure.covariance(values[parameters]))
         kept = variances > max(1e-10, 1e-10 * variances.max())
@@ -45,11 +46,22 @@ def conditional_draw(estimate: Estimate, rng: np.random.Generator, weights: Arra
         standardised.append(modes @ directions / sds)
         curvatures = np.maximum(-derivative(rows, SECOND.diagonal()[CHANNELS.index(predictor)]), 0)
         for column, position in zip((term.matrix @ (directions * sds)).T, standardised[-1].T, strict=True):
-            reach = 2.4 / np.sqrt(1 + np.bincount(term.codes, curvatures * column**2))
-            axes.append((term.codes, predictor, column, position, reach))
+            information = np.bincount(term.codes, curvatures * column**2, len(position))
+            if isinstance(term.structure, Dependent):
+                field = _Field(term.structure.whitening(values[parameters][1:]), information, position)
+                fields[len(standardised) - 1] = term.codes, predictor, column, field
+            else:
+                axes.append((term.codes, predictor, column, position, 2.4 / np.sqrt(1 + information)))
 
     current = derivative(rows, L)
-    for _ in range(int(np.clip(ROW_SWEEPS / model.nobs, 12, 60))):
+    for sweep in range(int(np.clip(ROW_SWEEPS / model.nobs, 12, 60))):
+        for codes, predictor, column, field in fields.values():
+            position, correction = field.proposal(0.5 ** (sweep % 4), rng)
+            tried = rows.moved(**{predictor: (position - field.position)[codes] * column})
+            proposed = derivative(tried, L)
+            # In many dimensions the mode is no typical point, and a chain would be slow to leave it.
+            if not sweep or (proposed - current).sum() + correction > -rng.exponential():
+                field.position, rows, current = position, tried, proposed
         for codes, predictor, column, position, reach in axes:
             step = reach * rng.standard_normal(len(position))
             shift = step[codes] * column
@@ -60,4 +72,29 @@ def conditional_draw(estimate: Estimate, rng: np.random.Generator, weights: Arra
             moved = accepted[codes]
             rows = rows.moved(**{predictor: shift * moved})
             np.copyto(current, proposed, where=moved)
+    for place, (*_, field) in fields.items():
+        standardised[place] = (field.whitening @ field.position)[:, None]
     return ConditionalDraw(rows, standardised)
+
+
+class _Field:
+    """Dependent levels step together, by Crank-Nicolson moves that would keep Laplace's normal distribution."""
+
+    def __init__(self, whitening: Any, information: Floats, mode: Floats) -> None:
+        from scipy.sparse import diags_array
+        from scipy.sparse.linalg import splu
+
+        self.whitening, self._information, self._mode, self.position = whitening.tocsr(), information, mode, mode
+        self._precision = (self.whitening.T @ self.whitening + diags_array(information)).tocsc()
+        self._factor = splu(self._precision)
+
+    def proposal(self, size: float, rng: np.random.Generator) -> tuple[Floats, float]:
+        """With its log acceptance ratio, apart from the rows' part."""
+        first, second = rng.standard_normal((2, len(self._mode)))
+        noise = self._factor.solve(self.whitening.T @ first + np.sqrt(self._information) * second)
+        position = self._mode + np.sqrt(1 - size**2) * (self.position - self._mode) + size * noise
+        return position, self._log_ratio(position) - self._log_ratio(self.position)
+
+    def _log_ratio(self, position: Floats) -> float:
+        gap, white = position - self._mode, self.whitening @ position
+        return float(gap @ (self._precision @ gap) - white @ white) / 2

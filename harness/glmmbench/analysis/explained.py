@@ -41,7 +41,7 @@ def variances(fit: Fit, values: Floats) -> Variances:
     for term, predictor, own in model.layout.blocks:
         if predictor == "cond":
             variance = float(term_variances(term, values[own]).mean())
-            if len(term.levels) == model.nobs:
+            if term.is_by_row:
                 residual += variance
             else:
                 groups[term.group] = groups.get(term.group, 0.0) + variance

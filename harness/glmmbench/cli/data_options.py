@@ -63,6 +63,9 @@ class Modelling:
     weights: Annotated[
         _Texts, Option(metavar="COLUMN", help="A proportion's trials, a Gaussian row's precision, or else its count.")
     ] = None
+    known: Annotated[
+        _Texts, Option(metavar="NAME=FILE", help="The matrix, pedigree or tree of a gr() term. Repeatable.")
+    ] = None
     priors: Annotated[
         _Texts,
         Option(
@@ -105,6 +108,7 @@ class Modelling:
             "link": self.link if several else only("--link", self.link),
             "disp": self.disp if several else only("--disp", self.disp),
             "weights": only("--weights", self.weights),
+            "known": _assigned("--known", self.known, "A=pedigree.csv"),
         }
 
 

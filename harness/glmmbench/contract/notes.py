@@ -101,6 +101,11 @@ def boundary_notes(
             notes.append(f"{shape.name} runs to {limit:g}: {meaning}.")
     if terms := names([index for index in unbounded if index not in singular], "", "sd", "correlation"):
         notes.append(f"The data say nothing about {listed(terms, _NAMED)}: the likelihood is flat there.")
+    if terms := names(unbounded, "", "dependence"):
+        notes.append(
+            f"The data do not bound {listed(terms, _NAMED)}: neighbours are no more alike than chance explains, or all "
+            "levels of a group are alike. The other estimates hold."
+        )
     if held:
         notes.append(f"{listed([model.parameters[index].term for index in held], _NAMED)}: at a limit of the prior.")
     return notes

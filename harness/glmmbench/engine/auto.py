@@ -63,9 +63,10 @@ def fit_auto(model: Model, threads: int = 1, start: Floats | None = None, always
     from glmmbench.engine.quadrature.fit import integrator
 
     terms = [term for term, _, _ in model.layout.blocks for _ in term.columns]
-    slots = _worst_slots(terms, _blame(search, optimum))
+    is_dependent = model.layout.is_dependent
+    slots = list(range(len(terms))) if is_dependent else _worst_slots(terms, _blame(search, optimum))
     try:
-        objective = integrator(laplace, slots, _FIRST_NODES[has_two_modes][len(slots) - 1])
+        objective = integrator(laplace, slots, _FIRST_NODES[has_two_modes][0 if is_dependent else len(slots) - 1])
     except InputError as obstacle:
         fit = _laplace_fit(search, rough, error)
         return fit if error < PROMISE else _out_of_reach(fit, f"Quadrature cannot take this model. {obstacle}")
@@ -131,7 +132,7 @@ def _integrated(
     model, others = objective.prepared.model, [slot for slot in range(len(terms)) if slot not in slots]
     tolerance = _SETTLED * math.sqrt(max(1.0, model.nobs / 600))
     result, left, is_refined = integrate(objective, rough, tolerance, seek_rivals), 0.0, False
-    if others and result.found.optimum.converged:
+    if (others or model.layout.is_dependent) and result.found.optimum.converged:
         refined = integrator(objective.laplace, slots, result.nodes, refined=True)
         left = _disagreement(refined, objective, result.found.optimum)[0]
         if is_refined := not left < _KEEP_LAPLACE:
@@ -144,11 +145,15 @@ def _integrated(
     blocks = model.layout.blocks
     names = [f"({column.replace(INTERCEPT, '1')}|{term.group})" for term, _, _ in blocks for column in term.columns]
     said = f"Fitted by quadrature over {listed([names[slot] for slot in slots])} with {result.nodes} nodes"
+    if model.layout.is_dependent:
+        said = f"Fitted by expectation propagation, with {result.nodes} nodes for each level"
     if rest := [names[slot] for slot in others]:
         said += f", and {'then along each effect of' if is_refined else 'by Laplace over'} {listed(rest)}"
     fit = replace(fit, notes=(*fit.notes, f"{said}."))
     if left > PROMISE and fit.status != "not_converged":
-        return _out_of_reach(fit, f"Each level of {listed(rest)} holds too little, and depends on too many others.")
+        return _out_of_reach(
+            fit, f"Each level of {listed(rest or names)} holds too little, and depends on too many others."
+        )
     return fit
 
 

@@ -23,7 +23,7 @@ def same_grouping(term: RandomTerm, other: RandomTerm) -> bool:
 
 def has_one_factor(model: Model) -> bool:
     blocks = model.layout.blocks
-    return all(same_grouping(block.term, blocks[0].term) for block in blocks[1:])
+    return not model.layout.is_dependent and all(same_grouping(block.term, blocks[0].term) for block in blocks[1:])
 
 
 def is_mixture(model: Model) -> bool:
@@ -47,7 +47,7 @@ def laplace_obstacle(model: Model, solver: SolverName | None = None) -> str | No
         other = "betabinomial" if model.family.response.has_trials else "nbinom1"
         return f"Quasi-likelihood gives nothing to integrate random effects over. Use {other}, which has its variance."
     if solver == "separable" and not has_one_factor(model):
-        return "The Hessian separates into blocks only with a single grouping factor."
+        return "The Hessian separates into blocks only with a single factor of independent groups."
     effects = model.layout.effect_count
     if solver == "dense" and effects * max(effects, model.nobs * (1 + (model.zi is not None))) > LARGEST_DENSE_MATRIX:
         return f"The matrix of {model.nobs:,} rows by {effects:,} effects would pass {LARGEST_DENSE_MATRIX:,} cells."

@@ -1,6 +1,6 @@
 """The algebra of model formulas: a tree -> fixed terms, offsets and random terms, in R's order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
@@ -22,9 +22,14 @@ class Bar(NamedTuple):
     group: Term
     correlated: bool
     node: Node
+    structure: Node | None = None
+    """The call that makes its levels depend on each other, such as `ar1(year|site)`."""
+    coordinates: Term = ()
 
     @property
     def group_label(self) -> str:
+        if self.structure:
+            return self.structure.label.replace(" | ", "|")
         return ":".join(variable.value if variable.kind == "name" else variable.label for variable in self.group)
 
 
@@ -51,7 +56,7 @@ class Terms:
 
     @property
     def groups(self) -> list[Node]:
-        return [variable for bar in self.bars for variable in bar.group]
+        return [variable for bar in self.bars for variable in (*bar.group, *bar.coordinates)]
 
 
 def column_nodes(expressions: Iterable[Node]) -> dict[str, Node]:
@@ -60,18 +65,20 @@ def column_nodes(expressions: Iterable[Node]) -> dict[str, Node]:
     return {node.value: node for node in names if node.value not in ("TRUE", "FALSE")}
 
 
-def parse_formula(formula: str, columns: Sequence[str]) -> tuple[Node, Terms]:
-    """The response and the right side. `columns` are what a dot stands for."""
+def parse_formula(formula: str, columns: Sequence[str], structures: Collection[str] = ()) -> tuple[Node, Terms]:
+    """The response and the right side. `columns` are what a dot stands for, and `structures` may be called."""
     tree = parse(formula)
     if not tree.is_operator("~") or len(tree.children) != 2:
         raise tree.error("A formula has the response, one ~, then the predictors, as in 'y ~ x + (1|site)'.")
     response, right = tree.children
     used = column_nodes([response])
-    terms = Expansion([name for name in columns if name not in used]).terms(right)
+    terms = Expansion([name for name in columns if name not in used], structures).terms(right)
     return response, _without_response(terms, response)
 
 
-def parse_one_sided(formula: str, response: Node, cond: Terms, called: str) -> Terms | None:
+def parse_one_sided(
+    formula: str, response: Node, cond: Terms, called: str, structures: Collection[str]
+) -> Terms | None:
     """As in glmmTMB, `~0` is None, and `~.` repeats the main formula without its offsets."""
     right = parse(formula)
     if right.is_operator("~"):
@@ -80,7 +87,7 @@ def parse_one_sided(formula: str, response: Node, cond: Terms, called: str) -> T
         right = right.children[0]
     if right.label == ".":
         return replace(cond, offsets=())
-    terms = _without_response(Expansion(None).terms(right), response)
+    terms = _without_response(Expansion(None, structures).terms(right), response)
     return None if terms == Terms(intercept=False, fixed=()) else terms
 
 
@@ -93,8 +100,8 @@ def _without_response(terms: Terms, response: Node) -> Terms:
 class Expansion:
     """A term is a set of variables, which are numbered in order of appearance."""
 
-    def __init__(self, dot: Sequence[str] | None) -> None:
-        self.dot = dot
+    def __init__(self, dot: Sequence[str] | None, structures: Collection[str] = ()) -> None:
+        self.dot, self.structures = dot, structures
         self.variables: dict[Node, int] = {}
         self.intercept = True
         self.offsets: list[Node] = []
@@ -109,16 +116,21 @@ class Expansion:
     def expand(self, node: Node, added: bool = False, removed: bool = False) -> Sets:
         """`added` holds where the node is a summand of the whole formula, and `removed` behind a minus."""
         inner = node.children[0] if len(node.children) == 1 else node
-        if (
+        is_structure = node.is_call(*self.structures)
+        if is_structure or (
             node.kind in ("brackets", "call")
             and inner.is_operator("|", "||")
             and not node.is_call("I", "as.numeric", "as.integer", "factor", "as.factor")
         ):
             if not added:
                 raise node.error("A random term can only be added to the formula, with +.")
-            if node.value not in ("(", "us", "diag"):
+            if is_structure:
+                self.bars.append(_structured(node))
+            elif node.value not in ("(", "us", "diag"):
                 raise node.error(f"The structure {node.value}() is not supported.")
-            self.bars += _bars(inner, correlated=inner.value == "|" and node.value != "diag")
+            else:
+                bars = _bars(inner, correlated=inner.value == "|" and node.value != "diag")
+                self.bars += [_related(bar) if bar.group[0].is_call(*self.structures) else bar for bar in bars]
             if len(self.bars) > MAX_RANDOM_TERMS:
                 raise _too_many_bars(node)
             return []
@@ -218,6 +230,29 @@ def _bars(node: Node, correlated: bool) -> list[Bar]:
     if effects.bars or effects.offsets or not (effects.intercept or effects.fixed):
         raise node.children[0].error("Left of the bar stand 1 or predictors, as in (1|site) or (x|site).")
     return [Bar(effects, group, correlated, node) for group in _groups(node.children[1])]
+
+
+def _structured(call: Node) -> Bar:
+    """`ar1(year)`, `matern(x, y|year)`, or glmmTMB's `ar1(0 + factor(year)|site)`."""
+    coordinates, groups = [child for child in call.children if child.kind != "keyword"], [Term()]
+    if coordinates and coordinates[-1].is_operator("|") and len(coordinates[-1].children) == 2:
+        coordinates[-1], grouping = coordinates[-1].children
+        groups = _groups(grouping)
+    if len(groups) > 1:
+        raise call.error("Right of this bar stands one grouping column, or a:b.")
+    if len(coordinates) == 1 and coordinates[0].is_operator("+", "-"):
+        own = [child for child in coordinates[0].children if child.label not in ("0", "1", "-1")]
+        coordinates = own if len(own) == 1 else coordinates
+    bare = [each.children[0] if each.is_call("factor", "as.factor") and each.children else each for each in coordinates]
+    return Bar(Terms(intercept=True, fixed=()), groups[0], True, call, call, tuple(bare))
+
+
+def _related(bar: Bar) -> Bar:
+    """`(1|gr(species, cov = A))`"""
+    call = bar.group[0]
+    if len(bar.group) > 1 or bar.effects.fixed:
+        raise bar.node.error(f"{call.value}() takes an intercept alone, as in (1|{call.label}).")
+    return bar._replace(group=tuple(child for child in call.children if child.kind != "keyword"), structure=call)
 
 
 def _groups(node: Node) -> list[Term]:

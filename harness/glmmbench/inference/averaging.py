@@ -60,7 +60,9 @@ class Average(NamedTuple):
 
 def term_variances(term: RandomTerm, values: Floats) -> Floats:
     """What a term's effects add to the variance of each row's predictor, at these values of its parameters."""
-    return np.asarray((term.matrix @ term.structure.covariance(values) * term.matrix).sum(axis=1))
+    variances = np.asarray((term.matrix @ term.structure.covariance(values) * term.matrix).sum(axis=1))
+    own = term.structure.variances
+    return variances if own is None else variances * np.append(own, own.mean())[term.codes]
 
 
 def group_variances(model: Numbers, values: Floats, parts: Parts, predictor: str) -> Floats:

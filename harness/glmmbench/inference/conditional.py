@@ -112,7 +112,8 @@ def _with_groups(joined: Predictor, new: Predictor) -> Predictor:
     for old, added in zip(joined.random, new.random, strict=True):
         is_new = added.codes < 0
         codes = np.append(old.codes[: -len(is_new)], np.where(is_new, len(old.levels), added.codes)).astype(np.int32)
-        terms.append(replace(old, levels=[*old.levels, ""] if is_new.any() else old.levels, codes=codes))
+        levels = [*old.levels, ""] if is_new.any() else added.levels  # dependent levels were extended already
+        terms.append(replace(old, levels=levels, codes=codes, structure=added.structure))
     return replace(joined, random=tuple(terms))
 
 

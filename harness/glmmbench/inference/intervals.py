@@ -159,8 +159,13 @@ class _Profile:
             for column in (pair if own == index else ())
         ]
 
+    def _is_log(self, index: int) -> bool:
+        """A dispersion or a range is followed along its log."""
+        parameter = self.model.parameters[index]
+        return parameter.role in ("dispersion", "dependence") and parameter.support.upper == math.inf
+
     def _reported(self, index: int, side: int, position: float, limit: float) -> float:
-        value = math.exp(position) if index == self.model.layout.dispersion else position
+        value = math.exp(position) if self._is_log(index) else position
         return min(value, limit) if side > 0 else max(value, limit)
 
     def _range(self, index: int, side: int) -> tuple[float, float, float, float]:
@@ -168,9 +173,9 @@ class _Profile:
         value, error, limit = self.values[index], self.errors[index], self.limits[index, int(side > 0)]
         role = self.model.parameters[index].role
         unit = float(np.linalg.norm(self.jacobian[index])) or self._unit_of_sd(index)
-        if role == "dispersion":
-            limit = max(limit, 0.0)
-            far = side * _FAR_LOG_DISPERSION + math.log(self.search.coordinates.spread)
+        if self._is_log(index):
+            limit, spread = max(limit, 0.0), self.search.coordinates.spread
+            far = side * _FAR_LOG_DISPERSION + math.log(spread if role == "dispersion" else value)
             reach = math.log(limit) if 0 < limit < math.inf else far
             return math.log(value), min(error / value, 1.0) if error > 0 else 1.0, reach, limit
         if (support := self.model.parameters[index].support).upper < math.inf:
@@ -191,7 +196,7 @@ class _Profile:
 
     def _hold(self, index: int, position: float, give: float, slope: float, near: Point) -> _Rung | None:
         """The best fit with the parameter held near `position`. The spring is set beyond it by the expected pull."""
-        search, is_log = self.search, index == self.model.layout.dispersion
+        search, is_log = self.search, self._is_log(index)
         value = math.exp(position) if is_log else position
         unit = value if is_log else 1.0
         spring = Spring(index, value + slope * give**2 * unit, give * unit)
@@ -199,7 +204,7 @@ class _Profile:
         if self.model.parameters[index].role != "coefficient":
             values[index] = value
         x = search.resume(values)
-        if is_log:
+        if index == self.model.layout.dispersion:
             x[index] = position - math.log(search.coordinates.spread)
         optimum = search.descend(x, (spring,), near).optimum
         if not math.isfinite(optimum.point.value):

@@ -19,6 +19,7 @@ from glmmbench.model.links import get_link
 from glmmbench.model.parts import Numbers
 from glmmbench.model.recipe import Recipe, Variables, labels_of, table_of
 from glmmbench.model.response import read_response, read_weighted, refuse_zeros, without_trials
+from glmmbench.model.structures import structure_names
 
 _CALLED = {"cond": "the formula", "zi": "the zero-inflation formula", "disp": "the dispersion formula"}
 
@@ -29,6 +30,7 @@ def build(
     frame: Any,
     family: Family,
     levels: Mapping[str, Any],
+    known: Mapping[str, Any],
     drop_rows: Iterable[int],
     complete: Sequence[str],
     keep_rows: list[int],
@@ -37,9 +39,11 @@ def build(
     labels, table = labels_of(frame, whole), without_rows(whole, drop_rows)
     refuse_summaries(whole, table, keep_rows)
     columns = table.columns.tolist()
-    response, main = parse_formula(formulas["cond"], columns)
+    response, main = parse_formula(formulas["cond"], columns, structure_names())
     others = {
-        name: parse_one_sided(text, response, main, _CALLED[name]) for name, text in formulas.items() if name != "cond"
+        name: parse_one_sided(text, response, main, _CALLED[name], structure_names())
+        for name, text in formulas.items()
+        if name != "cond"
     }
     if "disp" in others:
         others["disp"] = _dispersion_terms(others["disp"], family)
@@ -75,6 +79,7 @@ def build(
     evaluator.refuse_needless_gaps(expressions)
 
     design = Design(evaluator, positions, {})
+    design.known = known
     y, trials, weights = (
         read_weighted(response, weigher[0], design, family)
         if weigher
@@ -84,7 +89,9 @@ def build(
         design.check_offsets(main)
     links = {"cond": family.link, "zi": get_link("logit"), "disp": get_link("log")}
     predictors = {name: design.fitted(terms, links[name], _CALLED[name]) for name, terms in sides.items()}
-    group_notes = grouping_notes([term for part in predictors.values() for term in part.random])
+    group_notes = grouping_notes(
+        [term for part in predictors.values() for term in part.random if not term.structure.name]
+    )
     notes = tuple(dict.fromkeys([*table.attrs.get("notes", ()), *row_notes, *design.notes, *group_notes]))
     name = response.value if response.kind == "name" else response.label
     numbers = Numbers(name, y, trials, weights, family, predictors, design.rows, notes)

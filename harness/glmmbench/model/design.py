@@ -1,8 +1,10 @@
 """A formula's right side on the kept rows -> a Predictor; and the same for new rows, coded as the fitted ones were."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import filterfalse
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from glmmbench.arrays import Floats
 from glmmbench.data.rows import name_rows
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.formula.columns import Columns
+from glmmbench.formula.columns import INTERCEPT, Columns
 from glmmbench.formula.expressions import Evaluator
 from glmmbench.formula.factors import Factor, interaction, near_duplicates
 from glmmbench.formula.matrices import independent, model_columns
@@ -19,6 +21,7 @@ from glmmbench.formula.terms import Bar, Terms, column_nodes
 from glmmbench.model.links import Link
 from glmmbench.model.new_rows import estimable
 from glmmbench.model.parts import Predictor, RandomTerm
+from glmmbench.model.structures import get_structure
 from glmmbench.model.structures.unstructured import Unstructured
 from glmmbench.wording import listed
 
@@ -39,6 +42,9 @@ class Design:
         self.kept = slice(None) if kept is None else kept
         self.rows = evaluator.rows[self.kept]
         self.notes: list[str] = []
+        self.known: Mapping[str, Any] = {}
+        self.with_groups = False
+        """Whether new rows will be given their own levels' effects."""
         self._values: dict[Node, Floats | Factor] = {}
 
     def numbers(self, node: Node) -> Floats:
@@ -65,7 +71,7 @@ class Design:
         random: list[RandomTerm] = []
         effects: dict[frozenset[Node], set[str]] = {}  # a:b and b:a are the same groups
         for bar in terms.bars:
-            earlier = effects.setdefault(frozenset(bar.group), set())
+            earlier = effects.setdefault(frozenset([bar.structure] if bar.structure else bar.group), set())
             for term in self._random_terms(bar):
                 if not earlier.isdisjoint(term.columns):
                     raise bar.node.error(f"This repeats an effect of {term.group}. For a slope alone, write (0 + x|g).")
@@ -103,6 +109,9 @@ class Design:
                 for bar, effects in candidates
                 if bar.group_label == term.group and set(term.columns) <= set(effects.names)
             )
+            if bar.structure:
+                random.append(self._dependent_term(bar, term.structure))
+                continue
             codes = self._known_groups(bar, term)
             random.append(replace(term, codes=codes, matrix=effects.select(term.columns).matrix))
         return Predictor(fitted.link, self.columns(terms).select(fitted.terms), self._offset(terms), tuple(random))
@@ -192,7 +201,27 @@ class Design:
                     )
             self.notes.append(f"{found} They are fitted as different levels.")
 
+    def _dependent_term(self, bar: Bar, fitted: Any = None) -> RandomTerm:
+        """Given the `fitted` structure, these rows' new levels follow its own."""
+        assert bar.structure
+        kind, nrows = get_structure(bar.structure.value), len(self.rows)
+        if len(bar.coordinates) not in kind.axes:
+            raise bar.node.error(f"Write this term as in {kind.example}.")
+        ones, whole = np.ones((nrows, 1)), Factor(np.zeros(nrows, np.int32), ("",))
+        if fitted and not self.with_groups:
+            return RandomTerm(bar.group_label, fitted.levels, whole.codes - 1, (INTERCEPT,), ones, fitted)
+        groups = interaction([self.factor(node) for node in bar.group]) if bar.group else whole
+        points = np.array([self.numbers(node) for node in bar.coordinates]).reshape(len(bar.coordinates), nrows).T
+        options = _options(bar.structure, kind.options, self.known) if fitted is None else {}
+        try:
+            structure, codes = fitted.extended(groups, points) if fitted else kind.of_rows(groups, points, options)
+        except InputError as error:
+            raise bar.node.error(error) from None
+        return RandomTerm(bar.group_label, structure.levels, codes, (INTERCEPT,), ones, structure)
+
     def _random_terms(self, bar: Bar) -> list[RandomTerm]:
+        if bar.structure:
+            return [self._dependent_term(bar)]
         self._refuse_swapped(bar)
         factors = [self.factor(node) for node in bar.group]
         codes, levels = interaction(factors)
@@ -233,6 +262,24 @@ class Design:
                 )
 
 
+def _options(call: Node, defaults: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+    """A keyword is a number, or the name of something known."""
+    options = dict(defaults)
+    for keyword in (child for child in call.children if child.kind == "keyword"):
+        value = keyword.children[0]
+        if keyword.value not in options:
+            raise keyword.error(f"{call.value}() has no argument '{keyword.value}'.")
+        if value.kind == "number":
+            options[keyword.value] = float(value.value.removesuffix("L"))
+        elif value.value in known:
+            options[keyword.value] = known[value.value]
+        else:
+            raise value.error(
+                f"Give a number, or say what this is: known={{'{value.label}': ...}}, or --known {value.label}=FILE."
+            )
+    return options
+
+
 def _full_rank(columns: Columns) -> Columns:
     return columns.select([columns.names[place] for place in independent(columns)])
 
@@ -241,6 +288,10 @@ def on_rows(taken: Predictor) -> Predictor:
     """Without the groups and the columns that its rows leave empty or redundant."""
     random = []
     for term in taken.random:
-        codes, levels = Factor(term.codes, tuple(term.levels)).without_unused()
+        codes, levels = (
+            (term.codes, term.levels)
+            if term.structure.name
+            else Factor(term.codes, tuple(term.levels)).without_unused()
+        )
         random.append(replace(term, codes=codes, levels=levels))
     return replace(taken, fixed=_full_rank(taken.fixed), random=tuple(random))

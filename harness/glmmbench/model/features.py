@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from glmmbench.model.parts import Numbers
 
-# Besides these there are "family:NAME", and "link:NAME" for a link other than the family's usual one.
+# Besides these there are "family:NAME", "structure:NAME", and "link:NAME" for a link other than the family's usual one.
 _IN_WORDS = {
     "random": "random effects",
     "zi": "a zero part",
@@ -55,6 +55,7 @@ def features_of(model: Numbers, has_priors: bool, reml: bool) -> frozenset[str]:
         "reml": reml,
         "weights": model.weights is not None,
     }
+    present |= {f"structure:{term.structure.name}": True for term in terms if term.structure.name}
     for name, predictor in model.predictors.items():
         prefix = "" if name == "cond" else f"{name}:"
         present[name] = name != "cond"
@@ -71,4 +72,6 @@ def unhandled(features: Iterable[str], handled: Collection[str]) -> list[str]:
 
 def in_words(feature: str) -> str:
     kind, _, name = feature.partition(":")
+    if kind == "structure":
+        return f"the term {name}()"
     return f"the {name} {kind}" if kind in ("family", "link") else _IN_WORDS.get(feature, feature)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -25,6 +26,7 @@ _FEW_GROUPS = 5
 
 def check_identified(part: Predictor, silent: NDArray[np.bool_], cause: str) -> None:
     """`silent` marks the rows whose own variance says nothing of the random effects, and `cause` says why."""
+    part = replace(part, random=tuple(term for term in part.random if not term.structure.name))
     for term in part.random:
         _refuse_if_also_fixed(part, term)
     if not part.random:

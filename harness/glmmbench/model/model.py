@@ -22,6 +22,7 @@ from glmmbench.model.parts import Numbers, Parts, Prior
 from glmmbench.model.priors.defaults import default_priors
 from glmmbench.model.priors.stated import applicable, as_stated, bind_priors, carried_over, describe, without_overlap
 from glmmbench.model.recipe import Recipe, Variables, kept_arguments
+from glmmbench.model.relatives import read_known
 
 Priors: TypeAlias = Mapping[str, str] | Iterable[Prior] | None
 
@@ -36,7 +37,8 @@ class Model(Numbers):
     a column named by `complete` is left out too, so that several models can share their rows. `keep_rows` are data,
     though they look like totals. `zi` and `disp` are formulas for the zero part and the log dispersion, and `weights`
     is a column, or an expression of columns. `reml` fixes every method's objective: True is the restricted likelihood,
-    and False is maximum likelihood with no allowance for few groups.
+    and False is maximum likelihood with no allowance for few groups. `known` maps a name in a `gr()` term to a labelled
+    matrix, a pedigree or a Newick tree, or to the path of one.
     """
 
     recipe: Recipe
@@ -61,12 +63,14 @@ class Model(Numbers):
         disp: str | None = None,
         weights: str | None = None,
         reml: bool | None = None,
+        known: Mapping[str, Any] | None = None,
     ) -> None:
+        known = {name: read_known(source) for name, source in (known or {}).items()}
         given = kept_arguments(locals())  # so that a new argument is remembered with no more said
         formulas = {name: text for name, text in {"zi": zi, "disp": disp}.items() if text is not None}
         rows = drop_rows, complete, list(keep_rows)
         numbers, recipe = build(
-            {"cond": formula} | formulas, weights, frame, _family(family, link), levels or {}, *rows
+            {"cond": formula} | formulas, weights, frame, _family(family, link), levels or {}, known, *rows
         )
         vars(self).update(vars(numbers), recipe=replace(recipe, arguments=given), reml=reml)
         vars(self).update(priors=self._bound(priors), stated_sampling_priors=self._bound(sampling_priors))
@@ -150,7 +154,9 @@ class Model(Numbers):
         arrays: list[NDArray[Any]] = [self.y, self.trials, *([] if self.weights is None else [self.weights])]
         for predictor in self.predictors.values():
             arrays += [predictor.matrix.T, predictor.offset]
-            arrays += [array for term in predictor.random for array in (term.codes, term.matrix.T)]
+            arrays += [
+                array for term in predictor.random for array in (term.codes, term.matrix.T, *term.structure.numbers)
+            ]
         described = (self.family.name, self.family.link, self.parameters, self.priors, self.stated_sampling_priors)
         digest = hashlib.sha256(repr(described).encode())
         if self.reml is not None:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 Component: TypeAlias = Literal["cond", "zi", "ranef", "zi_ranef", "disp", "derived"]
-Role: TypeAlias = Literal["coefficient", "sd", "correlation", "dispersion", "shape", "derived"]
+Role: TypeAlias = Literal["coefficient", "sd", "correlation", "dependence", "dispersion", "shape", "derived"]
 
 
 class Support(NamedTuple):

@@ -29,7 +29,7 @@ class RandomTerm:
     group: str
     levels: Sequence[str]
     codes: NDArray[np.int32]
-    """Each row's index into `levels`. Every level occurs."""
+    """Each row's index into `levels`. Every level occurs, unless the levels depend on each other."""
     columns: tuple[str, ...]
     matrix: Floats
     """Rows by columns, column-major."""
@@ -38,6 +38,11 @@ class RandomTerm:
     @property
     def parameter_names(self) -> list[str]:
         return [name for name, _, _ in self.structure.parameters(self.columns, self.group)]
+
+    @property
+    def is_by_row(self) -> bool:
+        """Each row has an independent effect of its own."""
+        return len(self.levels) == len(self.codes) and not self.structure.name
 
     def owners(self, codes: NDArray[Code]) -> NDArray[Code] | None:
         """For each level, the one of these groups of rows that it lies within; None unless every level lies in one."""
@@ -121,6 +126,11 @@ class Layout(NamedTuple):
     @property
     def dispersion(self) -> int | None:
         return self.constants.get("disp")
+
+    @property
+    def is_dependent(self) -> bool:
+        """Some term's levels depend on each other."""
+        return any(block.term.structure.name for block in self.blocks)
 
     @property
     def effect_count(self) -> int:

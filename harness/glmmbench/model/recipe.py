@@ -86,6 +86,7 @@ class Recipe:
         if not len(positions):
             return NewRows(labels, positions, fitted, [], table)
         design = Design(evaluator, positions, dict(self.factors))
+        design.with_groups = with_groups
         parts = {name: design.like(part, self.terms[name]) for name, part in fitted.items()}
         cautions = far_outside(evaluator, self.frame, self.variables.explanatory)
         cautions += unseen_groups(parts.values()) if with_groups else []

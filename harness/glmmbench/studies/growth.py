@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from glmmbench.errors import InputError
 from glmmbench.model.design import on_rows
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor, RandomTerm
@@ -28,6 +29,8 @@ class Growth:
     """
 
     def __init__(self, model: Model, rows_only: bool = False, group: str | None = None) -> None:
+        if model.layout.is_dependent:
+            raise InputError("A model whose levels depend on each other cannot be grown by copying its rows.")
         factor = next((term for term in grouping_factors(model) if not rows_only and group in (None, term.group)), None)
         self.model, self._factor = model, factor
         self._units = self._in_turn(factor.codes if factor else np.arange(model.nobs, dtype=np.int32))

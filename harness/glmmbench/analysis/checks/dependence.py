@@ -57,6 +57,10 @@ def time_check(residuals: Residuals) -> TimePattern | None:
         remedies.append(same.with_slope(f"scale({name})", quoted(columns.site_name)))
         if intercepts_of(model, columns.site.values) is None:
             remedies.insert(0, same.adding(f"(1|{quoted(columns.site_name)})"))
+    if memory.found(2):
+        structure = "ou" if (time.values[known] % 1).any() else "ar1"
+        within = f"|{quoted(columns.site_name)}" if columns.site_name else ""
+        remedies.append(same.adding(f"{structure}({name}{within})"))
     passed = not (trend.found(2) or memory.found(2))
     return TimePattern(passed, residuals, time, few, trend, correlation, memory, proposed=remedies)
 
@@ -92,8 +96,10 @@ def place_check(residuals: Residuals) -> PlacePattern | None:
         values = [group_means(codes, each[known]) for each in (residuals.normal, residuals.pearson)]
         tested = values[0] * np.sqrt(sizes)
     else:
-        tested = residuals.estimate.modes[term][model.cond.random[term].codes[residuals.rows][known][first], 0]
-        values = [tested]
+        own, draw = model.cond.random[term], residuals.standardised_effects[term]
+        levels = own.codes[residuals.rows][known][first]
+        values = [residuals.estimate.modes[term][levels, 0]]
+        tested = draw[levels, 0] if own.structure.name and draw.size else values[0]  # less what the field explains
     sample = thinned(*places.T, limit=MOST_PLACES) if axes else first
     index, clustering = morans_i(tested[sample], places[sample])
     proposed = _places_in_the_model(columns, between.found(2), clustering.found(2))
@@ -109,4 +115,6 @@ def _places_in_the_model(columns: Columns, differ: bool, cluster: bool) -> list[
     for form in ("{}", "poly({}, 2)", "poly({}, 3)") if cluster else ():
         surface = same.with_form(axes[0], form).with_form(axes[1], form)
         remedies += [surface, surface.adding(":".join(map(quoted, axes)))]
+    if cluster:
+        remedies.append(Remedy.of(columns.model).adding(f"matern({', '.join(map(quoted, axes))})"))
     return remedies

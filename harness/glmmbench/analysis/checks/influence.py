@@ -44,7 +44,8 @@ def one_step_shifts(estimate: Estimate, codes: NDArray[np.integer]) -> Floats:
     scores = np.column_stack(
         [np.bincount(codes, column * slopes[name]) for name, part in parts.items() for column in part.matrix.T]
     )
-    shared = [block.term.owners(codes) is None for block in model.layout.blocks for _ in block.term.columns]
+    terms = [block.term for block in model.layout.blocks for _ in block.term.columns]
+    shared = [bool(term.structure.name) or term.owners(codes) is None for term in terms]
     if any(shared):
         for slot in compress(conditional_predictors(model, estimate.values, None).slots, shared):
             scores += np.column_stack(
@@ -133,7 +134,9 @@ def influence_check(residuals: Residuals) -> Influence | None:
 def _grouping(residuals: Residuals, columns: Columns) -> Grouping | None:
     """The coarsest grouping factor, else the sites, else single rows."""
     model = residuals.estimate.model
-    found = [Grouping(b.term.group, b.term.codes, b.term.levels) for b in model.layout.blocks]
+    found = [
+        Grouping(b.term.group, b.term.codes, b.term.levels) for b in model.layout.blocks if not b.term.structure.name
+    ]
     found.sort(key=lambda grouping: len(grouping.levels))
     if columns.site is not None and columns.site_name and not np.isnan(columns.site.values).any():
         used, codes = np.unique(columns.site.values.astype(np.intp), return_inverse=True)

@@ -39,7 +39,8 @@ def random_effects_check(residuals: Residuals) -> Normality | None:
             few.append(place)
         elif any(_not_normal(axis, level) for axis in draw.T):
             not_normal[place] = furthest = term.levels[int(np.argmax(np.abs(draw).max(axis=1)))]
-            proposed += _explanations(residuals.columns, term, modes[:, 0], None if residuals.private else furthest)
+            if not term.structure.name:
+                proposed += _explanations(residuals.columns, term, modes[:, 0], None if residuals.private else furthest)
     passed = not not_normal if len(flat) + len(few) < len(blocks) else None
     return Normality(passed, flat, few, not_normal, proposed=proposed) if blocks else None
 

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.arrays import Floats
+from glmmbench.arrays import Floats, Indices
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, cross_product, lapack_for
+from glmmbench.engine.laplace.ties import Ties, add_tied, add_to_hessian
 from glmmbench.engine.rows.derivatives import SECOND
 from glmmbench.engine.rows.linear import Span
 from glmmbench.engine.rows.table import CHANNEL, Table
@@ -19,12 +20,14 @@ class Dense(NamedTuple):
     weighted: Floats
     factor: Floats
     inverse: Floats
+    ties: Ties
 
 
-def build(table: Table) -> Dense:
+def build(table: Table, ties: Indices) -> Dense:
     rows, effects = table.bounds[-1]
     shape = effects, (1 + table.likelihood.is_inflated) * rows
-    return Dense(lapack_for(*shape), np.zeros(shape), np.zeros(shape), np.empty(effects**2), np.empty(effects**2))
+    tied = Ties(ties, (ties.min(axis=0) * effects + ties.max(axis=0)).astype(np.uint32), np.zeros(ties.shape[1]))
+    return Dense(lapack_for(*shape), np.zeros(shape), np.zeros(shape), np.empty(effects**2), np.empty(effects**2), tied)
 
 
 @routine
@@ -40,7 +43,13 @@ def factorise(solver: Dense, table: Table, span: Span, out: Floats, V: Floats) -
     cross_product(solver.lapack, solver.design, solver.weighted, solver.factor)
     for j in range(effects):
         solver.factor[j * effects + j] += 1.0
+    add_to_hessian(solver.ties, solver.factor)
     return cholesky(solver.lapack, solver.factor)
+
+
+@routine
+def subtract_ties(solver: Dense, u: Floats, score: Floats) -> tuple[float, float]:
+    return add_tied(solver.ties.effects, solver.ties.values, u, -1.0, score)
 
 
 @routine

@@ -32,10 +32,10 @@ _NUDGE = 0.01  # in a predictor, over which the third derivative is differenced
 
 @routine
 def next_term(table: Table, solver: Solver, span: Span, work: Work) -> float:
-    """For one shard, after `add_gradient`. Of `work` it leaves only the step as it was."""
+    """For one shard, after `add_gradient`. Of `work` it leaves only the step and t as they were."""
     out, n, slots, V = work.out, span.hi - span.lo, table.slots, work.V
     product, scaled = work.spare[0, :n], work.by_slot
-    sums, widths = work.score[span.first : span.last], work.t[span.first : span.last]
+    sums, widths = work.score[span.first : span.last], work.previous[span.first : span.last]
 
     fill(sums, 0.0)
     fill(widths, 1.0)
@@ -43,15 +43,15 @@ def next_term(table: Table, solver: Solver, span: Span, work: Work) -> float:
         own, index = slots[slot, CHANNEL], table.effects[slot, span.lo : span.hi]
         set_product(product, work.C[2 * own], out[THIRD[own, own, own]])
         scatter(work.score, index, V[slot], product)
-        scatter_curvature(work.t, index, out[SECOND[own, own]], V[slot], V[slot])
+        scatter_curvature(work.previous, index, out[SECOND[own, own]], V[slot], V[slot])
     for j in range(len(widths)):
         widths[j] = 1.0 / np.sqrt(widths[j])
     for slot in range(len(slots)):
         fill(scaled[slot, :n], 0.0)
-        gather(scaled[slot], V[slot], work.t, table.effects[slot, span.lo : span.hi])
+        gather(scaled[slot], V[slot], work.previous, table.effects[slot, span.lo : span.hi])
     set_scaled(widths, sums, 1.0)
-    solve(solver, span, work.t)
-    term = dot(sums, work.t[span.first :]) / 8
+    solve(solver, span, work.previous)
+    term = dot(sums, work.previous[span.first :]) / 8
 
     for a in range(len(slots)):
         for b in range(len(slots)):

@@ -48,7 +48,7 @@ def add_information(
     out, parameters, sparse, N, weighted = work.out, table.parameters, table.sparse, work.N, work.spare
     lo, hi, first, last = span
     n, slots, count = hi - lo, len(table.effects), len(parameters)
-    first_entry = 0  # of Lambda, whose entries follow each other
+    first_entry = 0  # of Lambda
     while first_entry < count and parameters[first_entry, SLOT] == ABSENT:
         first_entry += 1
     for j in range(count):

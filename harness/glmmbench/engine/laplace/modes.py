@@ -1,7 +1,7 @@
 """The inner problem: a shard's conditional modes, by Newton's method.
 
-Random effects are b = Lambda u with u standard normal, so a variance of 0 is an ordinary point. The modes minimise
-h(u) = -sum_i l_i + u'u / 2.
+Random effects are b = Lambda u where u has the precision Q, so a variance of 0 is an ordinary point. The modes
+minimise h(u) = -sum_i l_i + u'Q u / 2.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vectors import dot, largest, scatter, set_scaled, total
-from glmmbench.engine.laplace.solver import Solver, factorise, solve
+from glmmbench.engine.laplace.solver import Solver, factorise, solve, subtract_ties
 from glmmbench.engine.laplace.work import Work
 from glmmbench.engine.rows.derivatives import EE, EZ, FIRST, ZZ, L
 from glmmbench.engine.rows.linear import Span, differentiate_at
@@ -41,15 +41,17 @@ def find_modes(
     score, step, previous = (
         work.score[span.first : span.last],
         work.step[span.first : span.last],
-        work.t[span.first : span.last],
+        work.previous[span.first : span.last],
     )
     best, limit, fraction = np.inf, _LONGEST_STEP / reach, 1.0
     for _ in range(_MOST_STEPS):
         differentiate_at(table, span, work.fixed, work.V, modes, work.eta, out)
-        value = 0.5 * dot(u, u) - total(out[L, :n])
+        set_scaled(score, u, -1.0)
+        tied, size = subtract_ties(solver, modes, work.score)
+        value = 0.5 * (dot(u, u) + tied) - total(out[L, :n])
         if len(u) == 0:
             return value, 1.0
-        if not (value <= best + 1e-13 * abs(best) + 1e-12 and value < np.inf):
+        if not (value <= best + 1e-13 * abs(best) + 1e-15 * size + 1e-12 and value < np.inf):
             fraction = 0.5 * min(fraction, limit / largest(step))
             if best == np.inf or fraction * largest(step) < 1e-14:
                 break
@@ -57,7 +59,6 @@ def find_modes(
                 u[j] = previous[j] + fraction * step[j]
             continue
         best, fraction = value, 1.0
-        set_scaled(score, u, -1.0)
         for slot in range(len(table.effects)):
             scatter(
                 work.score, table.effects[slot, span.lo : span.hi], work.V[slot], out[FIRST[table.slots[slot, CHANNEL]]]

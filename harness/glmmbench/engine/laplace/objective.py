@@ -1,5 +1,6 @@
 """Minus the Laplace approximation to the log-likelihood, as a function of the engine's parameters."""
 
+from copy import copy
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,13 +14,15 @@ from glmmbench.engine.laplace.error import next_term
 from glmmbench.engine.laplace.gradient import add_gradient
 from glmmbench.engine.laplace.information import add_information, finish_information
 from glmmbench.engine.laplace.modes import find_modes
-from glmmbench.engine.laplace.solver import SOLVERS, Solver
+from glmmbench.engine.laplace.solver import SOLVERS, Solver, solve
+from glmmbench.engine.laplace.ties import NO_TIES
 from glmmbench.engine.laplace.work import Work, work_for
 from glmmbench.engine.obstacles import SolverName, has_one_factor
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import Point, approach
-from glmmbench.engine.rows.linear import span_of, spread_parameters
-from glmmbench.engine.rows.table import ABSENT, SLOT, Prepared, Table
+from glmmbench.engine.rows.derivatives import RowLikelihood
+from glmmbench.engine.rows.linear import Span, span_of, spread_parameters
+from glmmbench.engine.rows.table import ABSENT, COLUMN, NO_SPARSE_COLUMNS, SLOT, Prepared, Table
 from glmmbench.model.model import Model
 
 _Sums: TypeAlias = tuple[float, Floats, Floats, Floats]
@@ -99,6 +102,11 @@ def _evaluate(
     return results[-1, -1] if abs(check) < np.inf else np.inf
 
 
+@kernel
+def _solve(solver: Solver, vector: Floats) -> None:
+    solve(solver, Span(0, 0, 0, len(vector)), vector)
+
+
 class LaplaceObjective:
     value_error = 1e-7
 
@@ -108,7 +116,12 @@ class LaplaceObjective:
         self.solver_name = solver
         self.prepared = Prepared(model, threads, whole=solver == "dense")
         self.table = table = self.prepared.table
-        self.solver = SOLVERS[solver].build(table)
+        self._dependence = None
+        if model.layout.is_dependent:
+            from glmmbench.engine.laplace.dependence import Dependence
+
+            self._dependence = Dependence(self.prepared)
+        self.solver = SOLVERS[solver].build(table, self._dependence.ties if self._dependence else NO_TIES)
         self.information_is_exact = not model.layout.blocks
         self.evaluations = 0
         self.measures_error = False
@@ -183,12 +196,47 @@ class LaplaceObjective:
     def _sum(
         self, points: Floats, known: Modes, found: Modes, tolerance: float, order: int, tilt: _Tilt | None = None
     ) -> _Sums:
-        solver, drift = tilt or (self.solver, self._origin.values)
+        if not self._dependence:
+            return self._core(points, known, found, tolerance, order, tilt or (self.solver, self._origin.values))
+        sums, ties, work = [], self.solver.ties, self._work[0]
+        for x in points:  # Q changes from one to the next
+            if not self._dependence.move_to(x, ties.values):
+                return np.inf, np.zeros((len(points), len(x) + 1)), np.zeros((order, order)), _NOTHING[1]
+            value, results, information, errors = self._core(
+                x[None], known, found, tolerance, order, (self.solver, self._origin.values), len(points) > 1
+            )
+            if value < np.inf:
+                S = self.solver.inverse[ties.places]
+                value += self._dependence.add_gradient(found.values, work.t + work.step, S, results[0, :-1])
+                if order:
+                    self._dependence.add_information(x, found.values, self._solve, information, found.slopes)
+            sums.append((value, results[0], errors))
+        values, gradients, all_errors = zip(*sums, strict=True)
+        is_finite = np.isfinite(sum(values) + np.sum(gradients) + information.sum())
+        return value if is_finite else np.inf, np.array(gradients), information, np.concatenate(all_errors)
+
+    def _solve(self, vector: Floats) -> Floats:
+        solved = vector.copy()
+        _solve(self.solver, solved)
+        return solved
+
+    def _core(
+        self,
+        points: Floats,
+        known: Modes,
+        found: Modes,
+        tolerance: float,
+        order: int,
+        tilt: _Tilt,
+        surveys: bool = False,
+    ) -> _Sums:
+        solver, drift = tilt
+        gauges = self.measures_error and (surveys or len(points) > 1)
 
         def run(thread: int) -> _Sums:
             results, information = np.zeros((len(points), points.shape[1] + 1)), np.zeros((order, order))
             inputs = self.table, solver, self.shards[thread], points, known, found, tolerance, self._least_pivot, drift
-            outputs = results, information, np.zeros(len(points) if self.measures_error and len(points) > 1 else 0)
+            outputs = results, information, np.zeros(len(points) if gauges else 0)
             return unchecked(_evaluate, self.solver_name, *inputs, self._work[thread], *outputs), *outputs
 
         self.evaluations += len(points)
@@ -199,6 +247,31 @@ class LaplaceObjective:
         for other in others:
             sums = sums[0] + other[0], sums[1] + other[1], sums[2] + other[2], sums[3] + other[3]
         return sums
+
+    def of_random_parts(self, likelihood: RowLikelihood) -> "LaplaceObjective":
+        """The objective of another likelihood, whose one predictor is V u alone."""
+        other, parameters = copy(self), self.table.parameters.copy()
+        parameters[parameters[:, SLOT] == ABSENT, COLUMN] = ABSENT
+        offsets = (ABSENT,) * len(self.table.offsets)
+        other.table = self.table._replace(
+            likelihood=likelihood, parameters=parameters, offsets=offsets, sparse=NO_SPARSE_COLUMNS
+        )
+        other._work = work_for(other.table, 1)
+        return other
+
+    def predictor_moments(self) -> tuple[Floats, Floats]:
+        """Each row's mean predictor and its variance at the last point, if there is only one shard."""
+        rows, work = self.table.columns.shape[1], self._work[0]
+        return work.eta[0, :rows], work.C[0, :rows]
+
+    def between_levels(self, cumulants: Floats) -> float:
+        """`Dependence.between_levels` at the last point."""
+        assert self._dependence
+        work, rows = self._work[0], cumulants.shape[1]
+        reach = work.VS[:, 0, :rows] / np.sqrt(work.C[0, :rows] + 1e-300)
+        return self._dependence.between_levels(
+            cumulants, self.table.effects, reach, self.solver.inverse[self.solver.ties.places]
+        )
 
     def accept_flat_modes(self) -> None:
         """For a caller that wants the modes and not the value, which a flat mode spoils."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.arrays import Floats
+from glmmbench.arrays import Floats, Indices
 from glmmbench.compiled.jit import routine, view
 from glmmbench.compiled.vector_math import log
 from glmmbench.compiled.vectors import add_product, fill, scatter_curvature, set_scaled
@@ -24,7 +24,7 @@ class Separable(NamedTuple):
     spare: Floats
 
 
-def build(table: Table) -> Separable:
+def build(table: Table, ties: Indices) -> Separable:
     effects = table.bounds[-1, 1]
     blocks = np.empty((len(table.effects), effects))
     return Separable(blocks, blocks, np.empty(effects))
@@ -73,6 +73,11 @@ def factorise(solver: Separable, table: Table, span: Span, out: Floats, V: Float
             if a != k:
                 set_scaled(_entry(solver, span, a, k), _of_slot(solver.spare, span, slots, a), 1.0)
     return log_determinant, smallest  # the sweeps leave minus the inverse
+
+
+@routine
+def subtract_ties(solver: Separable, u: Floats, score: Floats) -> tuple[float, float]:
+    return 0.0, 0.0
 
 
 @routine

@@ -1,6 +1,6 @@
 """The one interface of the three Hessian solvers.
 
-H = I - sum_i V_i' l''_i V_i is the curvature in a shard's standardised random effects, where V_i holds row i's V
+H = Q - sum_i V_i' l''_i V_i is the curvature in a shard's standardised random effects, where V_i holds row i's V
 values and l'' its second derivatives in the predictors. Solvers see those numbers and nothing of the family.
 """
 
@@ -27,6 +27,11 @@ def _per_solver(interface: Any) -> Any:
 @_per_solver
 def factorise(solver: Solver, table: Table, span: Span, out: Floats, V: Floats) -> None:
     """Build and factor H. Gives log det H and the smallest pivot, which is 0 unless H is positive definite."""
+
+
+@_per_solver
+def subtract_ties(solver: Solver, u: Floats, score: Floats) -> None:
+    """score -= T u. Gives what `ties.add_tied` does."""
 
 
 @_per_solver

@@ -15,6 +15,7 @@ from glmmbench.compiled.jit import routine, view
 from glmmbench.compiled.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
 from glmmbench.compiled.vectors import fill, scatter_curvature
 from glmmbench.engine.laplace.pattern import analyse, locate
+from glmmbench.engine.laplace.ties import NO_TIES, Ties, add_tied, add_to_hessian
 from glmmbench.engine.rows.derivatives import SECOND
 from glmmbench.engine.rows.linear import Span
 from glmmbench.engine.rows.table import CHANNEL, Table
@@ -30,17 +31,22 @@ class Sparse(NamedTuple):
     """For each pair of slots and each row: where its entry of the Hessian is stored."""
     factor: Floats
     inverse: Floats
+    ties: Ties
 
 
-def build(table: Table) -> Sparse:
-    return for_pattern(table.effects, int(table.bounds[-1, 1]), may_have_tail=len(table.bounds) == 2)
+def build(table: Table, ties: Indices) -> Sparse:
+    return for_pattern(table.effects, int(table.bounds[-1, 1]), len(table.bounds) == 2, ties)
 
 
-def for_pattern(index: Indices, effects: int, may_have_tail: bool) -> Sparse:
-    head, starts, rows = analyse(index, effects, may_have_tail)
-    places = locate(index, head, starts, rows)
-    size = starts[-1]
-    return Sparse(lapack_for(len(starts) - 1 - head), head, starts, rows, places, np.empty(size), np.empty(size))
+def for_pattern(index: Indices, effects: int, may_have_tail: bool, ties: Indices = NO_TIES) -> Sparse:
+    joined = index
+    if ties.size:  # a tie joins two effects as a row does
+        slots = np.arange(max(len(index), 2))
+        joined = np.hstack([index[slots % len(index)], ties[:, ties[0] != ties[1]][slots % 2]])
+    head, starts, rows = analyse(np.ascontiguousarray(joined), effects, may_have_tail)
+    tied = Ties(ties, locate(ties, head, starts, rows)[1], np.zeros(ties.shape[1]))
+    places, size = locate(index, head, starts, rows), starts[-1]
+    return Sparse(lapack_for(len(starts) - 1 - head), head, starts, rows, places, np.empty(size), np.empty(size), tied)
 
 
 @view
@@ -59,6 +65,7 @@ def factorise(solver: Sparse, table: Table, span: Span, out: Floats, V: Floats) 
             places = solver.places[a * (a + 1) // 2 + b, span.lo : span.hi]
             second = out[SECOND[table.slots[a, CHANNEL], table.slots[b, CHANNEL]]]
             scatter_curvature(values, places, second, V[a], V[b])
+    add_to_hessian(solver.ties, values)
     return decompose(solver, span)
 
 
@@ -89,6 +96,11 @@ def decompose(solver: Sparse, span: Span) -> tuple[float, float]:
             values[b] = multiplier
     tail_determinant, tail_smallest = cholesky(solver.lapack, _tail(solver, values))
     return log_determinant + tail_determinant, min(smallest, tail_smallest)
+
+
+@routine
+def subtract_ties(solver: Sparse, u: Floats, score: Floats) -> tuple[float, float]:
+    return add_tied(solver.ties.effects, solver.ties.values, u, -1.0, score)
 
 
 @routine

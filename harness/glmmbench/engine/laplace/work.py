@@ -26,9 +26,10 @@ class Work(NamedTuple):
     by_slot: Floats
     spare: Floats
     moves: Floats
-    """For each entry of Lambda: the slope of the predictor in it."""
+    """From the first entry of Lambda on: the slope of the predictor in it."""
     score: Floats
     step: Floats
+    previous: Floats
     t: Floats
     N: Floats
 
@@ -37,8 +38,8 @@ def work_for(table: Table, threads: int) -> list[Work]:
     """Shards touch different effects, so threads share the arrays that run over them."""
     starts, slots, channels = table.bounds[:, 0].tolist(), len(table.effects), len(CHANNELS)
     width = (max(map(sub, starts[1:], starts)) | 15) + 9  # a whole number of cache lines, but never of pages
-    entries = np.count_nonzero(table.parameters[:, SLOT] != ABSENT)
+    entries = len(table.parameters) - (table.parameters[:, SLOT] != ABSENT).argmax() if slots else 0
     shapes = [table.likelihood.size, channels, channels, slots, (slots, VARYING), 3, channels, slots, channels, entries]
     by_row = [(*shape, width) if isinstance(shape, tuple) else (shape, width) for shape in shapes]
-    by_effect = np.empty((3 + len(table.parameters), table.bounds.item(-1)))
-    return [Work(*map(table.likelihood.room, by_row), *by_effect[:3], by_effect[3:]) for _ in range(threads)]  # type: ignore[call-arg]
+    by_effect = np.empty((4 + len(table.parameters), table.bounds.item(-1)))
+    return [Work(*map(table.likelihood.room, by_row), *by_effect[:4], by_effect[4:]) for _ in range(threads)]  # type: ignore[call-arg]

@@ -1,7 +1,7 @@
 """The map between the engine's parameters x and the values that are reported.
 
 x holds the coefficients of the orthonormal columns, the entries of each random term's covariance factor L (diagonal
-first; signs are free, so a variance of 0 lies inside the space), and the log dispersion.
+first; signs are free, so a variance of 0 lies inside the space), and any other parameter on its free scale.
 """
 
 import math
@@ -20,7 +20,12 @@ class Coordinates:
         self.layout = layout = model.layout
         self.count = len(prepared.table.parameters)
         self.centre, self.spread = prepared.centre, prepared.spread
-        self._constants = [(index, model.parameters[index].support) for index in layout.constants.values()]
+        self._constants = [
+            (index, parameter.support, self.spread if parameter.role == "dispersion" else 1.0)
+            for index, parameter in enumerate(model.parameters[layout.zi.stop :], layout.zi.stop)
+            if parameter.role in ("dependence", "dispersion", "shape")
+        ]
+        """The parameters that x holds on their free scales, each with its unit."""
         self._linear = np.zeros((self.count, self.count))
         for place, to_user in zip(layout.fixed.values(), prepared.to_user, strict=False):
             self._linear[place, place] = to_user
@@ -62,8 +67,8 @@ class Coordinates:
                 values[index] = slope * x[index]
             else:
                 values[block.parameters], jacobian[block.parameters, block.parameters] = self._correlated(x, position)
-        for index, support in self._constants:
-            values[index] = value = support.value(x.item(index)) * self.spread
+        for index, support, unit in self._constants:
+            values[index] = value = support.value(x.item(index)) * unit
             jacobian[index, index] = support.slope(value)
         return values, jacobian
 
@@ -93,7 +98,7 @@ class Coordinates:
         for _, _, place in self.layout.blocks:
             is_regular = np.linalg.cond(jacobian[place, place]) < 1e12
             inverse[place, place] = np.linalg.inv(jacobian[place, place]) if is_regular else np.nan
-        for index, _ in self._constants:
+        for index, _, _ in self._constants:
             inverse[index, index] = 1 / jacobian[index, index]
         return inverse
 
@@ -103,8 +108,10 @@ class Coordinates:
         for place in self.layout.fixed.values():
             x[place] = np.linalg.solve(self._linear[place, place], x[place])
         for (term, _, place), to_user in zip(self.layout.blocks, self.effect_maps, strict=True):
-            x[place] = term.structure.factor(values[place], np.asarray(np.linalg.inv(to_user), float))
+            x[place][: len(term.structure.entries[0])] = term.structure.factor(
+                values[place], np.asarray(np.linalg.inv(to_user), float)
+            )
         with np.errstate(divide="ignore"):
-            for index, support in self._constants:
-                x[index] = np.clip(support.free(values[index] / self.spread), -_FARTHEST, _FARTHEST)
+            for index, support, unit in self._constants:
+                x[index] = np.clip(support.free(values[index] / unit), -_FARTHEST, _FARTHEST)
         return x

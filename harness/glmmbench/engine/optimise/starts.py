@@ -20,6 +20,7 @@ def first_start(prepared: Prepared, coordinates: Coordinates) -> Floats:
     model, x = prepared.model, np.zeros(coordinates.count)
     for column in coordinates.factor_columns:
         x[column[0]] = _START_SD / (1 + (len(column) > 1 or prepared.table.parameters[column[0], COLUMN] != ONES) / 2)
+    _set_dependence(prepared, x)
     _set_predictors(prepared, x, 1.0 if model.family.truncated else 0.5)
     _set_dispersion(prepared, x, 0.7 if model.family.plain_limit else -0.3)
     return x
@@ -40,6 +41,7 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, fa
         for column in coordinates.factor_columns:
             x[column[0]] = sds[prepared.table.parameters[column[0], CHANNEL]]
         _set_predictors(prepared, x, structural if is_mixture(model) else 1.0 if model.family.truncated else 0.0)
+        _set_dependence(prepared, x)
         slopes = slice(1, layout.cond.stop)
         x[slopes] = np.clip(found[slopes], -1.0, 1.0)
         _set_dispersion(prepared, x, plainness * towards_plain if model.family.plain_limit is not None else -0.3)
@@ -58,6 +60,13 @@ def restarts(prepared: Prepared, found: Floats) -> Iterator[Floats]:
         x += found
         x[first:] = list(map(Support.free, supports, shapes))
         yield x
+
+
+def _set_dependence(prepared: Prepared, x: Floats) -> None:
+    parameters = prepared.model.parameters
+    for term, _, place in prepared.model.layout.blocks:
+        for index, value in enumerate(own := term.structure.start(), place.stop - len(own)):
+            x[index] = parameters[index].support.free(value)
 
 
 def _set_dispersion(prepared: Prepared, x: Floats, level: float) -> None:

@@ -17,11 +17,12 @@ from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.optimise.starts import first_start
 from glmmbench.engine.quadrature.objective import QuadratureObjective
 from glmmbench.engine.quadrature.partial import PartialQuadrature
+from glmmbench.engine.quadrature.propagation import Propagation
 from glmmbench.engine.quadrature.refined import RefinedQuadrature
 from glmmbench.engine.quadrature.rules import ladder
 from glmmbench.model.model import Model
 
-Integrator: TypeAlias = QuadratureObjective | PartialQuadrature
+Integrator: TypeAlias = QuadratureObjective | PartialQuadrature | Propagation
 
 _NODES_IN_ALL = 4_000_000  # a hundred times what a usual fit takes with two effects per group
 _SETTLED = 2e-5  # in log-likelihood, between one rule and the next
@@ -61,7 +62,12 @@ def fit_quadrature(model: Model, nodes: int | None = None, threads: int = 1, sta
 
 
 def integrator(laplace: LaplaceObjective, slots: list[int], nodes: int, refined: bool = False) -> Integrator:
-    """The objective that integrates these slots of one factor, and if `refined` then each other effect."""
+    """The objective that integrates these slots of one factor, and if `refined` then each other effect.
+
+    Where levels depend on each other, every slot is integrated by expectation propagation.
+    """
+    if laplace.prepared.model.layout.is_dependent:
+        return Propagation(laplace, nodes, refined)
     if len(slots) == len(laplace.table.effects):
         return QuadratureObjective(laplace, nodes)
     return (RefinedQuadrature if refined else PartialQuadrature)(laplace, slots, nodes)

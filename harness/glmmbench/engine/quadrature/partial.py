@@ -22,16 +22,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.arrays import Floats, Integers
-from glmmbench.compiled.jit import kernel
+from glmmbench.arrays import Floats
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import Point
 from glmmbench.engine.quadrature.outer import OuterHessian
+from glmmbench.engine.quadrature.passes import collect_over_table, differentiate_at_nodes, spread_over_table, summed
 from glmmbench.engine.quadrature.rules import product_rule
-from glmmbench.engine.rows.derivatives import CHANNELS, FIRST, SECOND, THIRD, L, differentiate
-from glmmbench.engine.rows.linear import Span, collect, spread_parameters
-from glmmbench.engine.rows.table import CHANNEL, Table
+from glmmbench.engine.rows.derivatives import CHANNELS, FIRST, SECOND, THIRD, L
+from glmmbench.engine.rows.table import CHANNEL
 
 _CELLS_AT_ONCE = 16_384  # nodes times rows
 _LEAST_CURVATURE = 0.25  # a mixture can be flat at its mode, but the normal that multiplies it still bounds its width
@@ -137,7 +136,7 @@ class PartialQuadrature:
         if self.nodes_left < 0 or not math.isfinite(guide.value):
             return rejected
         tolerance = 1e-6 if placement is None else 1e-9
-        _spread(self.table, x, self._fixed, self._V)
+        spread_over_table(self.table, x, self._fixed, self._V)
         effects = guide.state.values + self._beyond_laplace
         modes, effects[self._inner_effects] = effects[self._inner_effects], 0.0
         best, step, reach = np.inf, np.zeros(len(effects)), 0.0
@@ -185,7 +184,7 @@ class PartialQuadrature:
         """At inner effects of nodes by groups by slots: the rows' derivatives, and each group's log integrand."""
         predictors = eta + self._push([effect.T.take(self._groups, axis=1) for effect in inner.T], self.inner)
         rows = np.zeros((len(inner), self._size, len(self._groups)))
-        _differentiate(self.table, predictors, rows)
+        differentiate_at_nodes(self.table, predictors, rows)
         return rows, self._by_group(rows[:, L]) - np.square(inner).sum(axis=-1) / 2
 
     def _by_group(self, by_row: Floats) -> Floats:
@@ -316,7 +315,7 @@ class PartialQuadrature:
             by_slot[slot] += by_channel[parts[slot]] * effects[index[slot]]
             by_slot[slot] -= sum(own[part] * found.rows[SECOND[parts[slot], part]] for part in varying)
         gradient = np.zeros(len(x))
-        _collect(self.table, by_channel, by_slot, gradient)
+        collect_over_table(self.table, by_channel, by_slot, gradient)
         return (effects @ effects + log_determinant) / 2 - found.logs.sum() + refinement + slope @ step, gradient
 
     def _no_slopes(self) -> Slopes:
@@ -328,32 +327,3 @@ class PartialQuadrature:
         for slot, effect in zip(self.inner, inner.T, strict=True):
             by_row = effect.T.take(self._groups, axis=1)
             total.by_slot[slot] += np.einsum("kn,kn->n", at_nodes[:, self._parts[slot]], by_row)
-
-
-def summed(values: Floats, index: Integers, size: int) -> Floats:
-    sums = np.zeros((len(values), size))
-    _add_by(np.ascontiguousarray(values), index, sums)
-    return sums
-
-
-@kernel
-def _add_by(values: Floats, index: Integers, sums: Floats) -> None:
-    for k in range(len(values)):
-        for i in range(len(index)):
-            sums[k, index[i]] += values[k, i]
-
-
-@kernel
-def _spread(table: Table, x: Floats, fixed: Floats, V: Floats) -> None:
-    spread_parameters(table, Span(0, table.columns.shape[1], 0, 0), x, fixed, V, fixed)
-
-
-@kernel
-def _differentiate(table: Table, eta: Floats, out: Floats) -> None:
-    for node in range(len(eta)):
-        differentiate(table.likelihood, 0, table.columns.shape[1], eta[node], out[node])
-
-
-@kernel
-def _collect(table: Table, by_channel: Floats, by_slot: Floats, gradient: Floats) -> None:
-    collect(table, Span(0, table.columns.shape[1], 0, 0), by_channel, by_slot, gradient)

@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.engine.quadrature.partial import Mode, PartialQuadrature, Placement, Slopes, summed
+from glmmbench.engine.quadrature.partial import Mode, PartialQuadrature, Placement, Slopes
+from glmmbench.engine.quadrature.passes import summed
 from glmmbench.engine.quadrature.rules import product_rule
 from glmmbench.engine.rows.derivatives import FIRST, L
 

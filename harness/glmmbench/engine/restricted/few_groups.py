@@ -19,6 +19,7 @@ from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.optimise.steps import eigen
 from glmmbench.engine.restricted.adjustment import Adjuster, Adjustment, least_error, satterthwaite
 from glmmbench.model.model import Model
+from glmmbench.model.parts import RandomTerm
 
 _STEP = 0.005  # of a parameter's scale
 _FLAT = 1e-2  # a coefficient with less curvature is all but unbounded, and says nothing of the variances
@@ -26,6 +27,7 @@ _FLAT = 1e-2  # a coefficient with less curvature is all but unbounded, and says
 _SETTLED = 0.03
 _LAST_DECREMENT = 0.05
 _MOST_STEPS = 12
+_LEVELS_AS_ONE = 10
 _SLACK = 0.2  # by which a step may raise the value, since the rest of x also moves the adjustment a little
 
 
@@ -33,11 +35,16 @@ def loose_parameters(model: Model) -> list[int]:
     """The variance parameters that rest on so few groups or rows that it can move a 5% test by a fifth of a point."""
     layout = model.layout
     enough = 200 + 40 * layout.zi.stop
-    few = [block.parameters for block in layout.blocks if len(block.term.levels) < enough]
+    few = [block.parameters for block in layout.blocks if _counts_as(block.term) < enough]
     loose = [index for place in few for index in range(place.start, place.stop)]
     if loose and model.nobs < enough:  # the dispersion's parameters come last
         loose += range(layout.blocks[-1].parameters.stop, len(model.parameters))
     return loose
+
+
+def _counts_as(term: RandomTerm) -> float:
+    """Levels that depend on each other tell less than their number."""
+    return len(term.levels) / (_LEVELS_AS_ONE if term.structure.name else 1)
 
 
 class _Expansion(NamedTuple):

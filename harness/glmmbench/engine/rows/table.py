@@ -38,7 +38,7 @@ class SparseColumns(NamedTuple):
     values: Floats
 
 
-_NO_SPARSE_COLUMNS = SparseColumns(np.zeros(0, np.int64), np.zeros(0, np.uint32), np.zeros(0))
+NO_SPARSE_COLUMNS = SparseColumns(np.zeros(0, np.int64), np.zeros(0, np.uint32), np.zeros(0))
 
 
 class Table(NamedTuple):
@@ -65,10 +65,10 @@ class Prepared:
 
     def __init__(self, model: Model, threads: int = 1, whole: bool = False) -> None:
         self.model, layout = model, model.layout
-        self.order, bounds, self.numbers = split(model, whole)
+        self.order, bounds, self.numbers = split(model, whole or layout.is_dependent)
         self._sources: list[tuple[Floats | None, float]] = [(None, 0.0)]
         self._groups: list[tuple[list[int], Floats]] = []
-        parameters = [(ONES, 0, ABSENT)] * len(model.parameters)
+        parameters = [(ABSENT, COND, ABSENT)] * len(model.parameters)
         offsets = [ABSENT] * len(CHANNELS)
         for name, part in model.predictors.items():
             channel = CHANNELS.index(name)
@@ -79,7 +79,7 @@ class Prepared:
         slots: list[tuple[int, int]] = []
         for term, predictor, place in layout.blocks:
             columns, channel = self._add_columns(Columns(term.columns, term.matrix)), CHANNELS.index(predictor)
-            parameters[place] = [
+            parameters[place.start : place.start + len(term.structure.entries[0])] = [
                 (columns[r], channel, len(slots) + s) for r, s in zip(*term.structure.entries, strict=True)
             ]
             terms += [term] * len(columns)
@@ -187,7 +187,7 @@ class Prepared:
         """Each is scaled by its largest value."""
         model, count = self.model, len(self.model.parameters)
         if all(part.fixed.sparse is None for part in model.predictors.values()):
-            return _NO_SPARSE_COLUMNS
+            return NO_SPARSE_COLUMNS
         from scipy.sparse import diags_array
 
         joined: Any = 0

@@ -69,7 +69,9 @@ def nesting(small: Model, large: Model) -> Nesting | None:
     families = (small.family.name, large.family.name)
     if df <= 0 or small.family.link != large.family.link or (families[0] != families[1] and families not in _WIDER):
         return None
-    at_limit, unidentified = _WIDER.get(families, False), False
+    at_limit, kept = _WIDER.get(families, False), {block.term.group for block in small.layout.blocks}
+    # A correlation or a range means nothing where its term's SD is 0.
+    unidentified = any(term.structure.start() and term.group not in kept for term, *_ in large.layout.blocks)
     found: list[int | None] = [at_limit]
     found += [
         _boundaries(part, large.predictors[name]) if name in large.predictors else None
@@ -126,6 +128,7 @@ def _boundaries(small: Predictor, large: Predictor) -> int | None:
 def _covers(outer: RandomTerm, inner: RandomTerm) -> bool:
     return (
         type(outer.structure) is type(inner.structure)
+        and (not inner.structure.name or inner.group == outer.group)
         and len(outer.levels) == len(inner.levels)
         and inner.owners(outer.codes) is not None
         and spans(outer.matrix, inner.matrix)

@@ -2,8 +2,8 @@
 
 Coefficients are whitened by their design. A covariance is its Cholesky factor L, whose diagonal may take either sign.
 A dispersion is t² or 1/t², so that t = 0 is the family's plain limit. A variance of 0, a correlation of 1 and an
-infinite theta are then ordinary stationary points. A shape is on its free scale. A point has one coordinate for each
-of `model.parameters`.
+infinite theta are then ordinary stationary points. A shape or a range is on its free scale. A point has one coordinate
+for each of `model.parameters`.
 """
 
 from typing import Any
@@ -28,8 +28,10 @@ class Coordinates:
         self._power = -2 if model.family.plain_limit == np.inf else 2
         self._typical_dispersion = _typical_dispersion(model)
         self._shapes = {
-            index: model.parameters[index].support for name, index in self.layout.constants.items() if name != "disp"
+            index: each.support for index, each in enumerate(model.parameters) if each.role in ("shape", "dependence")
         }
+        self.transformed = [*self._shapes, *([] if self.layout.dispersion is None else [self.layout.dispersion])]
+        """The parameters that `finite` changes."""
 
         self.coefficients = self.layout.zi.stop
         """How many the mean and the zero part have. They come first; the dispersion's count as variance parameters."""
@@ -64,7 +66,7 @@ class Coordinates:
 
     def factor(self, block: Block, point: Floats) -> Floats:
         factor = np.zeros((len(block.term.columns),) * 2)
-        factor[factor_entries(block)] = point[block.parameters]
+        factor[factor_entries(block)] = point[_factor_place(block)]
         return factor
 
     def dispersion(self, point: Floats) -> tuple[float, float, float]:
@@ -87,9 +89,8 @@ class Coordinates:
             if variances[0] < -1e-8 * variances[-1]:
                 return np.full(self.size, np.nan)
             root = self._term_whitening[block.parameters.start] @ (axes * np.sqrt(np.maximum(variances, 0)))
-            point[block.parameters] = _triangular_factor(root.T).T[factor_entries(block)]
-        constants = list(self.layout.constants.values())
-        point[constants] = self.finite(values)[constants]
+            point[_factor_place(block)] = _triangular_factor(root.T).T[factor_entries(block)]
+        point[self.transformed] = self.finite(values)[self.transformed]
         return point
 
     def values(self, point: Floats) -> Floats:
@@ -99,7 +100,7 @@ class Coordinates:
             sds = np.linalg.norm(root, axis=1)
             directions = root / np.where(sds > 0, sds, 1.0)[:, None]
             correlations = [directions[first] @ directions[second] for first, second in block.term.structure.pairs]
-            values[block.parameters] = [*sds, *np.clip(correlations, -1, 1)]
+            values[_factor_place(block)] = [*sds, *np.clip(correlations, -1, 1)]
         if self.layout.dispersion is not None:
             values[self.layout.dispersion] = self.dispersion(point)[0]
         for index, support in self._shapes.items():
@@ -162,6 +163,10 @@ def factor_entries(block: Block) -> tuple[list[int], list[int]]:
     """The row and column of L for each of a block's coordinates: the diagonal, then one entry for each correlation."""
     diagonal, pairs = list(range(len(block.term.columns))), block.term.structure.pairs
     return diagonal + [second for _, second in pairs], diagonal + [first for first, _ in pairs]
+
+
+def _factor_place(block: Block) -> slice:
+    return slice(block.parameters.start, block.parameters.start + len(factor_entries(block)[0]))
 
 
 def _triangular_factor(matrix: Floats) -> Floats:

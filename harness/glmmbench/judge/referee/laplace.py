@@ -1,6 +1,7 @@
 """The Laplace log-likelihood, for the methods that aim at it and the models that quadrature cannot reach.
 
-The engine evaluates it at a point. The optimum and the standard errors are found here, by differences.
+The engine evaluates it at a point, unless levels depend on each other and are few. The optimum and the standard errors
+are found here, by differences.
 """
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.engine.laplace.fit import laplace_evaluator
 from glmmbench.judge.referee.coordinates import Coordinates
+from glmmbench.judge.referee.dense import DenseLaplace, is_within_reach
 from glmmbench.judge.referee.expansion import Expansion, expand_by_differences, in_coordinates, steps_for
 
 
 class Laplace:
     def __init__(self, coordinates: Coordinates) -> None:
         self._coordinates = coordinates
-        self._evaluate = in_coordinates(laplace_evaluator(coordinates.model), coordinates)
+        model = coordinates.model
+        is_own = model.layout.is_dependent and is_within_reach(model)
+        self._evaluate = DenseLaplace(coordinates) if is_own else in_coordinates(laplace_evaluator(model), coordinates)
 
     def value(self, point: Floats) -> float:
         return float(self._evaluate(point)[0])

@@ -59,7 +59,7 @@ class Optimum:
     def distances(self, values: Floats, others: Floats) -> Floats:
         """Each parameter's difference in standard errors, on a scale where its limit is finite."""
         coordinates, scales = self._coordinates, self.se.copy()
-        for index in coordinates.layout.constants.values():
+        for index in coordinates.transformed:
             scales[index] /= abs(self._jacobian[index, index])
         for term, _, place in coordinates.layout.blocks:  # a correlation's error vanishes at 1
             correlations = slice(place.start + len(term.columns), place.stop)

@@ -24,7 +24,8 @@ _MOST_WORK = 1.5e8
 def observation_effect(model: Model) -> Block | None:
     """The count part's random intercept with one level for each row."""
     for block in model.layout.blocks:
-        if block.predictor == "cond" and len(block.term.levels) == model.nobs and (block.term.matrix == 1).all():
+        term = block.term
+        if block.predictor == "cond" and term.is_by_row and (term.matrix == 1).all():
             return block
     return None
 

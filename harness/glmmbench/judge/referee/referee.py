@@ -50,7 +50,7 @@ class Referee:
     @cached_property
     def exact(self) -> Optimum | None:
         """None where the integrals are out of reach, or do not settle."""
-        if not can_integrate(self.model):
+        if self.model.layout.is_dependent or not can_integrate(self.model):
             return None
         optimum = find_optimum(Objective(self.coordinates, self._quadrature), self._starts)
         return optimum if self._quadrature.doubt < _MOST_DOUBT else None
@@ -66,7 +66,9 @@ class Referee:
     def nearly_exact(self) -> NearlyExact | None:
         """For several factors, of which it integrates the one where Laplace is worst. None if that is out of reach."""
         model, factors = self.model, grouping_factors(self.model)
-        if len(factors) < 2 or self.laplace_is_exact or self.laplace_has_spikes or not (laplace := self.laplace):
+        if len(factors) < 2 or model.layout.is_dependent or self.laplace_is_exact or self.laplace_has_spikes:
+            return None
+        if not (laplace := self.laplace):
             return None
         if not any(can_integrate_given_others(model, factor) for factor in factors):
             return None
@@ -105,10 +107,12 @@ class Referee:
 
     @property
     def is_blind(self) -> bool:
-        """It leans on Laplace over small binary groups, and so may be far from the exact answer."""
+        """It leans on Laplace over small binary groups or dependent levels, and so may be far from the exact answer."""
         if self.nearly_exact and self.nearly_exact.estimate_doubt <= _BLINDING_DOUBT:
             return False
         model = self.model
+        if model.layout.is_dependent:  # a level is often one row
+            return not self.laplace_is_exact
         levels = max((len(block.term.levels) for block in model.layout.blocks), default=0)
         return model.family.response.has_trials and levels * _SMALL_GROUP > model.trials.sum() and not self.exact
 

@@ -132,7 +132,7 @@ def _rule(referee: Referee, entry: Entry, estimates: Floats, neutral: Score, own
 
     doubt = _why_unranked(fit, own.optimum)
     if neutral.passes and referee.is_blind:
-        caveat = "which on such small binary groups may lie far from the exact answer; that is beyond the referee here"
+        caveat = "which with so few rows to an effect may be far from the exact answer; that is beyond the referee here"
         reached = f"the optimum of {_objective_name(referee, neutral)}"
         return _Ruling("approximates", f"It reaches {reached}, {caveat}{doubt}", not doubt)
     if neutral.passes:

@@ -200,6 +200,7 @@ def case_from_data(
     sampling_priors: Mapping[str, str] | None = None,
     drop_rows: Iterable[int] = (),
     reml: bool | None = None,
+    known: Mapping[str, str | Path] | None = None,
     name: str | None = None,
     **options: Any,
 ) -> Case:
@@ -224,6 +225,7 @@ def case_from_data(
     content = {
         "data": path and path.name,
         "read": reading,
+        "known": {called: str(user_path(file).absolute()) for called, file in (known or {}).items()},
         "leave_out": [{"rows": rows, "reason": "Left out as asked."}] if rows else [],
         "same_rows": bool(others),
         "model": first | shared | {"name": headline},
@@ -264,6 +266,9 @@ def save_case(case: Case, folder: str | Path) -> Path:
         elif case.file.data and not case.file.download:
             content["data"] = Path(case.file.data).name
             shutil.copyfile(case.folder / user_path(case.file.data), folder / content["data"])
+        for name, file in case.file.known.items():
+            content["known"][name] = f"known-{Path(file).name}"
+            shutil.copyfile(case.folder / user_path(file), folder / content["known"][name])
         if case.credit:
             (folder / CREDIT_FILE).write_text(case.credit + "\n", "utf-8")
         (folder / CASE_FILE).write_text(tomli_w.dumps({"title": case.title} | content), "utf-8")

@@ -128,6 +128,7 @@ class CaseFile(_Section):
     variance_groups: tuple[str, ...] = ()
     responses: tuple[str, ...] = ()
     levels: dict[str, _Level | tuple[_Level, ...]] = {}
+    known: dict[str, str] = {}
     leave_out: tuple[LeaveOut, ...] = ()
     same_rows: bool = False
     model: ModelEntry

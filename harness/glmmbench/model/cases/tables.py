@@ -20,6 +20,7 @@ from glmmbench.model.cases.download import fetch, file_sha256
 from glmmbench.model.cases.simulated import draw_columns, draw_response
 from glmmbench.model.model import Model
 from glmmbench.model.priors.stated import applicable, bind_priors
+from glmmbench.model.relatives import read_known
 
 _PRIOR_KINDS = ("priors", "sampling_priors")
 
@@ -32,6 +33,7 @@ class LeftOut(NamedTuple):
 class CaseData:
     def __init__(self, file: CaseFile, folder: Path, frame: pd.DataFrame | None) -> None:
         self.file = file
+        self._known = {name: read_known(folder / user_path(path)) for name, path in file.known.items()}
         self.path: Path | None = None
         if frame is not None:
             self.whole = frame
@@ -81,6 +83,7 @@ class CaseData:
                 complete=used or (),
                 keep_rows=self.file.read.keep_rows,
                 reml=self.file.reml(name),
+                known=self._known,
             )
 
     @contextmanager

@@ -228,7 +228,11 @@ def _targets(kind: PriorClass, model: Numbers) -> Iterator[tuple[tuple[int, ...]
     elif kind in ("ranef", "ranef_cor"):
         for term, predictor, parameters in layout.blocks:
             own, width = indices[parameters], len(term.columns)
-            sets = [(index,) for index in own[:width]] if kind == "ranef" else [tuple(own[width:])]
+            sets = (
+                [(index,) for index in own[:width]]
+                if kind == "ranef"
+                else [tuple(own[width:][: len(term.structure.pairs)])]
+            )
             for members in filter(None, sets):
                 names = [term.group, terms[members[0]]] if kind == "ranef" else [term.group]
                 yield members, names + [f"{predictor}:{name}" for name in names]

@@ -4,15 +4,26 @@ Effects are b = Lambda u. Lambda is lower triangular, acts within a level and ho
 an ordinary point. The standardised effects u have the precision Q, which holds any dependence between levels.
 """
 
-from typing import Protocol
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.model.parameters import Role, Support
 
 
 class Structure(Protocol):
+    name: ClassVar[str]
+    """As a formula calls it; empty where levels are independent."""
+    words: ClassVar[str]
+    """As a paper calls it."""
+    variances: Floats | None
+    """The diagonal of the inverse of Q, unless it is all 1."""
+
     @property
     def pairs(self) -> list[tuple[int, int]]:
         """The columns of each correlation within a level, in the order that they are reported."""
@@ -34,3 +45,22 @@ class Structure(Protocol):
 
     def draw(self, values: Floats, levels: int, rng: np.random.Generator) -> Floats:
         """New effects, levels by columns."""
+
+    def start(self) -> list[float]:
+        """Of any parameters beyond the entries of Lambda."""
+
+    @property
+    def numbers(self) -> list[NDArray[Any]]:
+        """Those that Q is made of."""
+
+
+@cache
+def structure_names() -> frozenset[str]:
+    """Those that a formula may call. Each is a file here that defines `STRUCTURE`, a subclass of `Dependent`."""
+    return frozenset(module.name for module in iter_modules(__path__) if not module.name.startswith("_")) - {
+        "unstructured"
+    }
+
+
+def get_structure(name: str) -> Any:
+    return import_module(f"{__name__}.{name}").STRUCTURE

@@ -1,12 +1,19 @@
 """(x|g): independent levels, whose effects may have any covariance."""
 
+from typing import Any, ClassVar
+
 import numpy as np
+from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.model.parameters import CORRELATION, POSITIVE, Role, Support
 
 
 class Unstructured:
+    name: ClassVar[str] = ""
+    words: ClassVar[str] = ""
+    variances: Floats | None = None
+
     def __init__(self, width: int) -> None:
         self.width, diagonal = width, list(range(width))
         self.pairs = [(first, second) for first in range(width) for second in range(first + 1, width)]
@@ -35,6 +42,13 @@ class Unstructured:
 
     def draw(self, values: Floats, levels: int, rng: np.random.Generator) -> Floats:
         return rng.standard_normal((levels, self.width)) @ self._root(values)
+
+    def start(self) -> list[float]:
+        return []
+
+    @property
+    def numbers(self) -> list[NDArray[Any]]:
+        return []
 
     def _root(self, values: Floats) -> Floats:
         """Symmetric. Unlike Cholesky's, it allows a singular covariance."""

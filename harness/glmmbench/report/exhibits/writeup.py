@@ -78,7 +78,8 @@ def equations(estimate: Estimate) -> Exhibit:
         for term, names in zip(part.random, _effect_names(part, effect), strict=True):
             spread = f"sd({term.columns[0]}|{term.group})²" if len(names) == 1 else f"Σ[{term.group}]"
             vector = names[0] if len(names) == 1 else f"({', '.join(names)})"
-            lines.append(f"{vector} ~ Normal(0, {spread}), for each of the {len(term.levels):,} levels of {term.group}")
+            law = f"~ {term.structure.words}, over" if term.structure.name else f"~ Normal(0, {spread}), for each of"
+            lines.append(f"{vector} {law} the {len(term.levels):,} levels of {term.group}")
     others = [
         f"{_GREEK.get(parameter.term) or parameter_name(parameter)} = {number(value)}"
         for parameter, value in zip(model.parameters, limits, strict=True)
@@ -148,7 +149,7 @@ def methods_paragraph(estimate: Estimate, checks: list[Exhibit]) -> Exhibit:
         sentences.append(f"An offset made this a model of the rate{unit}.")
     effects = [
         f"{'correlated ' * (len(term.columns) > 1)}"
-        + listed(["intercepts" if column == INTERCEPT else f"slopes of {column}" for column in term.columns])
+        + listed([term.structure.words or "intercepts" if c == INTERCEPT else f"slopes of {c}" for c in term.columns])
         + f" for {term.group} ({len(term.levels):,} levels){' in the zero part' if predictor == 'zi' else ''}"
         for term, predictor, _ in model.layout.blocks
     ]

@@ -14,6 +14,7 @@ from glmmbench.model.model import Model
 _GROUPS, _ROWS_PER_GROUP = 24, 12
 _COUNTS = "y ~ x + offset(log(area))"
 _SUCCESSES = "cbind(y, n - y) ~ x + offset(log(area))"
+_TREE = f"({','.join(f'({g}:1,{g + 1}:1,{g + 2}:1):2' for g in range(0, _GROUPS, 3))});"
 
 
 class Probe(NamedTuple):
@@ -53,6 +54,10 @@ PROBES = {
     "betabinomial": _probe(_SUCCESSES, -1.0, 0.4, 4.0, family="betabinomial"),
     "gaussian": _probe(_COUNTS, 1.0, 0.4, 0.3, family="gaussian"),
     "gaussian, random intercept": _probe(f"{_COUNTS} + (1|g)", 1.0, 0.4, 0.5, 0.3, family="gaussian"),
+    "ar1": _probe(f"{_COUNTS} + ar1(h|g)", 1.5, 0.4, 0.6, 0.7),
+    "ou": _probe(f"{_COUNTS} + ou(h|g)", 1.5, 0.4, 0.6, 3.0),
+    "matern": _probe(f"{_COUNTS} + matern(h, n, nu = 0.5)", 1.5, 0.4, 0.6, 3.0),
+    "relatives": _probe(f"{_COUNTS} + (1|gr(g, cov = A))", 0.5, 0.4, 0.6, known={"A": _TREE}),
     "gaussian, REML": _probe(f"{_COUNTS} + (1|h)", 1.0, 0.4, 0.5, 0.3, family="gaussian", reml=True),
 }
 

@@ -1,0 +1,126 @@
+"""What dependence between levels adds to the Laplace objective, around the compiled core.
+
+The core knows Q = I + T as a list of ties. The objective also gains -log det Q / 2.
+Its slope in a parameter of Q is
+
+    u' Q_k u / 2  +  tr(S Q_k) / 2  -  t' Q_k u  -  d(log det Q) / 2,
+
+with the S and t of the core's own gradient. Q's parameters get the average information, as the SDs do.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from glmmbench.arrays import Floats, Indices
+from glmmbench.compiled.jit import kernel
+from glmmbench.engine.laplace.ties import add_tied
+from glmmbench.engine.rows.table import Prepared
+from glmmbench.model.structures._dependent import Dependent, Precision
+
+
+class _Term(NamedTuple):
+    structure: Dependent
+    slot: int
+    sd: int
+    """Its place in x. The parameters of Q follow."""
+    effects: Indices
+    ties: Indices
+    place: slice
+    """Among all the ties."""
+    is_diagonal: Floats
+
+
+class Dependence:
+    def __init__(self, prepared: Prepared) -> None:
+        self._terms: list[_Term] = []
+        slot = count = 0
+        for term, _, place in prepared.model.layout.blocks:
+            if isinstance(structure := term.structure, Dependent):
+                effects = prepared.numbers[slot]
+                ties = effects[structure.pattern]
+                own = slice(count, count := count + ties.shape[1])
+                self._terms.append(_Term(structure, slot, place.start, effects, ties, own, 1.0 * (ties[0] == ties[1])))
+            slot += len(term.columns)
+        self.ties = np.hstack([term.ties for term in self._terms])
+        """Two effects by ties."""
+        self._known: list[tuple[list[float], Precision] | None] = [None] * len(self._terms)
+
+    def move_to(self, x: Floats, values: Floats) -> bool:
+        """Put T in `values`. False if Q is singular there."""
+        for index, term in enumerate(self._terms):
+            free = x[term.sd + 1 : term.sd + 1 + len(term.structure.own)].tolist()
+            if (known := self._known[index]) is None or known[0] != free:
+                reported = np.array([own.value(each) for (_, own), each in zip(term.structure.own, free, strict=True)])
+                with np.errstate(all="ignore"):
+                    known = self._known[index] = free, term.structure.precision(reported)
+                np.subtract(known[1].entries, term.is_diagonal, out=values[term.place])
+            if not abs(known[1].log_determinant) < np.inf:
+                return False
+        return True
+
+    def _at_last_point(self) -> list[tuple[_Term, Precision]]:
+        return [(term, known[1]) for term, known in zip(self._terms, self._known, strict=True) if known]
+
+    def add_gradient(self, u: Floats, t: Floats, S: Floats, gradient: Floats) -> float:
+        """`S` has its entry at each tie. Gives what the value gains."""
+        value = 0.0
+        for term, precision in self._at_last_point():
+            value -= precision.log_determinant / 2
+            for k, (slopes, trace) in enumerate(zip(precision.slopes, precision.log_determinant_slopes, strict=True)):
+                gradient[term.sd + 1 + k] = _slope(term.ties, slopes, u, t, S[term.place]) - trace / 2
+        return value
+
+    def add_information(
+        self, x: Floats, u: Floats, solve: Callable[[Floats], Floats], information: Floats, mode_slopes: Floats
+    ) -> None:
+        for term, precision in self._at_last_point():
+            sd, own = term.sd, slice(term.sd + 1, term.sd + 1 + len(precision.slopes))
+            Qu, *moved = (_product(term.ties, entries, u) for entries in (precision.entries, *precision.slopes))
+            information[sd, sd] += (u - Qu) @ Qu / (2 * x[sd] ** 2 + 1e-300)  # the core took Q for I here
+            if moved and precision.solve:
+                by_level = np.array(moved)[:, term.effects]
+                mode_slopes[own] = [-solve(each) for each in moved]
+                information[own, own] = (
+                    by_level @ np.transpose([*map(precision.solve, by_level)]) + mode_slopes[own] @ np.transpose(moved)
+                ) / 2
+                information[sd, own] = information[own, sd] = -(np.dot(moved, u) + mode_slopes[own] @ Qu) / (
+                    x[sd] or 1.0
+                )
+
+    def between_levels(self, cumulants: Floats, effects: Indices, reach: Floats, S: Floats) -> float:
+        """What the rows' third and fourth cumulants add to the log-likelihood through pairs of tied levels.
+
+        `reach` is each row's covariance with its effect in each slot, over the row's SD. This is the expansion of
+        Opper, Paquet and Winther (2013).
+        """
+        total = 0.0
+        for term in self._terms:
+            is_diagonal, entries, own = term.is_diagonal > 0, S[term.place], effects[term.slot]
+            sds = np.ones(term.effects.max() + 1)
+            sds[term.ties[0, is_diagonal]] = np.sqrt(entries[is_diagonal])
+            a, b = term.ties[:, ~is_diagonal]
+            for order, cumulant in enumerate(cumulants, 3):
+                by_level = np.bincount(own, cumulant * (reach[term.slot] / sds[own]) ** order, len(sds))
+                tied = (entries[~is_diagonal] / (sds[a] * sds[b])) ** order
+                if term.structure.is_chain:  # the longer lags have the powers of this correlation
+                    tied = tied / (1 - np.minimum(tied, 0.95))
+                total += by_level[a] * by_level[b] @ tied / math.factorial(order)
+        return float(total)
+
+
+def _product(ties: Indices, entries: Floats, vector: Floats) -> Floats:
+    product = np.zeros(len(vector))
+    add_tied(ties, entries, vector, 1.0, product)
+    return product
+
+
+@kernel
+def _slope(ties: Indices, slopes: Floats, u: Floats, t: Floats, S: Floats) -> float:
+    total = 0.0
+    for tie in range(len(slopes)):
+        a, b = ties[0, tie], ties[1, tie]
+        total += slopes[tie] * (0.5 if a == b else 1.0) * (u[a] * u[b] + S[tie] - t[a] * u[b] - t[b] * u[a])
+    return total

@@ -1,0 +1,206 @@
+"""Levels that depend on each other: R's answers in wider.json, and dense Gaussian algebra."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
+from scipy.stats import multivariate_normal
+
+import glmmbench
+from glmmbench import InputError, Model
+from glmmbench.engine.laplace.fit import laplace_evaluator
+from glmmbench.judge.referee.referee import Referee
+from glmmbench.model.relatives import read_known, relatives
+
+from catalogue import TESTS, read_data
+
+WIDER = {entry["id"]: entry for entry in json.loads((TESTS / "wider.json").read_text())}
+STRUCTURED = [
+    "epilepsy-ar1", "sleepstudy-ar1", "prussian-ar1", "ovary-ou", "mites-spatial", "mites-spatial-nb",
+    "bluetits-animal", "dune-phylogeny",
+]  # fmt: skip
+
+
+def wider_model(name):
+    entry = WIDER[name]
+    known = {name: TESTS / "data" / file for name, file in entry.get("known", {}).items()}
+    return Model(entry["formula"], read_data(entry["data"]), entry["family"], known=known)
+
+
+@pytest.mark.parametrize("name", STRUCTURED)
+def test_every_reference_matches(name):
+    entry, fit = WIDER[name], glmmbench.fit(wider_model(name), "laplace")
+    assert fit.status in ("ok", "boundary")
+    assert fit.loglik == pytest.approx(entry["loglik"], abs=1e-3)
+    for found, row in zip(fit.rows(), entry["coefficients"], strict=False):
+        assert found["estimate"] == pytest.approx(row["estimate"], abs=0.02 * row["se"])
+        assert found["se"] == pytest.approx(row["se"], rel=0.01)
+    others = list(entry["other"].values())
+    assert fit.estimates[-len(others) :] == pytest.approx(others, rel=0.01, abs=0.005)
+    if first := entry.get("first_linear_predictors"):
+        assert fit.predict(scale="link").estimate[:5].tolist() == pytest.approx(first, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["prussian-ar1", "mites-spatial-nb", "dune-phylogeny"])
+def test_both_solvers_and_the_referee_find_one_optimum(name):
+    model = wider_model(name)
+    dense, sparse = (glmmbench.fit(model, f"laplace-{solver}") for solver in ("dense", "sparse"))
+    assert dense.loglik == pytest.approx(sparse.loglik, abs=1e-6)
+    optimum = Referee(model).laplace
+    assert optimum.top.value == pytest.approx(sparse.loglik, abs=1e-4)
+    assert optimum.se[0] == pytest.approx(sparse.se[0], rel=0.01)
+
+
+@pytest.fixture(scope="module")
+def survey():
+    """Unsorted, with gaps and repeated times."""
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame({"t": rng.integers(0, 25, 90), "g": rng.choice(list("abc"), 90), "x": rng.normal(size=90)})
+    table["east"], table["north"] = rng.uniform(0, 10, (2, 90))
+    wave = np.sin(table.t / 3 + table.g.map(ord)) + np.cos(table.east / 2) * np.sin(table.north / 2)
+    return table.assign(y=table.x + wave + rng.normal(0, 0.4, 90), count=rng.poisson(np.exp(wave + 1)))
+
+
+def lags(table):
+    return np.abs(np.subtract.outer(*[table.t.to_numpy()] * 2)), np.equal.outer(*[table.g.to_numpy(str)] * 2)
+
+
+def matern(table, reach):
+    scaled = (
+        3**0.5 * np.hypot(*(np.subtract.outer(*[table[axis].to_numpy()] * 2) for axis in ("east", "north"))) / reach
+    )
+    return (1 + scaled) * np.exp(-scaled)
+
+
+CORRELATIONS = {
+    "ar1(t|g)": lambda table, rho: rho ** lags(table)[0] * lags(table)[1],
+    "ou(t)": lambda table, reach: np.exp(-lags(table)[0] / reach),
+    "matern(east, north)": matern,
+}
+
+
+@pytest.mark.parametrize("term", CORRELATIONS)
+def test_a_gaussian_fit_and_its_forecasts_are_those_of_kriging(survey, term):
+    fit = glmmbench.fit(Model(f"y ~ 0 + offset(x) + {term}", survey, "gaussian"), "laplace")
+    new = survey.head(4).assign(t=[26, 30, 3, -2], g=["a", "a", "new", "b"], east=[0.5, 4, 11, 7])
+
+    def krige(sd, own, sigma):
+        covariance, left = sd**2 * CORRELATIONS[term](pd.concat([survey, new]), own), survey.y - survey.x
+        within, between = covariance[:90, :90] + sigma**2 * np.eye(90), covariance[90:, :90]
+        weights = np.linalg.solve(within, between.T).T
+        return weights @ left, sd**2 - np.diag(weights @ between.T), multivariate_normal(cov=within).logpdf(left)
+
+    (mean, variance, loglik), found = krige(*fit.estimates), fit.predict(new)
+    assert fit.loglik == pytest.approx(loglik, abs=1e-4)
+    np.testing.assert_allclose(found.estimate, new.x + mean, atol=1e-4)
+    slopes = np.array([(krige(*fit.estimates + step)[0] - mean) / 1e-6 for step in 1e-6 * np.eye(3)])
+    np.testing.assert_allclose(found.se**2, variance + np.diag(slopes.T @ fit.covariance @ slopes), rtol=1e-3)
+
+
+def test_the_gradient_with_several_structures_and_a_zero_part(survey):
+    model = Model("count ~ x + ar1(t|g) + matern(east, north, nu = 2.5) + (x|g)", survey, "nbinom2", zi="~1")
+    values, evaluate = np.array([1, 0.1, -2, 0.5, -0.4, 0.6, 2.0, 0.3, 0.2, 0.1, 5.0]), laplace_evaluator(model)
+    differences = [(evaluate(values + step)[0] - evaluate(values - step)[0]) / 2e-5 for step in 1e-5 * np.eye(11)]
+    np.testing.assert_allclose(evaluate(values)[1], differences, atol=2e-4)
+
+
+def test_the_default_fit_of_binary_series_is_near_the_exact_optimum():
+    rng, shape = np.random.default_rng(1), (150, 8)
+    effects = rng.multivariate_normal(np.zeros(8), 4 * 0.8 ** np.abs(np.subtract.outer(*[np.arange(8)] * 2)), shape[0])
+    x, (g, t) = rng.normal(size=shape), np.indices(shape)
+    y = rng.random(shape) < expit(x + effects)
+    table = pd.DataFrame({"y": y.ravel().astype(int), "x": x.ravel(), "g": g.ravel(), "t": t.ravel()})
+    model, grid = Model("y ~ x + ar1(t|g)", table, "binomial"), np.linspace(-6, 6, 81)
+
+    def exact(values):
+        """A hidden Markov chain on a fine grid."""
+        intercept, slope, sd, rho = values
+        moves = np.exp(-((grid - rho * grid[:, None]) ** 2) / (2 * (1 - rho**2)))
+        chances = np.tile(np.exp(-(grid**2) / 2) / np.exp(-(grid**2) / 2).sum(), (shape[0], 1))
+        for time in range(shape[1]):
+            eta = intercept + slope * x[:, time, None] + sd * grid
+            chances = (chances * expit(np.where(y[:, time, None], eta, -eta))) @ (moves / moves.sum(1, keepdims=True))
+        return np.log(chances.sum(axis=1)).sum()
+
+    default, laplace = glmmbench.fit(model), glmmbench.fit(model, "laplace")
+    best = minimize(lambda values: -exact(values), default.estimates, bounds=[(None, None)] * 3 + [(0, 0.97)]).x
+    assert default.status == "ok"
+    assert (
+        np.abs((default.estimates - best) / default.se).max()
+        < 0.2
+        < np.abs((laplace.estimates - best) / default.se).max()
+    )
+
+
+def test_a_failed_check_for_time_passes_with_the_term_that_it_advises():
+    rng = np.random.default_rng(0)
+    effects = rng.multivariate_normal(np.zeros(40), 0.5 * 0.7 ** np.abs(np.subtract.outer(*[np.arange(40)] * 2)), 10)
+    site, year = np.indices(effects.shape).reshape(2, -1)
+    table = pd.DataFrame(
+        {"site": [f"s{each}" for each in site], "year": 1980 + year, "y": rng.poisson(np.exp(2 + effects.ravel()))}
+    )
+    before, after = (
+        glmmbench.fit(Model(f"y ~ (1|site){added}", table, "nbinom2")).check(time="year", site="site")
+        for added in ("", " + ar1(year|site)")
+    )
+    assert not before["residuals-time"].passed
+    assert "y ~ (1|site) + ar1(year|site)" in [remedy.formula for remedy in before["residuals-time"].proposed]
+    assert after["residuals-time"].passed
+
+
+def covariance_of(known, labels):
+    root = np.linalg.inv(relatives(read_known(known), labels).whitening.toarray())
+    return (root @ root.T)[: len(labels), : len(labels)]
+
+
+def test_a_pedigree_gives_the_textbook_relationships_with_inbreeding():
+    """Mrode (2005), table 2.1, in reverse order."""
+    rows = [(6, 5, 2), (5, 4, 3), (4, 1, 0), (3, 1, 2)]
+    expected = [
+        [1, 0.25, 0.625, 0.563],
+        [0.25, 1, 0.625, 0.313],
+        [0.625, 0.625, 1.125, 0.688],
+        [0.563, 0.313, 0.688, 1.125],
+    ]
+    found = covariance_of(pd.DataFrame(rows, columns=["calf", "sire", "dam"]), list("3456"))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_tree_and_its_matrix_give_one_fit_and_one_prediction(survey, tmp_path):
+    tree = "((a:1,b:1):3,(c:2,new_one:2):2);"
+    names = ["new one", "c", "b", "a"]
+    matrix = pd.DataFrame([[1, 0.5, 0, 0], [0.5, 1, 0, 0], [0, 0, 1, 0.75], [0, 0, 0.75, 1]], names, names)
+    matrix.to_csv(tmp_path / "matrix.csv")
+    table, new = survey.assign(y=survey.y + (survey.g == "c")), pd.DataFrame({"g": names})
+    fits = [
+        glmmbench.fit(Model("y ~ (1|gr(g, cov = A))", table, "gaussian", known={"A": known}))
+        for known in (tree, matrix, tmp_path / "matrix.csv")
+    ]
+    for number, fit in enumerate(fits):
+        fit.save(tmp_path / f"{number}.glmm")
+        pd.testing.assert_frame_equal(
+            glmmbench.load(tmp_path / f"{number}.glmm").predict(new), fits[0].predict(new), atol=1e-4
+        )
+    effects = fits[0].predict(new).estimate - fits[0].estimates[0]
+    assert effects[0] == pytest.approx(effects[1] / 2)
+
+
+@pytest.mark.parametrize(
+    ("term", "known", "message"),
+    [
+        ("ar1(east)", None, "whole steps apart"),
+        ("matern(east, north, nu = 1)", None, "0.5, 1.5 or 2.5"),
+        ("ou(t, x)", None, r"as in ou\(time\|site\)"),
+        ("(1|gr(g, cov = B))", None, "say what this is"),
+        ("(1|gr(g, cov = A))", "(a:1,b:1);", "The tree has no 'c'"),
+        ("(1|gr(g, cov = A))", "((a,b),c);", "lengths of its branches"),
+        ("(1|gr(g, cov = A))", pd.DataFrame(1.0, list("abc"), list("abc")), "not positive definite.*'b'"),
+        ("(1|gr(g, cov = A))", pd.DataFrame({"id": list("abcd"), "dam": list("bca0"), "sire": "0"}), "own ancestor"),
+    ],
+)
+def test_nonsense_is_named(survey, term, known, message):
+    with pytest.raises(InputError, match=message):
+        Model(f"count ~ {term}", survey, known={} if known is None else {"A": known})

@@ -151,3 +151,11 @@ def test_default_priors_leave_the_shapes_to_the_data(plots, response, family):
     best, drawn = fitted(plots, response, family), fitted(plots, response, family, "mcmc")
     assert drawn.status == "ok"
     np.testing.assert_array_less(np.abs(drawn.estimates - best.estimates)[4:] / best.se[4:], 0.3)
+
+
+@pytest.mark.parametrize("empty", [0, 1])
+def test_a_level_that_never_passes_the_hurdle_has_no_error(plots, empty):
+    frame = plots.assign(kind=plots.site % 3, y=plots.catch * (plots.site % 3 != empty))
+    fit = glmmbench.fit(Model("y ~ factor(kind)", frame, family="gamma", zi="~1"))
+    assert fit.status == "boundary"
+    assert fit.predict(frame[:3], "conditional").se.isna().tolist() == [kind == empty for kind in range(3)]

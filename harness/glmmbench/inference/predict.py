@@ -79,6 +79,10 @@ class Expansion:
         # A row that depends on a coefficient with no finite estimate has no finite error either.
         unbounded = [index for index in self.fit.at_boundary if index < self.fit.model.layout.cond.stop]
         se[(np.abs(self.value) > 15) & (self.parts["cond"].matrix[:, unbounded] != 0).any(axis=1)] = np.nan
+        if unbounded and (model := self.fit.model).family.truncated and np.any(self.slopes["cond"]):
+            # Past a hurdle, a level with only zeros leaves its coefficient wherever it started.
+            seen, wanted = model.cond.matrix[model.y > 0][:, unbounded], self.parts["cond"].matrix[:, unbounded]
+            se[~np.isclose(wanted @ (np.linalg.pinv(seen) @ seen), wanted, atol=1e-6).all(axis=1)] = np.nan
         return se
 
     @cached_property

@@ -96,3 +96,14 @@ def test_a_whole_weight_is_that_many_copies_of_its_row(method):
 def test_nonsense_is_named(formula, arguments, message):
     with pytest.raises(InputError, match=message):
         Model(formula, read_data("cbpp"), **arguments)
+
+
+def test_cell_means_far_from_zero_are_those_near_it():
+    table = read_data("sleepstudy").assign(late=lambda rows: np.where(rows.Days > 4, "yes", "no"))
+    near, far = (
+        glmmbench.fit(Model(f"{y} ~ 0 + Days + late + (1|Subject)", table, "gaussian", disp="~Days"), "laplace")
+        for y in ("Reaction", "I(Reaction + 1e8)")
+    )
+    assert far.status == "ok"
+    np.testing.assert_allclose(far.estimates - [0, 1e8, 1e8, 0, 0, 0], near.estimates, rtol=1e-3)
+    np.testing.assert_allclose(far.se, near.se, rtol=1e-3)

@@ -59,7 +59,7 @@ class Coordinates:
         jacobian = self._linear.copy()
         values = jacobian @ x
         if self.centre:
-            values[0] += self.centre
+            values[: len(self.centre)] += self.centre
         for position, block in enumerate(self.layout.blocks):
             if len(block.term.columns) == 1:
                 index = block.parameters.start
@@ -104,7 +104,7 @@ class Coordinates:
 
     def from_values(self, values: Floats) -> Floats:
         x = np.array(values, dtype=float)
-        x[:1] -= self.centre
+        x[: len(self.centre)] -= self.centre
         for place in self.layout.fixed.values():
             x[place] = np.linalg.solve(self._linear[place, place], x[place])
         for (term, _, place), to_user in zip(self.layout.blocks, self.effect_maps, strict=True):

@@ -28,6 +28,7 @@ FACTOR = 0  # with CHANNEL, what `Table.slots` holds
 
 _THREAD_CELLS = 60_000  # less work than this does not pay for waking a thread
 _CHUNK = 512  # rows, so that a hundred columns of them stay in the cache
+_FAR_MEAN = 10.0  # in SDs of the response
 
 
 class SparseColumns(NamedTuple):
@@ -168,15 +169,20 @@ class Prepared:
         whole[np.ix_(is_dense, is_dense)] = inverse
         return whole
 
-    def _standardise_response(self, y: Floats, table: Floats, offsets: list[int]) -> tuple[float, float]:
-        """Only a linear model leaves the response's units in the parameters."""
+    def _standardise_response(self, y: Floats, table: Floats, offsets: list[int]) -> tuple[list[float], float]:
+        """What the first coefficients lose, and the unit. Only a linear model has the response's in its parameters."""
         if not self.model.family.is_linear:
-            return 0.0, 1.0
+            return [], 1.0
         if (offset := offsets[COND]) != ABSENT:
             y -= table[offset]
             table[offset] = 0.0
-        centre = float(y.mean()) if self.model.cond.terms[:1] == (INTERCEPT,) else 0.0
-        y -= centre
+        part, centre = self.model.cond, []
+        if part.terms[:1] == (INTERCEPT,):
+            centre = [float(y.mean())]
+            y -= centre[0]
+        elif part.terms and abs(y.mean()) > _FAR_MEAN * y.std():  # as in 0 + f, other columns may take the mean up
+            centre = np.linalg.lstsq(part.matrix, self.model.y - part.offset, rcond=None)[0].tolist()
+            y -= self.in_order(part.fixed @ np.array(centre))
         spread = float(np.sqrt(np.square(y).mean())) or 1.0
         y /= spread
         if offsets[DISPERSION] != ABSENT:

@@ -288,7 +288,7 @@ class Run:
         `export` also saves each figure as "svg", "png" or "pdf", and each table as "csv".
         """
         from glmmbench.report.export import FORMATS
-        from glmmbench.report.site import write_report, write_single_page
+        from glmmbench.report.pages.site import write_report, write_single_page
         from glmmbench.results.folders import report_folder
 
         target = user_path(path) if path else report_folder(self.folder, Path() if self._scratch else None)

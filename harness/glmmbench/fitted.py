@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from glmmbench.analysis.row_residuals import Kind
     from glmmbench.arrays import Floats
     from glmmbench.inference.marginal.means import Names
-    from glmmbench.inference.predict import Effects, Scale
+    from glmmbench.inference.prediction.predict import Effects, Scale
     from glmmbench.inference.terms.anova import TestName
-    from glmmbench.report.checked import Checks
-    from glmmbench.report.means import Means
-    from glmmbench.report.summary import Summary
+    from glmmbench.report.fit.checked import Checks
+    from glmmbench.report.fit.means import Means
+    from glmmbench.report.fit.summary import Summary
 
 Interval = Literal["wald", "profile", "bootstrap"]
 
@@ -50,7 +50,7 @@ class FittedModel(Fit):
 
     def summary(self, level: float = 0.95) -> Summary:
         """What `print` shows. Its `table` is not rounded."""
-        from glmmbench.report.summary import Summary
+        from glmmbench.report.fit.summary import Summary
 
         return Summary.of(self, level)
 
@@ -99,7 +99,7 @@ class FittedModel(Fit):
     def vif(self) -> pd.DataFrame:
         """Each fixed term's generalised variance inflation factor, and by how much that widens its errors."""
         from glmmbench.inference.collinearity import inflation_table
-        from glmmbench.report.frames import NotedFrame
+        from glmmbench.report.fit.frames import NotedFrame
 
         table = inflation_table(self, self.vcov.to_numpy())
         self._warn_unless_converged()
@@ -133,7 +133,7 @@ class FittedModel(Fit):
     ) -> Checks:
         """The report's checks of the model. The arguments name columns, and add the checks that need them."""
         from glmmbench.analysis.columns import Columns
-        from glmmbench.report.checked import Checks
+        from glmmbench.report.fit.checked import Checks
 
         self._need_estimates()
         if coordinates is not None and (isinstance(coordinates, str) or len(coordinates) != 2):
@@ -222,7 +222,7 @@ class FittedModel(Fit):
         groups. A "prediction" interval is for a new observation, whose trials or precision are `weights`: a number or
         a column. A row that lacks a predictor, or is not estimable, gets NaN.
         """
-        from glmmbench.inference.tables import prediction_table
+        from glmmbench.inference.prediction.tables import prediction_table
 
         self._warn_unless_converged()
         return prediction_table(self, frame, scale, random_effects, interval, weights, level)
@@ -240,7 +240,7 @@ class FittedModel(Fit):
 
         `weights` multiply the rows first, as the cells' areas would a density.
         """
-        from glmmbench.inference.tables import total_table
+        from glmmbench.inference.prediction.tables import total_table
 
         self._warn_unless_converged()
         return total_table(self, frame, [by] if isinstance(by, str) else list(by or ()), weights, random_effects, level)
@@ -277,7 +277,7 @@ class FittedModel(Fit):
         `test` is "wald", "lrt" (R's drop1), or "bootstrap", which refers that ratio to `replicates` simulations.
         """
         from glmmbench.inference.terms.anova import Procedure
-        from glmmbench.report.term_tables import anova_table
+        from glmmbench.report.fit.term_tables import anova_table
 
         return anova_table(self, type, Procedure(test, replicates, seed), terms)
 
@@ -295,7 +295,7 @@ class FittedModel(Fit):
 
         `scale` is as for `predict`. Rates are per unit of exposure, unless `at` or `offset` gives another.
         """
-        from glmmbench.report.means import Means
+        from glmmbench.report.fit.means import Means
 
         self._need_estimates()
         self._warn_unless_converged()
@@ -312,7 +312,7 @@ class FittedModel(Fit):
         level: float = 0.95,
     ) -> Means:
         """The slope of the marginal mean in a number, for each level of `by`. Their contrasts compare those levels."""
-        from glmmbench.report.means import Means
+        from glmmbench.report.fit.means import Means
 
         self._need_estimates()
         self._warn_unless_converged()
@@ -345,7 +345,7 @@ class FittedModel(Fit):
 def anova(*fits: Fit, test: TestName = "lrt", replicates: int = 1000, seed: int = 1) -> pd.DataFrame:
     """Nested fits to the same rows, each against the next larger, by "lrt" or "bootstrap": term, df, statistic, p."""
     from glmmbench.inference.terms.anova import Procedure
-    from glmmbench.report.term_tables import comparison_table
+    from glmmbench.report.fit.term_tables import comparison_table
 
     return comparison_table(fits, Procedure(test, replicates, seed))
 

@@ -11,8 +11,8 @@ import pandas as pd
 
 from glmmbench.data.paths import user_path
 from glmmbench.errors import unknown_name
-from glmmbench.report.blocks import exhibit_block
-from glmmbench.report.palette import Palette
+from glmmbench.report.pages.blocks import exhibit_block
+from glmmbench.report.plot.palette import Palette
 from glmmbench.results.folders import report_folder
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class StudyResult:
     def plot(self, kind: str | None = None) -> Figure:
         """One figure of the page, for matplotlib: the first, or "power", "size", "coverage" or "bias"."""
         from glmmbench.report.export import SIMULATED
-        from glmmbench.report.figure import whole_figure
+        from glmmbench.report.plot.figure import whole_figure
 
         figures = {block.key: block.panels for block in self._blocks if block.panels}
         if (kind := kind or next(iter(figures), "power")) not in figures:
@@ -50,7 +50,7 @@ class StudyResult:
 
     def report(self, folder: str | Path | None = None, export: Iterable[str] | None = ()) -> Path:
         """Write the page, and give its path. `export` is as for `Run.report`."""
-        from glmmbench.report.site import write_study
+        from glmmbench.report.pages.site import write_study
 
         target = user_path(folder) if folder else report_folder(self.folder, Path() if self._scratch else None)
         study, formats = self.study, [export] if isinstance(export, str) else export

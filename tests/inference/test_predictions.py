@@ -13,7 +13,7 @@ from glmmbench import InputError, Model
 from glmmbench.contract import Draws, Fit
 from glmmbench.engine.sampling.rates import rate_names
 from glmmbench.fitted import FittedModel
-from glmmbench.inference import predict as engine
+from glmmbench.inference.prediction import predict as engine
 from glmmbench.judge.criteria import information_criteria
 from glmmbench.model.distribution import Distribution
 from glmmbench.results.arrays import read_draws, write_draws

@@ -2,13 +2,13 @@
 
 import pytest
 
-from glmmbench.report.answer import answer
-from glmmbench.report.case_page import case_page
-from glmmbench.report.estimates import MOST_PANELS, coefficient_plot, coefficients_by_model
+from glmmbench.report.pages.answer import answer
+from glmmbench.report.pages.case import case_page
+from glmmbench.report.pages.estimates import MOST_PANELS, coefficient_plot, coefficients_by_model
+from glmmbench.report.pages.rulings import verdict_table
+from glmmbench.report.pages.site import write_report
+from glmmbench.report.pages.speed import timing_plot, timing_table
 from glmmbench.report.results import case_results
-from glmmbench.report.rulings import verdict_table
-from glmmbench.report.site import write_report
-from glmmbench.report.speed import timing_plot, timing_table
 
 
 @pytest.fixture

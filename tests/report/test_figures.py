@@ -15,13 +15,13 @@ from matplotlib.figure import Figure
 
 from glmmbench.errors import InputError
 from glmmbench.report.export import check_formats
-from glmmbench.report.figure import whole_figure
-from glmmbench.report.legend import Encoding
 from glmmbench.report.notebook import plot_run, run_html
-from glmmbench.report.palette import Palette
-from glmmbench.report.scales import frame_panel
-from glmmbench.report.site import write_report
-from glmmbench.report.svg import draw
+from glmmbench.report.pages.site import write_report
+from glmmbench.report.plot.figure import whole_figure
+from glmmbench.report.plot.legend import Encoding
+from glmmbench.report.plot.palette import Palette
+from glmmbench.report.plot.scales import frame_panel
+from glmmbench.report.plot.svg import draw
 from glmmbench.report.text import duration, stored_number, table_number, tick
 from glmmbench.results.exhibit import Layer, Panel
 
@@ -103,7 +103,7 @@ def test_each_scale_of_a_map_has_its_own_row_of_keys():
 
 def test_pages_are_written_without_matplotlib_or_an_engine(reefs_run, tmp_path):
     script = (
-        "import sys; from glmmbench.report.site import write_report; from glmmbench.results.store import StoredRun\n"
+        "import sys; from glmmbench.report.pages.site import write_report; from glmmbench.results.store import StoredRun\n"
         "write_report(StoredRun(sys.argv[1]), sys.argv[2]); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script, reefs_run.folder, tmp_path], text=True).split()

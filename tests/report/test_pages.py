@@ -8,7 +8,7 @@ import pytest
 from matplotlib.image import imread
 
 from glmmbench.judge.verdicts.record import LIMITS
-from glmmbench.report.site import write_report, write_single_page, write_study
+from glmmbench.report.pages.site import write_report, write_single_page, write_study
 from glmmbench.results.exhibit import Exhibit, Layer, Panel, Table
 
 COLOUR = "swatch => swatch.innerHTML.match(/#[0-9a-f]{6}/)[0]"

@@ -3,9 +3,9 @@
 import pytest
 
 from glmmbench import InputError
-from glmmbench.report.case_page import case_page
 from glmmbench.report.notebook import plot_run, run_table
-from glmmbench.report.site import write_report
+from glmmbench.report.pages.case import case_page
+from glmmbench.report.pages.site import write_report
 from glmmbench.report.terminal import run_text
 from glmmbench.results.exhibit import Layer, Panel, Table
 

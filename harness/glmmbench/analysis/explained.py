@@ -13,7 +13,7 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.errors import InputError
 from glmmbench.formula.columns import INTERCEPT, Columns
-from glmmbench.inference.averaging import group_variances, term_variances
+from glmmbench.inference.prediction.averaging import group_variances, term_variances
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.links import Link
 from glmmbench.model.model import Model

@@ -12,7 +12,7 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.errors import unknown_name
 from glmmbench.inference.effects import group_effects
-from glmmbench.inference.predict import predict
+from glmmbench.inference.prediction.predict import predict
 
 Kind: TypeAlias = Literal["response", "pearson", "deviance", "quantile"]
 

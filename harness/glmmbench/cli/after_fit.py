@@ -70,7 +70,7 @@ class AfterFit:
             if means.marginals.has_pairs:
                 found["pairs"] = means.pairs()
         if self.r2:
-            from glmmbench.report.frames import NotedFrame
+            from glmmbench.report.fit.frames import NotedFrame
 
             shares = {f"R² {name}": share for name, share in fit.r2.items()}
             if any(len(term.levels) < fit.nobs for term in fit.model.cond.random):

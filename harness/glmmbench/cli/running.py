@@ -156,7 +156,7 @@ def _present(stored: "StoredRun", out: Path | None, export: list[str] | None) ->
 
     folder = shlex.quote(str(stored.folder))
     with saying_if_stopped(f"The results are whole. Write their report with: glmmbench report {folder}"):
-        from glmmbench.report.site import write_report
+        from glmmbench.report.pages.site import write_report
         from glmmbench.report.terminal import run_text
 
         for problem in stored.problems:

@@ -11,8 +11,8 @@ from glmmbench.errors import unknown_name
 from glmmbench.results.files import write_csv, write_whole
 
 if TYPE_CHECKING:
-    from glmmbench.report.blocks import Block
-    from glmmbench.report.palette import Palette
+    from glmmbench.report.pages.blocks import Block
+    from glmmbench.report.plot.palette import Palette
 
 FORMATS = ("svg", "png", "pdf", "csv")
 SIMULATED = "Simulated data"
@@ -48,7 +48,7 @@ def export_block(
         write_csv(folder / "tables" / f"{stem}.csv", table.columns, table.rows)
     pictures = [name for name in formats if name in _SAVING]
     if block.panels and pictures:
-        from glmmbench.report.figure import house_style, whole_figure
+        from glmmbench.report.plot.figure import house_style, whole_figure
 
         figure = whole_figure(block.panels, palette, SIMULATED * simulated)
         with house_style():

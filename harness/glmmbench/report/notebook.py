@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.report.blocks import Block
-from glmmbench.report.case_page import CasePage, case_page
-from glmmbench.report.estimates import coefficient_plot
 from glmmbench.report.export import SIMULATED
-from glmmbench.report.pages import templates
-from glmmbench.report.palette import Palette
+from glmmbench.report.pages.blocks import Block
+from glmmbench.report.pages.case import CasePage, case_page
+from glmmbench.report.pages.estimates import coefficient_plot
+from glmmbench.report.pages.templates import templates
+from glmmbench.report.plot.palette import Palette
 from glmmbench.report.results import run_palette
 from glmmbench.results.exhibit import Table
 from glmmbench.results.store import StoredRun
@@ -28,7 +28,7 @@ def plot_run(run: StoredRun, kind: str = "coefficients", case: str | None = None
 
     The first case and its headline model are the defaults.
     """
-    from glmmbench.report.figure import whole_figure
+    from glmmbench.report.plot.figure import whole_figure
 
     page = _page(run, case)
     panels = _find(page, model, "figure", kind, lambda block: block.panels)
@@ -51,7 +51,7 @@ def study_html(title: str, description: str, blocks: list[Block], palette: Palet
     from base64 import b64encode
     from io import BytesIO
 
-    from glmmbench.report.figure import whole_figure
+    from glmmbench.report.plot.figure import whole_figure
 
     picture, width = BytesIO(), 0
     if panels := next((block.panels for block in blocks if block.panels), None):

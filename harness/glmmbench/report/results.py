@@ -5,7 +5,7 @@ from typing import Any
 
 from glmmbench.contract.fit import CONVERGED
 from glmmbench.judge.verdicts.record import Verdict
-from glmmbench.report.palette import Palette
+from glmmbench.report.plot.palette import Palette
 from glmmbench.results.records import BROKEN, CaseInfo, MethodInfo, ModelInfo, Record
 from glmmbench.results.store import StoredRun
 

@@ -4,11 +4,11 @@ import textwrap
 from collections.abc import Sequence
 
 from glmmbench.console import in_columns
-from glmmbench.report.answer import answer
-from glmmbench.report.blocks import probability_cell
-from glmmbench.report.estimates import limit_note
+from glmmbench.report.pages.answer import answer
+from glmmbench.report.pages.blocks import probability_cell
+from glmmbench.report.pages.estimates import limit_note
+from glmmbench.report.pages.rulings import formula_key
 from glmmbench.report.results import ModelResults, Result, case_results
-from glmmbench.report.rulings import formula_key
 from glmmbench.report.text import duration, table_number
 from glmmbench.results.exhibit import Exhibit
 from glmmbench.results.records import DECLINED, CaseInfo

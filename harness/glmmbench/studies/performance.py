@@ -15,7 +15,7 @@ from glmmbench.contract.fit import CONVERGED, plain_json
 from glmmbench.model.model import Model
 from glmmbench.model.parameters import Parameter
 from glmmbench.results.exhibit import Table
-from glmmbench.studies.replicates import Replicate
+from glmmbench.studies.work.replicates import Replicate
 
 # The chance that a reading names a fault where there is none, over all the figures that it looks at.
 FALSE_ALARM_RATE = 0.01

@@ -18,12 +18,12 @@ from glmmbench.results.records import ANSWERED, RunSettings, reason_of
 from glmmbench.run.processes.scheduler import Stream
 from glmmbench.run.processes.worker import Worker, with_diagnosis
 from glmmbench.run.resume import digest
-from glmmbench.studies.dispatch import dispatch
 from glmmbench.studies.growth import Growth
-from glmmbench.studies.jobs import PortableMethod, portable_methods
 from glmmbench.studies.scale_exhibits import Measurement, scale_exhibits, summary_table
 from glmmbench.studies.store import Setup, Study, StudyWriter
 from glmmbench.studies.truth import by_label, case_model, model_phrase, scenarios
+from glmmbench.studies.work.dispatch import dispatch
+from glmmbench.studies.work.jobs import PortableMethod, portable_methods
 
 _SOLVERS = ("laplace-dense", "laplace-separable", "laplace-sparse")
 _DEFAULT_SIZE, _DEFAULT_ROWS = 100_000, 2_500_000

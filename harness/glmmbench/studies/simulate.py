@@ -14,11 +14,8 @@ from glmmbench.results.folders import run_folder
 from glmmbench.results.records import BROKEN
 from glmmbench.run.answers import declined
 from glmmbench.run.discovery import DEFAULT_METHOD, is_builtin, load_method
-from glmmbench.studies.batches import check_workload, fit_replicates
-from glmmbench.studies.jobs import PortableMethod, portable_methods
 from glmmbench.studies.performance import Performance, summary_table
 from glmmbench.studies.performance_exhibits import performance_exhibits
-from glmmbench.studies.replicates import Cell, Population, Replicate, Simulation
 from glmmbench.studies.store import Setup, Study, StudyWriter
 from glmmbench.studies.terms import changed, null_indices, placed_terms, term_named
 from glmmbench.studies.truth import (
@@ -30,6 +27,9 @@ from glmmbench.studies.truth import (
     scenarios,
     true_values,
 )
+from glmmbench.studies.work.batches import check_workload, fit_replicates
+from glmmbench.studies.work.jobs import PortableMethod, portable_methods
+from glmmbench.studies.work.replicates import Cell, Population, Replicate, Simulation
 
 
 def simulate(

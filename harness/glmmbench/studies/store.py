@@ -14,7 +14,7 @@ from glmmbench.results.files import append_line, write_csv, write_json, write_li
 from glmmbench.results.records import FORMAT_VERSION, RunSettings, now
 from glmmbench.results.store import read_lines
 from glmmbench.run.machine import describe_machine
-from glmmbench.studies.jobs import PortableMethod
+from glmmbench.studies.work.jobs import PortableMethod
 
 
 @dataclass(frozen=True)

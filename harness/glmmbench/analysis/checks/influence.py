@@ -18,7 +18,7 @@ from glmmbench.analysis.weighting import is_frequency_table, overstatement
 from glmmbench.arrays import Floats
 from glmmbench.engine.rows.derivatives import CHANNELS, FIRST, VARYING, derivatives
 from glmmbench.formula.syntax import quoted
-from glmmbench.inference.conditional import conditional_predictors
+from glmmbench.inference.prediction.conditional import conditional_predictors
 
 MOST_REFITS = 60
 REFITTED_CELLS = 600_000

@@ -13,7 +13,7 @@ from glmmbench.errors import InputError, unknown_name
 from glmmbench.inference.marginal.grid import Cells, Grid, Values, crossed
 from glmmbench.inference.marginal.multiplicity import Adjustment
 from glmmbench.inference.marginal.quantities import IDENTITY, Estimator, Quantities, Summary, each_adrift
-from glmmbench.inference.predict import Scale, check_scale
+from glmmbench.inference.prediction.predict import Scale, check_scale
 from glmmbench.model.links import Link, get_link
 
 Names: TypeAlias = str | Sequence[str] | None

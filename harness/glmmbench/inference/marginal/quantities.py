@@ -11,7 +11,7 @@ from glmmbench.contract import Fit
 from glmmbench.inference.coding import coding_of
 from glmmbench.inference.levels import tails
 from glmmbench.inference.marginal.multiplicity import Adjustment, adjusted
-from glmmbench.inference.predict import Scale, linked_mean, summarised
+from glmmbench.inference.prediction.predict import Scale, linked_mean, summarised
 from glmmbench.inference.uncertainty import Uncertainty, is_adrift
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.links import Link, get_link

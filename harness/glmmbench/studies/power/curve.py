@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from glmmbench.contract.fit import CONVERGED, Z_95
 from glmmbench.studies.performance import Figure, share
-from glmmbench.studies.replicates import Replicate
+from glmmbench.studies.work.replicates import Replicate
 
 # Between sizes this close, the curve's bend is lost in Monte Carlo error.
 _CLOSE_ENOUGH = 1.55

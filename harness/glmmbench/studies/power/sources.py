@@ -22,9 +22,9 @@ from glmmbench.model.model import Model
 from glmmbench.studies.growth import Growth, grouping_factors
 from glmmbench.studies.power.design import EXAMPLE, MOST_ROWS, Design, read_design, spelt_like
 from glmmbench.studies.power.effects import Stated, design_values, pilot_values
-from glmmbench.studies.replicates import Population
 from glmmbench.studies.terms import PlacedTerm
 from glmmbench.studies.truth import default_fit, drawable, scenarios
+from glmmbench.studies.work.replicates import Population
 from glmmbench.wording import listed
 
 MODEL = "model"

@@ -11,16 +11,16 @@ from glmmbench.model.distribution import Distribution, simulate_response
 from glmmbench.results.folders import run_folder
 from glmmbench.results.records import BROKEN
 from glmmbench.run.discovery import DEFAULT_METHOD
-from glmmbench.studies.batches import check_workload, fit_replicates
-from glmmbench.studies.jobs import portable_methods
 from glmmbench.studies.power.curve import Needed, Point, needed, sizes_to_try
 from glmmbench.studies.power.effects import Stated, read_effects, terms_stated
 from glmmbench.studies.power.exhibits import Findings, power_exhibits, summary_table
 from glmmbench.studies.power.sources import MODEL, Source
-from glmmbench.studies.replicates import Cell, Population, Replicate, Simulation
 from glmmbench.studies.store import Setup, Study, StudyWriter
 from glmmbench.studies.terms import PlacedTerm, changed, null_indices, placed_terms, term_named
 from glmmbench.studies.truth import by_label, model_words
+from glmmbench.studies.work.batches import check_workload, fit_replicates
+from glmmbench.studies.work.jobs import portable_methods
+from glmmbench.studies.work.replicates import Cell, Population, Replicate, Simulation
 
 # A search for the number needed goes no further than this multiple of the design's size, nor past so many rows.
 _FARTHEST, _MOST_ROWS_SOUGHT = 16, 20_000

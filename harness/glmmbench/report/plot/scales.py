@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glmmbench.report.plots import Plot
+from glmmbench.report.plot.parts import Plot
 from glmmbench.report.text import LINE_HEIGHT, duration, shorten, text_width, tick, wrap
 from glmmbench.results.exhibit import Panel, Values
 

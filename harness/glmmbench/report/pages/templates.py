@@ -9,12 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from glmmbench.judge.verdicts.record import LIMITS
-from glmmbench.report.blocks import Block, in_rows
 from glmmbench.report.export import SIMULATED, file_stem
-from glmmbench.report.legend import Key
-from glmmbench.report.marks import Stamp
-from glmmbench.report.palette import Palette
-from glmmbench.report.svg import draw, key_svg
+from glmmbench.report.pages.blocks import Block, in_rows
+from glmmbench.report.plot.legend import Key
+from glmmbench.report.plot.marks import Stamp
+from glmmbench.report.plot.palette import Palette
+from glmmbench.report.plot.svg import draw, key_svg
 from glmmbench.report.text import duration
 from glmmbench.results.files import csv_text
 from glmmbench.wording import counted

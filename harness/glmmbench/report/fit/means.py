@@ -25,8 +25,8 @@ from glmmbench.inference.marginal.means import (
 )
 from glmmbench.inference.marginal.multiplicity import Adjustment
 from glmmbench.inference.marginal.quantities import IDENTITY, Estimator, Summary
-from glmmbench.inference.predict import Scale
-from glmmbench.report.frames import NotedFrame
+from glmmbench.inference.prediction.predict import Scale
+from glmmbench.report.fit.frames import NotedFrame
 from glmmbench.report.marginal_words import ADJUSTED, basis_in_words, ratio_name
 from glmmbench.wording import capitalised, listed
 
@@ -96,8 +96,8 @@ class Means:
     def plot(self) -> Figure:
         """The first predictor along the axis, and a series for each combination of the others."""
         from glmmbench.report.exhibits.effects import means_panel
-        from glmmbench.report.figure import whole_figure
-        from glmmbench.report.palette import Palette
+        from glmmbench.report.plot.figure import whole_figure
+        from glmmbench.report.plot.palette import Palette
 
         if not self.marginals.cells.values:
             raise InputError("There is one value only, and nothing to plot it against. Name a predictor.")

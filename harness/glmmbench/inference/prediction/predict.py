@@ -18,9 +18,9 @@ from glmmbench.arrays import Floats
 from glmmbench.contract.fit import Fit
 from glmmbench.engine.rows.derivatives import D, E, L, derivatives
 from glmmbench.errors import InputError, unknown_name
-from glmmbench.inference.averaging import Average, group_variances
-from glmmbench.inference.conditional import Conditional, conditional_predictors
 from glmmbench.inference.levels import reach, tails
+from glmmbench.inference.prediction.averaging import Average, group_variances
+from glmmbench.inference.prediction.conditional import Conditional, conditional_predictors
 from glmmbench.model.distribution import Distribution, draw_effects
 from glmmbench.model.families import get_family
 from glmmbench.model.links import Link, get_link

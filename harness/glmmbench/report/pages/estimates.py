@@ -3,7 +3,7 @@
 from statistics import median
 from typing import Any, NamedTuple
 
-from glmmbench.report.blocks import (
+from glmmbench.report.pages.blocks import (
     Block,
     Cell,
     Grid,
@@ -14,7 +14,7 @@ from glmmbench.report.blocks import (
     probability_cell,
     text_cell,
 )
-from glmmbench.report.plots import Plot, Series
+from glmmbench.report.plot.parts import Plot, Series
 from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.text import table_number
 from glmmbench.results.exhibit import Layer, Panel, Table

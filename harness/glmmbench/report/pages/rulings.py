@@ -1,7 +1,7 @@
 """The model as it was fitted, and every method's status and verdict on it."""
 
 from glmmbench.judge.verdicts import LIMITS
-from glmmbench.report.blocks import (
+from glmmbench.report.pages.blocks import (
     Block,
     Grid,
     Row,

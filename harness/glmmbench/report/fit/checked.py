@@ -19,7 +19,7 @@ from glmmbench.analysis.residuals import simulate_residuals
 from glmmbench.contract import Fit
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.report.exhibits.checks import check_exhibit
-from glmmbench.report.summary import in_notebook
+from glmmbench.report.fit.summary import in_notebook
 from glmmbench.results.exhibit import Exhibit
 
 if TYPE_CHECKING:
@@ -79,8 +79,8 @@ class Checks(Mapping[str, Check]):
 
     def plot(self, key: str = "quantile-residuals") -> Figure:
         """One check's figure, for matplotlib."""
-        from glmmbench.report.figure import whole_figure
-        from glmmbench.report.palette import Palette
+        from glmmbench.report.plot.figure import whole_figure
+        from glmmbench.report.plot.palette import Palette
 
         drawn = {exhibit.key: exhibit.panels for exhibit in self.exhibits if exhibit.panels}
         if key not in drawn:

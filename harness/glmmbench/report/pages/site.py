@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from glmmbench.report.blocks import Block, exhibit_block
-from glmmbench.report.case_page import CasePage, case_page
 from glmmbench.report.export import check_formats, export_block
-from glmmbench.report.overview import methods_table, overview_blocks, provenance_facts
-from glmmbench.report.pages import RUN_ANCHOR, render_page
-from glmmbench.report.palette import Palette
+from glmmbench.report.pages.blocks import Block, exhibit_block
+from glmmbench.report.pages.case import CasePage, case_page
+from glmmbench.report.pages.overview import methods_table, overview_blocks, provenance_facts
+from glmmbench.report.pages.templates import RUN_ANCHOR, render_page
+from glmmbench.report.plot.palette import Palette
 from glmmbench.report.results import run_palette
 from glmmbench.results.exhibit import Exhibit
 from glmmbench.results.files import write_whole

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from glmmbench.report.marks import Label
-from glmmbench.report.plots import Series
-from glmmbench.report.scales import Frame, floats
+from glmmbench.report.plot.marks import Label
+from glmmbench.report.plot.parts import Series
+from glmmbench.report.plot.scales import Frame, floats
 from glmmbench.report.text import LINE_HEIGHT, shorten, text_width
 from glmmbench.results.exhibit import Panel
 

@@ -7,7 +7,7 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.errors import InputError
 from glmmbench.inference.levels import reach
-from glmmbench.inference.predict import (
+from glmmbench.inference.prediction.predict import (
     Effects,
     Prediction,
     checked_effects,

@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from glmmbench.report.palette import GRID, MUTED, Style
+from glmmbench.report.plot.palette import GRID, MUTED, Style
 
 DASH = 4
 """The length of a dash and of a gap. Like all lengths here, in pixels."""

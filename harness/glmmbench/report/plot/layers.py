@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from glmmbench.report.labels import point_labels
-from glmmbench.report.legend import GUIDES, OPACITY, Encoding
-from glmmbench.report.marks import LINE_WIDTH, Area, Mark, Markers, Stamp, Stroke
-from glmmbench.report.palette import Style
-from glmmbench.report.plots import Series
-from glmmbench.report.scales import Frame, bar_width, floats
+from glmmbench.report.plot.labels import point_labels
+from glmmbench.report.plot.legend import GUIDES, OPACITY, Encoding
+from glmmbench.report.plot.marks import LINE_WIDTH, Area, Mark, Markers, Stamp, Stroke
+from glmmbench.report.plot.palette import Style
+from glmmbench.report.plot.parts import Series
+from glmmbench.report.plot.scales import Frame, bar_width, floats
 from glmmbench.results.exhibit import Layer, Panel, Values
 
 _DRAWING_ORDER = ("band", "bars", *GUIDES, "points", "line", "intervals")

@@ -4,9 +4,9 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
-from glmmbench.inference.averaging import group_variances
 from glmmbench.inference.levels import reach, tails
-from glmmbench.inference.predict import (
+from glmmbench.inference.prediction.averaging import group_variances
+from glmmbench.inference.prediction.predict import (
     Effects,
     Expansion,
     Prediction,

@@ -7,9 +7,9 @@ from itertools import product
 from glmmbench.console import progress_bar
 from glmmbench.errors import InputError
 from glmmbench.run.resume import digest
-from glmmbench.studies.dispatch import dispatch
-from glmmbench.studies.replicates import Batch, Cell, Replicate, Simulation
 from glmmbench.studies.store import Setup, StudyWriter
+from glmmbench.studies.work.dispatch import dispatch
+from glmmbench.studies.work.replicates import Batch, Cell, Replicate, Simulation
 
 MOST_FITS = 2_000_000
 # Long enough that handing a batch over costs little, short enough that workers finish together.

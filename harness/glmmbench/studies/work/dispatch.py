@@ -6,7 +6,7 @@ from typing import Any
 
 from glmmbench.console import saying_if_stopped
 from glmmbench.run.processes.scheduler import Stream, side_by_side
-from glmmbench.studies.jobs import Backlog, Job
+from glmmbench.studies.work.jobs import Backlog, Job
 
 
 def dispatch(job: Job, backlog: Backlog, workers: int, scheduler: str | None, save: Callable[[Any], None]) -> None:
@@ -14,7 +14,7 @@ def dispatch(job: Job, backlog: Backlog, workers: int, scheduler: str | None, sa
     if scheduler is None:
         results = side_by_side(_on_one_core(job, backlog) for _ in range(workers))
     else:
-        from glmmbench.studies.cluster import connect, on_cluster
+        from glmmbench.studies.work.cluster import connect, on_cluster
 
         results = on_cluster(connect(scheduler), job, backlog)
     with closing(results), saying_if_stopped("The finished fits are saved: repeat the command with --resume."):

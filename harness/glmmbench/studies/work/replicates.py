@@ -22,8 +22,8 @@ from glmmbench.run.answers import checked, declined, diagnosed, failed_to_load
 from glmmbench.run.discovery import load_method
 from glmmbench.run.processes.child import Child, ChildError, ChildTimeoutError, describe
 from glmmbench.run.processes.scheduler import Steps, Stream
-from glmmbench.studies.jobs import PortableMethod
 from glmmbench.studies.store import StudyLine
+from glmmbench.studies.work.jobs import PortableMethod
 
 _SETUP_SECONDS = 600.0
 

@@ -14,9 +14,9 @@ from glmmbench.errors import InputError, unknown_name
 from glmmbench.formula.expressions import Evaluator
 from glmmbench.formula.syntax import parse, quoted
 from glmmbench.inference.levels import tails
-from glmmbench.inference.observations import observations
-from glmmbench.inference.predict import Effects, Prediction, Scale, checked_effects, predict
-from glmmbench.inference.totals import totals
+from glmmbench.inference.prediction.observations import observations
+from glmmbench.inference.prediction.predict import Effects, Prediction, Scale, checked_effects, predict
+from glmmbench.inference.prediction.totals import totals
 from glmmbench.model.new_rows import NewRows
 
 _INTERVALS = ("confidence", "prediction")

@@ -13,7 +13,7 @@ from glmmbench.console import say
 from glmmbench.errors import InputError
 from glmmbench.run.processes.child import describe
 from glmmbench.run.processes.scheduler import side_by_side
-from glmmbench.studies.jobs import Backlog, Job, Runner
+from glmmbench.studies.work.jobs import Backlog, Job, Runner
 
 try:
     from distributed import Client, KilledWorker, as_completed

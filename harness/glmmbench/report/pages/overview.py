@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from glmmbench.report.blocks import Block, Cell, Grid, Row, method_cell, text_cell
-from glmmbench.report.case_page import CasePage
+from glmmbench.report.pages.blocks import Block, Cell, Grid, Row, method_cell, text_cell
+from glmmbench.report.pages.case import CasePage
+from glmmbench.report.pages.rulings import AIMS
+from glmmbench.report.pages.speed import ERROR_FOOTNOTE, error_panel
 from glmmbench.report.results import Result
-from glmmbench.report.rulings import AIMS
-from glmmbench.report.speed import ERROR_FOOTNOTE, error_panel
 from glmmbench.report.text import duration
 from glmmbench.results.exhibit import Table
 from glmmbench.results.records import MethodInfo

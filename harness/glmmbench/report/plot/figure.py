@@ -14,11 +14,23 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from glmmbench.report.layers import panel_marks
-from glmmbench.report.legend import KEY_HEIGHT, Encoding, Key
-from glmmbench.report.marks import AXIS_PEN, DASH, GRID_PEN, HOLLOW_EDGE, Area, Label, Mark, Markers, Pen, Stamp, Stroke
-from glmmbench.report.palette import INK, Palette
-from glmmbench.report.scales import Frame, fixed_grid
+from glmmbench.report.plot.layers import panel_marks
+from glmmbench.report.plot.legend import KEY_HEIGHT, Encoding, Key
+from glmmbench.report.plot.marks import (
+    AXIS_PEN,
+    DASH,
+    GRID_PEN,
+    HOLLOW_EDGE,
+    Area,
+    Label,
+    Mark,
+    Markers,
+    Pen,
+    Stamp,
+    Stroke,
+)
+from glmmbench.report.plot.palette import INK, Palette
+from glmmbench.report.plot.scales import Frame, fixed_grid
 from glmmbench.report.text import FONT_SIZE, LINE_HEIGHT, text_width
 from glmmbench.results.exhibit import Panel
 

@@ -9,7 +9,7 @@ from glmmbench.inference.terms.anova import Procedure, Step, nested_tests, term_
 from glmmbench.inference.terms.hypotheses import FixedTerm, fixed_terms
 from glmmbench.inference.terms.wald import Test
 from glmmbench.model.model import Model
-from glmmbench.report.frames import NotedFrame
+from glmmbench.report.fit.frames import NotedFrame
 from glmmbench.wording import capitalised, listed
 
 

@@ -5,8 +5,8 @@ from statistics import median
 from typing import Any, Literal
 
 from glmmbench.judge.verdicts.record import ESTIMATE_LIMIT
-from glmmbench.report.blocks import Block, Cell, Grid, Row, decimal_cell, method_cell, number_cell, time_cell
-from glmmbench.report.plots import Plot, Series
+from glmmbench.report.pages.blocks import Block, Cell, Grid, Row, decimal_cell, method_cell, number_cell, time_cell
+from glmmbench.report.plot.parts import Plot, Series
 from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.text import duration, rate
 from glmmbench.results.exhibit import Layer, Panel

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.report.marks import LINE_WIDTH, Pen, Stamp
-from glmmbench.report.palette import GUIDE, MUTED, PLAIN, SHADES, Palette, Style
-from glmmbench.report.plots import Series
-from glmmbench.report.scales import floats
+from glmmbench.report.plot.marks import LINE_WIDTH, Pen, Stamp
+from glmmbench.report.plot.palette import GUIDE, MUTED, PLAIN, SHADES, Palette, Style
+from glmmbench.report.plot.parts import Series
+from glmmbench.report.plot.scales import floats
 from glmmbench.report.text import shorten, table_number, tick
 from glmmbench.results.exhibit import Layer, Panel
 

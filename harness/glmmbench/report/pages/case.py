@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from glmmbench.report.answer import Answer, answer
-from glmmbench.report.blocks import Block, Section, exhibit_block
-from glmmbench.report.chains import chain_blocks
-from glmmbench.report.estimates import coefficient_plot, coefficients_by_model, estimates_table, reference_table
+from glmmbench.report.pages.answer import Answer, answer
+from glmmbench.report.pages.blocks import Block, Section, exhibit_block
+from glmmbench.report.pages.chains import chain_blocks
+from glmmbench.report.pages.estimates import coefficient_plot, coefficients_by_model, estimates_table, reference_table
+from glmmbench.report.pages.rulings import declined_table, formula_key, formula_lines, model_facts, verdict_table
+from glmmbench.report.pages.speed import error_plot, timing_plot, timing_table
 from glmmbench.report.results import ModelResults, case_results
-from glmmbench.report.rulings import declined_table, formula_key, formula_lines, model_facts, verdict_table
-from glmmbench.report.speed import error_plot, timing_plot, timing_table
 from glmmbench.results.files import safe_name
 from glmmbench.results.records import CaseInfo
 from glmmbench.results.store import StoredRun

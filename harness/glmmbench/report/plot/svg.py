@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from glmmbench.report.layers import panel_marks
-from glmmbench.report.legend import KEY_HEIGHT, Encoding, Key
-from glmmbench.report.marks import (
+from glmmbench.report.plot.layers import panel_marks
+from glmmbench.report.plot.legend import KEY_HEIGHT, Encoding, Key
+from glmmbench.report.plot.marks import (
     AXIS_PEN,
     DASH,
     GRID_PEN,
@@ -30,8 +30,8 @@ from glmmbench.report.marks import (
     Stamp,
     Stroke,
 )
-from glmmbench.report.palette import Palette
-from glmmbench.report.scales import Frame, frame_panels, panel_columns
+from glmmbench.report.plot.palette import Palette
+from glmmbench.report.plot.scales import Frame, frame_panels, panel_columns
 from glmmbench.report.text import LINE_HEIGHT, printable, text_width
 from glmmbench.results.exhibit import Panel
 

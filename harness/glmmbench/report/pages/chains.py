@@ -1,6 +1,6 @@
 """Tables of what samplers' chains did."""
 
-from glmmbench.report.blocks import (
+from glmmbench.report.pages.blocks import (
     Block,
     Grid,
     Row,
@@ -11,8 +11,8 @@ from glmmbench.report.blocks import (
     probability_cell,
     text_cell,
 )
+from glmmbench.report.pages.speed import efficiency_plot
 from glmmbench.report.results import ModelResults, Result
-from glmmbench.report.speed import efficiency_plot
 from glmmbench.results.files import safe_name
 from glmmbench.wording import parameter_name
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from glmmbench.report.summary import in_notebook, table_text
+from glmmbench.report.fit.summary import in_notebook, table_text
 
 _MOST_ROWS = 200
 

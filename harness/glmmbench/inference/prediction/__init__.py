@@ -1,0 +1,1 @@
+"""Predictions and totals, with their errors."""

@@ -1,0 +1,1 @@
+"""One fit's results as a terminal or a notebook shows them."""

@@ -1,0 +1,1 @@
+"""What a run's pages hold, and how they are written."""

@@ -1,0 +1,1 @@
+"""Panels as SVG for the pages, and as matplotlib figures."""

@@ -1,0 +1,1 @@
+"""A study's fits, in batches, on this machine or on a cluster."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Option
 
@@ -58,8 +58,9 @@ class AfterFit:
         if self.residuals:
             import pandas as pd
 
-            kinds = ("response", "pearson", "deviance", "quantile")
-            found = [fit.fitted, *(fit.residuals(kind).rename(f"{kind}_residual") for kind in kinds)]
+            from glmmbench.analysis.row_residuals import Kind
+
+            found = [fit.fitted, *(fit.residuals(kind).rename(f"{kind}_residual") for kind in get_args(Kind))]
             write_table(beside(fit.model.frame, pd.concat(found, axis=1)), self.residuals)
 
     def findings(self, fit: "FittedModel") -> dict[str, Any]:

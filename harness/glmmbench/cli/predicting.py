@@ -62,7 +62,8 @@ def predict(
         if total:
             table = fit.total(rows, by=by or (), **shared)
         else:
-            table = beside(rows, fit.predict(rows, **shared | {"scale": scale, "interval": interval}))
+            shared |= {"scale": scale, "interval": interval}
+            table = beside(rows, fit.predict(rows, **shared))
     for caution in (*rows.attrs.get("notes", ()), *(each.message for each in cautions)):
         say(str(caution))
     write_table(table, out)

@@ -71,7 +71,7 @@ def _covariances(fit: Fit, parts: Parts, linear: Expansion, effects: Effects) ->
 
 def _normal(fit: Fit, linear: Expansion, of_mean: Floats, sizes: Floats, level: float) -> Prediction:
     """The two variances' errors are taken to go together, which in least squares they do."""
-    own, df = linear.distribution._replace(trials=sizes).moments()[1], np.inf
+    own, df = linear.distribution._replace(trials=sizes).moments()[1], np.full(len(sizes), np.inf)
     if fit.freedom is not None:
         doubt = of_mean * np.sqrt(2 / linear.df) + 2 * own * np.sqrt(linear.variance_of({"disp": 1.0}))
         df = 2 * ((of_mean + own) / doubt) ** 2

@@ -40,7 +40,7 @@ def totals(
         return summarised(np.asarray(sums).T, level)
     each = expand(fit, parts, "response", effects)
     steepness = weights * each.link.slope(each.value)
-    total = np.bincount(codes, weights * each.link.inverse(each.value))
+    total = np.asarray(np.bincount(codes, weights * each.link.inverse(each.value)), float)
     gradient = _sums(steepness[:, None] * each.gradient, codes, count)
     variance = each.through_parameters(gradient)
     if each.given:

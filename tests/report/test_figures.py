@@ -103,7 +103,8 @@ def test_each_scale_of_a_map_has_its_own_row_of_keys():
 
 def test_pages_are_written_without_matplotlib_or_an_engine(reefs_run, tmp_path):
     script = (
-        "import sys; from glmmbench.report.pages.site import write_report; from glmmbench.results.store import StoredRun\n"
+        "import sys; from glmmbench.report.pages.site import write_report\n"
+        "from glmmbench.results.store import StoredRun\n"
         "write_report(StoredRun(sys.argv[1]), sys.argv[2]); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script, reefs_run.folder, tmp_path], text=True).split()

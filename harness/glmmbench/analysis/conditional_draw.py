@@ -46,7 +46,7 @@ def conditional_draw(estimate: Estimate, rng: np.random.Generator, weights: Arra
         standardised.append(modes @ directions / sds)
         curvatures = np.maximum(-derivative(rows, SECOND.diagonal()[CHANNELS.index(predictor)]), 0)
         for column, position in zip((term.matrix @ (directions * sds)).T, standardised[-1].T, strict=True):
-            information = np.bincount(term.codes, curvatures * column**2, len(position))
+            information = np.asarray(np.bincount(term.codes, curvatures * column**2, len(position)), float)
             if isinstance(term.structure, Dependent):
                 field = _Field(term.structure.whitening(values[parameters][1:]), information, position)
                 fields[len(standardised) - 1] = term.codes, predictor, column, field

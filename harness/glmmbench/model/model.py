@@ -154,9 +154,8 @@ class Model(Numbers):
         arrays: list[NDArray[Any]] = [self.y, self.trials, *([] if self.weights is None else [self.weights])]
         for predictor in self.predictors.values():
             arrays += [predictor.matrix.T, predictor.offset]
-            arrays += [
-                array for term in predictor.random for array in (term.codes, term.matrix.T, *term.structure.numbers)
-            ]
+            for term in predictor.random:
+                arrays += [term.codes, term.matrix.T, *term.structure.numbers]
         described = (self.family.name, self.family.link, self.parameters, self.priors, self.stated_sampling_priors)
         digest = hashlib.sha256(repr(described).encode())
         if self.reml is not None:

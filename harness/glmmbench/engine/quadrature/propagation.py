@@ -161,5 +161,5 @@ class Propagation:
             (weights * standardised**4).sum(axis=0) - 3,
         )
         assert self._plane
-        value = near.value - float((top + np.log(totals)).sum()) - self._plane[0] - self._plane[1] @ x
+        value = near.value - float((top + np.log(totals)).sum()) - self._plane[0] - float(self._plane[1] @ x)
         return (value, gradient - self._plane[1]) if math.isfinite(value) else None

@@ -3,6 +3,8 @@
 The engines work from the precision, so the two agree only if both are right.
 """
 
+from typing import Any
+
 import numpy as np
 
 from glmmbench.arrays import Floats
@@ -60,7 +62,8 @@ class DenseLaplace:
         """Rows by independent standard normal effects."""
         coordinates, values, parts = self._coordinates, self._coordinates.values(point), []
         for block in coordinates.layout.blocks:
-            term, root = block.term, np.eye(len(block.term.levels))
+            term = block.term
+            root: Any = np.eye(len(term.levels))
             if isinstance(term.structure, Dependent):
                 root = np.linalg.cholesky(term.structure.correlation(values[block.parameters][1:]) + 1e-10 * root)
             within = coordinates.effect_design(block) @ coordinates.factor(block, point)

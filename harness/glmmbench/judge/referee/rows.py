@@ -37,9 +37,8 @@ class Observations(NamedTuple):
 
     def each(self, change: Callable[[Floats], Floats]) -> "Observations":
         """With every array changed alike."""
-        y, trials, weights, *predictors = (
-            change(part) if np.ndim(part) else part for part in (*self[:3], *self.predictors.values())
-        )
+        parts: list[Any] = [*self[:3], *self.predictors.values()]
+        y, trials, weights, *predictors = (change(part) if np.ndim(part) else part for part in parts)
         return Observations(y, trials, weights, dict(zip(self.predictors, predictors, strict=True)))
 
     def take(self, rows: Any) -> "Observations":

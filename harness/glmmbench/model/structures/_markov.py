@@ -51,7 +51,7 @@ class Markov(Dependent):
             solved[self._order] = solveh_banded(bands, vector[self._order], lower=True, check_finite=False)
             return solved
 
-        steps = np.bincount(self._gap_of)
+        steps: Any = np.bincount(self._gap_of)
         return Precision(
             entries, slopes[None], steps @ np.log(inverse), np.array([steps @ (2 * r * slope * inverse)]), solve
         )

@@ -15,7 +15,11 @@ from glmmbench.model.structures._dependent import Dependent, Precision
 MOST_PLACES = 2000
 """In one group, or the same sum of squares in several."""
 # The correlation is a polynomial in a = sqrt(2 nu) d / range, times exp(-a). Then minus a times its slope in a.
-_POLYNOMIALS = {0.5: ([1], [1, 0]), 1.5: ([1, 1], [1, 0, 0]), 2.5: ([1 / 3, 1, 1], [1 / 3, 1 / 3, 0, 0])}
+_POLYNOMIALS: dict[float, tuple[list[float], list[float]]] = {
+    0.5: ([1], [1, 0]),
+    1.5: ([1, 1], [1, 0, 0]),
+    2.5: ([1 / 3, 1, 1], [1 / 3, 1 / 3, 0, 0]),
+}
 _JITTER = 1e-7  # keeps Q finite where places nearly coincide, or the range is far beyond them
 
 

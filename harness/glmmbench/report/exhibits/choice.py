@@ -63,9 +63,7 @@ def aic_table(models: dict[str, Model], estimates: dict[str, Estimate], overdisp
 
 def _why_alone(model: Model, others: list[Model]) -> str:
     if not (sharing := [other for other in others if same_data(model, other)]):
-        if any(
-            np.array_equal(model.y, other.y) and not np.array_equal(model.weights, other.weights) for other in others
-        ):
+        if any(np.array_equal(model.y, other.y) and np.any(model.weights != other.weights) for other in others):
             return "no other has its weights"
         return "no other has its rows and response"
     if any(same_restriction(model, other) for other in sharing):

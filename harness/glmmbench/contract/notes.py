@@ -2,6 +2,7 @@
 
 from glmmbench.arrays import Floats
 from glmmbench.formula.columns import INTERCEPT
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.families import SHARES
 from glmmbench.model.model import Model
 from glmmbench.wording import listed
@@ -30,9 +31,11 @@ def out_of_reach(promise: float, cause: str) -> str:
 
 
 def caution(model: Model, values: Floats) -> list[str]:
-    """The family's own note on these values of its shapes, if it has one."""
-    family = model.family
-    said = family.caution(*values[len(values) - len(family.shapes) :]) if family.caution else None
+    """The family's own note on these values, if it has one."""
+    if not (family := model.family).caution:
+        return []
+    rows = Distribution.of(model, values)
+    said = family.caution(family.on_scale(rows.predictors["cond"]), rows.dispersion, *rows.shapes)
     return [said] if said else []
 
 
@@ -92,7 +95,8 @@ def boundary_notes(
     for name in names(unbounded, "disp", "dispersion"):
         grows = values[model.layout.constants["disp"]] > 1
         plain = model.family.plain_limit is not None and grows == (model.family.plain_limit > 0)
-        meaning = "the data show no overdispersion. The other estimates hold" if plain else "the data do not bound it"
+        meaning = model.family.dispersion_limits[int(grows)]
+        meaning = "the data show no overdispersion. The other estimates hold" if plain else meaning
         notes.append(f"{name} runs to {'infinity' if grows else 0}: {meaning}.")
     for number, shape in enumerate(model.family.shapes, 1):
         if (index := model.layout.constants[f"shape{number}"]) in unbounded:

@@ -103,9 +103,11 @@ class Family:
     restarts: Callable[..., list[tuple[float, ...]]] | None = None
     """(*shapes) at an optimum -> where to look for a better one: each a shift of the log dispersion, then shapes."""
     caution: Callable[..., str | None] | None = None
-    """(*shapes) -> a note on a fit that ends there, converged or not."""
+    """(eta, dispersion, *shapes) -> a note on a fit that ends there, converged or not."""
     plain_limit: float | None = None
     """The dispersion (0 or infinity) at which the family's extra variance is gone."""
+    dispersion_limits: tuple[str, str] = ("the data do not bound it", "the data do not bound it")
+    """What it otherwise means if the dispersion runs to 0, and to infinity."""
     truncated: bool = False
     """Zeros cannot occur; with a zero part, this is a hurdle model."""
     untruncated: "Family | None" = None

@@ -91,5 +91,9 @@ FAMILY = Family(
     simulate=simulate,
     variance_formula="about φμ",
     dispersion="phi",
+    dispersion_limits=(
+        "the counts vary as little as whole numbers can. If they are all 0 or 1, use binomial",
+        "the counts vary as much as geometric ones, which is the most that compois allows. Try nbinom2",
+    ),
     start=lambda y: (float(np.clip(y.var() / (y.mean() or 1.0), 0.3, 1 + y.mean() / 4)),),
 )

@@ -18,6 +18,8 @@ from glmmbench.model.families._truncation import IMPOSSIBLE
 from glmmbench.model.families.poisson import draw_counts
 from glmmbench.model.links import get_link
 
+_FEW_COUNTS = 20
+
 
 @scalar
 def terms(y: float, trials: float, eta: float, log_phi: float) -> DispersedTerms:
@@ -61,6 +63,22 @@ def simulate(rng: np.random.Generator, eta: Floats, trials: Floats, phi: float) 
     return draws
 
 
+def caution(eta: Floats, phi: float) -> str | None:
+    """Cutting off the impossible counts leaves a total other than 1, which matters only where few are possible."""
+    mean, s = np.broadcast_arrays(np.exp(np.clip(eta, -300, 300)), np.asarray(phi) ** -0.5)
+    cut = np.flatnonzero(mean * s < _FEW_COUNTS * (s - 1))
+    if not len(cut):
+        return None
+    some = cut[:: 1 + len(cut) // 500]
+    totals = np.exp(log_mass(np.arange(_FEW_COUNTS)[:, None], (mean * s)[some], 1 - s[some])).sum(axis=0)
+    if np.abs(totals - 1).mean() * len(cut) < 1:  # about what it does to the log-likelihood
+        return None
+    return (
+        "At means this small and with this little variance, the probabilities of genpois do not add up to 1, so its "
+        "estimates and its AIC mislead. Use compois."
+    )
+
+
 FAMILY = Family(
     name="genpois",
     response=COUNTS,
@@ -72,4 +90,5 @@ FAMILY = Family(
     variance_formula="φμ",
     dispersion="phi",
     start=lambda y: (max(y.var() / (y.mean() or 1.0), 1.0),),
+    caution=caution,
 )

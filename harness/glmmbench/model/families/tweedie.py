@@ -102,5 +102,5 @@ FAMILY = Family(
     shapes=(Shape("power", Support(1.0, 2.0), at_upper="the family is then gamma. The other estimates hold"),),
     start=start,
     restarts=lambda power: [(0.3, 1.3), (0.3, 1.12), (0.0, 1.12)] if power < _RUGGED else [],
-    caution=lambda power: _NEAR_COUNTS if power < _RUGGED else None,
+    caution=lambda eta, phi, power: _NEAR_COUNTS if power < _RUGGED else None,
 )

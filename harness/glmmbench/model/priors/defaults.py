@@ -113,6 +113,9 @@ def _dispersion_priors(model: Numbers, pilot: Pilot, unit: float) -> Iterator[Pr
     elif family.plain_limit is not None:
         typical = _dispersion(model, pilot)
         scale = max(_DISPERSION, typical)
+    elif family.response.is_count:  # about the ratio of variance to mean
+        typical = max(pilot.pearson, 0.01)
+        scale = _DISPERSION * max(typical, 1.0)
     else:  # the data bound it on both sides, and a Cauchy's tail lets it be far from a rough value
         typical = family.start(model.y)[0] if family.start else 1.0
         scale, df = _FAR_DISPERSION * typical, 1

@@ -70,7 +70,7 @@ def caution(eta: Floats, phi: float) -> str | None:
     if not len(cut):
         return None
     some = cut[:: 1 + len(cut) // 500]
-    totals = np.exp(log_mass(np.arange(_FEW_COUNTS)[:, None], (mean * s)[some], 1 - s[some])).sum(axis=0)
+    totals = np.exp(log_mass(np.arange(_FEW_COUNTS, dtype=float)[:, None], (mean * s)[some], 1 - s[some])).sum(axis=0)
     if np.abs(totals - 1).mean() * len(cut) < 1:  # about what it does to the log-likelihood
         return None
     return (

@@ -45,7 +45,7 @@ def test_a_models_features(probe, expected):
 
 def test_an_unusual_link_is_a_feature():
     model = probe_model("poisson")
-    other = model.replace(family=replace(model.family, link=probe_model("gaussian").family.link))
+    other = model.replace(family=replace(model.family, chosen_link=probe_model("gaussian").family.link))
     assert other.features - model.features == {"link:identity"}
 
 

@@ -150,9 +150,8 @@ def narrower(model: Model) -> list[Remedy]:
     """For a response that varies less than its family allows."""
     if model.family.response.is_density:
         return _other_densities(model)
-    same, is_plain = Remedy.of(model), model.family.response.is_count and not model.family.truncated
-    found = [replace(same, family=name) for name in ("compois", "genpois") if is_plain]
-    return [*found[:1], *other_zeros(model, too_many=False), *found[1:]]
+    is_plain = model.family.response.is_count and not model.family.truncated
+    return [*([replace(Remedy.of(model), family="compois")] if is_plain else []), *other_zeros(model, too_many=False)]
 
 
 def other_links(model: Model) -> list[Remedy]:

@@ -35,7 +35,7 @@ class Observations(NamedTuple):
     predictors: dict[int, Any]
     """By channel. One that has no formula is a number."""
 
-    def each(self, change: Callable[[Floats], Floats]) -> "Observations":
+    def each(self, change: Callable[[Floats], Any]) -> "Observations":
         """With every array changed alike."""
         parts: list[Any] = [*self[:3], *self.predictors.values()]
         y, trials, weights, *predictors = (change(part) if np.ndim(part) else part for part in parts)

@@ -21,7 +21,7 @@ def is_frequency_table(model: Model) -> bool:
         return False
     parts = model.predictors.values()
     columns = [model.trials, *(part.matrix for part in parts), *(part.offset for part in parts)]
-    columns += [array for part in parts for term in part.random for array in (1.0 * term.codes, term.matrix)]
+    columns += [array for part in parts for term in part.random for array in (term.codes.astype(float), term.matrix)]
     design = pd.DataFrame(np.column_stack(columns))
     return bool(3 * design.duplicated().sum() >= model.nobs and not design.assign(y=model.y).duplicated().any())
 

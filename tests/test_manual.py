@@ -21,7 +21,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    shutil.copy(data_path("owls"), tmp_path)
+    for name in ("owls", "prussian"):
+        shutil.copy(data_path(name), tmp_path)
     environment = os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
     for language, code in examples(page):
         command = [sys.executable, "-c", code] if language == "python" else ["sh", "-ec", code]

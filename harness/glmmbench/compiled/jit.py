@@ -22,11 +22,14 @@ from numba.core.runtime import rtsys
 from numba.extending import overload
 from platformdirs import user_cache_path
 
+from glmmbench.compiled.linking import ForLinking
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
 _REORDER = {"contract", "reassoc", "nsz"}
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+_LINKED = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": ForLinking}
 _compiled_modules: set[str] = set()
 _entry_points: dict[tuple[Any, Hashable], Callable[..., Any]] = {}
 
@@ -57,7 +60,7 @@ def unchecked(function: Any, kind: Hashable, *arguments: Any) -> Any:
 def routine(function: Function) -> Function:
     """Compile a function that only other compiled code calls, and that allocates nothing."""
     _compiled_modules.add(function.__module__)
-    return cast(Function, numba.njit(function, fastmath=_REORDER, _nrt=False, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, fastmath=_REORDER, **_LINKED))
 
 
 def inlined(function: Function) -> Function:
@@ -73,8 +76,7 @@ view = inlined
 def scalar(function: Function) -> Function:
     """Compile a function of numbers that is inlined into row loops, with its arithmetic kept in the order written."""
     _compiled_modules.add(function.__module__)
-    options = {"fastmath": {"contract"}, "forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(function, **options, **_OPTIONS))
+    return cast(Function, numba.njit(function, fastmath={"contract"}, forceinline=True, **_LINKED))
 
 
 def by_first_argument(interface: Function, implementations: dict[type, Any]) -> Function:
@@ -84,7 +86,7 @@ def by_first_argument(interface: Function, implementations: dict[type, Any]) -> 
     """
     _compiled_modules.add(interface.__module__)
 
-    @overload(interface, jit_options={"fastmath": _REORDER, "_nrt": False, **_OPTIONS}, strict=False)
+    @overload(interface, jit_options={"fastmath": _REORDER, **_LINKED}, strict=False)
     def choose(*arguments: Any) -> Any:
         return implementations[arguments[0].instance_class].py_func
 

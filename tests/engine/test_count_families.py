@@ -65,7 +65,8 @@ def test_compois_stops_at_the_geometric_and_says_so():
 @pytest.mark.parametrize(("trials", "misleads"), [(2, True), (30, False)])
 def test_genpois_says_when_its_probabilities_do_not_add_up(trials, misleads):
     counts = pd.DataFrame({"y": np.random.default_rng(1).binomial(trials, 0.7, 1000)})
-    assert ("Use compois" in " ".join(glmmbench.fit(Model("y ~ 1", counts, family="genpois")).notes)) == misleads
+    fit = glmmbench.fit(Model("y ~ 1", counts, family="genpois"))
+    assert ("Use compois" in " ".join(fit.notes)) == (fit.status == "not_converged") == misleads
 
 
 @pytest.mark.parametrize(

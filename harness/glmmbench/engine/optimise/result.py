@@ -44,7 +44,7 @@ def to_fit(
     covariance = (along / curvatures).dot(along.T)
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
     notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
-    notes += caution(model, values)
+    notes += (breakdown := caution(model, values))
     if model.family.quasi:
         from glmmbench.model.distribution import pearson_dispersion  # brings in scipy.special
 
@@ -59,7 +59,7 @@ def to_fit(
         values,
         se,
         loglik,
-        "not_converged" if not optimum.converged else "boundary" if at_boundary else "ok",
+        "not_converged" if breakdown or not optimum.converged else "boundary" if at_boundary else "ok",
         tuple(notes if optimum.converged else [failure, *notes]),
         covariance,
         tuple(at_boundary),

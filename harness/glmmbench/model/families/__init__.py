@@ -103,7 +103,7 @@ class Family:
     restarts: Callable[..., list[tuple[float, ...]]] | None = None
     """(*shapes) at an optimum -> where to look for a better one: each a shift of the log dispersion, then shapes."""
     caution: Callable[..., str | None] | None = None
-    """(eta, dispersion, *shapes) -> a note on a fit that ends there, converged or not."""
+    """(eta, dispersion, *shapes) -> why no optimum there can be trusted, if that is so. The fit is then not `ok`."""
     plain_limit: float | None = None
     """The dispersion (0 or infinity) at which the family's extra variance is gone."""
     dispersion_limits: tuple[str, str] = ("the data do not bound it", "the data do not bound it")

@@ -146,7 +146,8 @@ def profiled(estimate: Estimate, wanted: list[int], budget: float) -> tuple[list
     chosen = sorted(wanted[: int(budget // estimate.cost)])
     found = np.full((len(estimate.values), 3), np.nan)
     if chosen:
-        found[chosen] = np.column_stack([estimate.finite_values[chosen], profile_intervals(estimate.fit, chosen)])
+        ends = profile_intervals(estimate.fit, chosen, patient=False)
+        found[chosen] = np.column_stack([estimate.finite_values[chosen], ends])
     return chosen, found
 
 

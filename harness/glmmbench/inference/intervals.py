@@ -12,6 +12,7 @@ from glmmbench.engine.auto import fit_auto
 from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.log_prior import prior_table, without_limits
+from glmmbench.engine.obstacles import has_one_factor
 from glmmbench.engine.optimise.newton import Point
 from glmmbench.engine.optimise.penalty import Spring
 from glmmbench.engine.optimise.search import Likelihood, Search
@@ -44,17 +45,20 @@ class _Rung(NamedTuple):
     point: Point
 
 
-def profile_intervals(fit: Fit, indices: Sequence[int] | None = None, threads: int = 1, level: float = 0.95) -> Floats:
+def profile_intervals(
+    fit: Fit, indices: Sequence[int] | None = None, threads: int = 1, level: float = 0.95, patient: bool = True
+) -> Floats:
     """(lower, upper) for each chosen parameter, from the profile of the likelihood plus any priors.
 
-    An end that the data do not bound is the parameter's limit; one that could not be found is NaN.
+    An end that the data do not bound is the parameter's limit; one that could not be found is NaN. Unless
+    `patient`, it is not sought again by integrating over several factors, which can take a thousand times as long.
     """
     model, laplace = fit.model, LaplaceObjective(fit.model, threads=threads)
     profile = _Profile(Search(_objective_of(fit, laplace)), fit, level)
     chosen = range(len(model.parameters)) if indices is None else indices
     ends = np.array([[profile.end(index, side) for side in (-1, 1)] for index in chosen]).reshape(-1, 2)
-    kept_laplace = fit.laplace_error is not None and not fit.quadrature
-    if kept_laplace and len(lost := np.flatnonzero(np.isnan(ends).any(axis=1))):  # on a spike of the approximation
+    may_integrate = fit.laplace_error is not None and not fit.quadrature and (patient or has_one_factor(model))
+    if may_integrate and len(lost := np.flatnonzero(np.isnan(ends).any(axis=1))):  # on a spike of the approximation
         exact = fit_auto(model, threads, fit.estimates, always_integrate=True)
         if exact.status in CONVERGED and exact.quadrature:
             ends[lost] = profile_intervals(exact, [chosen[row] for row in lost.tolist()], threads, level)

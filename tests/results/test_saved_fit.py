@@ -12,6 +12,7 @@ import pytest
 
 import glmmbench
 from glmmbench import InputError, Model
+from glmmbench.fitted import FittedModel
 
 from catalogue import read_data
 
@@ -168,3 +169,13 @@ def test_no_good_file_is_lost(fit, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         fit.save(path)
     assert (path.read_bytes(), data.read_text(), len(list(tmp_path.iterdir()))) == (whole, "y\n1\n", 2)
+
+
+def test_relatives_are_kept_and_their_file_is_not_needed(tmp_path):
+    pedigree = tmp_path / "pedigree.csv"
+    pedigree.write_text("animal,dam,sire\na,,\nb,,\nc,a,b\nd,a,b\ne,a,b\nf,c,d\n")
+    table = pd.DataFrame({"animal": list("abcdef") * 5, "y": np.arange(30) % 4})
+    model = Model("y ~ 1 + (1|gr(animal, cov = A))", table, known={"A": pedigree})
+    pedigree.unlink()
+    path = FittedModel(model, np.array([0.1, 0.5])).save(tmp_path / "fit.glmm")
+    assert glmmbench.load(path).model.fingerprint == model.fingerprint

@@ -8,21 +8,31 @@ from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Settings
 from glmmbench.methods._shared.peer import PythonOptimiser
-from glmmbench.model.features import RANDOM_EFFECTS, families
+from glmmbench.model.features import RANDOM_EFFECTS, families, links
 
 if TYPE_CHECKING:
     from glmmbench.methods._shared.optimum import Answer
     from glmmbench.model.model import Model
 
-FAMILIES = {"poisson": "poisson", "binomial": "binomial", "nbinom2": "negativebinomial", "gaussian": "gaussian"}
+FAMILIES = {"nbinom2": "negativebinomial"} | {name: name for name in ("poisson", "binomial", "gaussian", "gamma")}
+OTHER_LINKS = {"probit": "binomial", "cloglog": "binomial", "inverse": "gamma"}
 
 
 class Glmm(PythonOptimiser):
     aim = "laplace"
-    handles = families(*FAMILIES) | RANDOM_EFFECTS | {"offset", "reml"}
+    handles = families(*FAMILIES) | links(*OTHER_LINKS) | RANDOM_EFFECTS | {"offset", "weights", "reml"}
     packages = ("glmm",)
 
     def supports(self, model: Model) -> str | None:
+        family = model.family
+        if family.chosen_link and OTHER_LINKS[family.link] != family.name:
+            return f"glmm has the {family.link} link only for the {OTHER_LINKS[family.link]} family."
+        if family.name == "gamma" and not model.cond.random:
+            return "glmm estimates a gamma's shape by maximum likelihood only in a model with random effects."
+        if model.weights is not None and family.response.has_trials and not model.is_binary:
+            return "glmm's weights for a binomial are its numbers of trials."
+        if model.weights is not None and family.name == "gamma":
+            return "glmm's weights for a gamma multiply its shape, and ours its log density."
         if model.reml and not model.cond.random:
             return "glmm has REML only for a model with random effects."
         for term in model.cond.random:
@@ -34,14 +44,15 @@ class Glmm(PythonOptimiser):
 
     def inputs(self, model: Model, settings: Settings) -> tuple[Any, ...]:
         offset = model.cond.offset if model.cond.offset.any() else None
-        return *_table_and_formula(model), FAMILIES[model.family.name], offset, bool(model.reml)
+        options = {"link": str(model.family.link), "offset": offset, "weights": model.weights, "reml": bool(model.reml)}
+        return *_table_and_formula(model), FAMILIES[model.family.name], options
 
     def run(self, inputs: tuple[Any, ...]) -> Any:
         import glmm
 
-        data, formula, family, offset, reml = inputs
+        data, formula, family, options = inputs
         # Its defaults would add likelihood-ratio refits, REML and Satterthwaite's degrees of freedom.
-        return glmm.fit(data, formula, family, offset=offset, anova_test="Wald", reml=reml, satterthwaite=False)
+        return glmm.fit(data, formula, family, anova_test="Wald", satterthwaite=False, **options)
 
     def read(self, model: Model, result: Any) -> Answer:
         import numpy as np
@@ -60,6 +71,8 @@ class Glmm(PythonOptimiser):
             # Without random effects it divides the sum of squares by n - p, where maximum likelihood divides by n.
             shrink = 1.0 if covariances else 1 - len(errors) / model.nobs
             errors, dispersion = errors * math.sqrt(shrink), math.sqrt(dispersion * shrink)
+        elif model.family.name == "gamma":
+            dispersion = 1 / dispersion
         return Answer(
             coefficients=result.beta,
             errors=errors,

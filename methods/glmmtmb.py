@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
-from glmmbench.methods._shared.peer import WITH_LIKELIHOOD
+from glmmbench.methods._shared.peer import USUAL_LINKS, WITH_LIKELIHOOD
 from glmmbench.methods._shared.r.method import RMethod
+from glmmbench.model.features import DISPERSION_FORMULA, families
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 DISTRIBUTIONS = {
     "fixef": ("normal", "t", "cauchy"),
     "fixef_zi": ("normal", "t", "cauchy"),
+    "fixef_disp": ("normal", "t", "cauchy"),
     "ranef": ("gamma",),
     "disp": ("gamma",),
     "ranef_cor": ("lkj",),
@@ -24,7 +26,13 @@ DISTRIBUTIONS = {
 
 class GlmmTMB(RMethod):
     aim = "laplace"
-    handles = WITH_LIKELIHOOD | {"reml"}
+    handles = (
+        WITH_LIKELIHOOD
+        | families("gamma", "lognormal", "tweedie", "beta", "ordbeta", "compois", "genpois", "truncated_nbinom1")
+        | USUAL_LINKS
+        | DISPERSION_FORMULA
+        | {"weights", "reml"}
+    )
     script = "glmmtmb"
     r_package = "glmmTMB"
     oldest_version = "1.1.10"  # earlier ones have another name for the dispersion's parameter

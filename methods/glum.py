@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 from glmmbench.contract import Settings
 from glmmbench.methods._shared.peer import PythonOptimiser
-from glmmbench.model.features import families
+from glmmbench.model.features import families, links
 
 if TYPE_CHECKING:
     from glmmbench.methods._shared.optimum import Answer
@@ -18,14 +17,17 @@ FAMILIES = {
     "poisson": "poisson",
     "quasipoisson": "poisson",
     "binomial": "binomial",
+    "quasibinomial": "binomial",
     "gaussian": "normal",
+    "gamma": "gamma",
     "geometric": "negative.binomial(1)",
 }
+LINKS = {"log": "log", "identity": "identity", "cloglog": "cloglog", "inverse": "tweedie(2)"}
 
 
 class Glum(PythonOptimiser):
     aim = "exact"
-    handles = families(*FAMILIES) | {"offset"}
+    handles = families(*FAMILIES) | links(*LINKS) | {"offset", "weights"}
     packages = ("glum", "tabmat")
 
     def inputs(self, model: Model, settings: Settings) -> tuple[Any, ...]:
@@ -34,9 +36,11 @@ class Glum(PythonOptimiser):
         family, cond, trials = model.family, model.cond, model.trials
         # glum conditions the columns best around an intercept of its own, but needs one column besides.
         intercept = len(cond.terms) > 1 and cond.terms[0] == "(Intercept)"
-        y, weights = (model.y / trials.clip(1), trials) if family.name == "binomial" else (model.y, None)
+        y, weights, link = model.y, model.weights, LINKS.get(family.link, family.link)
+        if family.response.has_trials:
+            y, weights = y / trials.clip(1e-300), trials if weights is None else trials * weights
         glm = GeneralizedLinearRegressor(
-            family=FAMILIES[family.name], link=family.link, alpha=0, fit_intercept=intercept, gradient_tol=1e-6
+            family=FAMILIES[family.name], link=link, alpha=0, fit_intercept=intercept, gradient_tol=1e-6
         )
         return glm, cond.matrix[:, int(intercept) :], y, weights, cond.offset
 
@@ -50,30 +54,30 @@ class Glum(PythonOptimiser):
 
     def read(self, model: Model, result: tuple[Any, ...]) -> Answer:
         import numpy as np
-        from scipy.special import gammaln
 
+        from glmmbench.methods._shared.glm_dispersion import dispersion_from_scale, scale_from_deviance
         from glmmbench.methods._shared.optimum import Answer
         from glmmbench.methods._shared.scaling import errors_of
         from glmmbench.model.distribution import pearson_dispersion
 
         glm, y, weights, mean, covariance = result
-        family, trials, width = model.family, model.trials, len(model.cond.terms)
-        covariance *= 1 - width / trials.sum()  # undoes its small-sample factor
+        family, total = model.family, model.nobs if weights is None else weights.sum()
+        covariance *= 1 - len(model.cond.terms) / total  # undoes its small-sample factor
         coefficients = np.r_[glm.intercept_, glm.coef_] if glm.fit_intercept else glm.coef_
-        variance, loglik = 1.0, None
         if family.quasi:
-            variance = pearson_dispersion(model, coefficients)
+            variance, loglik = pearson_dispersion(model, coefficients), None
         else:
-            if family.name == "gaussian":
-                variance = float(((y - mean) ** 2).mean())
+            variance = scale_from_deviance(model, glm.family_instance.deviance(y, mean, weights))
             loglik = float(glm.family_instance.log_likelihood(y, mean, weights, dispersion=variance))
             if family.name == "binomial":  # it leaves out the binomial coefficients
-                loglik += (gammaln(trials + 1) - gammaln(model.y + 1) - gammaln(trials - model.y + 1)).sum()
+                loglik += model.log_constant()
+            elif family.name == "gaussian" and weights is not None:  # it multiplies log densities, and not precisions
+                loglik += ((total - model.nobs) * np.log(2 * np.pi * variance) + np.log(weights).sum()) / 2
         return Answer(
             coefficients=coefficients,
             errors=errors_of(covariance * variance),
             loglik=loglik,
             converged=glm.n_iter_ < glm.max_iter,
-            dispersion=math.sqrt(variance),
+            dispersion=dispersion_from_scale(model, variance),
             details={"iterations": glm.n_iter_},
         )

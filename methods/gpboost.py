@@ -19,17 +19,30 @@ LIKELIHOODS = {
     "poisson": "poisson",
     "nbinom1": "negative_binomial_1",
     "nbinom2": "negative_binomial",
-    "binomial": "binomial_logit",
+    "binomial": "binomial",
     "betabinomial": "beta_binomial",
     "gaussian": "gaussian",
-}
-WITH_ZERO_PART = ("poisson", "nbinom1", "nbinom2")
+    "gamma": "gamma",
+    "tweedie": "tweedie",
+    "beta": "beta",
+}  # Its lognormal holds the SD of the logarithm constant, and ours that of the response.
+WITH_ZERO_PART = ("poisson", "nbinom1", "nbinom2", "gamma")
+WITH_DISPERSION_FORMULA = {"gamma": "gamma_varying_shape", "tweedie": "tweedie_varying_dispersion"}
 
 
 @dataclass
 class GPBoost(PythonOptimiser):
     aim = "laplace"
-    handles = families(*LIKELIHOODS) | {"offset", "random", "slopes", "several_factors", "zi"}
+    handles = families(*LIKELIHOODS) | {
+        "link:probit",
+        "offset",
+        "random",
+        "slopes",
+        "several_factors",
+        "zi",
+        "disp",
+        "weights",
+    }
     packages = ("gpboost",)
 
     inversion: Literal["cholesky", "iterative"] = "cholesky"
@@ -42,19 +55,31 @@ class GPBoost(PythonOptimiser):
             return "gpboost needs an intercept: without one its coefficients are not this model's."
         if model.zi is not None and model.zi.terms not in (("(Intercept)",), model.cond.terms):
             return "gpboost's zero part is a constant, or has the count part's fixed effects and nothing else."
+        family, disp = model.family, model.predictors.get("disp")
+        if family.chosen_link and family.name != "binomial":
+            return "gpboost has the probit link only for the binomial family."
+        if model.weights is not None and family.response.has_trials and not model.is_binary:
+            return "gpboost's weights for a binomial are its numbers of trials."
+        if disp and (family.name not in WITH_DISPERSION_FORMULA or disp.terms != model.cond.terms or model.zi):
+            return (
+                "gpboost's dispersion formula is for gamma and tweedie, with the mean's fixed effects and no zero part."
+            )
         return zero_part_obstacle(model, "gpboost", WITH_ZERO_PART)
 
     def inputs(self, model: Model, settings: Settings) -> tuple[Any, ...]:
         import numpy as np
 
-        likelihood, weights, y, offset = LIKELIHOODS[model.family.name], None, model.y, model.cond.offset
+        family, weights, y, offset = model.family, model.weights, model.y, model.cond.offset
+        likelihood, zeros = LIKELIHOODS[family.name], "hurdle" if family.truncated else "zero_inflated"
         if _has_constant_zeros(model):
-            likelihood = f"zero_inflated_{likelihood}"
+            likelihood = f"{zeros}_{likelihood}"
         elif model.zi is not None:
-            likelihood, offset = f"zero_inflated_regression_{likelihood}", np.r_[offset, model.zi.offset]
-        elif model.is_binary:
-            likelihood = "bernoulli_logit"
-        elif model.family.response.has_trials:
+            likelihood, offset = f"{zeros}_regression_{likelihood}", np.r_[offset, model.zi.offset]
+        elif "disp" in model.predictors:
+            likelihood, offset = WITH_DISPERSION_FORMULA[family.name], np.r_[offset, model.predictors["disp"].offset]
+        elif family.name == "binomial":
+            likelihood = f"{'bernoulli' if model.is_binary else 'binomial'}_{family.link}"
+        if family.response.has_trials and not model.is_binary:
             weights, y = model.trials, model.y / model.trials
         options = _grouping(model) | {
             "likelihood": likelihood,
@@ -71,7 +96,7 @@ class GPBoost(PythonOptimiser):
         gp, extras = GPModel(**options), None
         gp.fit(y, model.cond.matrix, {"delta_rel_conv": self.tolerance}, offset)
         coefficients, errors = _with_errors(gp.get_coef(std_err=True, format_pandas=False))
-        if model.family.dispersion or _has_constant_zeros(model):
+        if model.layout.constants or _has_constant_zeros(model):
             wanted = _has_constant_zeros(model) and all(map(math.isfinite, errors))
             extras = gp.get_aux_pars(std_err=wanted, format_pandas=False)
         return gp, options["likelihood"], coefficients, errors, gp.get_cov_pars(format_pandas=False), extras
@@ -83,11 +108,13 @@ class GPBoost(PythonOptimiser):
 
         gp, likelihood, coefficients, errors, variances, extras = result
         order = np.argsort(np.argsort(_are_slopes(model), kind="stable"))  # it reports the intercepts' variances first
-        dispersion = None
+        dispersion, shapes = None, []
         if model.family.name == "gaussian":
             dispersion, variances = math.sqrt(variances[0]), variances[1:]
-        elif model.family.dispersion:
+        elif model.layout.dispersion is not None:
             dispersion = _with_errors(extras)[0, 0]
+        if model.family.shapes:
+            shapes = [_with_errors(extras)[0, -1]]
         if _has_constant_zeros(model):
             probability, error = _with_errors(extras)[:, -1]
             coefficients = np.append(coefficients, np.log(probability) - np.log1p(-probability))
@@ -100,6 +127,7 @@ class GPBoost(PythonOptimiser):
             converged=gp._get_convergence_status() == 0,
             covariances=[variances[position].reshape(1, 1) for position in order],
             dispersion=dispersion,
+            shapes=shapes,
             details={"likelihood": likelihood, "iterations": gp._get_num_optim_iter()},
         )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Fit, Settings
+from glmmbench.methods._shared.peer import USUAL_LINKS
 from glmmbench.methods._shared.r.method import RMethod
 from glmmbench.model.features import RANDOM_EFFECTS, families
 
@@ -14,11 +15,22 @@ if TYPE_CHECKING:
 
 class Lme4(RMethod):
     aim = "laplace"
-    handles = families("poisson", "binomial", "geometric", "nbinom2", "gaussian") | RANDOM_EFFECTS | {"offset", "reml"}
+    handles = (
+        families("poisson", "binomial", "geometric", "nbinom2", "gaussian")
+        | USUAL_LINKS
+        | RANDOM_EFFECTS
+        | {"offset", "weights", "reml"}
+    )
     script = "lme4"
     r_package = "lme4"
 
     def supports(self, model: Model) -> str | None:
+        if model.family.name == "nbinom2" and model.family.chosen_link:
+            return "lme4's glmer.nb has only the log link."
+        if model.family.name == "gaussian" and model.family.chosen_link:
+            return (
+                "glmer does not maximise the likelihood over a Gaussian's sigma, so lme4 has only lmer's identity link."
+            )
         return None if model.layout.blocks else "lme4 needs at least one random effect."
 
     def fit(self, model: Model, settings: Settings) -> Fit:

@@ -51,7 +51,7 @@ class MCMCglmm(OutsideSampler, RMethod):
         residual = per_row[0] if per_row and not binary and model.family.name != "gaussian" else None
         cond = replace(model.cond, random=tuple(term for term in model.cond.random if term is not residual))
         stretches = {False: STRETCH if binary else 1.0, True: STRETCH}
-        request = describe_model(model, cond, zi) | {
+        request = describe_model(model, cond=cond, zi=zi) | {
             "family": (FAMILIES if zi is None else WITH_ZERO_PART)[model.family.name],
             "fixed_residual": binary,
             "unit_variance": float(model.y.var()) if model.family.name == "gaussian" else 25.0,

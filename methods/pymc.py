@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from glmmbench.contract import Draws, Fit, Settings
 from glmmbench.methods._shared.peer import WITH_LIKELIHOOD, PythonPeer
 from glmmbench.methods._shared.sampler import SHORTEST_KEPT, OutsideSampler, Round
+from glmmbench.model.features import DISPERSION_FORMULA, families, links
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
@@ -23,7 +24,13 @@ CAREFUL = 0.95
 @dataclass
 class PyMC(OutsideSampler, PythonPeer):
     aim = "posterior"
-    handles = WITH_LIKELIHOOD
+    handles = (
+        WITH_LIKELIHOOD
+        | families("gamma", "lognormal", "beta", "truncated_nbinom1")
+        | links("log", "probit", "cloglog")
+        | DISPERSION_FORMULA
+        | {"weights"}
+    )
     packages = ("pymc", "nutpie", "pytensor")
     helpers = ("arviz_stats.base",)
 
@@ -38,6 +45,11 @@ class PyMC(OutsideSampler, PythonPeer):
         super().__post_init__()
         if not 0 < self.target_accept < 1:
             raise ValueError("target_accept must lie between 0 and 1")
+
+    def supports(self, model: Model) -> str | None:
+        if model.family.response.is_share and not model.family.link.gives_logit:
+            return "Under the log link a share can pass 1, and PyMC's NUTS cannot follow such an edge."
+        return None
 
     def prepare(self, model: Model) -> None:
         super().prepare(model)

@@ -5,20 +5,26 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from glmmbench.contract import Settings
-from glmmbench.methods._shared.peer import PythonOptimiser, zero_part_obstacle
+from glmmbench.methods._shared.peer import USUAL_LINKS, PythonOptimiser, zero_part_obstacle
 from glmmbench.model.features import RANDOM_EFFECTS, families
 
 if TYPE_CHECKING:
     from glmmbench.methods._shared.optimum import Answer
     from glmmbench.model.model import Model
 
-WITH_ZERO_PART = ("poisson", "nbinom1", "nbinom2", "truncated_poisson", "truncated_nbinom2")
-FAMILIES = (*WITH_ZERO_PART, "geometric", "quasipoisson", "binomial", "gaussian")
+# The gradient of its truncated NB1 is partly that of NB2, so its search ends short of the optimum.
+WITH_ZERO_PART = ("poisson", "nbinom1", "nbinom2", "truncated_poisson", "truncated_nbinom2", "gamma", "beta")
+BY_GLM = ("poisson", "quasipoisson", "binomial", "quasibinomial", "gaussian", "gamma")
 
 
 class Statsmodels(PythonOptimiser):
     aim = "exact"
-    handles = families(*FAMILIES) | RANDOM_EFFECTS | {"offset", "zi", "zi:offset", "reml"}
+    handles = (
+        families(*WITH_ZERO_PART, *BY_GLM, "geometric")
+        | USUAL_LINKS
+        | RANDOM_EFFECTS
+        | {"offset", "zi", "zi:offset", "disp", "weights", "reml"}
+    )
     packages = ("statsmodels",)
     helpers = ("glmmbench.methods._shared.statsmodels_fits",)
 
@@ -30,7 +36,16 @@ class Statsmodels(PythonOptimiser):
             )
         if model.reml and not model.layout.blocks:
             return "statsmodels has REML only for a model with random effects."
-        terms = model.cond.random
+        name, terms = model.family.name, model.cond.random
+        is_glm = name in BY_GLM and not terms and (model.zi is None or model.family.truncated)
+        if model.weights is not None and not is_glm:
+            return "statsmodels takes weights only in its GLM class, which cannot fit this model."
+        if model.family.chosen_link and not (is_glm or name == "beta"):
+            return "statsmodels has a choice of link only in its GLM and its beta regression."
+        if "disp" in model.predictors and name != "beta":
+            return "statsmodels has a dispersion formula only for the beta family."
+        if name == "beta" and model.cond.offset.any():
+            return "statsmodels' beta regression takes no offset."
         if len({term.group for term in terms}) > 1 and any(term.structure.pairs for term in terms):
             return "statsmodels' MixedLM has correlated effects only with a single grouping factor."
         if model.zi is not None and model.zi.offset.any() and not model.family.truncated:

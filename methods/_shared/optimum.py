@@ -9,6 +9,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit, Status
+from glmmbench.model.distribution import Distribution
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
 
@@ -25,15 +26,16 @@ class Answer:
     """What a library found, in glmmbench's conventions."""
 
     coefficients: Floats
-    """The count part's, then the zero part's."""
+    """The count part's, the zero part's, and then those of any dispersion formula."""
     errors: Floats
     loglik: float | None
     converged: bool
     covariances: Sequence[Floats] = ()
     """One for each of `Model.layout.blocks`."""
     dispersion: float | None = None
+    shapes: Sequence[float] = ()
     other_errors: Floats | None = None
-    """For the SDs, correlations and dispersion."""
+    """For the SDs, correlations, dispersion and shapes."""
     singular: bool = False
     """The library's own word that a random-effect covariance is at a boundary."""
     details: Mapping[str, Any] = field(default_factory=dict)
@@ -42,14 +44,15 @@ class Answer:
         """`call` has the library's notes and times."""
         model = call.model
         estimates, se = np.full((2, len(model.parameters)), np.nan)
-        fixed = len(self.coefficients)
-        estimates[:fixed], se[:fixed] = self.coefficients, self.errors
+        fixed = model.is_coefficient
+        estimates[fixed], se[fixed] = self.coefficients, self.errors
         for block, covariance in zip(model.layout.blocks, self.covariances, strict=True):
             estimates[block.parameters] = block.term.structure.values(covariance)
         if model.layout.dispersion is not None:
             estimates[model.layout.dispersion] = self.dispersion
+        estimates[len(estimates) - len(model.family.shapes) :] = self.shapes
         if self.other_errors is not None:
-            se[fixed:] = self.other_errors
+            se[~fixed] = self.other_errors
 
         finite = bool(np.isfinite(estimates).all()) and (self.loglik is None or math.isfinite(self.loglik))
         at_boundary = tuple(_at_boundary(model, estimates, se)) if finite else ()
@@ -61,7 +64,7 @@ class Answer:
         if at_boundary:
             names = ", ".join(" ".join(model.parameters[index]) for index in at_boundary)
             own_notes.append(f"At a limit of its range, or running off to infinity: {names}.")
-        if finite and np.isnan(se[:fixed]).any():
+        if finite and np.isnan(se[fixed]).any():
             own_notes.append("It gave no standard error for some or all of the coefficients.")
         return replace(
             call,
@@ -78,14 +81,12 @@ class Answer:
 def _at_boundary(model: Model, estimates: Floats, se: Floats) -> Iterator[int]:
     layout, family = model.layout, model.family
     if not family.is_linear:
-        yield from _running_off(
-            model.cond, estimates[layout.cond], se[layout.cond], both_ways=family.response.has_trials
-        )
+        yield from _running_off(model.cond, estimates[layout.cond], se[layout.cond], both_ways=family.response.is_share)
     if model.zi is not None:
         runaways = _running_off(model.zi, estimates[layout.zi], se[layout.zi], both_ways=True)
         yield from (layout.zi.start + index for index in runaways)
-    for term, _, parameters in layout.blocks:
-        unit = estimates[layout.dispersion] if family.is_linear else 1.0
+    for term, predictor, parameters in layout.blocks:
+        unit = _unit(model, estimates) if predictor == "cond" else 1.0
         for position, value in enumerate(estimates[parameters]):
             if position >= len(term.columns):
                 at_limit = abs(value) > 1 - NEGLIGIBLE
@@ -95,6 +96,18 @@ def _at_boundary(model: Model, estimates: Floats, se: Floats) -> Iterator[int]:
                 yield parameters.start + position
     if layout.dispersion is not None and _no_extra_variance(model, estimates, estimates[layout.dispersion]):
         yield layout.dispersion
+    for index, shape in enumerate(family.shapes, len(estimates) - len(family.shapes)):
+        if not shape.support.lower + NEGLIGIBLE**2 < estimates[index] < shape.support.upper - NEGLIGIBLE**2:
+            yield index
+
+
+def _unit(model: Model, estimates: Floats) -> float:
+    """What a random effect's SD is small beside. Only under a log or a logit does it lack the response's units."""
+    family = model.family
+    if family.link.ratio or family.link.gives_logit:
+        return 1.0
+    rows = Distribution.of(model, estimates)
+    return float(np.mean(rows.dispersion / np.sqrt(rows.trials) if family.is_linear else abs(rows.predictors["cond"])))
 
 
 def _running_off(predictor: Predictor, coefficients: Floats, se: Floats, both_ways: bool) -> list[int]:
@@ -111,7 +124,7 @@ def _no_extra_variance(model: Model, estimates: Floats, dispersion: float) -> bo
     limit = model.family.plain_limit
     if limit is None or (dispersion > 0.1 if limit == 0 else dispersion < 10):
         return False
-    eta = model.cond.matrix @ estimates[model.layout.cond] + model.cond.offset
+    eta = model.family.on_scale(model.cond.at(estimates[model.layout.cond]))
     _, variance = model.family.moments(eta, model.trials, dispersion)
     _, plain = model.family.moments(eta, model.trials, 1e-9 if limit == 0 else 1e9)
     return bool(variance.sum() < (1 + NEGLIGIBLE) * plain.sum())

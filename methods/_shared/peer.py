@@ -14,13 +14,15 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from glmmbench.contract import Fit, Method, Settings, UnavailableError
-from glmmbench.model.features import BASIC, families
+from glmmbench.model.features import BASIC, families, links
 
 if TYPE_CHECKING:
     from glmmbench.methods._shared.optimum import Answer
     from glmmbench.model.model import Model
 
 WITH_LIKELIHOOD = BASIC - families("quasipoisson")
+USUAL_LINKS = links("log", "identity", "sqrt", "inverse", "probit", "cloglog")
+"""Named one by one, so that no library is offered a link that came later."""
 
 
 class PythonPeer(Method):

@@ -50,7 +50,12 @@ def build(model: Model, centred: bool) -> pm.Model:
             values, contribution = _random_part(number, block, priors, centred)
             reported += values
             predictors[(block.predictor == "zi")] += contribution
-        if layout.dispersion is not None:
+        if "disp" in layout.fixed:
+            own = [priors[index] for index in range(layout.fixed["disp"].start, layout.fixed["disp"].stop)]
+            coefficients, log_dispersion = _fixed_part("disp", model.predictors["disp"], own)
+            reported.append(coefficients)
+            dispersion = pt.exp(log_dispersion)
+        elif layout.dispersion is not None:
             if dispersion is None:
                 dispersion = _variable("dispersion", priors[layout.dispersion])
             reported.append(dispersion)
@@ -180,27 +185,46 @@ def _random_part(number: int, block: Block, priors: dict[int, Prior], centred: b
 
 
 def _observe(model: Model, eta: Tensor, zeta: Tensor | None, dispersion: Tensor | None) -> None:
-    name, truncated = model.family.name.removeprefix("truncated_"), model.family.truncated
-    y = model.y if name == "gaussian" else model.y.astype(np.int64)
-    family, arguments = _response(name, eta, model.trials.astype(np.int64), dispersion)
-    if zeta is None and not truncated:
+    name, truncated, weights = model.family.name.removeprefix("truncated_"), model.family.truncated, model.multipliers
+    y = model.y if model.family.response.is_density else model.y.astype(np.int64)
+    family, arguments = _response(name, _on_scale(model, eta), model.sizes, dispersion)
+    if zeta is None and model.family.untruncated is None and weights is None:
         family("y", **arguments, observed=y)
         return
-    # Written out, as PyMC has zero-inflated and hurdle forms of only some families.
-    counts = family.dist(**arguments)
-    density = pm.logp(counts, y)
-    if truncated:
-        density -= pt.log1mexp(pm.logp(counts, np.zeros_like(y)))
+
+    def total(rows: Tensor, among: slice) -> Tensor:
+        """`rows` may be one value for all."""
+        each = (np.ones(len(y)) if weights is None else weights)[among]
+        return rows * each.sum() if rows.ndim == 0 else rows.sum() if weights is None else pt.dot(rows, each)
+
+    # Written out, as PyMC has no weights, and has zero-inflated and hurdle forms of only some families.
+    response, zeros = family.dist(**arguments), 0 if zeta is None else int((y == 0).sum())
+    # A hurdle's zeros are not counted, but outside a density's range they would spoil the gradient.
+    density = pm.logp(response, np.where(y == 0, y.max(), y) if truncated else y)
+    if model.family.untruncated is not None:
+        density -= pt.log1mexp(pm.logp(response, np.zeros_like(y)))
+    loglik = total(density[zeros:], np.s_[zeros:])
     if zeta is not None:
-        zeros, varies = int((y == 0).sum()), zeta.ndim > 0
-        at_zero = zeta[:zeros] if varies else zeta
-        at_zero = at_zero * np.ones(zeros) if truncated else pt.logaddexp(at_zero, density[:zeros])
-        density = at_zero.sum() + density[zeros:].sum() - pt.softplus(zeta).sum() * (1 if varies else len(y))
-    pm.Potential("y", density)
+        at_zero = zeta[:zeros] if zeta.ndim else zeta
+        at_zero = at_zero if truncated else pt.logaddexp(at_zero, density[:zeros])
+        loglik += total(at_zero, np.s_[:zeros]) - total(pt.softplus(zeta), np.s_[:])
+    pm.Potential("y", loglik)
 
 
-def _response(name: str, eta: Tensor, trials: Any, dispersion: Tensor) -> tuple[Any, dict[str, Tensor]]:
-    mean = pt.exp(eta)
+def _on_scale(model: Model, eta: Tensor) -> Tensor:
+    """The predictor under the family's usual link. Logits come from the logs of both tails, which keep their digits."""
+    match model.family.chosen_link:
+        case "log":
+            return pt.exp(eta)
+        case "probit":
+            return pm.logcdf(pm.Normal.dist(), eta) - pm.logcdf(pm.Normal.dist(), -eta)
+        case "cloglog":
+            return pt.log1mexp(-pt.exp(eta)) + pt.exp(eta)
+    return eta
+
+
+def _response(name: str, eta: Tensor, sizes: Floats, dispersion: Tensor) -> tuple[Any, dict[str, Tensor]]:
+    mean, trials = pt.exp(eta), sizes.astype(np.int64)
     match name:
         case "poisson":
             return pm.Poisson, {"mu": mean}
@@ -212,9 +236,14 @@ def _response(name: str, eta: Tensor, trials: Any, dispersion: Tensor) -> tuple[
             return pm.Bernoulli, {"logit_p": eta}
         case "binomial":
             return pm.Binomial, {"n": trials, "logit_p": eta}
-        case "betabinomial":
-            a, b = pt.sigmoid(eta) * dispersion, pt.sigmoid(-eta) * dispersion
-            return pm.BetaBinomial, {"n": trials, "alpha": a, "beta": b}
+        case "beta" | "betabinomial":
+            shapes = {"alpha": pt.sigmoid(eta) * dispersion, "beta": pt.sigmoid(-eta) * dispersion}
+            return (pm.Beta, shapes) if name == "beta" else (pm.BetaBinomial, {"n": trials, **shapes})
+        case "gamma":
+            return pm.Gamma, {"alpha": dispersion, "beta": dispersion / mean}
+        case "lognormal":
+            variance = pt.log1p((dispersion / mean) ** 2)
+            return pm.LogNormal, {"mu": eta - variance / 2, "sigma": pt.sqrt(variance)}
         case "gaussian":
-            return pm.Normal, {"mu": eta, "sigma": dispersion}
+            return pm.Normal, {"mu": eta, "sigma": dispersion / _column(np.sqrt(sizes))}
     raise ValueError(f"The family {name} has no translation to PyMC.")

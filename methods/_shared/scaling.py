@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from glmmbench.arrays import Floats
 from glmmbench.formula.columns import INTERCEPT
-from glmmbench.model.parts import Predictor
+from glmmbench.model.parts import Numbers, Predictor
 
 
 class Scaled(NamedTuple):
@@ -29,6 +29,12 @@ def standardise(predictor: Predictor, wanted: bool = True) -> Scaled:
     to_user = np.diag(1 / spreads)
     to_user[:1] -= centres / spreads
     return Scaled(centred / spreads, to_user)
+
+
+def level_start(model: Numbers, matrix: Floats) -> Floats:
+    """Coefficients that put every row near the mean response. Under an unusual link, 0 often gives no valid mean."""
+    level = model.family.link.forward(np.array(model.y.sum() / model.trials.sum()))
+    return np.linalg.lstsq(matrix, np.full(model.nobs, level - model.cond.offset.mean()))[0]
 
 
 def unscale(parts: list[Scaled], coefficients: Floats, covariance: Floats) -> tuple[Floats, Floats]:

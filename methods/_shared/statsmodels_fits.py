@@ -12,15 +12,31 @@ from statsmodels.discrete.discrete_model import NegativeBinomial
 from statsmodels.discrete.truncated_model import TruncatedLFNegativeBinomialP, TruncatedLFPoisson
 from statsmodels.genmod import families
 from statsmodels.genmod.generalized_linear_model import GLM
+from statsmodels.othermod.betareg import BetaModel
 from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMParams, VCSpec
 
-from glmmbench.arrays import Floats
+from glmmbench.methods._shared.glm_dispersion import dispersion_from_scale, scale_from_deviance
 from glmmbench.methods._shared.optimum import Answer
 from glmmbench.methods._shared.scaling import Scaled, standardise, unscale
+from glmmbench.model.families import get_family
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Predictor
+from glmmbench.model.parts import Numbers, Parts, Predictor
 
-GLM_FAMILIES = {"poisson": families.Poisson, "binomial": families.Binomial, "gaussian": families.Gaussian}
+GLM_FAMILIES = {
+    "poisson": families.Poisson,
+    "binomial": families.Binomial,
+    "gaussian": families.Gaussian,
+    "gamma": families.Gamma,
+}
+LINKS = {
+    "log": families.links.Log,
+    "logit": families.links.Logit,
+    "probit": families.links.Probit,
+    "cloglog": families.links.CLogLog,
+    "identity": families.links.Identity,
+    "sqrt": families.links.Sqrt,
+    "inverse": families.links.InversePower,
+}
 # Its default of 35 BFGS steps often stops far from the optimum.
 SEARCH = {"method": "bfgs", "maxiter": 2000, "gtol": 1e-6, "disp": False}
 
@@ -38,23 +54,27 @@ def solve(model: Model) -> Answer:
         scaled = standardise(model.cond)
         variant = name.replace("nbinom", "nb")
         return _search(NegativeBinomial(model.y, scaled.matrix, variant, offset=model.cond.offset), [scaled], name)
-    # Only with two columns does the binomial log-likelihood have its constant.
-    response = np.column_stack([model.y, model.trials - model.y]) if name == "binomial" else model.y
-    return _glm(response, model.cond, name)
+    return _glm(model)
 
 
-def _glm(response: Floats, predictor: Predictor, name: str) -> Answer:
-    family = GLM_FAMILIES[name.removeprefix("quasi")]()
-    quasi = name == "quasipoisson"
-    result = GLM(response, predictor.matrix, family, offset=predictor.offset).fit(scale="X2" if quasi else None)
-    # It divides the Gaussian sum of squares by n - p, where maximum likelihood divides by n.
-    shrink = result.df_resid / result.nobs if name == "gaussian" else 1.0
+def _glm(model: Numbers) -> Answer:
+    quasi, name, cond = model.family.quasi, model.family.name.removeprefix("quasi"), model.cond
+    response, weights = model.y, np.ones(model.nobs) if model.weights is None else model.weights
+    if name == "binomial" and quasi:  # with two columns its Pearson scale would leave out the trials
+        response, weights = model.y / model.trials.clip(1e-300), weights * model.trials
+    elif name == "binomial":  # only with two columns does the log-likelihood have its constant
+        response = np.column_stack([model.y, model.trials - model.y])
+    family = GLM_FAMILIES[name](LINKS[model.family.link](), check_link=False)
+    weighting = {"var_weights" if quasi or name == "gaussian" else "freq_weights": weights}
+    glm = GLM(response, cond.matrix, family, offset=cond.offset, **weighting)
+    result = glm.fit(scale="X2" if quasi else None)
+    scale = result.scale if quasi else scale_from_deviance(model, result.deviance)
     return Answer(
         coefficients=result.params,
-        errors=result.bse * math.sqrt(shrink),
-        loglik=None if quasi else float(result.llf),
+        errors=result.bse * math.sqrt(scale / result.scale),
+        loglik=None if quasi else float(family.loglike(glm.endog, result.mu, scale=scale, **weighting)),
         converged=result.converged,
-        dispersion=math.sqrt(result.scale * shrink),
+        dispersion=dispersion_from_scale(model, scale),
         details={"class": "GLM", "iterations": result.fit_history["iteration"]},
     )
 
@@ -101,22 +121,43 @@ def _zero_inflated(model: Model, zi: Predictor) -> Answer:
 
 
 def _hurdle(model: Model) -> Answer:
-    """The likelihood splits into truncated counts and a logistic fit. (HurdleCountModel has another zero model.)"""
-    name, scaled, positive = model.family.name, standardise(model.cond), model.y > 0
-    truncated = {"truncated_poisson": TruncatedLFPoisson, "truncated_nbinom2": TruncatedLFNegativeBinomialP}[name]
-    counts = truncated(model.y[positive], scaled.matrix[positive], offset=model.cond.offset[positive])
-    answer = _search(counts, [scaled], name)
+    """The likelihood splits into the rows above 0 and a logistic fit. (HurdleCountModel has another zero model.)"""
+    positive = np.flatnonzero(model.y)
+    answer = _above_zero(
+        replace(
+            _numbers(model, {name: part.take(positive) for name, part in model.predictors.items() if name != "zi"}),
+            y=model.y[positive],
+            trials=model.trials[positive],
+            weights=None if model.weights is None else model.weights[positive],
+        )
+    )
     if model.zi is None:
         return answer
-    zeros = _glm((~positive).astype(np.float64), model.zi, "binomial")
+    zeros = _glm(replace(_numbers(model, {"cond": model.zi}), y=(model.y == 0) * 1.0, family=get_family("binomial")))
     assert answer.loglik is not None and zeros.loglik is not None
     return replace(
         answer,
-        coefficients=np.r_[answer.coefficients, zeros.coefficients],
-        errors=np.r_[answer.errors, zeros.errors],
+        coefficients=np.insert(answer.coefficients, model.layout.zi.start, zeros.coefficients),
+        errors=np.insert(answer.errors, model.layout.zi.start, zeros.errors),
         loglik=answer.loglik + zeros.loglik,
         converged=answer.converged and zeros.converged,
     )
+
+
+def _numbers(model: Model, predictors: Parts) -> Numbers:
+    return Numbers(model.response, model.y, model.trials, model.weights, model.family, predictors, model.rows, ())
+
+
+def _above_zero(model: Numbers) -> Answer:
+    name = model.family.name
+    if name == "gamma":
+        return _glm(model)
+    parts = [standardise(predictor) for predictor in model.predictors.values()]
+    matrices = [part.matrix for part in parts]
+    if name == "beta":
+        return _search(BetaModel(model.y, *matrices, link=LINKS[model.family.link]()), parts, name)
+    truncated = {"truncated_poisson": TruncatedLFPoisson, "truncated_nbinom2": TruncatedLFNegativeBinomialP}[name]
+    return _search(truncated(model.y, *matrices, offset=model.cond.offset), parts, name)
 
 
 def _search(counts: Any, parts: list[Scaled], name: str) -> Answer:
@@ -132,6 +173,6 @@ def _search(counts: Any, parts: list[Scaled], name: str) -> Answer:
         loglik=float(result.llf),
         # Some classes search alpha without a bound, and a negative one is no model.
         converged=result.mle_retvals["converged"] and ("nbinom" not in name or alpha > 0),
-        dispersion=1 / alpha if name.endswith("nbinom2") else alpha,
+        dispersion=1 / alpha if name.endswith("nbinom2") else np.exp(alpha) if name == "beta" else alpha,
         details={"class": type(counts).__name__, "evaluations": result.mle_retvals["fcalls"]},
     )

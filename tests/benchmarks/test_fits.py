@@ -3,14 +3,14 @@
 from statistics import median
 
 import pytest
-from benchmarks.timing import OURS, OURS_WITH_PARSING
+from benchmarks.timing import OURS, OURS_BY_DEFAULT, OURS_WITH_PARSING
 
 GLM_PEERS = ("glmm", "gpboost", "glum", "statsmodels")
 MIXED_PEERS = ("glmm", "gpboost")
 
 
 def race(table, name, target, peers, full_peers=(), full=False, ours=OURS):
-    """One test for each contender, ours first. glmmTMB is never the fastest, and on large data it waits for --full."""
+    """One test for each contender, ours first. Where glmmTMB is slow and not alone, it waits for --full."""
     return [
         pytest.param(
             table, name, target, ours, contender,
@@ -41,6 +41,12 @@ RACES = [
     *race("likelihood", "gaussian-20k-slope", 3, ["glmm"]),
     *race("likelihood", "gaussian-1m-slope", 5, ["glmm"], full=True),
     *race("likelihood", "gaussian-simulated-insteval", 2, ["glmm"], ["gpboost", "lme4"]),
+    *race("likelihood", "families-gamma", 5, MIXED_PEERS),
+    *race("likelihood", "families-beta", 5, ["gpboost"], ["glmmtmb"]),
+    *race("likelihood", "families-tweedie", 5, ["gpboost"], ["glmmtmb"]),
+    *race("likelihood", "families-cloglog", 10, ["glmm"]),
+    *race("likelihood", "families-dispersed", 100, ["glmmtmb"]),
+    *race("likelihood", "families-narrow", 500, ["glmmtmb"], full=True),
     *race("shapes", "unbalanced-groups", 10, MIXED_PEERS),
     *race("shapes", "100-fixed-effects", 2, ["gpboost"], ["glmm"]),
     *race("shapes", "1000-level-factor", 2, ["glum"], ["glmm"]),
@@ -77,6 +83,17 @@ def test_fit(table, name, target, ours, contender, fits, board, record):
     else:
         figure.peers[contender] = median(result.seconds)
     assert shortfall >= -1e-3, f"{contender} found a higher log-likelihood: {result.loglik} against {own.loglik}"
+
+
+@pytest.mark.parametrize("name", ["owls-zip", "families-gamma", "sim-100k-poisson"])
+def test_waiting_for_auto(name, fits, board, record):
+    """Where Laplace is good enough, finding that out may cost half as much again, or 2 ms."""
+    plain, default = fits[name, OURS], fits[name, OURS_BY_DEFAULT]
+    assert plain.status == default.status == "ok", (plain, default)
+    limit = max(1.5, 1 + 0.002 / median(plain.seconds))
+    figure = board("waiting", f"auto over laplace on {name}", "x", limit, is_race=False)
+    figure.ours = median(default.seconds) / median(plain.seconds)
+    record(figure, default.seconds)
 
 
 def _why_not(result):

@@ -18,9 +18,13 @@ from glmmbench.run.processes.child import Child, ChildError
 from glmmbench.run.settings import run_settings
 
 OURS, OURS_WITH_PARSING = "glmmbench.fit", "glmmbench.Model+fit"
+OURS_BY_DEFAULT = "glmmbench.fit:auto"
+_OUR_METHODS = {OURS: "laplace", OURS_WITH_PARSING: "laplace", OURS_BY_DEFAULT: "auto"}
 SET_UP_SECONDS = 600
 FIT_SECONDS = 1.0
 """Fits are repeated for about this long. A first fit that takes twice as long is not repeated."""
+ONCE_SECONDS = 10.0
+"""A peer that takes longer is not tried again on one thread."""
 SAMPLING_SECONDS = 3.0
 
 
@@ -70,9 +74,9 @@ def _timed(call, *arguments):
 
 def time_fits(contender, workload, threads):
     """Each fit gets a model that nothing has touched."""
-    pickled = pickle.dumps(workload.model())
-    if contender in (OURS, OURS_WITH_PARSING):
-        glmmbench.fit(pickle.loads(pickled), "laplace", threads=threads)  # compiles
+    pickled, ours = pickle.dumps(workload.model()), _OUR_METHODS.get(contender)
+    if ours:
+        glmmbench.fit(pickle.loads(pickled), ours, threads=threads)  # compiles
     else:
         method, model = load_method(contender), pickle.loads(pickled)
         if refusal := declined(method, model):
@@ -85,15 +89,15 @@ def time_fits(contender, workload, threads):
 
     def fit_once(count):
         if contender == OURS_WITH_PARSING:
-            return _timed(lambda: glmmbench.fit(workload.model(), "laplace", threads=count))
-        if contender == OURS:
-            return _timed(lambda model: glmmbench.fit(model, "laplace", threads=count), pickle.loads(pickled))
+            return _timed(lambda: glmmbench.fit(workload.model(), ours, threads=count))
+        if ours:
+            return _timed(lambda model: glmmbench.fit(model, ours, threads=count), pickle.loads(pickled))
         return _timed(method.fit, pickle.loads(pickled), Settings(threads=count))
 
     # Threads slow some peers down on small data, so there each is also tried with one, and its better time counts.
-    is_small_for_peer = contender not in (OURS, OURS_WITH_PARSING) and len(workload.frame) < 10_000
+    is_small_for_peer = not ours and len(workload.frame) < 10_000
     best = None
-    for count in dict.fromkeys([1, threads] if is_small_for_peer else [threads]):
+    for count in dict.fromkeys([threads, 1] if is_small_for_peer else [threads]):
         with threadpool_limits(count):
             fit, first = fit_once(count)
             seconds, started = [], time.perf_counter()
@@ -101,6 +105,8 @@ def time_fits(contender, workload, threads):
                 seconds.append(fit_once(count)[1])
         result = Result(tuple(seconds or [first]), fit.status, fit.loglik)
         best = min(best or result, result, key=lambda found: median(found.seconds))
+        if first > ONCE_SECONDS:
+            break
     yield from (best, None)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from glmmbench.model.cases.case import load_case
 from glmmbench.model.model import Model
@@ -132,6 +133,23 @@ def _ratings():
     return data.measurements("service * dept + (1|s) + (1|d)")
 
 
+def _family(name):
+    """Forty rows to a group. `narrow` has half a Poisson's variance, and few rows, as its only peer takes minutes."""
+    data = _Simulation(2000 if name == "narrow" else 20_000, covariates=3)
+    data.factor("g", data.rows // 40, 0.5)
+    rng, mean, share = data.rng, np.exp(data.eta), expit(data.eta - 0.7)
+    theta, trials = np.exp(0.7 + 0.4 * data.columns["x1"]), np.ceil(2 * mean).astype(int)
+    y, arguments = {
+        "gamma": (rng.gamma(3, mean / 3), {"family": "gamma"}),
+        "beta": (rng.beta(20 * share, 20 - 20 * share).clip(1e-6, 1 - 1e-6), {"family": "beta"}),
+        "tweedie": (rng.gamma(rng.poisson(mean**0.5), mean**0.5), {"family": "tweedie"}),
+        "cloglog": (rng.poisson(mean / 4).clip(max=1), {"family": "binomial", "link": "cloglog"}),
+        "dispersed": (rng.negative_binomial(theta, theta / (theta + mean)), {"family": "nbinom2", "disp": "~x1"}),
+        "narrow": (rng.binomial(trials, mean / trials), {"family": "compois"}),
+    }[name]
+    return Workload("y ~ x1 + x2 + x3 + (1|g)", pd.DataFrame(data.columns | {"y": y}), arguments)
+
+
 SIZES = {"10k": 10_000, "100k": 100_000, "1m": 1_000_000}
 SHAPES = {
     "unbalanced-groups": _unbalanced,
@@ -145,6 +163,10 @@ SHAPES = {
     "gaussian-20k-slope": partial(_gaussian, 20_000, 3, 500, "(x1|g)"),
     "gaussian-1m-slope": partial(_gaussian, 1_000_000, 5, 20_000, "(x1|g)", slope_sd=0.3),
     "gaussian-simulated-insteval": _ratings,
+    **{
+        f"families-{name}": partial(_family, name)
+        for name in ("gamma", "beta", "tweedie", "cloglog", "dispersed", "narrow")
+    },
 } | {
     f"{kind}-{size}": partial(_hierarchy, rows, kind == "nested")
     for kind in ("single", "nested")

@@ -1,7 +1,7 @@
 """Never `ok` at a worse optimum than glmmTMB's.
 
-glmmtmb_optima.json holds, for each seed on which glmmTMB 1.1.14 converged with a positive-definite Hessian, the sum of
-the response and the log-likelihood that it reached.
+glmmtmb_optima.json and glmmtmb_wider_optima.json hold, for each seed on which glmmTMB 1.1.14 converged with a
+positive-definite Hessian, the sum of the response and the log-likelihood that it reached.
 """
 
 import json

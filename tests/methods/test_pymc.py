@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 from engine.sampling.test_posteriors import OWLS_PRIORS, assert_moments
+from methods.test_mixtures import MIXTURES, mixture
 from scipy import stats
 
 from glmmbench.contract import Settings
+from glmmbench.contract.method import why_unsupported
 from glmmbench.engine.rows.derivatives import log_density
 from glmmbench.judge.chains import diagnose
+from glmmbench.methods.pymc import PyMC
 from glmmbench.model.distribution import Distribution
 from glmmbench.run.contract_test.probes import PROBES, probe_model
 
@@ -29,13 +32,21 @@ def evaluated(model, centred=False):
     return values, effects, loglik, total - loglik
 
 
-@pytest.mark.parametrize("probe", [name for name in PROBES if name != "quasipoisson"])
+@pytest.mark.parametrize("probe", [name for name in PROBES if not why_unsupported(PyMC(), probe_model(name))])
 def test_its_likelihood_is_the_models(probe):
     """So the zero part is the logit of P(structural zero), not of PyMC's psi, and its alpha is our theta."""
-    model = probe_model(probe)
+    assert_same_likelihood(probe_model(probe))
+
+
+@pytest.mark.parametrize("name", [name for name in MIXTURES if not why_unsupported(PyMC(), mixture(name))])
+def test_its_likelihood_where_features_meet(name):
+    assert_same_likelihood(mixture(name))
+
+
+def assert_same_likelihood(model):
     values, effects, loglik, _ = evaluated(model)
     rows = log_density(Distribution.of(model, values, effects), model.y)
-    assert loglik == pytest.approx(rows.sum(), rel=1e-9)
+    assert loglik == pytest.approx(rows.sum() if model.multipliers is None else rows @ model.multipliers, rel=1e-9)
 
 
 def test_priors_are_on_the_users_scale():

@@ -30,6 +30,10 @@ def families(*names: str) -> frozenset[str]:
     return frozenset(f"family:{name}" for name in names)
 
 
+def links(*names: str) -> frozenset[str]:
+    return frozenset(f"link:{name}" for name in names)
+
+
 RANDOM_EFFECTS = frozenset({"random", "slopes", "correlations", "several_factors"})
 ZERO_PART = frozenset({"zi", "zi:offset", "zi:random"})
 DISPERSION_FORMULA = frozenset({"disp", "disp:offset"})

@@ -2,17 +2,17 @@
 
 fit_mermod <- function(request, linear, generalised, singular = "message") {
   inputs <- formula_inputs(request)
+  fit_by <- function(fitter, ...) do.call(fitter, c(list(inputs$cond, data = inputs$data, ...), inputs$weights))
   if (request$family == "gaussian" && request$link == "identity") {
-    model <- linear(inputs$cond, inputs$data, REML = request$reml)
+    model <- fit_by(linear, REML = request$reml)
   } else {
     control <- glmerControl(optimizer = "bobyqa", optCtrl = list(maxfun = 1e5), check.conv.singular = singular)
     model <- if (request$family == "nbinom2") {
-      stopifnot(request$link == "log")
-      do.call(glmer.nb, list(inputs$cond, data = inputs$data, control = control))
+      fit_by(glmer.nb, control = control)
     } else {
       geometric <- function(link) MASS::negative.binomial(1, link)
       family <- do.call(request$family, request["link"])
-      generalised(inputs$cond, inputs$data, family = family, control = control)
+      fit_by(generalised, family = family, control = control)
     }
   }
   checks <- model@optinfo$conv

@@ -59,16 +59,18 @@ class RMethod(Method):
         from glmmbench.formula.columns import Columns
         from glmmbench.methods._shared.optimum import Answer
         from glmmbench.methods._shared.r.session import describe_model
-        from glmmbench.methods._shared.scaling import standardise, unscale
+        from glmmbench.methods._shared.scaling import level_start, standardise, unscale
 
         free = not model.reml and not any(prior.applies_to.startswith("fixef") for prior in model.priors)
-        predictors = model.predictors.values()
-        parts = [standardise(predictor, free) for predictor in predictors]
-        scaled = [
-            replace(predictor, fixed=Columns(predictor.terms, part.matrix))
-            for predictor, part in zip(predictors, parts, strict=True)
-        ]
-        reply, call = self.call(model, settings, describe_model(model, *scaled) | arguments)
+        predictors = {name: model.predictors[name] for name in model.layout.fixed}
+        parts = [standardise(predictor, free) for predictor in predictors.values()]
+        scaled = {
+            name: replace(predictor, fixed=Columns(predictor.terms, part.matrix))
+            for (name, predictor), part in zip(predictors.items(), parts, strict=True)
+        }
+        if model.family.chosen_link:
+            arguments["start"] = level_start(model, parts[0].matrix)
+        reply, call = self.call(model, settings, describe_model(model, **scaled) | arguments)
         coefficients, errors = unscale(parts, reply["coefficients"], reply["covariance"])
         answer = Answer(
             coefficients=coefficients,
@@ -76,7 +78,8 @@ class RMethod(Method):
             loglik=reply["loglik"].item() if len(reply["loglik"]) else None,
             converged=reply["converged"],
             covariances=reply["random"],
-            dispersion=reply["dispersion"].item(),
+            dispersion=reply["dispersion"][0] if len(reply["dispersion"]) else None,
+            shapes=[own.support.value(reply["free_shapes"][k]) for k, own in enumerate(model.family.shapes)],
             other_errors=reply.get("other_errors"),
             singular=reply.get("singular", False),
         )

@@ -53,9 +53,10 @@ run_chains <- function(request, run) {
 }
 
 # The data frame and the right-hand sides for packages that take lme4's formulas.
-# Columns are x1, x2, ... and factors xg1, xg2, ...; the zero part has z in place of x.
+# Columns are x1, x2, ... and factors xg1, xg2, ...; the zero part has z for x, and the dispersion d.
 formula_inputs <- function(request) {
   data <- list(y = request$y, failures = request$trials - request$y)
+  data$w <- request$weights
   columns <- function(prefix, part) {
     kept <- setdiff(seq_len(ncol(part$matrix)), if (part$intercept) 1)
     for (column in kept) data[[paste0(prefix, column)]] <<- part$matrix[, column]
@@ -77,7 +78,9 @@ formula_inputs <- function(request) {
   response <- if (endsWith(request$family, "binomial")) "cbind(y, failures)" else "y"
   cond <- as.formula(paste(response, "~", right_side("x", request$cond)))
   zi <- as.formula(paste("~", if (is.null(request$zi)) "0" else right_side("z", request$zi)))
-  list(cond = cond, zi = zi, data = as.data.frame(data))
+  disp <- as.formula(paste("~", if (is.null(request$disp)) "1" else right_side("d", request$disp)))
+  weights <- if (!is.null(request$weights)) list(weights = quote(w))
+  list(cond = cond, zi = zi, disp = disp, weights = weights, data = as.data.frame(data))
 }
 
 # The covariance matrices in a VarCorr list, in the model's order.

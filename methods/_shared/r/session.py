@@ -78,7 +78,7 @@ def session(script: str) -> RSession:
     return _sessions[script]
 
 
-def describe_model(model: Model, cond: Predictor, zi: Predictor | None = None) -> dict[str, Any]:
+def describe_model(model: Model, **predictors: Predictor | None) -> dict[str, Any]:
     """The model as numbers, with these predictors in place of its own. R sees no text that a user wrote."""
     family = model.family
     request: dict[str, Any] = {
@@ -86,12 +86,11 @@ def describe_model(model: Model, cond: Predictor, zi: Predictor | None = None) -
         "link": family.link,
         "y": model.y,
         "trials": model.trials,
-        "cond": _part(cond),
+        "reml": bool(model.reml),
     }
-    request["reml"] = bool(model.reml)
-    if zi is not None:
-        request["zi"] = _part(zi)
-    return request
+    if model.weights is not None:
+        request["weights"] = model.weights
+    return request | {name: _part(part) for name, part in predictors.items() if part is not None}
 
 
 def _part(predictor: Predictor) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class Lme4(RMethod):
             return (
                 "glmer does not maximise the likelihood over a Gaussian's sigma, so lme4 has only lmer's identity link."
             )
+        if model.weights is not None and model.family.name in ("nbinom2", "geometric"):
+            return "lme4's weighted negative binomial is not the fit to that many copies of each row."
         return None if model.layout.blocks else "lme4 needs at least one random effect."
 
     def fit(self, model: Model, settings: Settings) -> Fit:

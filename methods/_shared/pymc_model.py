@@ -217,7 +217,7 @@ def _on_scale(model: Model, eta: Tensor) -> Tensor:
         case "log":
             return pt.exp(eta)
         case "probit":
-            return pm.logcdf(pm.Normal.dist(), eta) - pm.logcdf(pm.Normal.dist(), -eta)
+            return pt.log(pt.erfc(-eta / math.sqrt(2))) - pt.log(pt.erfc(eta / math.sqrt(2)))
         case "cloglog":
             return pt.log1mexp(-pt.exp(eta)) + pt.exp(eta)
     return eta

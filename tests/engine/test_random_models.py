@@ -11,21 +11,35 @@ import pytest
 
 import glmmbench
 
-from random_models import random_model
+from random_models import random_model, random_wider_model
 
 OPTIMA = json.loads((Path(__file__).parent / "glmmtmb_optima.json").read_text())
+WIDER_OPTIMA = json.loads((Path(__file__).parent / "glmmtmb_wider_optima.json").read_text())
 SPIKED = "274"
 """Here the Laplace value rises from glmmTMB's answer all the way into a spike, so we find no optimum and say so."""
 
 
 @pytest.mark.parametrize("batch", range(5))
 def test_we_reach_every_optimum_that_glmmtmb_does(batch):
+    assert not shortfalls(random_model, list(OPTIMA.items())[batch::5], excused=SPIKED)
+
+
+@pytest.mark.parametrize("batch", [0, *(pytest.param(batch, marks=pytest.mark.slow) for batch in range(1, 5))])
+def test_and_with_other_families_links_dispersion_formulas_and_weights(batch):
+    assert not shortfalls(random_wider_model, list(WIDER_OPTIMA.items())[batch::5])
+
+
+def test_a_start_whose_effects_would_push_a_mean_below_zero():
+    assert not shortfalls(random_wider_model, [("190", WIDER_OPTIMA["190"])])
+
+
+def shortfalls(make, optima, excused=None):
     worse = {}
-    for seed, (total, loglik) in list(OPTIMA.items())[batch::5]:
-        model = random_model(int(seed))
+    for seed, (total, loglik) in optima:
+        model = make(int(seed))
         assert model.y.sum() == pytest.approx(total), "these are other data than glmmTMB was given"
         fit = glmmbench.fit(model, "laplace")
-        gave_up = fit.status not in ("ok", "boundary") and not (seed == SPIKED and fit.status == "not_converged")
+        gave_up = fit.status not in ("ok", "boundary") and not (seed == excused and fit.status == "not_converged")
         if gave_up or fit.loglik < loglik - 1e-3:
             worse[seed] = (fit.status, fit.loglik, loglik)
-    assert not worse
+    return worse

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from engine.sampling.test_posteriors import OWLS_PRIORS, assert_moments
-from methods.test_mixtures import MIXTURES, mixture
 from scipy import stats
 
 from glmmbench.contract import Settings
@@ -15,6 +14,7 @@ from glmmbench.model.distribution import Distribution
 from glmmbench.run.contract_test.probes import PROBES, probe_model
 
 from catalogue import POSTERIORS, reference_model
+from mixtures import MIXTURES, mixture
 
 
 def evaluated(model, centred=False):

@@ -31,6 +31,7 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, fa
 
     These starts keep the slopes that were found, and give the zeros first to the one and then to the others. After a
     failure, one more keeps clear of the spikes that lie between: wide effects on the counts, and none on the zeros.
+    Under an unusual link wide effects can push a group's mean out of its range, so the last has narrow ones.
     """
     model, layout = prepared.model, prepared.model.layout
     towards_plain = 1.0 if model.family.plain_limit else -1.0
@@ -45,6 +46,10 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, fa
         slopes = slice(1, layout.cond.stop)
         x[slopes] = np.clip(found[slopes], -1.0, 1.0)
         _set_dispersion(prepared, x, plainness * towards_plain if model.family.plain_limit is not None else -0.3)
+        yield x
+    if failed and model.family.chosen_link:
+        x = first_start(prepared, coordinates)
+        x[[column[0] for column in coordinates.factor_columns]] /= 12
         yield x
 
 

@@ -17,6 +17,8 @@ OPTIMA = json.loads((Path(__file__).parent / "glmmtmb_optima.json").read_text())
 WIDER_OPTIMA = json.loads((Path(__file__).parent / "glmmtmb_wider_optima.json").read_text())
 SPIKED = "274"
 """Here the Laplace value rises from glmmTMB's answer all the way into a spike, so we find no optimum and say so."""
+RUGGED = "19"
+"""We reach glmmTMB's optimum, but its Tweedie power is 1.05, and below 1.1 we do not call a fit converged."""
 
 
 @pytest.mark.parametrize("batch", range(5))
@@ -26,7 +28,7 @@ def test_we_reach_every_optimum_that_glmmtmb_does(batch):
 
 @pytest.mark.parametrize("batch", [0, *(pytest.param(batch, marks=pytest.mark.slow) for batch in range(1, 5))])
 def test_and_with_other_families_links_dispersion_formulas_and_weights(batch):
-    assert not shortfalls(random_wider_model, list(WIDER_OPTIMA.items())[batch::5])
+    assert not shortfalls(random_wider_model, list(WIDER_OPTIMA.items())[batch::5], excused=RUGGED)
 
 
 def test_a_start_whose_effects_would_push_a_mean_below_zero():

@@ -31,8 +31,9 @@ def test_and_with_other_families_links_dispersion_formulas_and_weights(batch):
     assert not shortfalls(random_wider_model, list(WIDER_OPTIMA.items())[batch::5], excused=RUGGED)
 
 
-def test_a_start_whose_effects_would_push_a_mean_below_zero():
-    assert not shortfalls(random_wider_model, [("190", WIDER_OPTIMA["190"])])
+@pytest.mark.parametrize("seed", ["190", "353"], ids=["a negative mean at the start", "a step past a mean of zero"])
+def test_a_link_whose_predictor_must_keep_clear_of_zero(seed):
+    assert not shortfalls(random_wider_model, [(seed, WIDER_OPTIMA[seed])])
 
 
 def shortfalls(make, optima, excused=None):

@@ -11,7 +11,7 @@ from glmmbench.engine.optimise.conflict import Beliefs, is_strained, starts_towa
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import Objective, Optimum, Point, measure_curvature, minimise
 from glmmbench.engine.optimise.penalty import Penalised, Spring
-from glmmbench.engine.optimise.starts import first_start, other_starts, restarts
+from glmmbench.engine.optimise.starts import first_start, other_starts, restarts, shorter_steps
 from glmmbench.engine.rows.table import Prepared
 
 _MANY_ROWS = 20_000  # from here on, only a fit that ends at a boundary is worth the search for a rival optimum
@@ -54,6 +54,8 @@ class Search:
         if self._may_have_rivals(found.optimum):
             for x in other_starts(self.prepared, self.coordinates, found.optimum.point.x, not found.optimum.converged):
                 found = self._challenge(found, x, warm=True)
+        for x in shorter_steps(self.prepared, self.coordinates, found.optimum.point.x):
+            found = self._challenge(found, x)
         for x in restarts(self.prepared, found.optimum.point.x):
             found = self._challenge(found, x)
         return self._settle_conflict(found) if self.model.priors else found

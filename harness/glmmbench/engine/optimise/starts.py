@@ -13,6 +13,7 @@ from glmmbench.engine.rows.table import ABSENT, CHANNEL, COLUMN, ONES, Prepared
 from glmmbench.model.parameters import Support
 
 _START_SD = 0.6
+_NARROWER = 12
 
 
 def first_start(prepared: Prepared, coordinates: Coordinates) -> Floats:
@@ -49,7 +50,7 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, fa
         yield x
     if failed and model.family.chosen_link:
         x = first_start(prepared, coordinates)
-        x[[column[0] for column in coordinates.factor_columns]] /= 12
+        x[[column[0] for column in coordinates.factor_columns]] /= _NARROWER
         yield x
 
 
@@ -65,6 +66,16 @@ def restarts(prepared: Prepared, found: Floats) -> Iterator[Floats]:
         x += found
         x[first:] = list(map(Support.free, supports, shapes))
         yield x
+
+
+def shorter_steps(prepared: Prepared, coordinates: Coordinates, found: Floats) -> Iterator[Floats]:
+    """Under the sqrt or inverse link, a long step can carry a row past a predictor of 0, and it cannot come back."""
+    link = prepared.model.family.chosen_link
+    if link and not (link.ratio or link.gives_logit):
+        first = first_start(prepared, coordinates)
+        for column in coordinates.factor_columns:
+            first[column[0]] /= _NARROWER
+        yield from (first + share * (found - first) for share in (0.5, 0.2))
 
 
 def _set_dependence(prepared: Prepared, x: Floats) -> None:

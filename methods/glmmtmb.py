@@ -31,13 +31,22 @@ class GlmmTMB(RMethod):
         | families("gamma", "lognormal", "tweedie", "beta", "ordbeta", "compois", "genpois", "truncated_nbinom1")
         | USUAL_LINKS
         | DISPERSION_FORMULA
-        | {"weights", "reml"}
+        | {"weights", "reml", "structure:ar1", "structure:ou", "structure:matern"}
     )
     script = "glmmtmb"
     r_package = "glmmTMB"
     oldest_version = "1.1.10"  # earlier ones have another name for the dispersion's parameter
 
     def supports(self, model: Model) -> str | None:
+        import numpy as np
+
+        from glmmbench.model.structures.ar1 import Ar1
+
+        for term, predictor, _ in model.layout.blocks:
+            if term.structure.name and (predictor != "cond" or model.priors):
+                return f"glmmTMB is given {term.structure.name}() only in the count part of a model without priors."
+            if isinstance(term.structure, Ar1) and (np.diff(np.unique(term.structure.points)) != 1).any():
+                return "glmmTMB's ar1() takes the times as consecutive, and here one is missing from every group."
         for prior in model.priors:
             if prior.distribution not in DISTRIBUTIONS.get(prior.applies_to, ()):
                 return f"glmmTMB has no {prior.distribution} prior for {prior.applies_to}."

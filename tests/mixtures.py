@@ -31,8 +31,14 @@ FIXED = {
     "precisions, disp": ("amount ~ x", {"family": "gaussian", "weights": "w", "disp": "~x"}),
 }
 MIXTURES = FIXED | {f"{name}, mixed": (f"{formula} + (1|g)", rest) for name, (formula, rest) in FIXED.items()}
+MIXTURES["a series among other terms"] = ("visits ~ x + (x|g) + ar1(t|g)", {})
+MIXTURES["a smooth field before an intercept"] = ("visits ~ x + matern(t|g) + (1|g)", {})
 MIXTURES["quasibinomial, weights"] = ("cbind(k, 6 - k) ~ x", {"family": "quasibinomial", "weights": "w"})
 MIXTURES["precisions, REML"] = ("amount ~ x + (1|g)", {"family": "gaussian", "weights": "w", "reml": True})
+
+
+def _waves(rng, rows):
+    return np.convolve(rng.normal(0, 0.3, rows + 2), np.ones(3), "valid")
 
 
 @cache
@@ -50,6 +56,8 @@ def mixture(name):
         k=rng.binomial(6, chance),
         seen=rng.binomial(1, chance),
         count=rng.poisson(2 * mean) * kept,
+        t=np.arange(len(g)) % 15,
+        visits=rng.poisson(np.exp(2 + 2 * eta + x * rng.normal(0, 0.4, 20)[g] + _waves(rng, len(g)))),
     )
     formula, arguments = MIXTURES[name]
     return Model(formula, frame, **arguments)

@@ -11,6 +11,7 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Fit, Status
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.model import Model
+from glmmbench.model.parameters import CORRELATION
 from glmmbench.model.parts import Predictor
 
 NEGLIGIBLE = 1e-3
@@ -32,6 +33,8 @@ class Answer:
     converged: bool
     covariances: Sequence[Floats] = ()
     """One for each of `Model.layout.blocks`."""
+    dependence: Sequence[float] = ()
+    """The correlation or range of each term in time or space."""
     dispersion: float | None = None
     shapes: Sequence[float] = ()
     other_errors: Floats | None = None
@@ -48,6 +51,7 @@ class Answer:
         estimates[fixed], se[fixed] = self.coefficients, self.errors
         for block, covariance in zip(model.layout.blocks, self.covariances, strict=True):
             estimates[block.parameters] = block.term.structure.values(covariance)
+        estimates[[parameter.role == "dependence" for parameter in model.parameters]] = self.dependence
         if model.layout.dispersion is not None:
             estimates[model.layout.dispersion] = self.dispersion
         estimates[len(estimates) - len(model.family.shapes) :] = self.shapes
@@ -89,7 +93,9 @@ def _at_boundary(model: Model, estimates: Floats, se: Floats) -> Iterator[int]:
         unit = _unit(model, estimates) if predictor == "cond" else 1.0
         for position, value in enumerate(estimates[parameters]):
             if position >= len(term.columns):
-                at_limit = abs(value) > 1 - NEGLIGIBLE
+                at_limit = (
+                    model.parameters[parameters.start + position].support == CORRELATION and abs(value) > 1 - NEGLIGIBLE
+                )
             else:
                 at_limit = value * np.abs(term.matrix[:, position]).mean() < NEGLIGIBLE * unit
             if at_limit:

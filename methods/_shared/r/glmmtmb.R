@@ -11,21 +11,32 @@ precisions_as_offset <- function(request) {
   request
 }
 
-# Its own start has SDs of 1, which under these links can lead to a negative mean.
-start_inside <- function(request) {
-  start <- list(beta = request$start)
-  if (request$link %in% c("identity", "sqrt", "inverse")) {
-    log_sd <- log(abs(make.link(request$link)$linkfun(mean(request$y))) / 10)
-    widths <- lapply(request$cond$random, function(term) ncol(term$matrix))
-    start$theta <- unlist(lapply(widths, function(width) c(rep(log_sd, width), numeric(choose(width, 2)))))
-  }
-  start
+# Its term for one of ours, with the maps between its second theta and our correlation or range.
+dependent <- function(term) {
+  switch(term$kind,
+    ar1 = list(name = "ar1", factor = factor, to = function(x) x / sqrt(1 - x^2), from = function(x) x / sqrt(1 + x^2)),
+    ou = list(name = "ou", factor = numFactor, to = function(x) -log(x), from = function(x) exp(-x)),
+    matern = list(
+      name = if (term$nu == 0.5) "exp" else "mat", factor = numFactor, held = if (term$nu != 0.5) log(term$nu),
+      to = function(x) log(x / sqrt(2 * term$nu)), from = function(x) exp(x) * sqrt(2 * term$nu)
+    )
+  )
+}
+
+# Its own start has SDs of 1, which under some links can lead to a negative mean, and ranges of 1 in any units.
+theta_start <- function(request) {
+  has_edge <- !is.null(request$start) && request$link %in% c("identity", "sqrt", "inverse")
+  log_sd <- if (has_edge) log(abs(make.link(request$link)$linkfun(mean(request$y))) / 10) else 0
+  unlist(lapply(request$cond$random, function(term) {
+    if (!is.null(term$kind)) return(c(log_sd, dependent(term)$to(term$guess), held = dependent(term)$held))
+    c(rep(log_sd, ncol(term$matrix)), numeric(choose(ncol(term$matrix), 2)))
+  }))
 }
 
 fit <- function(request) {
   coefficient_names <- c("beta", "betazi", if (!is.null(request$disp)) "betadisp")
   if (request$family == "gaussian" && !is.null(request$weights)) request <- precisions_as_offset(request)
-  inputs <- formula_inputs(request)
+  inputs <- formula_inputs(request, dependent)
   # Each of its threads adds the priors, so two threads would count them twice.
   threads <- if (length(request$priors)) 1 else request$threads
   arguments <- list(
@@ -36,10 +47,12 @@ fit <- function(request) {
     family = do.call(c(names_in_r[[request$family]], request$family)[1], request["link"]),
     control = glmmTMBControl(parallel = threads, optCtrl = list(iter.max = 1000, eval.max = 1500))
   )
-  if (!is.null(request$start)) arguments$start <- start_inside(request)
+  theta <- theta_start(request)
+  arguments$start <- Filter(length, list(beta = request$start, theta = unname(theta)))
+  if (any(is_held <- names(theta) == "held")) arguments$map <- list(theta = factor(ifelse(is_held, NA, seq_along(theta))))
   if (request$family == "geometric") {
     arguments$start <- c(arguments$start, list(betadisp = 0))
-    arguments$map <- list(betadisp = factor(NA))
+    arguments$map <- c(arguments$map, list(betadisp = factor(NA)))
   }
   if (length(request$priors)) arguments$priors <- do.call(rbind, lapply(request$priors, as.data.frame))
   model <- do.call(glmmTMB, c(arguments, inputs$weights))
@@ -58,12 +71,18 @@ fit <- function(request) {
   # SDs and the dispersion are estimated as logarithms, and shapes as logits. Correlations get no error.
   slopes <- ifelse(is_shape, dlogis(values), exp(values))
   errors <- slopes * sqrt(replace(diag(covariance), which(diag(covariance) < 0), NaN))
-  is_sd <- unlist(lapply(random, function(block) seq_len(nrow(block) * (nrow(block) + 1) / 2) <= nrow(block)))
-  random_errors <- replace(errors[startsWith(names(values), "theta")], !as.logical(is_sd), NaN)
+  terms <- c(request$cond$random, request$zi$random)
+  widths <- vapply(terms, function(term) ncol(term$matrix), 0)
+  is_dependent <- vapply(terms, function(term) !is.null(term$kind), TRUE)
+  counts <- widths + choose(widths, 2) + is_dependent
+  is_theta <- startsWith(names(values), "theta")
+  random_errors <- replace(errors[is_theta], sequence(counts) > rep(widths, counts), NaN)
+  last_thetas <- values[is_theta][cumsum(counts)]
   list(
     coefficients = values[fixed],
     covariance = covariance[fixed, fixed, drop = FALSE],
-    random = random,
+    random = unname(Map(function(block, width) block[1:width, 1:width, drop = FALSE], random, widths)),
+    dependence = vapply(which(is_dependent), function(k) dependent(terms[[k]])$from(last_thetas[[k]]), 0),
     dispersion = exp(values[is_dispersion]),
     free_shapes = values[is_shape],
     other_errors = c(random_errors, errors[is_dispersion | is_shape]),

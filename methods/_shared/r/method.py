@@ -78,6 +78,7 @@ class RMethod(Method):
             loglik=reply["loglik"].item() if len(reply["loglik"]) else None,
             converged=reply["converged"],
             covariances=reply["random"],
+            dependence=reply.get("dependence", ()),
             dispersion=reply["dispersion"][0] if len(reply["dispersion"]) else None,
             shapes=[own.support.value(reply["free_shapes"][k]) for k, own in enumerate(model.family.shapes)],
             other_errors=reply.get("other_errors"),

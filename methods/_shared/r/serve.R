@@ -54,7 +54,8 @@ run_chains <- function(request, run) {
 
 # The data frame and the right-hand sides for packages that take lme4's formulas.
 # Columns are x1, x2, ... and factors xg1, xg2, ...; the zero part has z for x, and the dispersion d.
-formula_inputs <- function(request) {
+# `dependent(term)` gives the `name` and the `factor` of a term whose levels depend on each other.
+formula_inputs <- function(request, dependent = NULL) {
   data <- list(y = request$y, failures = request$trials - request$y)
   data$w <- request$weights
   columns <- function(prefix, part) {
@@ -70,8 +71,14 @@ formula_inputs <- function(request) {
     }
     for (index in seq_along(part$random)) {
       group <- paste0(prefix, "g", index)
-      data[[group]] <<- factor(as.integer(part$random[[index]]$codes))
-      terms <- c(terms, sprintf("(%s | %s)", columns(paste0(group, "_"), part$random[[index]]), group))
+      term <- part$random[[index]]
+      data[[group]] <<- factor(as.integer(term$codes))
+      if (is.null(term$kind)) {
+        terms <- c(terms, sprintf("(%s | %s)", columns(paste0(group, "_"), term), group))
+      } else {
+        data[[paste0(group, "_at")]] <<- dependent(term)$factor(term$points)
+        terms <- c(terms, sprintf("%s(0 + %s_at | %s)", dependent(term)$name, group, group))
+      }
     }
     paste(terms, collapse = " + ")
   }

@@ -16,7 +16,8 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import UnavailableError
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Predictor
+from glmmbench.model.parts import Predictor, RandomTerm
+from glmmbench.model.structures._dependent import Dependent
 
 FOLDER = Path(__file__).parent
 REPLY_MARK = b"glmmbench reply: "
@@ -98,11 +99,21 @@ def _part(predictor: Predictor) -> dict[str, Any]:
         "matrix": predictor.matrix,
         "intercept": predictor.terms[:1] == (INTERCEPT,),
         "offset": predictor.offset,
-        "random": [
-            {"codes": term.codes + 1, "matrix": term.matrix, "intercept": term.columns[0] == INTERCEPT}
-            for term in predictor.random
-        ],
+        "random": [_term(term) for term in predictor.random],
     }
+
+
+def _term(term: RandomTerm) -> dict[str, Any]:
+    described = {"codes": term.codes + 1, "matrix": term.matrix, "intercept": term.columns[0] == INTERCEPT}
+    if isinstance(structure := term.structure, Dependent):
+        described |= {
+            "codes": structure.groups.codes[term.codes] + 1,
+            "points": structure.points[term.codes],
+            "kind": structure.name,
+            "guess": structure.start()[0],
+            **structure.given,
+        }
+    return described
 
 
 def _encode(array: Floats) -> dict[str, Any]:

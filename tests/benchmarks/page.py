@@ -27,7 +27,7 @@ machine. Ratios carry over to other machines far better than times do. The peers
 EXPLANATIONS = {
     "likelihood": """Ours is `glmmbench.fit(model, "laplace")` on a freshly built model, after compilation.
 A peer gets the same matrices, and only its own calls are timed. Each time is a median, includes the standard errors,
-and may use all cores; under 10,000 rows a peer is also tried on one thread, and its better time counts.
+and may use all cores; up to 20,000 rows a quick peer is also tried on one thread, and its better time counts.
 Our log-likelihood must be no more than 0.001 below any peer's.
 A peer that ends far below ours is left out, and the last column says so.""",
     "shapes": "The same measurement, on data that are each hard in one way. See `tests/benchmarks/workloads.py`.",
@@ -35,7 +35,8 @@ A peer that ends far below ours is left out, and the last column says so.""",
 and compilation left out. PyMC runs nutpie on centred columns, with non-centred random effects and its default metric
 unless the row says otherwise. The posterior means must agree.""",
     "waiting": """In the `fit(Model(...))` rows we start from the formula and the frame, while the peers still get
-matrices and group codes. Commands are timed as whole processes.""",
+matrices and group codes. Commands are timed as whole processes. `auto` may take 1.5 times as long as `laplace`, or
+2 ms more.""",
     "growth": """What ten times the rows and groups cost `glmmbench.fit`. Memory ratios compare what the fit allocates.
 The peak is the whole process's resident memory.""",
 }
@@ -46,7 +47,7 @@ USAGE = """## Running them
 
 ```console
 $ make benchmarks                       # up to 100,000 rows
-$ make benchmarks ARGS=--full           # also a million rows, every sampler row and the cold starts
+$ make benchmarks ARGS=--full           # also a million rows, the slowest peers, every sampler row and the cold starts
 $ make benchmarks ARGS="-k gopher"      # a workload, or a group: likelihood, shapes, samplers, waiting, growth
 ```
 

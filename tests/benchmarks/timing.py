@@ -23,7 +23,7 @@ _OUR_METHODS = {OURS: "laplace", OURS_WITH_PARSING: "laplace", OURS_BY_DEFAULT: 
 SET_UP_SECONDS = 600
 FIT_SECONDS = 1.0
 """Fits are repeated for about this long. A first fit that takes twice as long is not repeated."""
-ONCE_SECONDS = 10.0
+ONCE_SECONDS = 5.0
 """A peer that takes longer is not tried again on one thread."""
 SAMPLING_SECONDS = 3.0
 
@@ -95,7 +95,7 @@ def time_fits(contender, workload, threads):
         return _timed(method.fit, pickle.loads(pickled), Settings(threads=count))
 
     # Threads slow some peers down on small data, so there each is also tried with one, and its better time counts.
-    is_small_for_peer = not ours and len(workload.frame) < 10_000
+    is_small_for_peer = not ours and len(workload.frame) <= 20_000
     best = None
     for count in dict.fromkeys([threads, 1] if is_small_for_peer else [threads]):
         with threadpool_limits(count):

@@ -49,7 +49,8 @@ fit <- function(request) {
   )
   theta <- theta_start(request)
   arguments$start <- Filter(length, list(beta = request$start, theta = unname(theta)))
-  if (any(is_held <- names(theta) == "held")) arguments$map <- list(theta = factor(ifelse(is_held, NA, seq_along(theta))))
+  is_held <- names(theta) == "held"
+  if (any(is_held)) arguments$map <- list(theta = factor(ifelse(is_held, NA, seq_along(theta))))
   if (request$family == "geometric") {
     arguments$start <- c(arguments$start, list(betadisp = 0))
     arguments$map <- c(arguments$map, list(betadisp = factor(NA)))

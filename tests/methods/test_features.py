@@ -75,7 +75,7 @@ def test_a_worker_keeps_to_the_declaration(tmp_path):
 def test_the_contract_test_covers_all_that_can_be_declared():
     probed = {feature for name in PROBES for feature in probe_model(name).features}
     declared = {feature for name in builtin_names() for feature in load_method(name).handles}
-    assert (declared - features.EVERY_FAMILY_AND_LINK) | features.families(*family_names()) <= probed
+    assert (declared - features.WILDCARDS) | features.families(*family_names()) <= probed
 
 
 def test_a_misspelt_feature_fails_the_contract_test():

@@ -38,6 +38,7 @@ RANDOM_EFFECTS = frozenset({"random", "slopes", "correlations", "several_factors
 ZERO_PART = frozenset({"zi", "zi:offset", "zi:random"})
 DISPERSION_FORMULA = frozenset({"disp", "disp:offset"})
 EVERY_FAMILY_AND_LINK = frozenset({"family:*", "link:*"})
+WILDCARDS = EVERY_FAMILY_AND_LINK | {"structure:*"}
 WIDER = EVERY_FAMILY_AND_LINK | DISPERSION_FORMULA | {"weights"}
 """What a method handles if it reads the rows' likelihood from our engines."""
 BASIC = RANDOM_EFFECTS | ZERO_PART | {"offset", "priors"} | families(

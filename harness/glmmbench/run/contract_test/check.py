@@ -18,7 +18,7 @@ from glmmbench.errors import InputError
 from glmmbench.judge.referee.optimum import Optimum
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.judge.verdicts.wording import term_name
-from glmmbench.model.features import EVERY_FAMILY_AND_LINK
+from glmmbench.model.features import WILDCARDS
 from glmmbench.model.model import Model
 from glmmbench.results.records import ANSWERED
 from glmmbench.run.answers import checked, diagnosed
@@ -94,7 +94,7 @@ def examine(spec: MethodSpec, settings: Settings) -> Iterator[Finding]:
         finding = examine_on(name, spec, settings, thorough=not fitted_any)
         fitted_any |= finding.outcome in ("passed", "failed")
         yield finding
-    probed = {feature for name in PROBES for feature in probe_model(name).features} | EVERY_FAMILY_AND_LINK
+    probed = {feature for name in PROBES for feature in probe_model(name).features} | WILDCARDS
     if unknown := sorted(set(load_method(spec).handles) - probed):
         yield Finding("all models", "failed", f"`handles` names {unknown}, which no model has among its `features`.")
     elif not fitted_any:

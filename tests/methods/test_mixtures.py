@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mixtures import MIXTURES, mixture
+from random_models import random_wider_model
 
 
 @pytest.mark.parametrize(
@@ -29,3 +30,10 @@ def test_an_outside_optimiser_agrees_with_laplace_or_declines(name, fit_by):
         if not (distance < 0.25 and spread < 0.2 and gap < 0.5):
             wrong[label] = (theirs.status, distance, spread, gap)
     assert fitted and not wrong, wrong
+
+
+@pytest.mark.slow
+def test_glmmtmb_gets_a_start_that_suits_a_random_slope_under_the_inverse_link(fit_by):
+    model = random_wider_model(12)
+    assert {"link:inverse", "slopes"} <= model.features
+    assert fit_by("glmmtmb", model).loglik == pytest.approx(fit_by("laplace", model).loglik, abs=1e-3)

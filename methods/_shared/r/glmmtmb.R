@@ -33,6 +33,13 @@ theta_start <- function(request) {
   }))
 }
 
+# Under those links it would also start every effect at 1.
+effects_start <- function(request) {
+  numeric(sum(vapply(request$cond$random, function(term) {
+    length(unique(term$codes)) * if (is.null(term$kind)) ncol(term$matrix) else nrow(unique(term$points))
+  }, 0)))
+}
+
 fit <- function(request) {
   coefficient_names <- c("beta", "betazi", if (!is.null(request$disp)) "betadisp")
   if (request$family == "gaussian" && !is.null(request$weights)) request <- precisions_as_offset(request)
@@ -49,6 +56,7 @@ fit <- function(request) {
   )
   theta <- theta_start(request)
   arguments$start <- Filter(length, list(beta = request$start, theta = unname(theta)))
+  if (!is.null(request$start) && length(theta)) arguments$start$b <- effects_start(request)
   is_held <- names(theta) == "held"
   if (any(is_held)) arguments$map <- list(theta = factor(ifelse(is_held, NA, seq_along(theta))))
   if (request$family == "geometric") {

@@ -38,7 +38,7 @@ def random_model(seed):
     eta += effects(np.arange(rows)) / 2 if "obs" in structure else 0
     eta += np.log(area) * (family.link == "log")
     trials = np.full(rows, float(pick(1, 1, 8, 200) if family.name == "binomial" else pick(5, 40)))
-    y = family.simulate(rng, eta, trials, pick(0.3, 2.0, 10.0, 500.0))
+    y = family.simulate(rng, eta, np.ones(rows) if family.is_linear else trials, pick(0.3, 2.0, 10.0, 500.0))
     zi = None
     if family.truncated or (family.link == "log" and rng.random() < 0.55):
         zi = pick("~1", "~1", "~x", "~f", *(["~1 + (1|g)"] if structure else []))

@@ -39,7 +39,7 @@ def test_a_sampler_is_diagnosed_and_repeats_from_its_seed():
         (lambda: glmmbench.fit("y ~ x"), "takes a glmmbench.Model"),
         (lambda: glmmbench.fit(MODEL, threads=0), "above 0"),
         (lambda: glmmbench.fit(MODEL, 3), "A method is a name"),
-        (lambda: glmmbench.compare(FRAME), "takes a glmmbench.Model"),
+        (lambda: glmmbench.compare(FRAME), "Give a glmmbench.Model"),
         (lambda: glmmbench.compare("y ~ x", FRAME), "is no case"),
         (lambda: glmmbench.compare(PROBE, "y ~ x"), "is no case"),
         (lambda: glmmbench.fit(MODEL, timeout=float("inf")), "above 0"),

@@ -114,11 +114,10 @@ def test_bad_input_exits_2_with_its_cause_and_leaves_no_run(counts, tmp_path, ar
 
 def test_options_are_parsed_where_names_hold_their_separators():
     found = Modelling(
-        ["fixef[I(x == 1)]=normal(0, 3)", "ranef = gamma(mean=1, shape=2)"],
-        None,
-        ["dose=<=5"],
-        ['town=Ayr, "Perth, WA"'],
-        ["3", "7-9, 12"],
+        priors=["fixef[I(x == 1)]=normal(0, 3)", "ranef = gamma(mean=1, shape=2)"],
+        baselines=["dose=<=5"],
+        levels=['town=Ayr, "Perth, WA"'],
+        drop_rows=["3", "7-9, 12"],
     ).arguments()
     assert found["priors"] == {"fixef[I(x == 1)]": "normal(0, 3)", "ranef": "gamma(mean=1, shape=2)"}
     assert found["levels"] == {"dose": "<=5", "town": ["Ayr", "Perth, WA"]}
@@ -128,7 +127,7 @@ def test_options_are_parsed_where_names_hold_their_separators():
 @pytest.mark.parametrize("rows", ["9-7", "-3", "x", "1-999999999"])
 def test_bad_row_numbers_are_refused(rows):
     with pytest.raises(InputError, match="--drop-row takes"):
-        Modelling(None, None, None, None, [rows]).arguments()
+        Modelling(drop_rows=[rows]).arguments()
 
 
 def test_fit_tests_terms_and_gives_means():

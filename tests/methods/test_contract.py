@@ -127,7 +127,7 @@ def test_a_fault_is_named(probe, method, words):
 def test_declining_everything_or_without_words_is_no_pass(answer):
     method = Spoilt()
     method.supports = lambda model: answer
-    assert list(examine(method, Settings()))[-1].outcome == "failed"
+    assert {finding.outcome for finding in examine(method, Settings())} == {"declined", "failed"}
 
 
 def test_the_manuals_example(tmp_path):

@@ -107,11 +107,11 @@ def test_places_without_a_name_are_grouped_by_their_coordinates(analyse):
     follow(analyse, frame, found, **places)
 
 
-def test_a_field_that_no_term_mends_is_said_to_shrink_the_errors(analyse):
+def test_a_field_that_no_surface_fits_is_mended_by_a_spatial_term(analyse):
     frame, eta, rng = survey(5, sites=300, years=2)
     frame["y"] = rng.poisson(np.exp(eta + np.sin(14 * frame.east) * np.sin(14 * frame.north)))
     found = analyse(frame, FORMULA, **PLACES)
-    assert "too small. No change" in found["residuals-place"].advice
+    assert "matern(east, north)" in advised(found["residuals-place"])[0]
     assert "too narrow" in found["ratios"].reading
 
 

@@ -16,6 +16,7 @@ from glmmbench.formula.syntax import quoted
 
 MOST_PLACES = 2000
 RUNS = 100
+_MOST_ROWS_TRIED, _MOST_PLACES_TRIED = 20_000, 500  # beyond these, fitting a series or a field would hold a page up
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def time_check(residuals: Residuals) -> TimePattern | None:
         remedies.append(same.with_slope(f"scale({name})", quoted(columns.site_name)))
         if intercepts_of(model, columns.site.values) is None:
             remedies.insert(0, same.adding(f"(1|{quoted(columns.site_name)})"))
-    if memory.found(2):
+    if memory.found(2) and model.nobs <= _MOST_ROWS_TRIED:
         structure = "ou" if (time.values[known] % 1).any() else "ar1"
         within = f"|{quoted(columns.site_name)}" if columns.site_name else ""
         remedies.append(same.adding(f"{structure}({name}{within})"))
@@ -115,6 +116,6 @@ def _places_in_the_model(columns: Columns, differ: bool, cluster: bool) -> list[
     for form in ("{}", "poly({}, 2)", "poly({}, 3)") if cluster else ():
         surface = same.with_form(axes[0], form).with_form(axes[1], form)
         remedies += [surface, surface.adding(":".join(map(quoted, axes)))]
-    if cluster:
+    if cluster and len(np.unique(columns.site.values if columns.site else ())) <= _MOST_PLACES_TRIED:
         remedies.append(Remedy.of(columns.model).adding(f"matern({', '.join(map(quoted, axes))})"))
     return remedies

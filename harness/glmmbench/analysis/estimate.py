@@ -1,7 +1,7 @@
 """The one fit of a model that its checks and interpretation rest on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.contract.fit import CONVERGED
 from glmmbench.engine.auto import fit_auto, on_one_objective
+from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.errors import InputError
 from glmmbench.inference.intervals import profile_intervals
 from glmmbench.model.cases.case import Case
@@ -30,6 +31,8 @@ class Estimate:
     """NaN for a parameter at a boundary."""
     covariance: Floats
     """0 in place of what is not known."""
+    is_rough: bool = False
+    """It is by Laplace's approximation whatever its error, and so are the refits that it is compared with."""
 
     @property
     def modes(self) -> list[Floats]:
@@ -103,8 +106,9 @@ def for_ranking(estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
     return {name: found for name, found in zip(estimates, map(estimate_from, fits), strict=True) if found}
 
 
-def refit(model: Model, start: Floats | None = None) -> Estimate | None:
-    return estimate_from(fit_auto(model, start=start))
+def refit(model: Model, start: Floats | None = None, is_rough: bool = False) -> Estimate | None:
+    found = estimate_from((fit_laplace if is_rough else fit_auto)(model, start=start))
+    return found and replace(found, is_rough=is_rough)
 
 
 def response_name(model: Model) -> str:

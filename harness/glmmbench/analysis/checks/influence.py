@@ -82,7 +82,7 @@ def group_shifts(estimate: Estimate, codes: NDArray[np.integer], terms: NDArray[
     start, essential = None if estimate.fit.at_boundary else estimate.values, 0
     for group in chosen:
         rest = model.subset(codes != group)
-        without = refit(rest, start) if rest.parameters == model.parameters else None
+        without = refit(rest, start, estimate.is_rough) if rest.parameters == model.parameters else None
         if without is None:
             shifts[group], essential = np.nan, essential + 1
         else:

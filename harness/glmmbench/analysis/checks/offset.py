@@ -34,7 +34,8 @@ def offset_check(residuals: Residuals) -> OffsetSlope | None:
         return None
     matrix = np.asfortranarray(np.column_stack([part.matrix, part.offset]))
     start = None if estimate.fit.at_boundary else np.insert(estimate.values, len(part.terms), 0.0)
-    free = refit(model.replace(cond=replace(part, fixed=Columns((*part.terms, "offset()"), matrix))), start)
+    freed = model.replace(cond=replace(part, fixed=Columns((*part.terms, "offset()"), matrix)))
+    free = refit(freed, start, estimate.is_rough)
     if free is None or not free.se[len(part.terms)] > 0:
         return None
     gap, se = free.values[len(part.terms)], free.se[len(part.terms)] * overstatement(model) ** 0.5

@@ -9,11 +9,10 @@ from typing import TypeAlias
 import numpy as np
 
 from glmmbench.analysis.checks.check import Check
-from glmmbench.analysis.estimate import Estimate, estimate_from, refit
+from glmmbench.analysis.estimate import Estimate, refit
 from glmmbench.analysis.remedies import Remedy, is_count
 from glmmbench.analysis.residuals import Residuals, simulate_residuals
 from glmmbench.analysis.weighting import overstatement
-from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.errors import InputError
 from glmmbench.inference.terms.nesting import equivalent
 from glmmbench.model.links import get_link
@@ -25,7 +24,6 @@ Recheck: TypeAlias = Callable[[Step, Residuals], bool]
 TRIED_CELLS = 3_000_000
 """`Estimate.cost`, summed over all refits. Each failed check's first remedy is fitted whatever it costs."""
 MOST_RECHECKS = 5
-_MOST_INTEGRATED = 2  # effects. With more, quadrature can take a minute, and Laplace is close enough to try a change
 _DISPERSION_COST = 5.0
 """In AIC: a dispersion formula is advised over a plain family only where chance would seldom favour it."""
 
@@ -78,8 +76,9 @@ def _fitted(remedy: Remedy, original: Estimate) -> Estimate | None:
         return None
     if equivalent(original.model, model):
         return None
-    is_costly = sum(len(block.term.columns) for block in model.layout.blocks) > _MOST_INTEGRATED
-    estimate = estimate_from(fit_laplace(model)) if is_costly else refit(model)
+    # Quadrature over several effects can take minutes, and Laplace is close enough to try a change.
+    effects = sum(len(block.term.columns) for block in model.layout.blocks)
+    estimate = refit(model, is_rough=effects > 1 and not model.family.is_linear)
     if estimate and np.isnan(estimate.finite_values).sum() > np.isnan(original.finite_values).sum():
         return None
     return estimate

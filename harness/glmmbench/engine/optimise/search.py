@@ -55,7 +55,10 @@ class Search:
             for x in other_starts(self.prepared, self.coordinates, found.optimum.point.x, not found.optimum.converged):
                 found = self._challenge(found, x, warm=True)
         for x in shorter_steps(self.prepared, self.coordinates, found.optimum.point.x):
-            found = self._challenge(found, x)
+            rival = self._challenge(found, x)
+            if rival is found and self._negative_rows(self.optima[-1]) < self._negative_rows(found):
+                rival = _better(self.optima[-1], found)  # mirror images tie, and the positive one is meant
+            found = rival
         for x in restarts(self.prepared, found.optimum.point.x):
             found = self._challenge(found, x)
         return self._settle_conflict(found) if self.model.priors else found
@@ -63,6 +66,10 @@ class Search:
     def _challenge(self, found: Found, x: Floats, warm: bool = False) -> Found:
         self.optima.append(self.descend(x, warm=warm, known=found.optimum))
         return _better(found, self.optima[-1])
+
+    def _negative_rows(self, found: Found) -> int:
+        values = self.coordinates.to_values(found.optimum.point.x)[0]
+        return int((self.model.cond.at(values[self.model.layout.cond]) < 0).sum())
 
     def _settle_conflict(self, found: Found) -> Found:
         """Where a prior and the data disagree, either may give way, and each way can have an optimum of its own."""

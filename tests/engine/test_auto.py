@@ -145,6 +145,10 @@ def test_rival_models_share_one_objective():
     assert on_one_objective(fits)[0].loglik == pytest.approx(-1999.801, abs=2e-3)  # exact, where Laplace has -1999.817
 
 
+SEPARATED = 33
+"""No coefficient of its counts is finite, and rounding decides whether the search along that plain ever ends."""
+
+
 @pytest.mark.parametrize("seed", range(0, 120, 3))
 def test_random_models_lie_within_the_promise_of_quadrature(seed):
     model = random_model(seed)
@@ -152,7 +156,7 @@ def test_random_models_lie_within_the_promise_of_quadrature(seed):
         model = model.replace(reml=False)
     exact = glmmbench.fit(model, "quadrature") if sum(len(b.term.columns) for b in model.layout.blocks) < 3 else None
     fit = glmmbench.fit(model)
-    assert fit.status in ("ok", "boundary")
+    assert fit.status in (("boundary", "not_converged") if seed == SEPARATED else ("ok", "boundary"))
     if exact and exact.status in ("ok", "boundary"):
         assert np.nanmax(np.abs(fit.estimates - exact.estimates) / exact.se, initial=0) < 0.2
 

@@ -40,8 +40,9 @@ matrices and group codes. Commands are timed as whole processes. `auto` may take
     "growth": """What ten times the rows and groups cost `glmmbench.fit`. Memory ratios compare what the fit allocates.
 The peak is the whole process's resident memory.""",
 }
-RUN_EXPLANATION = """Each case's headline model, with the fastest native and outside method of each kind among those
-that the referee ranks. Optimisers show the warm fit's time, and samplers their ESS per second. All methods had the same
+RUN_EXPLANATION = """Each case's headline model in release 0.1.0, with the fastest native and outside method of each kind
+among those that the referee ranks.
+Optimisers show the warm fit's time, and samplers their ESS per second. All methods had the same
 number of threads."""
 USAGE = """## Running them
 
@@ -57,12 +58,15 @@ the JSON goes, and pytest-benchmark's own options work too.
 
 
 def page(folder):
-    stored = json.loads((folder / FIGURES_FILE).read_text("utf-8"))
-    figures = [Figure(**{field.name: row[field.name] for field in fields(Figure)}) for row in stored["figures"]]
-    parts = [INTRODUCTION, _provenance(stored["command"], stored["date"], stored["machine"], stored["packages"])]
+    latest, parts = _stored(folder / FIGURES_FILE), [INTRODUCTION]
+    parts.append(_provenance(latest["command"], latest["date"], latest["machine"], latest["packages"]))
     for name, title in TABLES.items():
-        if rows := [figure.cells() for figure in figures if figure.table == name]:
-            parts += [f"## {title}", EXPLANATIONS[name], _table(HEADINGS, rows)]
+        explanation, stored = [EXPLANATIONS[name]], latest
+        if not _rows(latest, name) and (own := folder / f"benchmarks-{name}.json").exists():
+            stored = _stored(own)
+            explanation.append(f"This table is from a separate run, of release {stored['packages']['glmmbench']}.")
+        if rows := _rows(stored, name):
+            parts += [f"## {title}", *explanation, _table(HEADINGS, rows)]
 
     run = StoredRun(folder)
     info = run.info
@@ -70,6 +74,15 @@ def page(folder):
     parts += [RUN_EXPLANATION, _table(["Case", "Kind", "Native", "Outside", "Ratio"], list(_fastest(run)))]
     parts += ["The verdicts over all models:", _verdict_counts(run), USAGE]
     return "\n\n".join(part.strip() for part in parts) + "\n"
+
+
+def _stored(path):
+    return json.loads(path.read_text("utf-8"))
+
+
+def _rows(stored, table):
+    figures = [Figure(**{field.name: row[field.name] for field in fields(Figure)}) for row in stored["figures"]]
+    return [figure.cells() for figure in figures if figure.table == table]
 
 
 def _provenance(command, date, machine, packages):

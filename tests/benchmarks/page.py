@@ -40,8 +40,8 @@ matrices and group codes. Commands are timed as whole processes. `auto` may take
     "growth": """What ten times the rows and groups cost `glmmbench.fit`. Memory ratios compare what the fit allocates.
 The peak is the whole process's resident memory.""",
 }
-RUN_EXPLANATION = """Each case's headline model in release 0.1.0, with the fastest native and outside method of each kind
-among those that the referee ranks.
+RUN_EXPLANATION = """Each case's headline model in release 0.1.0, with the fastest native and outside method of each
+kind among those that the referee ranks.
 Optimisers show the warm fit's time, and samplers their ESS per second. All methods had the same
 number of threads."""
 USAGE = """## Running them

@@ -79,7 +79,7 @@ def test_genpois_says_when_its_probabilities_do_not_add_up(trials, misleads):
 )
 def test_quasibinomial_is_that_of_glm(response, arguments, expected):
     """R 4.5's estimate, error and p-value for variety."""
-    leaves = read_data("leafblotch").eval("w = site / 3 + 0.5")
+    leaves = read_data("leafblotch").eval("w = site / 3 + 0.5", engine="python")
     row = glmmbench.fit(Model(f"{response} ~ variety + site", leaves, family="quasibinomial", **arguments)).rows()[1]
     assert (row["estimate"], row["se"]) == pytest.approx(expected[:2], rel=1e-4)
     assert row["p"] == pytest.approx(expected[2], rel=0.01, abs=0)

@@ -11,8 +11,8 @@ ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 ORDER = [
     "errors", "wording", "console", "arrays", "compiled", "cases", "data", "formula", "model", "contract", "engine",
-    "methods", "inference", "analysis", "judge", "results", "run", "studies", "report", "fitted", "studied", "api",
-    "cli", "__main__", "__init__",
+    "methods", "inference", "analysis", "judge", "results", "run", "studies", "report", "fitted", "compared", "studied",
+    "api", "cli", "__main__", "__init__",
 ]  # fmt: skip
 # The file of each module, by its name below `glmmbench`.
 FILES = {

@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from glmmbench.api import Run, analyse, compare, fit, league, power, simulate
+    from glmmbench.api import analyse, compare, fit, league, power, simulate
+    from glmmbench.compared import Run
     from glmmbench.contract import Fit, Method
     from glmmbench.data.table import read_table
     from glmmbench.errors import InputError
@@ -34,7 +35,7 @@ _HOMES = {
     "InputError": "errors",
     "Method": "contract",
     "Model": "model.model",
-    "Run": "api",
+    "Run": "compared",
     "analyse": "api",
     "anova": "fitted",
     "compare": "api",

@@ -14,7 +14,8 @@ from glmmbench.compiled.jit import routine
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_scaled
 
 # Fortran takes every argument by reference, so they are kept in one array.
-_SIZE, _DEPTH, _INFO, _LOWER, _PLAIN, _TRANSPOSED = range(6)
+SIZE, DEPTH, _COLUMNS, INFO, LOWER, PLAIN, _TRANSPOSED = range(7)
+NEITHER, FIRST, SECOND = np.arange(3)  # NumPy's, since numba compiles a routine again for each Python constant
 _SMALL = 48  # up to this order, plain loops beat the call
 _THREADED_WORK = 5e8
 _LETTERS = np.frombuffer(b"LLLLNNNNTTTT", np.int32).tolist()
@@ -22,23 +23,26 @@ _ONE_AND_ZERO = np.array([1.0, 0.0])
 
 
 class Lapack(NamedTuple):
-    """Routines for one square, column-major matrix of which the lower triangle counts."""
+    """Routines for column-major matrices, for one thread at a time. Of a symmetric one, the lower triangle counts."""
 
+    gemm: int
     potrf: int
     potri: int
-    gemm: int
+    trtri: int
+    lauum: int
+    sygst: int
     arguments: NDArray[np.int32]
 
 
 @cache
-def _addresses() -> tuple[int, int, int]:
-    lapack, blas = "scipy.linalg.cython_lapack", "scipy.linalg.cython_blas"
-    address = get_cython_function_address
-    return address(lapack, "dpotrf"), address(lapack, "dpotri"), address(blas, "dgemm")
+def _addresses() -> list[int]:
+    names = [("blas" if name == "gemm" else "lapack", name) for name in Lapack._fields[:-1]]
+    return [get_cython_function_address(f"scipy.linalg.cython_{library}", f"d{name}") for library, name in names]
 
 
-def lapack_for(size: int, depth: int = 0) -> Lapack:
-    return Lapack(*_addresses(), np.array([size, depth, 0, *_LETTERS], np.int32))
+def lapack_for(size: int = 0, depth: int = 0) -> Lapack:
+    """`size` is the order for `cholesky` and `cholesky_invert`. `multiply` replaces both numbers by its own."""
+    return Lapack._make([*_addresses(), np.array([size, depth, 0, 0, *_LETTERS], np.int32)])
 
 
 def threads_worth_waking(lapack: Lapack, threads: int) -> int | None:
@@ -61,24 +65,24 @@ def blas_threads(count: int) -> AbstractContextManager[Any]:
 
 
 @routine
-def _argument(lapack: Lapack, position: int) -> int:
+def argument(lapack: Lapack, position: int) -> int:
     return lapack.arguments[position:].ctypes.data
 
 
 @routine
-def _in_place(lapack: Lapack, function: int, matrix: Floats) -> None:
-    size = _argument(lapack, _SIZE)
-    call_c(function, (_argument(lapack, _LOWER), size, matrix.ctypes.data, size, _argument(lapack, _INFO)))
+def in_place(lapack: Lapack, function: int, matrix: Floats) -> None:
+    size = argument(lapack, SIZE)
+    call_c(function, (argument(lapack, LOWER), size, matrix.ctypes.data, size, argument(lapack, INFO)))
 
 
 @routine
 def cholesky(lapack: Lapack, matrix: Floats) -> tuple[float, float]:
     """Factor in place. Gives the log determinant and the smallest pivot, which is 0 unless it is positive definite."""
-    size = lapack.arguments[_SIZE]
+    size = lapack.arguments[SIZE]
     log_determinant, smallest = 0.0, np.inf
     if size > _SMALL:
-        _in_place(lapack, lapack.potrf, matrix)
-        if lapack.arguments[_INFO]:
+        in_place(lapack, lapack.potrf, matrix)
+        if lapack.arguments[INFO]:
             return 0.0, 0.0
     for j in range(size):
         column = matrix[j * size + j : (j + 1) * size]
@@ -108,10 +112,10 @@ def cholesky_solve(factor: Floats, vector: Floats) -> None:
 
 @routine
 def cholesky_invert(lapack: Lapack, factor: Floats, inverse: Floats) -> None:
-    size = lapack.arguments[_SIZE]
+    size = lapack.arguments[SIZE]
     if size > _SMALL:
         set_scaled(inverse, factor, 1.0)
-        _in_place(lapack, lapack.potri, inverse)
+        in_place(lapack, lapack.potri, inverse)
     else:
         fill(inverse, 0.0)
         for j in range(size):
@@ -120,10 +124,13 @@ def cholesky_invert(lapack: Lapack, factor: Floats, inverse: Floats) -> None:
 
 
 @routine
-def cross_product(lapack: Lapack, left: Floats, right: Floats, product: Floats) -> None:
-    """product = left right', for C-ordered arrays of size by depth."""
-    size, depth = _argument(lapack, _SIZE), _argument(lapack, _DEPTH)
+def multiply(lapack: Lapack, a: Floats, b: Floats, out: Floats, shape: tuple[int, int, int], how: Any) -> None:
+    """out = a b, with the one that `how` names transposed. `shape` has its rows, its columns, and the inner size."""
+    lapack.arguments[SIZE], lapack.arguments[_COLUMNS], lapack.arguments[DEPTH] = shape
+    rows, columns, depth = argument(lapack, SIZE), argument(lapack, _COLUMNS), argument(lapack, DEPTH)
+    plain, transposed = argument(lapack, PLAIN), argument(lapack, _TRANSPOSED)
+    how_a, stride_a = (transposed, depth) if how == FIRST else (plain, rows)
+    how_b, stride_b = (transposed, columns) if how == SECOND else (plain, depth)
     one, zero = _ONE_AND_ZERO.ctypes.data, _ONE_AND_ZERO[1:].ctypes.data
-    how, plain = _argument(lapack, _TRANSPOSED), _argument(lapack, _PLAIN)
-    a, b, c = left.ctypes.data, right.ctypes.data, product.ctypes.data
-    call_c(lapack.gemm, (how, plain, size, size, depth, one, a, depth, b, depth, zero, c, size))
+    left, right, product = a.ctypes.data, b.ctypes.data, out.ctypes.data
+    call_c(lapack.gemm, (how_a, how_b, rows, columns, depth, one, left, stride_a, right, stride_b, zero, product, rows))

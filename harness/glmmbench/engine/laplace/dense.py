@@ -6,7 +6,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats, Indices
 from glmmbench.compiled.jit import routine
-from glmmbench.compiled.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, cross_product, lapack_for
+from glmmbench.compiled.lapack import FIRST, Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for, multiply
 from glmmbench.engine.laplace.ties import Ties, add_tied, add_to_hessian
 from glmmbench.engine.rows.derivatives import SECOND
 from glmmbench.engine.rows.linear import Span
@@ -40,7 +40,8 @@ def factorise(solver: Dense, table: Table, span: Span, out: Floats, V: Floats) -
             solver.design[effect, own * rows + i] = V[slot, i]
             for part in range(1 + table.likelihood.is_inflated):
                 solver.weighted[effect, part * rows + i] = -out[SECOND[own, part], i] * V[slot, i]
-    cross_product(solver.lapack, solver.design, solver.weighted, solver.factor)
+    effects, depth = solver.design.shape
+    multiply(solver.lapack, solver.design, solver.weighted, solver.factor, (effects, effects, depth), FIRST)
     for j in range(effects):
         solver.factor[j * effects + j] += 1.0
     add_to_hessian(solver.ties, solver.factor)

@@ -10,8 +10,8 @@ import numpy as np
 
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.addresses import address_of
-from glmmbench.compiled.blocks import NEITHER, SECOND, Blas, blas, multiply
 from glmmbench.compiled.jit import kernel
+from glmmbench.compiled.lapack import NEITHER, SECOND, Lapack, lapack_for, multiply
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_scaled
 from glmmbench.engine.laplace.pattern import Pattern
 
@@ -27,7 +27,7 @@ class Panels(NamedTuple):
     """Where the factor holds the entry of each pair of rows below a panel, column by column."""
     decompose: int
     invert: int
-    blas: Blas
+    lapack: Lapack
     sides: Floats
     """Room for two copies of the rows below a panel."""
     square: Floats
@@ -35,7 +35,7 @@ class Panels(NamedTuple):
 
 @cache
 def no_panels() -> Panels:
-    return Panels(np.zeros((0, 3), np.int64), np.zeros(0, np.uint32), 0, 0, blas(), np.zeros((2, 0)), np.zeros(0))
+    return Panels(np.zeros((0, 3), np.int64), np.zeros(0, np.uint32), 0, 0, lapack_for(), np.zeros((2, 0)), np.zeros(0))
 
 
 def panels_for(pattern: Pattern, values: Floats) -> Panels:
@@ -60,7 +60,7 @@ def panels_for(pattern: Pattern, values: Floats) -> Panels:
     _locate(bounds, head, starts, rows, places)
     most, arguments = below.max(), (no_panels(), 0, starts, values)
     addresses = address_of(_decompose, *arguments), address_of(_invert, *arguments, values)
-    return Panels(bounds, places, *addresses, blas(), np.empty((2, most * _WIDEST)), np.empty(most * most))
+    return Panels(bounds, places, *addresses, lapack_for(), np.empty((2, most * _WIDEST)), np.empty(most * most))
 
 
 @kernel
@@ -94,7 +94,7 @@ def _decompose(panels: Panels, panel: int, starts: Integers, values: Floats) -> 
         for a in range(1, len(column)):
             column[a] *= scale
         set_scaled(multipliers[side : side + size], column[last - j :], 1.0)
-    multiply(panels.blas, entries, multipliers, panels.square, (size, size, last - first), SECOND)
+    multiply(panels.lapack, entries, multipliers, panels.square, (size, size, last - first), SECOND)
     for b in range(size):
         places, products = panels.places[pair : pair + size - b], panels.square[b * size + b :]
         for a in range(len(places)):
@@ -115,7 +115,7 @@ def _invert(panels: Panels, panel: int, starts: Integers, values: Floats, invers
         pair += size - b
     for j in range(first, last):
         set_scaled(multipliers[(j - first) * size : (j - first + 1) * size], values[starts[j] + last - j :], 1.0)
-    multiply(panels.blas, known, multipliers, products, (size, last - first, size), NEITHER)
+    multiply(panels.lapack, known, multipliers, products, (size, last - first, size), NEITHER)
     for j in range(last - 1, first - 1, -1):
         own, factor = inverse[starts[j] : starts[j + 1]], values[starts[j] : starts[j + 1]]
         fill(own[: last - j], 0.0)

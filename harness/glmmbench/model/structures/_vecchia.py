@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from glmmbench.arrays import Floats, Indices, Integers
-from glmmbench.compiled.blocks import Blas, blas, sandwich, square, standardise
+from glmmbench.compiled.blocks import sandwich, square, standardise
 from glmmbench.compiled.jit import kernel
-from glmmbench.compiled.lapack import blas_threads
+from glmmbench.compiled.lapack import Lapack, blas_threads, lapack_for
 from glmmbench.compiled.threads import in_threads
 from glmmbench.compiled.vectors import fill, set_scaled
 from glmmbench.model.structures._dependent import Precision
@@ -67,7 +67,9 @@ class Conditionals:
             for blocks, pairs in self._pieces[thread::sharing]:
                 own = layout._replace(starts=layout.starts[blocks.start : blocks.stop + 1], given=layout.given[blocks])
                 correlate(self._distances[pairs], roots[pairs], slopes := np.empty(pairs.stop - pairs.start))
-                sums += _assemble(own, self._places[pairs], roots[pairs], slopes, self._jitter, found, blas(), room)
+                sums += _assemble(
+                    own, self._places[pairs], roots[pairs], slopes, self._jitter, found, lapack_for(), room
+                )
             return found, sums
 
         with blas_threads(threads if sharing == 1 and self._largest > _THREADED_BLOCK else 1):
@@ -100,7 +102,7 @@ def _assemble(
     slopes: Floats,
     jitter: float,
     found: Floats,
-    blas: Blas,
+    lapack: Lapack,
     room: Floats,
 ) -> tuple[float, float]:
     """With X the inverse of L, and M = X K' X' less its part among the given, the slope of W'W is -X' M X."""
@@ -114,20 +116,20 @@ def _assemble(
                 moved[i * size + j] = moved[j * size + i] = slopes[pair]
                 pair += 1
             root[j * size + j] += jitter
-        if not standardise(blas, root, moved, spare, size):
+        if not standardise(lapack, root, moved, spare, size):
             return np.nan, np.nan
         for j in range(given, size):
             log_determinant += 2 * np.log(root[j * size + j])
             trace += moved[j * size + j]
         for j in range(given):
             fill(moved[j * size : j * size + given], 0.0)
-        sandwich(blas, root, moved, spare, size)
+        sandwich(lapack, root, moved, spare, size)
         pair = first
         for j in range(size):
             fill(root[j * size : j * size + given], 0.0)
             set_scaled(roots[pair : pair + size - j], root[j * size + j :], 1.0)
             pair += size - j
-        square(blas, root, spare, size)
+        square(lapack, root, spare, size)
         for j in range(size):
             for i in range(j, size):
                 found[0, places[first]] += spare[j * size + i]

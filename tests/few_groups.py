@@ -19,14 +19,15 @@ RESPONSES = {
 def plots(family, groups, seed=0, sd=0.4, years=YEARS, **options):
     rng = np.random.default_rng(seed)
     plot = np.arange(groups).repeat(years)
-    table = pd.DataFrame({"plot": plot, "between": plot % 2, "within": np.tile(np.linspace(-1, 1, years), groups)})
+    within = np.concatenate([np.linspace(-1, 1, count) for count in np.broadcast_to(years, groups)])
+    table = pd.DataFrame({"plot": plot, "between": plot % 2, "within": within})
     table["y"] = RESPONSES[family](rng, rng.normal(0, sd, groups)[plot])
     response = f"cbind(y, {TRIALS} - y)" if family == "binomial" else "y"
     return Model(f"{response} ~ between + within + (1|plot)", table, family=family, **options)
 
 
 def sizes(family, groups, replicates, sd=0.4, years=YEARS, **options):
-    """How often each treatment's test rejects at 5%."""
+    """How often each treatment's test rejects at 5%. `years` may be a number for each plot."""
     model, rng = plots(family, groups, years=years, **options), np.random.default_rng(groups)
     rejected = []
     for _ in range(replicates):

@@ -109,7 +109,7 @@ def test_an_sd_of_zero_by_maximum_likelihood_may_still_widen_the_errors():
     at_zero = [(fit.se[1] / glmmbench.fit(fit.model, "laplace").se[1], fit) for fit in fits if fit.estimates[3] == 0]
     (least, pooled), *_, (most, widened) = sorted(at_zero, key=lambda pair: pair[0])
     assert least == pytest.approx(1, abs=0.01)
-    assert pooled.coefficients.df[1] > 100
+    assert widened.coefficients.df[1] < pooled.coefficients.df[1] < np.inf
     assert most > 1.1
     assert widened.coefficients.df[1] == pytest.approx(4, rel=0.3)
 
@@ -228,6 +228,23 @@ def test_a_stored_run_gives_the_same_rows_back(tmp_path):
 
 def test_eight_plots_no_longer_reject_a_true_null_too_often():
     assert 0.03 < sizes("nbinom2", 8, 1000)[0] < 0.07
+
+
+def test_ten_sites_with_a_small_sd_leave_a_clear_effect_clear():
+    """Of 2,000 data sets drawn without `prev`, under 1% have so large a likelihood ratio."""
+    fit = glmmbench.fit(load_case("gopher").models["plain"])
+    row = fit.coefficients.set_index("term").loc["prev"]
+    assert 4 < row.df < 8  # ten sites, less the two coefficients between them, are the most
+    assert row.p < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("years", [[2, 3, 4, 6, 10, 20, 40, 80], [2, 2, 3, 3, 5, 5, 8, 8, 60, 60]])
+@pytest.mark.parametrize("family", ["poisson", "nbinom2", "binomial"])
+def test_tests_hold_their_size_in_very_unequal_groups(family, years):
+    found = sizes(family, len(years), 5000, years=years)
+    print(family, len(years), found)
+    assert ((found >= 0.035) & (found <= 0.065)).all()
 
 
 @pytest.mark.slow

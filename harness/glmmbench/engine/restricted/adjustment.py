@@ -75,7 +75,11 @@ def satterthwaite(covariance: Floats, slopes: Floats, curvatures: Floats, axes: 
 
     `axes` has a row for each slope. A flat direction leaves no degrees of freedom to whatever it moves.
     """
-    spreads = axes / np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))
-    spreads = np.asarray(np.linalg.qr(spreads.T, mode="r")) if spreads.shape[1] > len(spreads) else spreads.T
-    changes = spreads.dot(slopes.reshape(len(slopes), -1))
+    changes = spreads_of(curvatures, axes).dot(slopes.reshape(len(slopes), -1))
     return Freedom(covariance, changes.reshape(slopes.shape))
+
+
+def spreads_of(curvatures: Floats, axes: Floats) -> Floats:
+    """A row for each independent direction: one standard error along it, in the parameters that `axes` has rows for."""
+    spreads = (axes / np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))).T
+    return np.asarray(np.linalg.qr(spreads, mode="r")) if len(spreads) > len(axes) else spreads

@@ -19,7 +19,8 @@ from glmmbench.contract.freedom import FEW_GROUPS
 from glmmbench.contract.notes import NO_ALLOWANCE
 from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.optimise.steps import eigen
-from glmmbench.engine.restricted.adjustment import Adjuster, Adjustment, least_error, satterthwaite
+from glmmbench.engine.restricted.adjustment import Adjuster, Adjustment, least_error, satterthwaite, spreads_of
+from glmmbench.engine.restricted.secant import Summit, by_secants
 from glmmbench.model.model import Model
 from glmmbench.model.parts import RandomTerm
 
@@ -52,7 +53,9 @@ def _counts_as(term: RandomTerm) -> float:
 class _Expansion(NamedTuple):
     """The restricted objective near a point, as a function of the varied parameters with the rest at their best."""
 
+    near: Adjustment
     x: Floats
+    value: float
     covariance: Floats
     """Of the coefficients."""
     slopes: Floats
@@ -62,6 +65,8 @@ class _Expansion(NamedTuple):
     axes: Floats
     paths: Floats
     """For each varied parameter, the direction in x along which the rest stay at their best."""
+    others: Floats
+    """The inverse of the Hessian in the rest."""
 
 
 def for_few_groups(fit: Fit, search: Search, found: Found) -> Fit:
@@ -90,8 +95,15 @@ def for_few_groups(fit: Fit, search: Search, found: Found) -> Fit:
     se[list(fit.at_boundary)] = np.nan
     slopes = to_user @ result.slopes @ to_user.T
     freedom = satterthwaite(covariance[:count, :count], slopes, result.curvatures, result.axes)
-    # A design that identifies a variance leaves it one degree of freedom, however flat sparse data make it look.
-    freedom = freedom._replace(changes=freedom.changes * math.sqrt(min(freedom.of_coefficients().min(), 1.0)))
+    spreads = spreads_of(result.curvatures, result.axes).dot(result.paths)
+    noise = _noise_in_groups(fit.model, adjuster, first)
+    lifts = [
+        result.paths[varied.index(index)] * math.copysign(noise[index], result.x[index])
+        for index in noise
+        if not result.slopes[varied.index(index)].any()
+    ]
+    summit = Summit(result.near, result.x, result.value, result.covariance, spreads, result.others, lifts)
+    freedom = by_secants(freedom, adjuster, summit, to_user)
     notes = (*fit.notes, FEW_GROUPS)
     return replace(fit, se=se, covariance=covariance, notes=notes, freedom=freedom, restricted_optimum=values.tolist())
 
@@ -112,14 +124,21 @@ def _bounded_coefficients(model: Model, hessian: Floats) -> Floats:
     return axes
 
 
+def _noise_in_groups(model: Model, adjuster: Adjuster, first: Adjustment) -> dict[int, float]:
+    """For each SD's place in x, about the noise in the mean of one of its groups."""
+    return {
+        index: least_error(first) * math.sqrt(len(term.levels))
+        for term, _, place in model.layout.blocks
+        for index, *_ in adjuster.columns
+        if place.start <= index < place.stop
+    }
+
+
 def _off_zero(model: Model, adjuster: Adjuster, first: Adjustment) -> Adjustment:
-    """An SD of 0 is always stationary, so it starts at a part of the noise in one group's mean."""
+    """An SD of 0 is always stationary, so it starts at a part of the noise."""
     x = first.point.x.copy()
-    for term, _, place in model.layout.blocks:
-        least = 0.3 * least_error(first) * math.sqrt(len(term.levels))
-        for index, *_ in adjuster.columns:
-            if place.start <= index < place.stop and abs(x[index]) < least:
-                x[index] = math.copysign(least, x[index])
+    for index, noise in _noise_in_groups(model, adjuster, first).items():
+        x[index] = math.copysign(max(abs(x[index]), 0.3 * noise), x[index])
     return adjuster.at(x, first.point) if (x != first.point.x).any() else first
 
 
@@ -146,7 +165,7 @@ def _climb(adjuster: Adjuster, first: Adjustment, hessian: Floats, here: Adjustm
             for column in adjuster.columns:
                 if x[column].dot(x[column]) < near.x[column].dot(near.x[column]) / 4:
                     near.slopes[[varied.index(index) for index in column]] = 0.0
-            return near._replace(x=x, covariance=here.covariance + gain)
+            return near._replace(x=x, value=here.total - decrement / 2, covariance=here.covariance + gain)
         if here.total < least:
             best, least = near, here.total
         if (move / scales).dot(last) < 0:
@@ -166,7 +185,7 @@ def _downhill(adjuster: Adjuster, here: Adjustment, step: Floats) -> Adjustment:
 
 
 def _expand(adjuster: Adjuster, here: Adjustment, paths: Floats, steps: Floats, others: Floats) -> _Expansion | None:
-    """One evaluation for each varied parameter. `others` is the inverse of the Hessian in the rest."""
+    """One evaluation for each varied parameter."""
     point, varied = here.point, adjuster.varied
     moved = [adjuster.at(point.x + shift, point) for shift in paths * steps[:, None]]
     rises = np.array([each.value - here.value for each in moved]) / steps
@@ -184,4 +203,4 @@ def _expand(adjuster: Adjuster, here: Adjustment, paths: Floats, steps: Floats, 
         places, entries = [varied.index(index) for index in column], point.x[column]
         outwards = entries / max(entries.dot(entries), steps[places[0]] ** 2)
         hessian[places, places] += rises[places].dot(outwards) - min(gradient[places].dot(outwards), 0.0)
-    return _Expansion(point.x, here.covariance, slopes, gradient, *eigen(hessian), paths)
+    return _Expansion(here, point.x, here.total, here.covariance, slopes, gradient, *eigen(hessian), paths, others)

@@ -8,11 +8,14 @@ import sys
 from collections import Counter
 from dataclasses import fields
 from pathlib import Path
+from statistics import geometric_mean
 
 from figures import HEADINGS, TABLES, Figure, times
 
 from glmmbench.report.text import duration, rate
 from glmmbench.results.store import StoredRun
+from glmmbench.studies.league.results import read_league
+from glmmbench.studies.league.standings import duels
 
 ROOT = Path(__file__).parents[2]
 FIGURES_FILE = "benchmarks.json"
@@ -44,6 +47,9 @@ Commands are timed as whole processes. `auto` may take 1.5 times as long as `lap
     "growth": """What ten times the rows and groups cost `glmmbench.fit`. Memory ratios compare what the fit allocates.
 The peak is the whole process's resident memory.""",
 }
+LEAGUE_EXPLANATION = """On each model of [the league](league.md), our `laplace` against the fastest peer that is right.
+The targets are 2x on every model and 10x as the geometric mean, warm."""
+LEAST_LEAD = 2
 RUN_EXPLANATION = """Each case's headline model, with the fastest native and outside method of each
 kind among those that the referee ranks.
 Optimisers show the warm fit's time, and samplers their ESS per second. All methods had the same
@@ -71,8 +77,13 @@ def page(folder):
     run = StoredRun(folder)
     info = run.info
     parts += ["## The published run", _provenance(info.command, info.started[:10], info.machine, info.packages)]
-    parts += [RUN_EXPLANATION, _table(["Case", "Kind", "Native", "Outside", "Ratio"], list(_fastest(run)))]
-    parts += ["The verdicts over all models:", _verdict_counts(run), USAGE]
+    parts += ["### The league", LEAGUE_EXPLANATION, *_league(read_league(run))]
+    parts += [
+        "### The core cases",
+        RUN_EXPLANATION,
+        _table(["Case", "Kind", "Native", "Outside", "Ratio"], list(_fastest(run))),
+    ]
+    parts += ["### The verdicts over all models", _verdict_counts(run), USAGE]
     return "\n\n".join(part.strip() for part in parts) + "\n"
 
 
@@ -92,6 +103,26 @@ def _table(headings, rows):
     kept = [column for column in zip(headings, *rows, strict=True) if any(column[1:])]
     lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in zip(*kept, strict=True)]
     return "\n".join([*lines[:1], "|" + "---|" * len(kept), *lines[1:]])
+
+
+def _league(league):
+    warm, cold = (sorted((1 / ratio, *who) for *who, ratio in duels(league, cold) if ratio) for cold in (False, True))
+
+    def summary(name, leads):
+        ratios = [lead[0] for lead in leads]
+        counts = (str(sum(ratio < limit for ratio in ratios)) for limit in (LEAST_LEAD, 1))
+        return [name, str(len(ratios)), times(geometric_mean(ratios)), times(ratios[0]), *counts]
+
+    headings = ["Start", "Models", "Geometric mean", "Worst", f"Under {LEAST_LEAD}x", "Slower"]
+    yield _table(headings, [summary("Warm", warm), summary("Cold", cold)])
+    ours = next(entrant for entrant in league.entrants if entrant.info.name == "laplace")
+    short = [
+        ["/".join(key), duration(ours.seconds(key)), f"{peer} {duration(ours.seconds(key) * lead)}", times(lead)]
+        for lead, key, peer in warm
+        if lead < LEAST_LEAD
+    ]
+    if short:
+        yield from (f"The models under {LEAST_LEAD}x, warm:", _table(["Model", *HEADINGS[1:4]], short))
 
 
 def _fastest(run):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, ClassVar
 
 from glmmbench.contract import Aim, Fit, Method, Settings
@@ -42,6 +44,12 @@ class LaplaceEngine(Method):
             compile_laplace(model, self.solver)
 
     def fit(self, model: Model, settings: Settings) -> Fit:
-        from glmmbench.engine.laplace.fit import fit_laplace
+        return _fit_laplace()(model, self.solver, settings.threads)
 
-        return fit_laplace(model, self.solver, settings.threads)
+
+@cache
+def _fit_laplace() -> Callable[[Model, SolverName | None, int], Fit]:
+    """Imported once: the statement alone takes a twentieth of a small fit's time."""
+    from glmmbench.engine.laplace.fit import fit_laplace
+
+    return fit_laplace

@@ -27,13 +27,15 @@ def has_one_factor(model: Model) -> bool:
 
 def is_separable(model: Model) -> bool:
     """Beside any smooths, there is at most one factor, of independent groups."""
-    terms = [block.term for block in model.layout.groups]
-    return not model.layout.has_ties and all(same_grouping(term, terms[0]) for term in terms[1:])
+    groups = model.layout.groups
+    return not model.layout.has_ties and (
+        len(groups) < 2 or all(same_grouping(block.term, groups[0].term) for block in groups[1:])
+    )
 
 
 def is_mixture(model: Model) -> bool:
     """Whether a zero may come from either part. In a hurdle model it may not."""
-    return model.zi is not None and not model.family.truncated
+    return "zi" in model.predictors and not model.family.truncated
 
 
 def laplace_is_exact(model: Model) -> bool:
@@ -42,9 +44,10 @@ def laplace_is_exact(model: Model) -> bool:
 
 def suits_cross_products(model: Model) -> bool:
     """A plain linear mixed model, unless a fixed factor has so many levels that its rows are quicker kept sparse."""
-    part = model.cond
-    is_narrow = part.fixed.sparse is None or len(part.terms) <= _MOST_DENSE_COLUMNS
-    return model.features <= _LINEAR_MIXED and bool(part.random) and is_narrow
+    if not (model.layout.blocks and model.features <= _LINEAR_MIXED):
+        return False
+    fixed = model.cond.fixed
+    return fixed.sparse is None or len(fixed.names) <= _MOST_DENSE_COLUMNS
 
 
 def laplace_obstacle(model: Model, solver: SolverName | None = None) -> str | None:

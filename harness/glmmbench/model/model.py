@@ -74,8 +74,12 @@ class Model(Numbers):
         )
         vars(self).update(vars(numbers), recipe=replace(recipe, arguments=given), reml=reml)
         vars(self).update(priors=self._bound(priors), stated_sampling_priors=self._bound(sampling_priors))
+        self._complete()
+
+    def _complete(self) -> None:
+        """What describes the model to every method is worked out once, and not by each fit."""
         self._check_reml()
-        vars(self).update(parameters=self.parameters, features=self.features)  # built once, and not by each fit
+        vars(self).update(layout=self.layout, parameters=self.parameters, features=self.features)
 
     def _check_reml(self) -> None:
         if not isinstance(self.reml, bool | None):
@@ -186,7 +190,7 @@ class Model(Numbers):
                 vars(other)[name] = other._bound(parts[name])
             elif current[name] and parts.keys() & {"predictors", "family"}:
                 vars(other)[name] = carried_over(current[name], self.parameters, other.parameters)
-        other._check_reml()
+        other._complete()
         return other
 
     @property

@@ -144,37 +144,29 @@ class Layout(NamedTuple):
     blocks: tuple[Block, ...]
     constants: Mapping[str, int]
     """The family's own parameters that have no formula, by the predictor that each stands for."""
+    cond: slice
+    zi: slice
+    dispersion: int | None
+    smooths: tuple[Block, ...]
+    groups: tuple[Block, ...]
+    """The blocks that are no smooths."""
+    has_ties: bool
+    """Some term's levels depend on each other."""
 
-    @property
-    def cond(self) -> slice:
-        return self.fixed["cond"]
-
-    @property
-    def zi(self) -> slice:
-        return self.fixed.get("zi", slice(self.cond.stop, self.cond.stop))
-
-    @property
-    def dispersion(self) -> int | None:
-        return self.constants.get("disp")
+    @classmethod
+    def of(cls, fixed: Mapping[str, slice], blocks: Sequence[Block], constants: Mapping[str, int]) -> "Layout":
+        cond, groups = fixed["cond"], tuple(block for block in blocks if not block.term.is_smooth)
+        zi, smooths = (
+            fixed.get("zi", slice(cond.stop, cond.stop)),
+            tuple(each for each in blocks if each.term.is_smooth),
+        )
+        has_ties = any(block.term.structure.name for block in groups)
+        return cls(fixed, tuple(blocks), constants, cond, zi, constants.get("disp"), smooths, groups, has_ties)
 
     @property
     def is_dependent(self) -> bool:
         """Some term's levels are no independent groups: they depend on each other, or make up a smooth."""
-        return any(block.term.structure.name for block in self.blocks)
-
-    @property
-    def smooths(self) -> list[Block]:
-        return [block for block in self.blocks if block.term.is_smooth]
-
-    @property
-    def groups(self) -> list[Block]:
-        """The blocks that are no smooths."""
-        return [block for block in self.blocks if not block.term.is_smooth]
-
-    @property
-    def has_ties(self) -> bool:
-        """Some term's levels depend on each other."""
-        return any(block.term.structure.name for block in self.groups)
+        return self.has_ties or bool(self.smooths)
 
     @property
     def lacks_separate_groups(self) -> bool:
@@ -284,7 +276,7 @@ class Numbers:
             constants["disp"] = add("disp", "disp", [(self.family.dispersion, "dispersion", POSITIVE)]).start
         for number, (name, support, *_) in enumerate(self.family.shapes, 1):
             constants[f"shape{number}"] = add("disp", f"shape{number}", [(name, "shape", support)]).start
-        return Layout(fixed, tuple(blocks), constants), tuple(found)
+        return Layout.of(fixed, blocks, constants), tuple(found)
 
 
 @dataclass(frozen=True)

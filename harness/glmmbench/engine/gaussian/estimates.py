@@ -6,6 +6,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats, Integers
 from glmmbench.compiled.jit import kernel, routine, unchecked
+from glmmbench.compiled.triangular import divide
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_scaled
 from glmmbench.contract import Fit, GroupEffects
 from glmmbench.contract.freedom import Freedom
@@ -13,7 +14,6 @@ from glmmbench.contract.notes import boundary_notes
 from glmmbench.engine.gaussian.likelihood import Work, of_slot
 from glmmbench.engine.gaussian.products import FIRST, LEAD, STOP, Products
 from glmmbench.engine.gaussian.search import FACTOR, HESSIAN
-from glmmbench.engine.gaussian.triangular import divide
 from glmmbench.engine.optimise.boundary import NEGLIGIBLE, singular_parameters
 from glmmbench.model.model import Model
 

@@ -18,10 +18,10 @@ import numpy as np
 
 from glmmbench.arrays import Floats, Integers
 from glmmbench.compiled.jit import kernel, routine, view
+from glmmbench.compiled.triangular import divide, factor_in_place, invert
 from glmmbench.compiled.vectors import add_scaled, dot, fill, set_scaled
 from glmmbench.engine.gaussian.products import FIRST, LEAD, STOP, Products
 from glmmbench.engine.gaussian.solvers import Solver, factorise, solve
-from glmmbench.engine.gaussian.triangular import divide, factor_in_place, invert
 from glmmbench.model.model import Model
 
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import kernel, routine, unchecked
+from glmmbench.compiled.triangular import divide, factor_in_place, invert
 from glmmbench.compiled.vectors import dot, fill, set_scaled
-from glmmbench.engine.gaussian.triangular import divide, factor_in_place, invert
 from glmmbench.engine.obstacles import same_grouping
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model

@@ -10,11 +10,11 @@ import numpy as np
 from glmmbench.arrays import Floats, Integers
 from glmmbench.compiled.addresses import call
 from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.triangular import factor_in_place
 from glmmbench.compiled.vectors import add_scaled, dot, fill, largest, set_scaled, total
 from glmmbench.engine.gaussian.likelihood import Work
 from glmmbench.engine.gaussian.products import FIRST, STOP, Products
 from glmmbench.engine.gaussian.solvers import Solver
-from glmmbench.engine.gaussian.triangular import factor_in_place
 
 X, GRADIENT, STEP, _TRIAL, _TRIAL_GRADIENT, _SCALES = range(6)  # the lines of `vectors`
 HESSIAN, FACTOR, _STAND_IN, _TRIAL_STAND_IN = range(4)  # and of `matrices`

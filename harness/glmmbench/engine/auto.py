@@ -13,6 +13,7 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.contract.notes import caution, out_of_reach
 from glmmbench.engine.laplace.objective import LaplaceObjective
+from glmmbench.engine.laplace.scouted import scouted
 from glmmbench.engine.obstacles import (
     MOST_DIMENSIONS,
     is_mixture,
@@ -52,7 +53,7 @@ def fit_auto(model: Model, threads: int = 1, start: Floats | None = None, always
         return fit_exact(model, threads, start)
     laplace = LaplaceObjective(model, threads=threads)
     laplace.measures_error = True
-    search = Search(laplace)
+    search = Search(scouted(laplace))
     rough = search.best(start)
     laplace.measures_error = False
     optimum, slopes = rough.optimum, rough.optimum.point.state.error_slopes

@@ -8,6 +8,7 @@ from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.contract.notes import NOT_CONVERGED, SPIKES
 from glmmbench.engine.laplace.objective import LaplaceObjective
+from glmmbench.engine.laplace.scouted import scouted
 from glmmbench.engine.log_prior import prior_density, prior_table
 from glmmbench.engine.obstacles import SolverName, is_mixture, laplace_is_exact, suits_cross_products
 from glmmbench.engine.optimise.coordinates import Coordinates
@@ -28,7 +29,7 @@ def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1
         return fit
     objective = LaplaceObjective(model, solver, threads)
     restricted = RestrictedObjective(objective) if model.reml else None
-    search = Search(restricted or objective)
+    search = Search(restricted or scouted(objective))
     found = best_within_limits(search, Search(objective), start) if restricted else search.best(start)
     details: dict[str, object] = {"evaluations": objective.evaluations}
     if model.layout.blocks:

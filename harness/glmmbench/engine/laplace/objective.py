@@ -311,7 +311,7 @@ class LaplaceObjective:
         tilt: _Tilt,
         surveys: bool = False,
     ) -> _Sums:
-        (solver, drift), kind = tilt, (self.solver_name, self.border is None)
+        (solver, drift), kind = tilt, (type(self.solver), self.border is None)
         gauges = self.measures_error and (surveys or len(points) > 1)
         left_out = self._dependence.slots_in_mean if self._dependence else 0
 
@@ -329,6 +329,12 @@ class LaplaceObjective:
         for other in others:
             sums = sums[0] + other[0], sums[1] + other[1], sums[2] + other[2], sums[3] + other[3]
         return sums
+
+    def on(self, solver: Solver) -> "LaplaceObjective":
+        """With a solver that needs no BLAS. The two share their points and their buffers."""
+        other = copy(self)
+        other.solver, other._blas_threads = solver, None
+        return other
 
     def of_random_parts(self, likelihood: RowLikelihood) -> "LaplaceObjective":
         """The objective of another likelihood, whose one predictor is V u alone."""

@@ -1,4 +1,4 @@
-"""The one interface of the three Hessian solvers.
+"""The one interface of the Hessian solvers.
 
 H = Q - sum_i V_i' l''_i V_i is the curvature in a shard's standardised random effects, where V_i holds row i's V
 values and l'' its second derivatives in the predictors. Solvers see those numbers and nothing of the family.
@@ -9,15 +9,15 @@ from typing import Any, TypeAlias
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import by_first_argument
-from glmmbench.engine.laplace import dense, separable, sparse
+from glmmbench.engine.laplace import dense, iterative, separable, sparse
 from glmmbench.engine.obstacles import SolverName
 from glmmbench.engine.rows.linear import Span
 from glmmbench.engine.rows.table import Table
 
-Solver: TypeAlias = dense.Dense | separable.Separable | sparse.Sparse
+Solver: TypeAlias = dense.Dense | iterative.Iterative | separable.Separable | sparse.Sparse
 
 SOLVERS: dict[SolverName, ModuleType] = {"dense": dense, "separable": separable, "sparse": sparse}
-_CLASSES = {dense.Dense: dense, separable.Separable: separable, sparse.Sparse: sparse}
+_CLASSES = {dense.Dense: dense, iterative.Iterative: iterative, separable.Separable: separable, sparse.Sparse: sparse}
 
 
 def _per_solver(interface: Any) -> Any:

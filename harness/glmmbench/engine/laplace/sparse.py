@@ -29,6 +29,8 @@ _FEW_COLUMNS = 100
 class Sparse(NamedTuple):
     lapack: Lapack
     head: int
+    filled: int
+    """In an incomplete factor, the columns from here on have only their diagonal."""
     starts: Integers
     """Where each column's diagonal is stored. In the tail, entry (r, j) follows it by r - j."""
     rows: Indices
@@ -60,7 +62,8 @@ def for_pattern(
     places, (factor, inverse) = locate(index, head, starts, rows), np.empty((2, starts[-1]))
     panels = panels_for(found, factor) if may_have_tail and head > _FEW_COLUMNS else no_panels()
     lapack = lapack_for(effects - head, len(panels.bounds) > 0)
-    return Sparse(lapack, head, starts, rows, places, factor, inverse, tied, numbers, np.empty(len(numbers)), panels)
+    ordered = np.empty(len(numbers))
+    return Sparse(lapack, head, effects, starts, rows, places, factor, inverse, tied, numbers, ordered, panels)
 
 
 @view
@@ -100,7 +103,7 @@ def decompose(solver: Sparse, span: Span) -> tuple[float, float]:
         smallest = min(smallest, pivot)
         for b in range(starts[j] + 1, starts[j + 1] if j >= done else 0):
             column, multiplier = np.int64(rows[b]), values[b] / pivot
-            below, entries = rows[b : starts[j + 1]], values[b:]
+            below, entries = rows[b : starts[j + 1] if column < solver.filled else b + 1], values[b:]
             if column >= solver.head:
                 target = values[starts[column] - column :]
                 for a in range(len(below)):
@@ -157,7 +160,8 @@ def invert(solver: Sparse, span: Span) -> None:
         diagonal = 1.0 / values[starts[j]]
         for b in range(starts[j] + 1, starts[j + 1]):
             column, multiplier = np.int64(rows[b]), values[b]
-            below, entries, result = rows[b + 1 : starts[j + 1]], values[b + 1 :], inverse[b + 1 :]
+            below = rows[b + 1 : starts[j + 1] if column < solver.filled else b + 1]
+            entries, result = values[b + 1 :], inverse[b + 1 :]
             place = starts[column]
             own = inverse[b] - inverse[place] * multiplier
             if column >= solver.head:

@@ -15,7 +15,7 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.addresses import call_c
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vector_math import logistic, positive_part
-from glmmbench.compiled.vectors import set_scaled
+from glmmbench.compiled.vectors import fill, set_scaled
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.families import Family
 from glmmbench.model.links._kernel import compose, link_kernel
@@ -29,6 +29,8 @@ VARYING = 2
 NAMES = ["L", "E", "EE", "EEE", "D", "ED", "EED", "DD", "Z", "EZ", "ZZ", "ZD", "EEZ", "EZZ", "ZZZ", "EZD", "ZZD"]
 NAMES += ["S", "ES", "EES", "DS", "SS", "T", "ET", "EET", "DT", "ST", "TT", "ZS", "EZS", "ZZS", "ZT", "EZT", "ZZT"]
 L, E, EE, EEE, D, ED, EED, DD, Z, EZ, ZZ, ZD, EEZ, EZZ, ZZZ, EZD, ZZD = range(17)
+_COUNTED, _STRUCTURAL, _PI, _NOT_PI = EZ, EEZ, ZZ, ZZZ
+"""Where the zero part keeps its chances, until the derivatives of those names replace them."""
 _DERIVATIVES = len(NAMES)
 _BATCH = 2048
 _UNWEIGHTED = np.zeros(0)
@@ -60,6 +62,8 @@ class RowLikelihood(NamedTuple):
     trials: Floats
     weights: Floats
     """Of each row's log density. Empty if all are 1."""
+    only_slopes: bool = False
+    """Nothing beyond the first derivatives is wanted, and the others may be left wrong."""
 
     @property
     def used(self) -> list[int]:
@@ -112,12 +116,26 @@ def differentiate(rows: RowLikelihood, first: int, last: int, predictors: Floats
     if rows.link:
         _through_link(count, rows.unit, rows.channels, out[rows.size - 4 :], out)
     if rows.is_inflated:
-        _add_zero_part(y, predictors[ZERO], rows.channels, out)
-    if len(rows.weights):
-        weights = rows.weights[first:last]
+        _add_zero_part(y, predictors[ZERO], out)
+        if not rows.only_slopes:
+            _add_zero_derivatives(count, rows.channels, out)
+    weights = rows.weights[first:last]
+    if rows.only_slopes:
+        _multiply(out[L], weights)
+        for channel in range(rows.channels):
+            if uses(rows, channel):
+                _multiply(out[FIRST[channel]], weights)
+            if rows.is_inflated and channel != ZERO:
+                _multiply(out[FIRST[channel]], out[_COUNTED][:count])
+    elif len(weights):
         for derivative in range(min(rows.size, _DERIVATIVES)):
-            for i in range(count):
-                out[derivative, i] *= weights[i]
+            _multiply(out[derivative], weights)
+
+
+@routine
+def _multiply(line: Floats, factors: Floats) -> None:
+    for i in range(len(factors)):
+        line[i] *= factors[i]
 
 
 @routine
@@ -136,42 +154,63 @@ def _through_link(count: int, unit: float, channels: int, link: Floats, out: Flo
 
 
 @routine
-def _add_zero_part(y: Floats, zeta: Floats, channels: int, out: Floats) -> None:
-    """Turn l into log(1 - pi) + l for a positive count, and into log(pi + (1 - pi) exp(l)) for a zero.
+def _add_zero_part(y: Floats, zeta: Floats, out: Floats) -> None:
+    """Turn l into log(1 - pi) + l for a positive count, and into log(pi + (1 - pi) exp(l)) for a zero, and give Z.
 
-    The latter is log(1 - pi) + zeta + softplus(l - zeta), whose derivatives in l are the cumulants k1, k2, k3 of "this
-    zero came from the count part". Separate loops keep each simple enough to vectorise.
+    The latter is log(1 - pi) + zeta + softplus(l - zeta), whose slope in l is the chance that the zero was counted.
+    Separate loops keep each simple enough to vectorise, and spare the logarithms that a constant or a count need not.
     """
-    k1, k2, k3 = out[EZ], out[EEZ], out[EZZ]  # until the last loop
-    for i in range(len(y)):
-        pi, not_pi, tail = logistic(zeta[i])
-        base = out[L, i]
-        counted, structural, gap = logistic(base - zeta[i] if y[i] == 0.0 else 1e3)
-        larger = zeta[i] if y[i] == 0.0 and zeta[i] > base else base
-        out[L, i] = larger + gap - positive_part(zeta[i]) - tail
+    count, changes, past_zeros = len(y), 0, 0
+    for i in range(count):
+        changes += zeta[i] != zeta[0]
+        past_zeros = max(past_zeros, i + 1 if y[i] == 0.0 else 0)
+    value, slope, pi, not_pi = out[L], out[Z], out[_PI], out[_NOT_PI]
+    counted, structural, softplus = out[_COUNTED], out[_STRUCTURAL], slope
+    distinct = count if changes else min(count, 1)
+    for i in range(distinct):
+        pi[i], not_pi[i], tail = logistic(zeta[i])
+        softplus[i] = positive_part(zeta[i]) + tail
+    for line in (_PI, _NOT_PI, Z):
+        fill(out[line][distinct:count], out[line, 0])
+    for i in range(past_zeros):
+        base, logit, is_zero = value[i], zeta[i], y[i] == 0.0
+        odds = base - logit
+        counted[i], structural[i], gap = logistic(odds if is_zero else 1e3)
+        value[i] = (logit if is_zero & (odds < 0.0) else base) + gap
+    fill(counted[past_zeros:count], 1.0)
+    fill(structural[past_zeros:count], 0.0)
+    for i in range(count):
+        value[i] -= softplus[i]
+        slope[i] = structural[i] * not_pi[i] - counted[i] * pi[i]
+
+
+@routine
+def _add_zero_derivatives(count: int, channels: int, out: Floats) -> None:
+    """The rest, from the cumulants k1, k2 and k3 of a zero's having been counted."""
+    k1, k2, k3, zz, zzz = out[_COUNTED], out[_STRUCTURAL], out[EZZ], out[_PI], out[_NOT_PI]
+    for i in range(count):
+        counted, structural, pi, not_pi = k1[i], k2[i], zz[i], zzz[i]
         spread = counted * structural
         skew = spread * (structural - counted)
-        k1[i], k2[i], k3[i] = counted, spread, skew
-        out[Z, i] = structural * not_pi - counted * pi
-        out[ZZ, i] = spread - pi * not_pi
-        out[ZZZ, i] = pi * not_pi * (pi - not_pi) - skew
+        k2[i], k3[i], zz[i], zzz[i] = spread, skew, spread - pi * not_pi, pi * not_pi * (pi - not_pi) - skew
     for own in range(channels - 1, ZERO, -1):  # from the last, while the earlier ones' slopes are still the family's
         d, ed, eed = out[FIRST[own]], out[SECOND[own, COND]], out[THIRD[own, COND, COND]]
         zd, ezd, zzd = out[SECOND[own, ZERO]], out[THIRD[own, COND, ZERO]], out[THIRD[own, ZERO, ZERO]]
         for other in range(DISPERSION, own + 1):
             second, slope = out[SECOND[own, other]], out[FIRST[other]]
-            for i in range(len(y)):
+            for i in range(count):
                 second[i] = k1[i] * second[i] + k2[i] * d[i] * slope[i]
-        for i in range(len(y)):
+        for i in range(count):
             zd[i], ezd[i], zzd[i] = -k2[i] * d[i], -k3[i] * out[E, i] * d[i] - k2[i] * ed[i], k3[i] * d[i]
-        for i in range(len(y)):
+        for i in range(count):
             e = out[E, i]
             eed[i] = k1[i] * eed[i] + e * (k2[i] * ed[i] - ezd[i]) - out[EE, i] * zd[i]
             ed[i], d[i] = k1[i] * ed[i] - e * zd[i], k1[i] * d[i]
-    for i in range(len(y)):
-        e, ee, (a, b, c) = out[E, i], out[EE, i], (k1[i], k2[i], k3[i])
-        out[EZ, i], out[EEZ, i], out[EZZ, i] = -b * e, -c * e * e - b * ee, c * e
-        out[E, i], out[EE, i], out[EEE, i] = a * e, a * ee + b * e * e, a * out[EEE, i] + (3.0 * b * ee + c * e * e) * e
+    first, second, third = out[E], out[EE], out[EEE]
+    for i in range(count):
+        e, ee, a, b, c = first[i], second[i], k1[i], k2[i], k3[i]
+        k1[i], k2[i], k3[i] = -b * e, -c * e * e - b * ee, c * e  # EZ, EEZ and EZZ
+        first[i], second[i], third[i] = a * e, a * ee + b * e * e, a * third[i] + (3.0 * b * ee + c * e * e) * e
 
 
 def derivatives(distribution: Distribution, y: Floats, wanted: Sequence[int]) -> Floats:

@@ -25,6 +25,7 @@ from glmmbench.engine.sampling.posterior.density import (
     workspace_for,
 )
 from glmmbench.engine.sampling.posterior.joint import Joint
+from glmmbench.engine.sampling.posterior.observations import for_gradients
 from glmmbench.engine.sampling.posterior.pseudo_data import describe_effects
 from glmmbench.engine.sampling.posterior.warps import straight
 from glmmbench.model.model import Model
@@ -62,7 +63,7 @@ def approximate_posterior(guide: Fit) -> Approximation:
         root[part, part] = np.linalg.cholesky(correlation[part, part])
     mixing = np.zeros((count, size))
     mixing[:, :count] = root.T * sds
-    target = Target(rows, effects, triangle, scales.limits, prior_table(scales.priors), origin, mixing)
+    target = Target(for_gradients(rows), effects, triangle, scales.limits, prior_table(scales.priors), origin, mixing)
     geometry = Geometry(np.zeros(size), np.eye(count, size), effect_scales, straight(count))
     geometry.scales[:count] = 0.0
     found = Approximation(linked(target, geometry), geometry, joint)

@@ -18,7 +18,7 @@ _CONSTANT = np.dtype([("channel", np.int64), ("parameter", np.int64), ("lower", 
 
 
 class Rows(NamedTuple):
-    """The data as all our samplers read them: in the user's order, and with the columns as given."""
+    """The data as all our samplers read them, with the columns as given."""
 
     likelihood: RowLikelihood
     varying: Integers
@@ -44,7 +44,7 @@ class Rows(NamedTuple):
 
 
 def rows_of(model: Model, inherited: Collection[slice] = ()) -> Rows:
-    """The ranges of effects in `inherited` are left out, since the effects nested in them include them."""
+    """In the user's order. The ranges of effects in `inherited` are left out: those nested in them include them."""
     layout, parts, effects = model.layout, model.predictors, []
     columns = [(name, column) for name, part in parts.items() for column in part.matrix.T]
     for (term, predictor, _), own in zip(layout.blocks, effect_ranges(model), strict=True):
@@ -61,6 +61,25 @@ def rows_of(model: Model, inherited: Collection[slice] = ()) -> Rows:
         np.array([CHANNELS.index(name) for name, _ in columns], np.int64),
         np.r_[*(layout.fixed[name] for name in parts)].astype(np.int64),
         np.array(effects, np.uint32).reshape(-1, model.nobs),
+    )
+
+
+def for_gradients(rows: Rows) -> Rows:
+    """The same likelihood at its cheapest: equal rows become one with their total weight, and the zeros come first."""
+    own = rows.likelihood
+    keys = [*rows.effects, *rows.offsets, own.trials, own.y, *rows.columns, own.y != 0]
+    order, differs = np.lexsort(keys), np.zeros(len(own.y) - 1, bool)
+    for key in keys:
+        differs |= np.diff(key[order]) != 0
+    starts = np.flatnonzero(np.append(True, differs))
+    kept, weights = order[starts], own.weights
+    if len(weights) or len(kept) < len(order):
+        weights = np.add.reduceat(weights[order] if len(weights) else np.ones(len(order)), starts)
+    return rows._replace(
+        likelihood=own._replace(y=own.y[kept], trials=own.trials[kept], weights=weights, only_slopes=True),
+        offsets=rows.offsets.take(kept, axis=1),
+        columns=rows.columns.take(kept, axis=1),
+        effects=rows.effects.take(kept, axis=1),
     )
 
 

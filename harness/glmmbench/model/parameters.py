@@ -9,6 +9,11 @@ Component: TypeAlias = Literal["cond", "zi", "ranef", "zi_ranef", "disp", "deriv
 Role: TypeAlias = Literal["coefficient", "sd", "correlation", "dependence", "dispersion", "shape", "derived"]
 
 
+def _exp(free: Any) -> Any:
+    """Never infinite."""
+    return np.exp(min(free, 700.0) if isinstance(free, float) else np.minimum(free, 700.0))
+
+
 class Support(NamedTuple):
     """A range, with the scale on which it has no limits: a log above one limit, and a logit between two."""
 
@@ -22,8 +27,8 @@ class Support(NamedTuple):
 
     def value(self, free: Any) -> Any:
         if self.upper < math.inf:
-            return self.lower + (self.upper - self.lower) / (1 + np.exp(np.minimum(-free, 700.0)))
-        return self.lower + np.exp(np.minimum(free, 700.0)) if self.lower > -math.inf else free
+            return self.lower + (self.upper - self.lower) / (1 + _exp(-free))
+        return self.lower + _exp(free) if self.lower > -math.inf else free
 
     def slope(self, value: float) -> float:
         """Of the value in its free one."""

@@ -218,8 +218,7 @@ class Numbers:
 
     def log_constant(self) -> float:
         """The part of the log-likelihood that no parameter enters."""
-        constants, multipliers = self.family.constant(self.y, self.sizes), self.multipliers
-        return float(constants.sum() if multipliers is None else constants @ multipliers)
+        return self.family.constant.total(self.y, self.sizes, self.multipliers)
 
     @property
     def is_binary(self) -> bool:

@@ -25,9 +25,10 @@ from glmmbench.compiled.vectors import (
 from glmmbench.engine.laplace.border import Border, scatter_curves, solve_whole
 from glmmbench.engine.laplace.solver import Solver
 from glmmbench.engine.laplace.work import Work
+from glmmbench.engine.rows.columns import ONES
 from glmmbench.engine.rows.derivatives import SECOND, THIRD, differentiate
 from glmmbench.engine.rows.linear import Span
-from glmmbench.engine.rows.table import CHANNEL, FACTOR, ONES, Table
+from glmmbench.engine.rows.table import CHANNEL, FACTOR, Table
 
 _NUDGE = 0.01  # in a predictor, over which the third derivative is differenced
 

@@ -50,12 +50,14 @@ def flat_directions(search: Search, optimum: Optimum, jacobian: Floats) -> tuple
     if not curvatures:
         return [], []
     model, objective, rounding = search.model, search.likelihood, 1e-14 * curvatures[-1]
+    if not (low := bisect(curvatures, _FLAT + 20 * DECREMENT * model.nobs + rounding)):
+        return [], []
     parts = [(part, model.layout.fixed[name]) for name, part in model.predictors.items()]
     units = np.ones(len(jacobian))
     units[model.layout.cond] = (
         np.inf if model.family.is_linear else search.prepared.unit
     )  # a linear mean never runs off
-    for axis in range(bisect(curvatures, _FLAT + 20 * DECREMENT * model.nobs + rounding)):
+    for axis in range(low):
         direction = optimum.axes[:, axis]
         change = jacobian @ direction / units
         rate = max(1.0, *(np.abs(part.fixed @ change[place]).max() for part, place in parts))

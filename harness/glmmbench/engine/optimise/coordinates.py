@@ -8,87 +8,69 @@ import math
 
 import numpy as np
 
-from glmmbench.arrays import Floats
+from glmmbench.arrays import Floats, Integers
+from glmmbench.compiled.jit import kernel, unchecked
+from glmmbench.compiled.vectors import dot, fill, set_scaled
 from glmmbench.engine.rows.table import Prepared
+from glmmbench.model.parameters import Support
 
 _FARTHEST = math.log(1e25)
+_NO_ENTRIES, _NO_LOADINGS = np.zeros((0, 3), np.int64), np.zeros((0, 0))
 
 
 class Coordinates:
     def __init__(self, prepared: Prepared) -> None:
         model = prepared.model
         self.layout = layout = model.layout
-        self.count = len(prepared.table.parameters)
+        self.count, self._linear = len(model.parameters), prepared.to_user
         self.centre, self.spread = prepared.centre, prepared.spread
-        self._constants = [
-            (index, parameter.support, self.spread if parameter.role == "dispersion" else 1.0)
-            for index, parameter in enumerate(model.parameters[layout.zi.stop :], layout.zi.stop)
-            if parameter.role in ("dependence", "dispersion", "shape")
-        ]
-        """The parameters that x holds on their free scales, each with its unit."""
-        self._linear = np.zeros((self.count, self.count))
-        for place, to_user in zip(layout.fixed.values(), prepared.to_user, strict=False):
-            self._linear[place, place] = to_user
-        self._linear[layout.cond] *= prepared.unit
-        self.effect_maps = [
-            to_user * prepared.unit if block.predictor == "cond" else to_user
-            for block, to_user in zip(layout.blocks, prepared.to_user[len(layout.fixed) :], strict=True)
-        ]
-        self.factor_columns = [
-            [
-                block.parameters.start + place
-                for place, own in enumerate(block.term.structure.entries[1])
-                if own == column
-            ]
-            for block in layout.blocks
-            for column in range(len(block.term.columns))
-        ]
+        self.factor_columns: list[list[int]] = []
         """For each column of each L: its parameters, the diagonal one first."""
+        self._constants: list[tuple[int, Support, float]] = []
+        """The parameters that x holds on their free scales, each with its unit."""
+        entries = []
+        for term, _, place in layout.blocks:
+            first, start = len(self.factor_columns), place.start - layout.zi.stop
+            self.factor_columns += [[] for _ in term.columns]
+            for index, (r, s) in enumerate(zip(*term.structure.entries, strict=True), place.start):
+                self.factor_columns[first + s].append(index)
+                entries.append((index, start + r, start + s))
+            for other in range(index + 1, place.stop):
+                self._constants.append((other, model.parameters[other].support, 1.0))
+        self._entries = np.array(entries) if entries else _NO_ENTRIES
+        for index in layout.constants.values():
+            unit = self.spread if index == layout.dispersion else 1.0
+            self._constants.append((index, model.parameters[index].support, unit))
+
+    @property
+    def effect_maps(self) -> list[Floats]:
+        """For each term: from its effects on the orthonormal columns to those on the user's."""
+        places = (slice(place.start, place.start + len(term.columns)) for term, _, place in self.layout.blocks)
+        return [self._linear[place, place] for place in places]
 
     def loadings(self, x: Floats, position: int) -> Floats:
         """The matrix that turns a level's standardised effects into its effects on the user's columns."""
-        block, to_user = self.layout.blocks[position], self.effect_maps[position]
-        if len(to_user) == 1:
-            return to_user * x[block.parameters.start]
-        factor = np.zeros(to_user.shape)
-        factor[block.term.structure.entries] = x[block.parameters]
-        return to_user @ factor
+        term, _, place = self.layout.blocks[position]
+        start = place.start - self.layout.zi.stop
+        return self.mapped(x)[2][start : start + len(term.columns), start : start + len(term.columns)]
 
     def to_values(self, x: Floats) -> tuple[Floats, Floats]:
         """The reported values, and their derivatives: one row per value and one column per element of x."""
-        jacobian = self._linear.copy()
-        values = jacobian @ x
-        if self.centre:
-            values[: len(self.centre)] += self.centre
-        for position, block in enumerate(self.layout.blocks):
-            if len(block.term.columns) == 1:
-                index = block.parameters.start
-                jacobian[index, index] = slope = math.copysign(self.effect_maps[position].item(), x[index])
-                values[index] = slope * x[index]
-            else:
-                values[block.parameters], jacobian[block.parameters, block.parameters] = self._correlated(x, position)
+        return self.mapped(x)[:2]
+
+    def mapped(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """Those two, and all the `loadings` in one matrix, where each term's begin as far in as its parameters do."""
+        values, jacobian, loadings = np.empty(self.count), np.empty(self._linear.shape), _NO_LOADINGS
+        if blocks := self.layout.blocks:
+            size = blocks[-1].parameters.stop - blocks[0].parameters.start
+            loadings = np.zeros((size, size))
+        unchecked(_map, None, self._linear, self._entries, np.ascontiguousarray(x), values, jacobian, loadings)
+        for index, lost in enumerate(self.centre):
+            values[index] += lost
         for index, support, unit in self._constants:
             values[index] = value = support.value(x.item(index)) * unit
             jacobian[index, index] = support.slope(value)
-        return values, jacobian
-
-    def _correlated(self, x: Floats, position: int) -> tuple[Floats, Floats]:
-        block, loadings = self.layout.blocks[position], self.loadings(x, position)
-        rows, columns = block.term.structure.entries
-        width, covariance = len(loadings), loadings @ loadings.T
-        half = self.effect_maps[position][:, None, rows] * loadings[None, :, columns]
-        changes = (half + half.transpose(1, 0, 2))[rows, columns]
-        sds = np.sqrt(covariance.diagonal())
-        reciprocal = 1 / np.where(sds > 0, sds, np.inf)
-        sd_changes = changes[:width] * reciprocal[:, None] / 2
-        first, second = rows[width:], columns[width:]
-        scale = reciprocal[first] * reciprocal[second]
-        correlations = np.clip(covariance[first, second] * scale, -1, 1)
-        relative = sd_changes * reciprocal[:, None]
-        correlation_changes = changes[width:] * scale[:, None] - correlations[:, None] * (
-            relative[first] + relative[second]
-        )
-        return np.concatenate([sds, correlations]), np.concatenate([sd_changes, correlation_changes])
+        return values, jacobian, loadings
 
     def inverse_jacobian(self, x: Floats) -> Floats:
         """The derivatives of x in the reported values; NaN for a term whose covariance is singular."""
@@ -115,3 +97,33 @@ class Coordinates:
             for index, support, unit in self._constants:
                 x[index] = np.clip(support.free(values[index] / unit), -_FARTHEST, _FARTHEST)
         return x
+
+
+@kernel
+def _map(linear: Floats, entries: Integers, x: Floats, values: Floats, jacobian: Floats, loadings: Floats) -> None:
+    """Coefficients, SDs and correlations. An entry of L is its parameter, then its row and column in `loadings`."""
+    for j in range(len(x)):
+        set_scaled(jacobian[j], linear[j], 1.0)
+        values[j] = 0.0
+        for k in range(j, len(x)):
+            values[j] += linear[j, k] * x[k] if linear[j, k] else 0.0
+    first = entries[0, 0] if len(entries) else 0
+    basis = linear[first:, first:]
+    for k in range(len(entries)):
+        for a in range(len(loadings)):
+            loadings[a, entries[k, 2]] += basis[a, entries[k, 1]] * x[entries[k, 0]]
+    for j in range(len(entries)):
+        own, a, b = entries[j, 0], entries[j, 1], entries[j, 2]
+        sd_a, sd_b = np.sqrt(dot(loadings[a], loadings[a])), np.sqrt(dot(loadings[b], loadings[b]))
+        if sd_a * sd_b == 0.0:  # an SD has a kink there, and takes the slope on the side of its sign
+            fill(jacobian[own], 0.0)
+            values[own], jacobian[own, own] = 0.0, np.copysign(basis[a, a], x[own]) if a == b else 0.0
+            continue
+        correlation = dot(loadings[a], loadings[b]) / (sd_a * sd_b)
+        values[own] = sd_a if a == b else np.copysign(1.0, correlation) if abs(correlation) > 1.0 else correlation
+        for k in range(len(entries)):
+            r, s = entries[k, 1], entries[k, 2]
+            slope_a, slope_b = basis[a, r] * loadings[a, s] / sd_a, basis[b, r] * loadings[b, s] / sd_b
+            joint = (basis[a, r] * loadings[b, s] + basis[b, r] * loadings[a, s]) / (sd_a * sd_b)
+            slope = slope_a if a == b else joint - values[own] * (slope_a / sd_a + slope_b / sd_b)
+            jacobian[own, entries[k, 0]] = slope

@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from glmmbench.arrays import Floats
+from glmmbench.arrays import Floats, Indices
+from glmmbench.compiled.jit import kernel, unchecked
+from glmmbench.compiled.lapack import FIRST, SECOND, Lapack, lapack_for, multiply
 from glmmbench.contract import Fit, GroupEffects
 from glmmbench.contract.notes import NOT_CONVERGED, boundary_notes, caution
 from glmmbench.engine.optimise.boundary import flat_directions, singular_parameters, vanished_entries
+from glmmbench.engine.optimise.newton import Optimum
 from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.rows.table import Prepared
+
+_NO_VARIANCES = np.zeros((0, 0))
 
 
 def log_likelihood(prepared: Prepared, value: float) -> float:
@@ -31,29 +36,27 @@ def to_fit(
     vanished = vanished_entries(optimum, coordinates) if optimum.converged else []
     for index in vanished:
         x[index] = 0.0
-    values, jacobian = coordinates.to_values(x)
+    values, jacobian, loadings = coordinates.mapped(x)
     for index, limit, _ in found.held:
         values[index] = limit
     flat, unbounded = flat_directions(search, optimum, jacobian) if optimum.converged else ([], [])
-    singular, held = singular_parameters(model, values, vanished), [spring.parameter for spring in found.held]
-    at_boundary = sorted({*singular, *unbounded, *held})
-    curvatures = [curvature if curvature > 0 else math.nan for curvature in optimum.curvatures.tolist()]
-    for axis in flat:
-        curvatures[axis] = np.inf
-    along = jacobian.dot(optimum.axes)
-    covariance = (along / curvatures).dot(along.T)
+    at_boundary, notes = [], []
+    if vanished or unbounded or found.held:
+        singular, held = singular_parameters(model, values, vanished), [spring.parameter for spring in found.held]
+        at_boundary = sorted({*singular, *unbounded, *held})
+        notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
+    covariance, se = _covariance(jacobian, optimum, flat)
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
-    notes = boundary_notes(model, values, singular, unbounded, held) if at_boundary else []
     notes += (breakdown := caution(model, values))
     if model.family.quasi:
         from glmmbench.model.distribution import pearson_dispersion  # brings in scipy.special
 
         dispersion = fields["pearson_dispersion"] = pearson_dispersion(model, values)
-        loglik, covariance = None, covariance * dispersion
+        loglik, covariance, se = None, covariance * dispersion, se * math.sqrt(dispersion)
         notes.append(f"Errors are widened for a Pearson dispersion of {dispersion:.4g}. There is no likelihood or AIC.")
-    se = np.sqrt(covariance.diagonal())
     for index in at_boundary:
         se[index] = np.nan
+    modes = optimum.point.state
     return Fit(
         model,
         values,
@@ -63,33 +66,66 @@ def to_fit(
         tuple(notes if optimum.converged else [failure, *notes]),
         covariance,
         tuple(at_boundary),
-        _group_effects(search, x, optimum.point.state),
+        _group_effects(search.prepared, loadings, modes.values, modes.variances) if model.layout.blocks else (),
         details=details,
         **fields,
     )
 
 
+def _covariance(jacobian: Floats, optimum: Optimum, flat: list[int]) -> tuple[Floats, Floats]:
+    """The reported values' covariance, to which the `flat` axes add nothing, and their standard errors."""
+    curvatures, axes = optimum.curvatures.copy(), np.ascontiguousarray(optimum.axes.T)
+    for axis in flat:
+        curvatures[axis] = np.inf
+    sources, covariance, se = np.empty(axes.shape), np.empty(axes.shape), np.empty(len(axes))
+    if len(axes):
+        unchecked(_propagate, None, lapack_for(), jacobian, axes, curvatures, sources, covariance, se)
+    return covariance, se
+
+
+@kernel
+def _propagate(
+    lapack: Lapack, jacobian: Floats, axes: Floats, curvatures: Floats, sources: Floats, covariance: Floats, se: Floats
+) -> None:
+    """Each line of `sources` is the independent error that one line of `axes` gives the values."""
+    shape = len(se), len(se), len(se)
+    multiply(lapack, jacobian, axes, sources, shape, FIRST)
+    for k in range(len(se)):
+        scale = 1.0 / np.sqrt(curvatures[k]) if curvatures[k] > 0.0 else np.nan
+        for j in range(len(se)):
+            sources[k, j] *= scale
+    multiply(lapack, sources, sources, covariance, shape, SECOND)
+    for j in range(len(se)):
+        se[j] = np.sqrt(covariance[j, j])
+
+
 def group_modes(search: Search, x: Floats, standardised: Floats) -> list[Floats]:
     """Each term's effects, levels by the user's columns."""
-    numbers = iter(search.prepared.numbers)
-    return [
-        np.dot(
-            search.coordinates.loadings(x, position), [standardised.take(next(numbers)) for _ in block.term.columns]
-        ).T
-        for position, block in enumerate(search.model.layout.blocks)
-    ]
+    loadings = search.coordinates.mapped(x)[2]
+    return [own.modes for own in _group_effects(search.prepared, loadings, standardised, _NO_VARIANCES)]
 
 
-def _group_effects(search: Search, x: Floats, modes: Any) -> tuple[GroupEffects, ...]:
-    """Each level's conditional modes and SDs, given the estimates."""
-    effects, first = [], 0
-    for position, centres in enumerate(group_modes(search, x, modes.values)):
-        loadings, width = search.coordinates.loadings(x, position), centres.shape[1]
-        variances: Any = 0.0
-        for a, effect in enumerate(search.prepared.numbers[first : first + width]):
-            for b in range(a + 1):
-                entries = modes.variances[first + b].take(effect) if len(modes.variances) else np.nan * effect
-                variances = variances + entries[:, None] * (loadings[:, a] * loadings[:, b] * (1 + (a != b)))
-        effects.append(GroupEffects(centres, np.sqrt(np.abs(variances))))
-        first += width
+def _group_effects(prepared: Prepared, loadings: Floats, modes: Floats, variances: Floats) -> tuple[GroupEffects, ...]:
+    """Each level's conditional modes and SDs, given the estimates. Without `variances`, the SDs are NaN."""
+    layout, effects, first = prepared.model.layout, [], 0
+    for term, _, place in layout.blocks:
+        shape = len(term.levels), len(term.columns)
+        own, columns = GroupEffects(np.zeros(shape), np.zeros(shape)), slice(first, first := first + shape[1])
+        numbers, start = np.array(prepared.numbers[columns]), place.start - layout.zi.stop
+        unchecked(_load_effects, None, loadings, start, numbers, modes, variances[columns], *own)
+        effects.append(own)
     return tuple(effects)
+
+
+@kernel
+def _load_effects(
+    loadings: Floats, start: int, numbers: Indices, u: Floats, variances: Floats, modes: Floats, sds: Floats
+) -> None:
+    for level in range(len(modes)):
+        for column in range(len(numbers)):
+            shares, variance = loadings[start + column, start:], 0.0 if len(variances) else np.nan
+            for a in range(len(numbers)):
+                modes[level, column] += shares[a] * u[numbers[a, level]]
+                for b in range(a + 1 if len(variances) else 0):
+                    variance += variances[b, numbers[a, level]] * shares[a] * shares[b] * (1.0 if a == b else 2.0)
+            sds[level, column] = np.sqrt(abs(variance))

@@ -8,8 +8,9 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.engine.obstacles import is_mixture
 from glmmbench.engine.optimise.coordinates import Coordinates
-from glmmbench.engine.rows.derivatives import DISPERSION, VARYING
-from glmmbench.engine.rows.table import ABSENT, CHANNEL, COLUMN, ONES, Prepared
+from glmmbench.engine.rows.columns import ONES
+from glmmbench.engine.rows.derivatives import DISPERSION, ZERO
+from glmmbench.engine.rows.table import ABSENT, CHANNEL, COLUMN, Prepared
 from glmmbench.model.parameters import Support
 
 _START_SD = 0.6
@@ -21,7 +22,8 @@ def first_start(prepared: Prepared, coordinates: Coordinates) -> Floats:
     """One mean for all rows, moderate variances, and half of the zeros structural."""
     model, x = prepared.model, np.zeros(coordinates.count)
     for column in coordinates.factor_columns:
-        x[column[0]] = _START_SD / (1 + (len(column) > 1 or prepared.table.parameters[column[0], COLUMN] != ONES) / 2)
+        is_lone_intercept = len(column) == 1 and prepared.table.parameters.item(column[0], COLUMN) == ONES
+        x[column[0]] = _START_SD if is_lone_intercept else _START_SD / 1.5
     _set_dependence(prepared, x)
     _set_predictors(prepared, x, 1.0 if model.family.truncated else 0.5)
     _set_dispersion(prepared, x, 0.7 if model.family.plain_limit else -0.3)
@@ -111,38 +113,29 @@ def _set_dispersion(prepared: Prepared, x: Floats, level: float) -> None:
 
 def _set_predictors(prepared: Prepared, x: Floats, structural: float) -> None:
     """Constant predictors, if this share of the zeros is structural."""
-    model, rows = prepared.model, prepared.model.nobs
-    has_offset, zero_offset = (column != ABSENT for column in prepared.table.offsets[:VARYING])
-    inflation = 0.0
-    if model.zi is not None:
-        inflation = (structural * (rows - np.count_nonzero(model.y)) + 0.5) / (rows + 1)
-        _set_constant(
-            prepared,
-            x,
-            model.layout.zi,
-            math.log(inflation / (1 - inflation)) - (model.zi.offset.sum() / rows if zero_offset else 0.0),
-        )
-    if model.family.is_linear:
+    model, totals = prepared.model, prepared.totals
+    family, rows, inflation = model.family, len(model.y), 0.0
+    if (zi := model.predictors.get("zi")) is not None:
+        inflation = (structural * totals.zeros + 0.5) / (rows + 1)
+        offset = 0.0 if prepared.table.offsets[ZERO] == ABSENT else zi.offset.mean()
+        _set_constant(prepared, x, model.layout.zi, math.log(inflation / (1 - inflation)) - offset)
+    if family.is_linear:
         return
-    link, response, offset = model.family.link, model.family.response, model.cond.offset
-    total = (
-        model.y.sum()
-        if response.has_units
-        else (model.y.sum() + (0.0 if response.is_density else 0.1)) / (1 - inflation)
-    )
+    link, response, total = family.link, family.response, totals.y
+    if not response.has_units:
+        total = (total + (0.0 if response.is_density else 0.1)) / (1 - inflation)
     if link.takes_effort and not response.is_share:
-        peak = offset.max() if has_offset else 0.0
-        level = math.log(abs(total) / (np.exp(offset - peak).sum() if has_offset else rows)) - peak
+        level = math.log(abs(total)) - totals.log_effort
     else:
-        mean = min(total / (model.trials.sum() + 0.2), 1 - 0.1 / rows) if response.is_share else total / rows
-        level = link.forward(np.array(mean)).item() - (offset.sum() / rows if has_offset else 0.0)
+        mean = min(total / (totals.trials + 0.2), 1 - 0.1 / rows) if response.is_share else total / rows
+        level = float(link.forward(np.float64(mean))) - totals.offset / rows
     _set_constant(prepared, x, model.layout.cond, level / prepared.unit)
 
 
 def _set_constant(prepared: Prepared, x: Floats, coefficients: slice, level: float) -> None:
     """The columns are orthonormal, so a constant's projection on each is that constant times its mean."""
     for index in range(coefficients.start, coefficients.stop):
-        column = prepared.table.parameters[index, COLUMN]
+        column = prepared.table.parameters.item(index, COLUMN)
         if column == ONES:
             x[index] = level
             return

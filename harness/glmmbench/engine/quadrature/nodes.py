@@ -8,9 +8,10 @@ from glmmbench.arrays import Floats, Integers
 from glmmbench.compiled.jit import kernel
 from glmmbench.compiled.vector_math import exp, log
 from glmmbench.compiled.vectors import add_product, add_scaled, fill, gather, scatter, set_product, set_scaled
+from glmmbench.engine.rows.columns import ONES
 from glmmbench.engine.rows.derivatives import CHANNELS, FIRST, L, uses
 from glmmbench.engine.rows.linear import collect, differentiate_at, span_of, spread_parameters
-from glmmbench.engine.rows.table import CHANNEL, ONES, Table
+from glmmbench.engine.rows.table import CHANNEL, Table
 
 _NEGLIGIBLE = -60.0
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from glmmbench.arrays import Floats
 from glmmbench.errors import InputError
 from glmmbench.model.links import Link, get_link
 from glmmbench.model.parameters import Support
+
+if TYPE_CHECKING:
+    from glmmbench.model.families._constants import Constant
 
 Moments: TypeAlias = Callable[..., tuple[Floats, Floats]]
 Simulator: TypeAlias = Callable[..., Floats]
@@ -81,7 +84,7 @@ class Family:
     """The link that its formulas are written in, which is also its usual one."""
     kernel: Callable[[bool], int]
     """Compiles or loads the row loop, for a dispersion that varies by row or not, and gives its address."""
-    constant: Callable[[Floats, Floats], Floats]
+    constant: "Constant"
     """(y, trials) -> each row's part of the log density that the kernel leaves out. It is 0 where a count is 0."""
     moments: Moments
     """(eta, trials, dispersion, *shapes) -> mean and variance of the response."""

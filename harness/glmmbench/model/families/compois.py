@@ -15,6 +15,7 @@ from glmmbench.compiled.jit import kernel, scalar
 from glmmbench.compiled.vector_math import exp
 from glmmbench.model.families import COUNTS, Family
 from glmmbench.model.families._compois_series import HIGHEST, LOWEST, bend, solve
+from glmmbench.model.families._constants import no_constant
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
 from glmmbench.model.families._log_concave import draw_log_concave
 from glmmbench.model.families._truncation import IMPOSSIBLE
@@ -86,7 +87,7 @@ FAMILY = Family(
     response=COUNTS,
     scale=get_link("log"),
     kernel=row_kernel(terms),
-    constant=lambda y, trials: np.zeros(np.shape(y)),
+    constant=no_constant,
     moments=moments,
     simulate=simulate,
     variance_formula="about φμ",

@@ -5,6 +5,7 @@ import numpy as np
 from glmmbench.compiled.jit import scalar
 from glmmbench.compiled.vector_math import exp
 from glmmbench.model.families import REAL_NUMBERS, Family
+from glmmbench.model.families._constants import normal_constant
 from glmmbench.model.families._kernel import DispersedTerms, row_kernel
 from glmmbench.model.links import get_link
 
@@ -22,7 +23,7 @@ FAMILY = Family(
     response=REAL_NUMBERS,
     scale=get_link("identity"),
     kernel=row_kernel(terms),
-    constant=lambda y, trials: np.broadcast_to(0.5 * np.log(trials / (2 * np.pi)), np.shape(y)),
+    constant=normal_constant,
     moments=lambda eta, trials, sigma: (eta, np.broadcast_to(sigma**2 / trials, np.shape(eta))),
     simulate=lambda rng, eta, trials, sigma: rng.normal(eta, sigma / np.sqrt(trials)),
     variance_formula="σ²",

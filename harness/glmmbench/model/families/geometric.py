@@ -2,6 +2,7 @@
 
 from glmmbench.compiled.jit import scalar
 from glmmbench.model.families import COUNTS, Family, nbinom2
+from glmmbench.model.families._constants import no_constant
 from glmmbench.model.families._kernel import Terms, row_kernel
 from glmmbench.model.families.binomial import terms as binomial_terms
 from glmmbench.model.links import get_link
@@ -17,7 +18,7 @@ FAMILY = Family(
     response=COUNTS,
     scale=get_link("log"),
     kernel=row_kernel(terms),
-    constant=lambda y, trials: 0.0 * y,
+    constant=no_constant,
     moments=lambda eta, trials, dispersion: nbinom2.moments(eta, trials, 1.0),
     simulate=lambda rng, eta, trials, dispersion: nbinom2.simulate(rng, eta, trials, 1.0),
     variance_formula="μ + μ²",

@@ -12,9 +12,9 @@ from glmmbench.engine.laplace.scouted import scouted
 from glmmbench.engine.log_prior import prior_density, prior_table
 from glmmbench.engine.obstacles import SolverName, is_mixture, laplace_is_exact, suits_cross_products
 from glmmbench.engine.optimise.coordinates import Coordinates
+from glmmbench.engine.optimise.newton import approach, descent_from
 from glmmbench.engine.optimise.result import log_likelihood, to_fit
 from glmmbench.engine.optimise.search import Search
-from glmmbench.engine.optimise.steps import Stepper
 from glmmbench.engine.restricted.objective import RestrictedObjective
 from glmmbench.engine.restricted.ranges import best_within_limits
 from glmmbench.model.model import Model
@@ -52,8 +52,10 @@ def by_cross_products(model: Model, threads: int = 1, blended: bool = False) -> 
 def compile_laplace(model: Model, solver: SolverName | None = None) -> None:
     """Compile what this model's fit needs, or load it from disk."""
     zeros = np.zeros(len(model.parameters))
-    LaplaceObjective(model, solver).evaluate(zeros, None, 1.0)
-    Stepper(len(zeros), (), learns=False).step_from(zeros, zeros, np.eye(len(zeros)))
+    objective = LaplaceObjective(model, solver)
+    approach(objective, objective.evaluate(zeros, None, 1.0), (), np.inf)
+    if objective.is_self_contained:
+        objective.answer_all(descent_from(objective, zeros, ())._replace(enough=np.inf), None, 1.0)
     if model.priors:
         prior_density(prior_table(model.priors), zeros)
 

@@ -2,32 +2,29 @@
 
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from glmmbench.arrays import Floats, Integers
-from glmmbench.compiled.jit import kernel, unchecked
+from glmmbench.compiled.jit import unchecked
 from glmmbench.compiled.lapack import blas_threads, threads_worth_waking
 from glmmbench.compiled.threads import in_threads
-from glmmbench.compiled.vectors import add_scaled, set_scaled, total
-from glmmbench.engine.laplace.border import Border, added_covariances, border_of, set_sds, solve_whole
-from glmmbench.engine.laplace.error import next_term
+from glmmbench.engine.laplace.border import Border, added_covariances, border_of
+from glmmbench.engine.laplace.evaluation import Modes, evaluate_points, solve_in_place
 from glmmbench.engine.laplace.few_series import few_series
-from glmmbench.engine.laplace.gradient import add_gradient
-from glmmbench.engine.laplace.information import add_information, finish_information
-from glmmbench.engine.laplace.modes import find_modes
 from glmmbench.engine.laplace.smoothness import LEAST_SD, other_optima
 from glmmbench.engine.laplace.solver import SOLVERS, Solver
 from glmmbench.engine.laplace.ties import NO_TIES
-from glmmbench.engine.laplace.work import Work, work_for
+from glmmbench.engine.laplace.whole_search import search_whole
+from glmmbench.engine.laplace.work import work_for
 from glmmbench.engine.obstacles import SolverName, is_separable
 from glmmbench.engine.optimise.coordinates import Coordinates
+from glmmbench.engine.optimise.descent import VECTORS, Descent, Progress
 from glmmbench.engine.optimise.newton import Point, approach
 from glmmbench.engine.rows.derivatives import EEE, RowLikelihood
-from glmmbench.engine.rows.linear import Span, span_of, spread_parameters
 from glmmbench.engine.rows.shards import SHARD_ROWS
-from glmmbench.engine.rows.table import ABSENT, COLUMN, NO_SPARSE_COLUMNS, SLOT, Prepared, Table
+from glmmbench.engine.rows.table import ABSENT, COLUMN, NO_SPARSE_COLUMNS, SLOT, Prepared
 from glmmbench.errors import InputError
 from glmmbench.model.model import Model
 
@@ -42,84 +39,6 @@ _MOST_SLOT_PAIRS = 50_000_000  # over all the rows
 _ROUNDING_PER_TIE = 2e-11  # close places have large entries in Q, which nearly cancel
 _MANY_GROUPS = 400
 _NOTHING = np.zeros((0, 0)), np.zeros(0)
-_FARTHEST_GUESS = 2.0  # the modes are extrapolated no further than this, in the linear predictor
-
-
-class Modes(NamedTuple):
-    """The standardised effects' modes at `x`. The search at a nearby point starts from their linear extrapolation."""
-
-    x: Floats
-    values: Floats
-    slopes: Floats
-    variances: Floats
-    """If asked for: at [b, effect of a term's column a], its conditional covariance with the level's in column b."""
-    error_slopes: Floats
-    """If asked for: the slopes in x of what the log-likelihood has beyond its Laplace approximation."""
-
-
-@kernel
-def _evaluate(
-    table: Table,
-    solver: Solver,
-    border: Border | None,
-    shards: Integers,
-    points: Floats,
-    near: Modes,
-    found: Modes,
-    tolerance: float,
-    least_pivot: float,
-    drift: Floats,
-    work: Work,
-    results: Floats,
-    information: Floats,
-    errors: Floats,
-    left_out: int,
-) -> float:
-    """Add each point's gradient, and then its value, to its row of `results`. `found` gets the last point's modes.
-
-    Gives the last point's value, or infinity if any number is not finite.
-    """
-    for shard in shards:
-        span = span_of(table, shard)
-        own, known = found.values[span.first : span.last], near.values[span.first : span.last]
-        for point in range(len(points)):
-            x, reach = points[point], 0.5
-            set_scaled(own, known, 0.0)
-            for j in range(len(x)):
-                add_scaled(own, near.slopes[j, span.first :], x[j] - near.x[j])
-                if table.parameters[j, SLOT] != ABSENT:
-                    reach = max(reach, abs(x[j]))
-            for j in range(len(own)):
-                own[j] = known[j] + max(-_FARTHEST_GUESS / reach, min(_FARTHEST_GUESS / reach, own[j]))
-            spread_parameters(table, span, x, work.fixed, work.V, work.eta)
-            if border is not None:
-                set_sds(border, x)
-            value, pivot = find_modes(table, solver, border, span, found.values, reach, tolerance, work)
-            results[point, -1] += value if pivot > least_pivot else np.inf
-            if not results[point, -1] < np.inf:
-                continue
-            variances = found.variances if point == len(points) - 1 else found.variances[:0]
-            gradient = results[point, :-1]
-            results[point, -1] += add_gradient(
-                table, solver, border, span, found.values, work, drift, gradient, variances
-            )
-            if len(information):
-                add_information(table, solver, border, span, found.values, work, information, found.slopes)
-            if len(errors):
-                errors[point] += next_term(table, solver, border, span, work, left_out)
-            add_scaled(own, work.step[span.first :], 1.0)
-    finish_information(table, information)
-    check = 0.0
-    for point in range(len(points)):
-        check += total(results[point])
-    for j in range(len(information)):
-        check += total(information[j])
-    return results[-1, -1] if abs(check) < np.inf else np.inf
-
-
-@kernel
-def _solve(solver: Solver, border: Border | None, vector: Floats) -> None:
-    solve_whole(solver, border, Span(0, 0, 0, len(vector)), vector)
 
 
 class LaplaceObjective:
@@ -151,6 +70,9 @@ class LaplaceObjective:
         self.measures_error = False
         """Whether a survey also gives `Modes.error_slopes`."""
         self._least_pivot = _LEAST_PIVOT
+        needs_python = self._dependence or self.prepared.threads > 1 or (table.varying and model.family.guide)
+        self.is_self_contained = not needs_python and model.nobs < _SAMPLE * 3 * SHARD_ROWS
+        """Whether an evaluation is one compiled call, and `warm_start` has no sample to take."""
         count, effects, threads_used = len(table.parameters), table.bounds.item(-1), self.prepared.threads
         self._work = work_for(table, threads_used)
         self._origin = Modes(np.zeros(count), np.zeros(effects), np.zeros((count, effects)), *_NOTHING)
@@ -171,6 +93,25 @@ class LaplaceObjective:
         if slots * slots * rows > _MOST_SLOT_PAIRS:
             raise InputError(f"Its smooths have too many columns for {rows:,} rows.")
         return LaplaceObjective(self.prepared.model, bordered=False)
+
+    def answer_all(self, descent: Descent, near: Point | None, tolerance: float) -> tuple[Progress, Modes]:
+        """A whole search, if `is_self_contained`. Its first point is evaluated as by `evaluate`."""
+        errors = np.zeros(len(descent.answers) if self.measures_error else 0)
+        problem = self.table, self.solver, self.border, self.shards[0], self._least_pivot, self._work[0]
+        arguments = descent, problem, near.state if near else None, tolerance, len(self.prepared.numbers), errors
+        if self._blas_threads:
+            with blas_threads(self._blas_threads):
+                progress, modes = search_whole(*arguments)
+        else:
+            progress, modes = search_whole(*arguments)
+        self.evaluations += progress.evaluations
+        if progress.is_surveyed and self.border:
+            if not progress.has_moved:  # the border has since been to other points
+                self._sum(modes.x[None], modes, modes._replace(values=modes.values.copy()), 1e-8, 0)
+            self._add_border(self.border, modes.variances)
+        if progress.is_surveyed and len(errors):
+            modes = modes._replace(error_slopes=_slopes(errors, descent.vectors[VECTORS:]))
+        return progress, modes
 
     def warm_start(self, x: Floats, coordinates: Coordinates) -> Point:
         """With many shards, the first steps are taken on a sample of them, unless that would miss a factor's levels."""
@@ -241,9 +182,8 @@ class LaplaceObjective:
         value, results, _, errors = self._sum(points, known, found, 1e-8, 0)
         if self.border and value < np.inf:
             self._add_border(self.border, variances)
-        if len(errors) and np.isfinite(errors).all():
-            steps = points[:-1] - points[-1]  # at right angles, and of one length
-            found = found._replace(error_slopes=(errors[:-1] - errors[-1]).dot(steps) / steps[0].dot(steps[0]))
+        if len(errors):
+            found = found._replace(error_slopes=_slopes(errors, points))
         return results[:, :-1], Point(points[-1], value, results[-1, :-1], near.information, found)
 
     def other_smoothness(self, point: Point) -> dict[int, float]:
@@ -298,7 +238,7 @@ class LaplaceObjective:
     def solve(self, vector: Floats) -> Floats:
         """The inverse of H at the last point times this, if there is only one shard."""
         solved = vector.copy()
-        _solve(self.solver, self.border, solved)
+        solve_in_place(self.solver, self.border, solved)
         return solved
 
     def _core(
@@ -319,7 +259,8 @@ class LaplaceObjective:
             results, information = np.zeros((len(points), points.shape[1] + 1)), np.zeros((order, order))
             inputs = self.shards[thread], points, known, found, tolerance, self._least_pivot, drift, self._work[thread]
             outputs = results, information, np.zeros(len(points) if gauges else 0)
-            return unchecked(_evaluate, kind, self.table, solver, self.border, *inputs, *outputs, left_out), *outputs
+            value = unchecked(evaluate_points, kind, self.table, solver, self.border, *inputs, *outputs, left_out)
+            return value, *outputs
 
         self.evaluations += len(points)
         if self._blas_threads:
@@ -364,3 +305,11 @@ class LaplaceObjective:
     def accept_flat_modes(self) -> None:
         """For a caller that wants the modes and not the value, which a flat mode spoils."""
         self._least_pivot = 1e-3
+
+
+def _slopes(errors: Floats, points: Floats) -> Floats:
+    """From a survey, whose steps are at right angles and of one length. Empty unless all are finite."""
+    if not np.isfinite(errors).all():
+        return _NOTHING[1]
+    steps = points[:-1] - points[-1]
+    return np.asarray((errors[:-1] - errors[-1]).dot(steps) / steps[0].dot(steps[0]))

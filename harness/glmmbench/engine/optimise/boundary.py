@@ -6,8 +6,9 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.engine.optimise.coordinates import Coordinates
-from glmmbench.engine.optimise.newton import DECREMENT, Objective, Optimum
+from glmmbench.engine.optimise.newton import Objective, Optimum
 from glmmbench.engine.optimise.search import Search
+from glmmbench.engine.optimise.stages import DECREMENT
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
 

@@ -1,6 +1,6 @@
 """The search for a model's best optimum: starting points, restarts, and priors with limits."""
 
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
 
@@ -9,7 +9,15 @@ from glmmbench.engine.log_prior import inside_support, prior_table, without_limi
 from glmmbench.engine.obstacles import is_mixture
 from glmmbench.engine.optimise.conflict import Beliefs, is_strained, starts_towards
 from glmmbench.engine.optimise.coordinates import Coordinates
-from glmmbench.engine.optimise.newton import Objective, Optimum, Point, measure_curvature, minimise
+from glmmbench.engine.optimise.newton import (
+    Objective,
+    Optimum,
+    Point,
+    SelfContained,
+    measure_curvature,
+    minimise,
+    minimise_whole,
+)
 from glmmbench.engine.optimise.penalty import Penalised, Spring
 from glmmbench.engine.optimise.starts import first_start, other_starts, restarts, shorter_steps
 from glmmbench.engine.rows.table import Prepared
@@ -90,8 +98,8 @@ class Search:
         unpenalised = self.likelihood.evaluate(point.x, point, 1e-3)
         if not (found.held or beliefs.doubted(coordinates.to_values(point.x)[0]) or is_strained(unpenalised)):
             return found
-        start = self.likelihood.warm_start(first_start(self.prepared, coordinates), coordinates)
-        estimates = coordinates.to_values(minimise(self.likelihood, start, coordinates.factor_columns).point.x)[0]
+        alone = self._unpenalised(first_start(self.prepared, coordinates), None, True, None)
+        estimates = coordinates.to_values(alone.point.x)[0]
         if not (doubted := beliefs.doubted(estimates)):
             return found
         found = self._challenge(found, self.resume(estimates))
@@ -121,7 +129,7 @@ class Search:
         point = objective.evaluate(x, None, 1e-3)
         if not np.isfinite(point.value):
             return Found(Optimum(point, x, point.information, False), 0.0, ())
-        optimum = Optimum(*measure_curvature(objective, point, point.information, columns), converged)
+        optimum = measure_curvature(objective, point, columns)._replace(converged=converged)
         return Found(optimum, objective.penalty(values)[0] if isinstance(objective, Penalised) else 0.0, held)
 
     def resume(self, values: Floats) -> Floats:
@@ -144,8 +152,7 @@ class Search:
         """The optimum below x. A prior's limits are ignored at first; a value found past one is then held at it."""
         columns = self.coordinates.factor_columns
         if not springs and not self.model.priors:
-            start = self.likelihood.warm_start(x, self.coordinates) if warm else self.likelihood.evaluate(x, near, 1e-3)
-            return Found(minimise(self.likelihood, start, columns, known), 0.0, ())
+            return Found(self._unpenalised(x, near, warm, known), 0.0, ())
         priors, lower, upper = without_limits(self._priors, len(x))
         values = self.coordinates.to_values(x)[0]
         if not np.array_equal(feasible := inside_support(priors, values), values):
@@ -161,6 +168,13 @@ class Search:
                 return Found(optimum, penalty, held)
             held = needed
         return Found(optimum._replace(converged=False), penalty, ())
+
+    def _unpenalised(self, x: Floats, near: Point | None, warm: bool, known: Optimum | None) -> Optimum:
+        likelihood, columns = self.likelihood, self.coordinates.factor_columns
+        if getattr(likelihood, "is_self_contained", False):
+            return minimise_whole(cast(SelfContained, likelihood), x, near, 1e-2 if warm else 1e-3, columns, known)
+        start = likelihood.warm_start(x, self.coordinates) if warm else likelihood.evaluate(x, near, 1e-3)
+        return minimise(likelihood, start, columns, known)
 
     def _springs_at_limits(self, x: Floats, lower: Floats, upper: Floats) -> tuple[Spring, ...]:
         values, jacobian = self.coordinates.to_values(x)

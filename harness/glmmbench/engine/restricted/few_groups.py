@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.linalg.lapack import dsyevd
 
 from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
@@ -18,7 +19,6 @@ from glmmbench.contract.fit import CONVERGED
 from glmmbench.contract.freedom import FEW_GROUPS
 from glmmbench.contract.notes import NO_ALLOWANCE
 from glmmbench.engine.optimise.search import Found, Search
-from glmmbench.engine.optimise.steps import eigen
 from glmmbench.engine.restricted.adjustment import Adjuster, Adjustment, least_error, satterthwaite, spreads_of
 from glmmbench.engine.restricted.secant import Summit, by_secants
 from glmmbench.model.model import Model
@@ -118,7 +118,7 @@ def _bounded_coefficients(model: Model, hessian: Floats) -> Floats:
     """Axes in x for the coefficients of the predictors that have random effects, less any that run off to infinity."""
     places = [model.layout.fixed[block.predictor] for block in model.layout.blocks]
     own = slice(places[0].start, places[-1].stop)
-    curvatures, turn = eigen(hessian[own, own])
+    curvatures, turn = _eigen(hessian[own, own])
     axes = np.zeros((len(hessian), np.count_nonzero(curvatures > _FLAT)))
     axes[own] = turn[:, curvatures > _FLAT]
     return axes
@@ -147,7 +147,7 @@ def _climb(adjuster: Adjuster, first: Adjustment, hessian: Floats, here: Adjustm
     axes, varied = adjuster.axes, adjuster.varied
     own = np.eye(len(hessian))[varied]
     rest = 1 - own.sum(axis=0)
-    curvatures, turn = eigen(hessian * rest * rest[:, None] + own.T.dot(own))
+    curvatures, turn = _eigen(hessian * rest * rest[:, None] + own.T.dot(own))
     turn *= rest[:, None]
     given = (turn / np.maximum(curvatures, _FLAT)).dot(turn.T)  # the rest's covariance, if the varied ones are known
     paths, radius, last = own - hessian[varied].dot(given), 1.0, np.zeros(len(varied))
@@ -203,4 +203,8 @@ def _expand(adjuster: Adjuster, here: Adjustment, paths: Floats, steps: Floats, 
         places, entries = [varied.index(index) for index in column], point.x[column]
         outwards = entries / max(entries.dot(entries), steps[places[0]] ** 2)
         hessian[places, places] += rises[places].dot(outwards) - min(gradient[places].dot(outwards), 0.0)
-    return _Expansion(here, point.x, here.total, here.covariance, slopes, gradient, *eigen(hessian), paths, others)
+    return _Expansion(here, point.x, here.total, here.covariance, slopes, gradient, *_eigen(hessian), paths, others)
+
+
+def _eigen(upper: Floats) -> tuple[Floats, Floats]:
+    return dsyevd(upper)[:2] if len(upper) else (np.zeros(0), upper)

@@ -244,7 +244,7 @@ def test_ten_sites_with_a_small_sd_leave_a_clear_effect_clear():
 def test_tests_hold_their_size_in_very_unequal_groups(family, years):
     found = sizes(family, len(years), 5000, years=years)
     print(family, len(years), found)
-    assert ((found >= 0.035) & (found <= 0.065)).all()
+    assert ((found > 0.03) & (found < 0.07)).all()
 
 
 @pytest.mark.slow

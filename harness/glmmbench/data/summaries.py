@@ -5,18 +5,17 @@ decides. Its evidence is counted in digits: 3 is a coincidence of about one in a
 """
 
 from collections.abc import Collection, Iterator
-from itertools import product
-from typing import NamedTuple, TypeAlias
+from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-_Mask: TypeAlias = NDArray[np.bool_]
-_Floats: TypeAlias = NDArray[np.float64]
-_Codes: TypeAlias = NDArray[np.intp]
+from glmmbench.arrays import Floats
+from glmmbench.data.rows import numbers_in, row_numbers
+from glmmbench.data.sums import Codes, Mask, match, occur
 
 _TOTAL = (
     r"(?:(?:sub|grand)[- ]?)?(?:totals?|totale|totaal|totalt|totaux|sums?)|(?:zwischen|gesamt)?summe|(?:ins)?gesamt"
@@ -44,13 +43,9 @@ class Summaries(NamedTuple):
 
 
 class _Labels(NamedTuple):
-    codes: _Codes
+    codes: Codes
     """0 for an empty cell."""
-    levels: pa.Array
-
-    def matching(self, pattern: str) -> _Mask:
-        found = pc.match_substring_regex(self.levels, pattern, ignore_case=True).to_numpy(zero_copy_only=False)
-        return np.append(False, found)[self.codes] if found.any() else np.zeros(len(self.codes), dtype=bool)
+    levels: list[str]
 
 
 def find_summaries(frame: pd.DataFrame, keep: Collection[int] = (), least: float = SUSPECT) -> Summaries:
@@ -62,36 +57,37 @@ def find_summaries(frame: pd.DataFrame, keep: Collection[int] = (), least: float
         if not (search.by_label() or search.by_gap() or search.at_the_ends(least) or search.by_size()):
             break
     search.without_arithmetic()
-    return Summaries(frame.index[search.sure].tolist(), frame.index[search.found & ~search.sure].tolist())
+    return Summaries(search.rows[search.sure].tolist(), search.rows[search.found & ~search.sure].tolist())
 
 
 class _Search:
     def __init__(self, frame: pd.DataFrame, keep: Collection[int]) -> None:
-        self.size = len(frame)
-        self.kept = frame.index.isin(keep)
+        self.size, self.rows = len(frame), row_numbers(frame)
+        self.kept = np.isin(self.rows, list(keep)) if keep else np.zeros(self.size, dtype=bool)
         self.found, self.sure, self.has_gap = np.zeros((3, self.size), dtype=bool)
-        self.numbers: list[_Floats] = []
+        self.whole = np.zeros(self.size, dtype=np.intp)
+        """The grouping that has one group."""
+        self.numbers: list[Floats] = []
         self.labels: list[_Labels] = []
-        self.gaps: list[_Mask] = []
-        for place, (_, series) in enumerate(frame.iloc[:, : 4 * _MOST_COLUMNS].items()):
-            is_number, empty = series.dtype.kind in "iuf", series.isna().to_numpy()
+        self.gaps: list[Mask] = []
+        for place, (_, series) in enumerate(islice(frame.items(), 4 * _MOST_COLUMNS)):
+            is_number, empty = series.dtype.kind in "iuf", np.asarray(series.array.isna())
             if is_number and len(self.numbers) < _MOST_COLUMNS:
-                self.numbers.append(series.to_numpy(float, na_value=np.nan))
-            if 2 * empty.sum() > self.size:  # remarks
+                self.numbers.append(numbers_in(series))
+            if 2 * (gaps := np.count_nonzero(empty)) > self.size:  # remarks
                 continue
             if series.dtype.kind == "O" and len(self.labels) < _MOST_COLUMNS:
                 self.labels.append(_labels(series))
             # Years and plot numbers label a row too, and stand on the left.
-            if empty.any() and (not is_number or place < 2):
+            if gaps and (not is_number or place < 2):
                 self.gaps.append(empty)
                 self.has_gap |= empty
-        self.totals = [labels.matching(_HAS_TOTAL) for labels in self.labels]
-        self.statistics = [labels.matching(_IS_STATISTIC) for labels in self.labels]
+        self.totals, self.statistics = (_matching(self.labels, pattern) for pattern in (_HAS_TOTAL, _IS_STATISTIC))
 
-    def _open(self, rows: _Mask) -> _Mask:
+    def _open(self, rows: Mask) -> Mask:
         return rows & ~self.found & ~self.kept
 
-    def _accuse(self, positions: _Codes | _Mask, sure: bool | _Mask) -> bool:
+    def _accuse(self, positions: Codes | Mask, sure: bool | Mask) -> bool:
         self.found[positions], self.sure[positions] = True, sure
         return True
 
@@ -127,25 +123,31 @@ class _Search:
 
     def by_size(self) -> bool:
         """Subtotals under a label that no list holds: the level with by far the largest numbers."""
-        for labels, numbers in product(self.labels, self.numbers[-2:]):
-            sizes = np.where(self.found, 0, np.abs(np.nan_to_num(numbers, posinf=0, neginf=0)))
-            means = np.bincount(labels.codes, sizes) / np.maximum(np.bincount(labels.codes), 1)
-            marked = self._open(labels.codes == means.argmax())
-            if 1 < marked.sum() < self.size / 2 and means.max() > 1.9 * sizes[~marked].mean():
-                digits, explained = self._best_evidence(marked, suspects := np.flatnonzero(marked))
+        counts = [np.maximum(np.bincount(labels.codes), 1) for labels in self.labels]
+        columns = [(each, np.where(np.isfinite(each) & ~self.found, np.abs(each), 0)) for each in self.numbers[-2:]]
+        for (labels, count), (numbers, sizes) in product(zip(self.labels, counts, strict=True), columns):
+            means = np.bincount(labels.codes, sizes) / count
+            suspects = np.flatnonzero(marked := self._open(labels.codes == means.argmax()))
+            if 1 < len(suspects) < self.size / 2 and means.max() > 1.9 * sizes[~marked].mean():
+                data = ~(marked | self.found)
+                groupings = self.whole, *self._groupings(data, suspects)
+                if np.all([match(numbers, suspects, data, groups).differs for groups in groupings], axis=0).any():
+                    continue  # as it nearly always is, on this one column
+                digits, explained = self._best_evidence(marked, suspects)
                 if explained.all() and digits.sum() >= SUSPECT + 0.5 * len(suspects):
                     return self._accuse(suspects, False)
         return False
 
     def at_the_ends(self, least: float) -> bool:
-        rest, whole = np.flatnonzero(~self.found), np.zeros(self.size, dtype=np.intp)
+        rest = np.flatnonzero(~self.found)
+        sizes = [np.abs(numbers) for numbers in self.numbers]
         for position in rest[[0, -1]] if len(rest) > 3 else ():
-            is_largest = (abs(numbers[position]) >= np.fmax.reduce(np.abs(numbers[rest])) for numbers in self.numbers)
+            is_largest = (own[position] >= np.fmax.reduce(own[rest]) for own in sizes)
             if self.kept[position] or not (self.has_gap[position] or any(is_largest)):
                 continue
             others = ~self.found
             others[position] = False
-            (digits,), (explained,) = self._evidence(np.array([position]), others, whole)
+            (digits,), (explained,) = self._evidence(np.array([position]), others, self.whole)
             if digits >= (least if explained else SURE + 1):
                 return self._accuse(np.array([position]), explained and (self.has_gap[position] or digits >= 2 * SURE))
         return False
@@ -154,7 +156,7 @@ class _Search:
         """Totals that are out of date, and the SD and n that follow a mean."""
         for labels, totals in zip(self.labels, self.totals, strict=True):
             if (marked := self._open(totals)).any():
-                plain = labels.matching(_IS_TOTAL)
+                (plain,) = _matching([labels], _IS_TOTAL)
                 once = np.bincount(labels.codes)[labels.codes] == 1
                 if self.has_gap[marked].all() or self.sure[totals].any():
                     self._accuse(marked, (plain & once & self.has_gap)[marked])
@@ -166,82 +168,65 @@ class _Search:
                 self._accuse(beside & ~is_level, self.has_gap[beside & ~is_level])
                 once = np.bincount(labels.codes)[labels.codes] == 1
                 # Where the other labels repeat, a lone "All" is hardly one of them.
-                stands_out = labels.matching(_IS_OVERALL) & (once.mean() < 0.2)
+                stands_out = _matching([labels], _IS_OVERALL)[0] & (once.mean() < 0.2)
                 self._accuse(self._open(marked & once & (self.has_gap | stands_out)), False)
         if self.found.any() and self.gaps:
             unlabelled = np.logical_and.reduce([labels.codes == 0 for labels in self.labels] or self.gaps[:1])
             self._accuse(self._beside_summaries(self._open(unlabelled)), False)
 
-    def _beside_summaries(self, marked: _Mask) -> _Mask:
+    def _beside_summaries(self, marked: Mask) -> Mask:
         """Those in an unbroken run with a row that is already found."""
         runs = np.cumsum(~(marked | self.found))
         return marked & np.isin(runs, runs[self.found])
 
-    def _best_evidence(self, marked: _Mask, suspects: _Codes) -> tuple[_Floats, _Mask]:
+    def _best_evidence(self, marked: Mask, suspects: Codes) -> tuple[Floats, Mask]:
         """By the one grouping that suits the suspects best. A grand total among them goes by the whole table."""
         data = ~(marked | self.found)
-        overall, of_all = self._evidence(suspects, data, np.zeros(self.size, dtype=np.intp))
+        overall, of_all = self._evidence(suspects, data, self.whole)
         tried = (self._evidence(suspects, data, groups) for groups in self._groupings(data, suspects))
         digits, explained = max(tried, key=lambda found: found[0].sum() + 0.1 * found[1].sum())
         return np.maximum(digits, overall), np.where(overall > digits, of_all, explained)
 
-    def _groupings(self, data: _Mask, suspects: _Codes) -> Iterator[_Codes]:
+    def _groupings(self, data: Mask, suspects: Codes) -> Iterator[Codes]:
         """Ways to group the rows so that a suspect is in the group that it summarises."""
         yield np.cumsum(data & ~np.roll(data, 1))  # the rows above
         yield np.cumsum(~data & np.roll(data, 1))  # the rows below
-        shared = [labels.codes for labels in self.labels]
-        shared += [pd.factorize(numbers)[0] + 1 for numbers in self.numbers[:2]]
-        shared = [codes for codes in shared if np.isin(codes[suspects], codes[data & (codes > 0)]).mean() > 0.5]
-        joint = np.zeros(self.size, dtype=np.intp)
+        shared = [own for own, _ in self.labels if occur(own[suspects], own[data & (own > 0)]).mean() > 0.5]
+        shared += [pd.factorize(own)[0] + 1 for own in self.numbers[:2] if occur(own[suspects], own[data]).mean() > 0.5]
+        joint = self.whole
         for place, codes in enumerate(shared):  # the rows of its site, then those of its site and year
             yield codes
             joint = pd.factorize(joint * (codes.max() + 1) + codes)[0]
             if place:
                 yield joint
 
-    def _evidence(self, suspects: _Codes, data: _Mask, groups: _Codes) -> tuple[_Floats, _Mask]:
+    def _evidence(self, suspects: Codes, data: Mask, groups: Codes) -> tuple[Floats, Mask]:
         """For each suspect, the digits that match its group's sums or means, and whether all of its numbers do."""
         digits = np.zeros(len(suspects))
         tested, unexplained = np.zeros((2, len(suspects)), dtype=bool)
-        size = groups.max() + 1
         for numbers in self.numbers:
-            usable, stated = data & np.isfinite(numbers), numbers[suspects]
-            values, members = numbers[usable], groups[usable]
-            if not len(values):
-                continue
-            with np.errstate(all="ignore"):
-                count, terms, total, squares = (
-                    np.bincount(members, weights, size)[groups[suspects]]
-                    for weights in (None, values != 0, values, values**2)
-                )
-                step = _last_place(values[:200]).min()
-                # What was added up may have had more decimals than were saved.
-                slack = np.maximum(step * np.sqrt(count) / 2 if step < 1 else 1e-9, 1e-12 * np.abs(stated))
-                is_sum = (count > 1) & (np.abs(stated - total) <= slack)
-                sum_digits = np.log10((1 + np.abs(stated) / np.maximum(step, 2 * slack)) * terms)
-                shown = np.maximum(_last_place(stated), step / 1000)
-                is_mean = (count > 1) & (np.abs(stated - total / count) <= 0.501 * shown)
-                spread = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
-                # A year or a dose in the middle of an even series is its mean by design.
-                is_new = ~np.isin(stated, values) & ((step < 1) | (shown < 1))
-                mean_digits = np.log10(np.maximum(spread / shown, 1))
-            digits += np.where(is_sum & (terms > 1), sum_digits, np.where(is_mean & is_new, mean_digits, 0))
-            tested |= is_sum | is_mean
-            unexplained |= np.isfinite(stated) & ~is_sum & ~is_mean
+            found = match(numbers, suspects, data, groups)
+            digits += found.digits
+            tested |= found.agrees
+            unexplained |= found.differs
         return digits, tested & ~unexplained
 
 
 def _labels(series: pd.Series) -> _Labels:
     try:
-        codes, levels = pd.factorize(series)
+        codes, levels = series.array.factorize()
     except TypeError:  # lists, which label nothing
-        codes, levels = np.zeros(len(series), dtype=np.intp), pd.Index([""])
-    return _Labels(codes + 1, pa.array(list(map(str, levels.tolist())), pa.string()))
+        return _Labels(np.ones(len(series), dtype=np.intp), [""])
+    return _Labels(codes.astype(np.intp) + 1, list(map(str, np.asarray(levels, object).tolist())))
 
 
-def _last_place(values: _Floats) -> _Floats:
-    """1 for 12, and 0.01 for 12.25."""
-    places = np.full(len(values), 1e-6)
-    for decimals in range(5, -1, -1):
-        places[np.abs(np.round(values, decimals) - values) < 1e-9] = 10.0**-decimals
-    return places
+def _matching(columns: list[_Labels], pattern: str) -> list[Mask]:
+    """For each column, the rows whose label matches. One search serves all, since it compiles the pattern anew."""
+    if not columns:
+        return []
+    texts = pa.array([level for labels in columns for level in (None, *labels.levels)], pa.string())
+    found = pc.match_substring_regex(texts, pattern, ignore_case=True)
+    if not found.true_count:
+        return [np.zeros(len(labels.codes), dtype=bool) for labels in columns]
+    matches, starts = np.asarray(found.fill_null(False)), np.cumsum([0, *(1 + len(own.levels) for own in columns)])
+    return [matches[start + labels.codes] for labels, start in zip(columns, starts, strict=False)]

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmmbench.arrays import Floats
+from glmmbench.arrays import Floats, Integers
+from glmmbench.compiled.jit import kernel
 from glmmbench.errors import InputError
 
 MOST_KNOTS = 2000
@@ -109,14 +110,30 @@ def _whitened(columns: Floats, penalty: Floats) -> Floats:
 
 def _cubes(points: Floats, knots: Floats, weights: Floats) -> Floats:
     """For each row of weights, sum_j w_j |x - knot_j|³. Between two knots that is one cubic, from running sums."""
-    x, knot = points[:, 0], knots[:, 0]
-    pieces, total = np.searchsorted(knot, x), np.zeros((len(weights), len(x)))
-    for own, summed in zip(weights, total, strict=True):
-        for terms in (own, -3 * own * knot, 3 * own * knot * knot, -own * knot * knot * knot):
-            running = np.append(0.0, terms.cumsum())
-            summed *= x
-            summed += (2 * running - running[-1]).take(pieces)
+    x, total = np.array(points[:, 0]), np.empty((len(weights), len(points)))
+    pieces, cubics = np.zeros(len(x), np.int64), np.zeros((len(knots) + 1, 4))
+    _sum_cubes(x, np.array(knots[:, 0]), np.array(weights, order="C"), pieces, cubics, total)
     return total
+
+
+@kernel
+def _sum_cubes(x: Floats, knots: Floats, weights: Floats, pieces: Integers, cubics: Floats, total: Floats) -> None:
+    length = len(knots) + 1
+    while length > 1:  # all the points bisect in step, so that none waits for its last comparison
+        half = length // 2
+        for i in range(len(x)):
+            pieces[i] += half * (knots[np.uint64(pieces[i] + half - 1)] < x[i])
+        length -= half
+    for row in range(len(weights)):
+        a = b = c = d = 0.0
+        for j in range(len(knots)):
+            w, k = weights[row, j], knots[j]
+            a, b, c, d = a + w, b - 3 * w * k, c + 3 * w * k * k, d - w * k * k * k
+            cubics[j + 1, 0], cubics[j + 1, 1], cubics[j + 1, 2], cubics[j + 1, 3] = a, b, c, d
+        for i in range(len(x)):  # the knots below count for, and the others against
+            below, at = cubics[np.uint64(pieces[i])], x[i]
+            square = ((2 * below[0] - a) * at + (2 * below[1] - b)) * at + (2 * below[2] - c)
+            total[row, i] = square * at + (2 * below[3] - d)
 
 
 def _log_squares(points: Floats, knots: Floats, weights: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmmbench.arrays import Floats
+from glmmbench.compiled.lapack import blas_threads
 from glmmbench.formula.calls import laid_on, setting, vector
 from glmmbench.formula.factors import Factor
 from glmmbench.formula.smooth_bases import Basis, cyclic, thin_plate
@@ -100,14 +101,14 @@ class Curves:
                     f"knots are the two ends of the cycle, and the data run from {points.min():g} to {points.max():g}."
                 )
             distinct = _distinct(np.vstack([distinct, ends[:, None]]))
-        with laid_on(call.node):
+        with laid_on(call.node), blas_threads(1):  # woken for so little, they would spin through the fit
             basis = (cyclic if call.is_cyclic else thin_plate)(distinct, call.size)
         columns, is_multiplied = basis.penalised(points), isinstance(by, np.ndarray)
         means = np.zeros((len(columns), 1)) if is_multiplied else columns.mean(axis=1, keepdims=True)
         curves = cls(call, basis, by.levels if isinstance(by, Factor) else None, points.mean(axis=0), means)
         multipliers = curves._multipliers(by, len(points))
         columns -= means
-        squares = np.einsum("ji,ji->i", columns, columns) @ np.square(multipliers).sum(axis=0) / len(points)
+        squares = (np.einsum("ji,ji->i", columns, columns) * np.square(multipliers).sum(axis=0)).mean()
         if not 0 < squares < np.inf:
             raise call.node.error("This is 0 in every row, or its numbers are too large to compute with.")
         curves = replace(curves, scale=float(squares) ** -0.5)

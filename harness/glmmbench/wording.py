@@ -1,10 +1,12 @@
 """Numbers, lists and names as they are written. Imports nothing of ours, so that any part may use it."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 _FAMILIES_OWN = frozenset({"theta", "phi", "sigma", "shape", "power", "lower_cut", "upper_cut"})
 """A stored run has only names, and these explain themselves."""
+_PIECE_OF_SMOOTH = re.compile(r"(?:linear|constant|sd)\((?:.+\|)?s\(")
 
 
 def listed(items: Sequence[str], most: int = 5) -> str:
@@ -23,6 +25,18 @@ def part_of(parameter: tuple[str, str]) -> str:
 
 def parameter_name(parameter: tuple[str, str]) -> str:
     return f"{part}: {parameter[1]}" if (part := part_of(parameter)) else parameter[1]
+
+
+def is_piece_of_smooth(term: str) -> bool:
+    """Such as linear(s(x)). The rest of the curve can make up for it, so alone it is no effect and has no test."""
+    return bool(_PIECE_OF_SMOOTH.match(term))
+
+
+def pieces_note(terms: Iterable[str]) -> list[str]:
+    """For wherever they are listed or drawn among the estimates."""
+    if not (pieces := [term for term in dict.fromkeys(terms) if is_piece_of_smooth(term)]):
+        return []
+    return [f"{listed(pieces, 4)}: only pieces of a smooth, and not its trend or its test. Read the whole curve."]
 
 
 def counted(count: int, noun: str) -> str:

@@ -106,6 +106,20 @@ def test_a_smooth_is_in_the_summary_the_anova_and_an_exhibit():
     assert len(fitted("normal ~ s(x, z)", "gaussian").plot_smooths().axes) >= 2
 
 
+@pytest.mark.parametrize("smooth", ["s(x)", "s(x, z)", "f + s(x, by = f)", "s(x, by = z)"])
+def test_no_piece_of_a_smooth_passes_for_its_test(smooth):
+    fit = fitted(f"count ~ {smooth}")
+    pieces = fit.coefficients[~fit.coefficients.term.isin(["(Intercept)", "fb"])]
+    assert pieces.p.isna().all()
+    assert not set(pieces.term) & set(fit.summary().table.term)
+    assert fit.summary().table.p.notna().all()
+    assert "straight part" not in repr(fit)
+
+
+def test_a_line_beside_its_smooth_is_pointed_out():
+    assert "straight part of s(x)" in repr(fitted("count ~ x + s(x)"))
+
+
 def test_a_plotted_curve_is_the_prediction_less_the_intercept():
     fit = fitted("count ~ s(x)")
     (curve,) = fitted_curves(fit)

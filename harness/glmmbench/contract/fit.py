@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
+from glmmbench.wording import is_piece_of_smooth
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -171,7 +173,9 @@ class Fit:
 
     def _wald(self, index: int, estimate: float, se: float, df: float) -> dict[str, float]:
         lower, upper = self.wald_interval(index, estimate, t_95(df) * se)
-        z = estimate / se if self.model.parameters[index].role == "coefficient" and se > 0 else math.nan
+        parameter = self.model.parameters[index]
+        is_tested = parameter.role == "coefficient" and se > 0 and not is_piece_of_smooth(parameter.term)
+        z = estimate / se if is_tested else math.nan
         return {"lower": lower, "upper": upper, "z": z, "df": df, "p": two_sided_p(z, df)}
 
     def wald_interval(self, index: int, estimate: float, reach: float) -> tuple[float, float]:

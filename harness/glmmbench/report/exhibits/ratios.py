@@ -17,7 +17,7 @@ from glmmbench.model.parts import Predictor
 from glmmbench.report.exhibits.layers import MAX_CATEGORIES, finding, forest, parameter_labels, shown_of
 from glmmbench.report.marginal_words import ratio_name, rounded_value, settings_in_words
 from glmmbench.results.exhibit import Exhibit, Panel, table
-from glmmbench.wording import capitalised, listed, number, p_value, parameter_name, with_interval
+from glmmbench.wording import capitalised, listed, number, p_value, parameter_name, pieces_note, with_interval
 
 _COLUMNS = ["Term", "Measure", "Estimate", "Lower 95%", "Upper 95%", "Change, %", "Lower, %", "Upper, %"]
 _FEWEST_DF = 3
@@ -274,7 +274,8 @@ def coefficient_table(estimate: Estimate) -> Exhibit:
     ]
     listing = table(["Parameter", "Estimate", "SE", "Lower 95%", "Upper 95%", "df", "p"], rows)
     reading = f"Every parameter, with Wald's intervals and tests. The mean's are on the {model.family.link} scale."
-    content = {"table": listing, "paragraph": " ".join(estimate.fit.notes), "folded": True}
+    notes = [*estimate.fit.notes, *pieces_note(parameter.term for parameter in model.parameters)]
+    content = {"table": listing, "paragraph": " ".join(notes), "folded": True}
     return finding("writeup", "parameters", "All estimates", reading, **content)
 
 

@@ -7,7 +7,7 @@ from glmmbench.inference.smooths.curves import Curve, fitted_curves
 from glmmbench.inference.smooths.significance import smooth_tests
 from glmmbench.model.structures.smooth import Smooth
 from glmmbench.report.exhibits.layers import finding
-from glmmbench.report.fit.smooths import cramped_notes
+from glmmbench.report.fit.smooths import bend_notes, cramped_notes
 from glmmbench.results.exhibit import Exhibit, Panel, layer, table
 from glmmbench.wording import listed
 
@@ -31,6 +31,7 @@ def smooth_exhibit(fit: Fit, private: bool = False) -> Exhibit | None:
         "Each curve is its own part of the linear predictor, with a 95% band that allows for the doubt about its "
         "smoothness. The effective degrees of freedom (edf) are 1 for a straight line.",
         *([f"The first {MOST_PANELS} of {len(panels)} panels are shown."] if len(panels) > MOST_PANELS else []),
+        *bend_notes(fit),
         *cramped_notes(tests),
     ]
     listing = table(["Smooth", "edf", "Test df", "χ²" if fit.freedom is None else "F", "p"], rows)

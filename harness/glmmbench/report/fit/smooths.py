@@ -2,10 +2,12 @@
 
 from glmmbench.contract import Fit
 from glmmbench.inference.smooths.significance import SmoothTest, smooth_tests
+from glmmbench.model.structures.smooth import Smooth
 from glmmbench.report.fit.frames import NotedFrame
 from glmmbench.wording import listed
 
 _CRAMPED = 0.85  # of what the basis allows
+_EDF = "A small p says that the curve is not flat. An edf of 1 is a straight line, and more is a bend."
 
 
 def smooth_table(fit: Fit) -> NotedFrame:
@@ -19,7 +21,20 @@ def smooth_table(fit: Fit) -> NotedFrame:
     fields = ("df", "statistic", "p") if fit.freedom is None else ("df", "den_df", "statistic", "p")
     columns |= {field: [getattr(each.test, field) for each in tests] for field in fields}
     heading = f"Smooths, with {'χ²' if fit.freedom is None else 'F'} tests of each whole curve"
-    return NotedFrame.of(columns, heading, cramped_notes(tests))
+    return NotedFrame.of(columns, heading, [_EDF, *bend_notes(fit), *cramped_notes(tests)])
+
+
+def bend_notes(fit: Fit) -> list[str]:
+    """As in x + s(x), where the coefficient of x is the curve's straight part."""
+    model = fit.model
+    bends = [
+        block.term.group
+        for block in model.layout.smooths
+        if isinstance(own := block.term.structure, Smooth)
+        and len(model.unpenalised(block)) < len(own.curves.unpenalised_names(block.term.group))
+    ]
+    note = f"Another term holds a straight part of {listed(bends)}. The edf and the test leave that part out, and "
+    return [note + "that term's coefficient is not the curve's trend."] if bends else []
 
 
 def cramped_notes(tests: list[SmoothTest]) -> list[str]:

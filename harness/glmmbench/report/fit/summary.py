@@ -8,6 +8,7 @@ from glmmbench.contract import Fit
 from glmmbench.contract.fit import CONVERGED
 from glmmbench.inference.levels import coefficients_at
 from glmmbench.report.fit.frames import in_notebook, table_text
+from glmmbench.wording import is_piece_of_smooth, pieces_note
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,9 +26,11 @@ class Summary:
         notes = [*fit.notes, *(f"Prior: {prior}" for prior in priors), *fit.model.notes]
         if level != 0.95:
             notes.insert(0, f"The intervals are at {100 * level:g}%.")
-        return cls(
-            repr(fit.model), _headline(fit), _table(fit, level), tuple(dict.fromkeys(notes)), tested_smooths(fit)
-        )
+        table, smooths = _table(fit, level), tested_smooths(fit)
+        if smooths is not None:  # each curve's own row stands for its pieces
+            table = table[~table.term.map(is_piece_of_smooth)]
+        notes += pieces_note(table.get("term", ()))
+        return cls(repr(fit.model), _headline(fit), table, tuple(dict.fromkeys(notes)), smooths)
 
     def __repr__(self) -> str:
         smooths = "" if self.smooths is None else repr(self.smooths)

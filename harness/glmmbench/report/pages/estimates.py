@@ -18,7 +18,7 @@ from glmmbench.report.plot.parts import Plot, Series
 from glmmbench.report.results import ModelResults, Result
 from glmmbench.report.text import table_number
 from glmmbench.results.exhibit import Layer, Panel, Table
-from glmmbench.wording import listed, parameter_name, part_of
+from glmmbench.wording import is_piece_of_smooth, listed, parameter_name, part_of, pieces_note
 
 _MANY_DF = 30
 MOST_PANELS = 72
@@ -58,6 +58,7 @@ def coefficient_plot(model: ModelResults, only_disputed: bool = False) -> Block:
     footnote += ["An arrow points to a value off the scale.", *_left_out(parameters, model.info.parameters)]
     if only_disputed:
         footnote.append("They are those on which the methods differ most.")
+    footnote += pieces_note(term for _, term in parameters)
     return Block("coefficients", "Coefficients by method", panels=panels, footnote=" ".join(footnote))
 
 
@@ -82,7 +83,7 @@ def coefficients_by_model(models: list[ModelResults]) -> Block | None:
         for parameter in parameters
     ]
     footnote = ["Estimates and 95% intervals. A blank row is a model without that parameter."]
-    footnote += _left_out(parameters, everything)
+    footnote += [*_left_out(parameters, everything), *pieces_note(term for _, term in parameters)]
     if apart := [info.name for info, _ in fitted if info.link != link]:
         footnote.append(f"Left out, for having another link: {listed(apart, len(apart))}.")
     if unfitted := [model.info.name for model in models if not model.reference]:
@@ -119,7 +120,8 @@ def reference_table(result: Result) -> Block:
     centre, spread = ("Mean", "SD") if result.record.sampled else ("Estimate", "SE")
     grid = Grid(["Parameter", centre, spread, "Lower 95%", "Upper 95%", *tests.values(), "p"], rows)
     title = f"The fit by {result.name}"
-    return Block("fit", title, grids=[grid], footnote=limit_note(result), folded=True, method=result.name)
+    footnote = " ".join(filter(None, [limit_note(result), *pieces_note(term for _, term in result.rows())]))
+    return Block("fit", title, grids=[grid], footnote=footnote, folded=True, method=result.name)
 
 
 def limit_note(result: Result) -> str:
@@ -196,6 +198,8 @@ def _axis_label(parameter: tuple[str, str], link: str) -> str:
     component, term = parameter
     link = "logit" if component.startswith("zi") else "log" if part_of(parameter) == "dispersion" else link
     scale = "the response's scale" if link in ("identity", "") else f"the {link} scale"
+    if is_piece_of_smooth(term):
+        return "A piece of a smooth, not an effect"
     if _is_coefficient(parameter):
         return f"Coefficient, on {scale}"
     return (
@@ -210,7 +214,8 @@ def _axis_label(parameter: tuple[str, str], link: str) -> str:
 def _forest(parameter: tuple[str, str], link: str, names: list[str], intervals: list[_Interval]) -> Panel:
     intervals = [interval for interval in intervals if interval.row.get("estimate") is not None]
     window = _window(intervals)
-    layers = [Layer(kind="hline", y=[0.0])] if window and _is_coefficient(parameter) else []
+    is_tested = _is_coefficient(parameter) and not is_piece_of_smooth(parameter[1])
+    layers = [Layer(kind="hline", y=[0.0])] if window and is_tested else []
     layers += [
         Series(
             kind="intervals",

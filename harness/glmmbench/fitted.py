@@ -20,6 +20,7 @@ from glmmbench.data.paths import user_path
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.run.discovery import DEFAULT_METHOD, MethodSpec, is_builtin
 from glmmbench.run.in_process import fit_here
+from glmmbench.wording import is_piece_of_smooth
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -183,7 +184,7 @@ class FittedModel(Fit):
         replicates: int = 1000,
         seed: int = 1,
     ) -> pd.DataFrame:
-        """Intervals for all terms or those named. Each SD is followed by its variance.
+        """Intervals for the terms named, or for all but the pieces of smooths. Each SD is followed by its variance.
 
         A sampler's "wald" intervals are its posterior's. `replicates` and `seed` are the bootstrap's; the table's
         `attrs["failed"]` counts the refits that did not converge.
@@ -377,7 +378,8 @@ class FittedModel(Fit):
 
     def _indices(self, terms: str | Sequence[str] | None) -> list[int]:
         names = [parameter.term for parameter in self.model.parameters]
-        wanted = names if terms is None else [terms] if isinstance(terms, str) else terms
+        usual = [name for name in names if not is_piece_of_smooth(name)]
+        wanted = usual if terms is None else [terms] if isinstance(terms, str) else terms
         for term in wanted:
             if term not in names:
                 raise unknown_name("term", term, names)

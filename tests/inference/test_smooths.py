@@ -112,6 +112,7 @@ def test_no_piece_of_a_smooth_passes_for_its_test(smooth):
     pieces = fit.coefficients[~fit.coefficients.term.isin(["(Intercept)", "fb"])]
     assert pieces.p.isna().all()
     assert not set(pieces.term) & set(fit.summary().table.term)
+    assert not set(pieces.term) & set(fit.confint().term)
     assert fit.summary().table.p.notna().all()
     assert "straight part" not in repr(fit)
 

@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal
 
 import glmmbench
 from glmmbench import InputError, Model
-from glmmbench.engine.laplace import few_series
+from glmmbench.engine.laplace import objective, thinned
 from glmmbench.engine.laplace.fit import fit_laplace, laplace_evaluator
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.model.relatives import read_known, relatives
@@ -171,9 +171,33 @@ def test_a_start_from_a_sample_of_many_series_leads_to_the_same_optimum(monkeypa
     table = pd.DataFrame({"site": site, "year": year, "y": rng.poisson(np.exp(1 + effects))})
     model = Model("y ~ year + ar1(year|site)", table)
     plain = fit_laplace(model)
-    monkeypatch.setattr(few_series, "_ROWS", 400)
-    assert len(few_series.few_series(model).cond.random[0].levels) == 400
+    monkeypatch.setattr(thinned, "_ROWS", 400)
+    assert len(thinned.thinned(model).cond.random[0].levels) == 400
     assert fit_laplace(model).estimates == pytest.approx(plain.estimates, abs=1e-4)
+
+
+def field_of(places):
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2, places))
+    table = pd.DataFrame({"x": x, "y": y, "count": rng.poisson(np.exp(1 + np.sin(9 * x) * np.cos(7 * y)))})
+    return Model("count ~ x + y + matern(x, y)", table)
+
+
+@pytest.mark.parametrize("places", [300, 4000])
+def test_a_start_from_a_rougher_field_leads_to_the_same_optimum(places, monkeypatch):
+    model = field_of(places)
+    assert thinned.thinned(model).cond.random[0].structure.approximation == "knots"
+    warm = fit_laplace(model)
+    monkeypatch.setattr(objective, "thinned", lambda model: None)
+    assert (np.abs(fit_laplace(model).estimates - warm.estimates) < 1e-3 * warm.se).all()
+
+
+def test_a_survey_of_a_field_gives_each_points_own_gradient():
+    laplace, x = objective.LaplaceObjective(field_of(100)), np.array([1.0, 0.1, -0.1, 0.7, -1.5])
+    points = x + np.vstack([np.random.default_rng(0).normal(0, 1e-4, (5, 5)), np.zeros(5)])
+    centre = laplace.evaluate(x, None, 1e-9)
+    direct = [laplace.evaluate(point, centre, 1e-9).gradient for point in points]
+    np.testing.assert_allclose(laplace.survey(points, centre)[0], direct, atol=1e-7)
 
 
 def test_a_failed_check_for_time_passes_with_the_term_that_it_advises():

@@ -9,7 +9,7 @@ with the S and t of the core's own gradient. Q's parameters get the average info
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -51,18 +51,35 @@ class Dependence:
         """Two effects by ties."""
         self._known: list[tuple[list[float], Precision] | None] = [None] * len(self._terms)
 
-    def move_to(self, x: Floats, values: Floats) -> bool:
-        """Put T in `values`. False if Q is singular there."""
-        for index, term in enumerate(self._terms):
-            free = x[term.sd + 1 : term.sd + 1 + len(term.structure.own)].tolist()
-            if (known := self._known[index]) is None or known[0] != free:
-                reported = np.array([own.value(each) for (_, own), each in zip(term.structure.own, free, strict=True)])
-                with np.errstate(all="ignore"):
-                    known = self._known[index] = free, term.structure.precision(reported, self._threads)
-                np.subtract(known[1].entries, term.is_diagonal, out=values[term.place])
-            if not abs(known[1].log_determinant) < np.inf:
-                return False
-        return True
+    def visit(self, points: Floats, values: Floats) -> Iterator[bool]:
+        """Put T in `values` for each in turn. False if Q is singular there. Several are very close to the last."""
+        paths = [self._path(index, points) for index in range(len(self._terms))]
+        for found in zip(*paths, strict=True):
+            for index, (term, (free, precision)) in enumerate(zip(self._terms, found, strict=True)):
+                if (known := self._known[index]) is None or known[1] is not precision:
+                    np.subtract(precision.entries, term.is_diagonal, out=values[term.place])
+                    self._known[index] = free, precision
+            yield all(abs(precision.log_determinant) < np.inf for _, precision in found)
+
+    def _path(self, index: int, points: Floats) -> Iterator[tuple[list[float], Precision]]:
+        """One term's Q at each. Over a survey's tiny steps, a parabola through three is exact up to rounding."""
+        structure, first = self._terms[index].structure, self._terms[index].sd + 1
+
+        def at(free: list[float]) -> Precision:
+            if (known := self._known[index]) and known[0] == free:
+                return known[1]
+            reported = np.array([own.value(each) for (_, own), each in zip(structure.own, free, strict=True)])
+            with np.errstate(all="ignore"):
+                return structure.precision(reported, self._threads)
+
+        path = points[:, first : first + len(structure.own)].tolist()
+        if structure.is_chain or len(structure.own) != 1 or len(set(map(tuple, path))) <= 3:
+            yield from ((free, at(free)) for free in path)
+            return
+        (centre,) = path[-1]
+        reach = max(abs(free - centre) for (free,) in path)
+        anchors = at([centre]), at([centre - reach]), at([centre + reach])
+        yield from (([free], _between(*anchors, (free - centre) / reach)) for (free,) in path)
 
     def _at_last_point(self) -> list[tuple[_Term, Precision]]:
         return [(term, known[1]) for term, known in zip(self._terms, self._known, strict=True) if known]
@@ -111,6 +128,23 @@ class Dependence:
                 pairs = _over_pairs(term.ties, entries, sds, by_level.copy(), order, term.structure.is_chain)
                 total += (pairs + (np.square(by_level).sum() / 2 if within else 0.0)) / math.factorial(order)
         return float(total)
+
+
+def _between(centre: Precision, before: Precision, after: Precision, share: float) -> Precision:
+    """`share` runs from -1 before to 1 after."""
+    if share == 0:
+        return centre
+    found = [np.empty(np.shape(each)) for each in centre[:4]]
+    for out, *anchors in zip(found, centre, before, after, strict=False):
+        _on_parabola(out.reshape(-1), *map(np.ravel, anchors), share)
+    return Precision(found[0], found[1], float(found[2]), found[3], centre.solve)
+
+
+@kernel
+def _on_parabola(out: Floats, centre: Floats, before: Floats, after: Floats, share: float) -> None:
+    for i in range(len(out)):
+        back, on = before[i] - centre[i], after[i] - centre[i]
+        out[i] = centre[i] + share * ((on - back) + share * (on + back)) / 2
 
 
 @kernel

@@ -12,9 +12,9 @@ from glmmbench.compiled.lapack import blas_threads, threads_worth_waking
 from glmmbench.compiled.threads import in_threads
 from glmmbench.engine.laplace.border import Border, added_covariances, border_of
 from glmmbench.engine.laplace.evaluation import Modes, evaluate_points, solve_in_place
-from glmmbench.engine.laplace.few_series import few_series
 from glmmbench.engine.laplace.smoothness import LEAST_SD, other_optima
 from glmmbench.engine.laplace.solver import SOLVERS, Solver
+from glmmbench.engine.laplace.thinned import thinned
 from glmmbench.engine.laplace.ties import NO_TIES
 from glmmbench.engine.laplace.whole_search import search_whole
 from glmmbench.engine.laplace.work import work_for
@@ -121,8 +121,9 @@ class LaplaceObjective:
             own = Coordinates(objective.prepared)
             start = objective.evaluate(own.from_values(coordinates.to_values(x)[0]), None, 1e-2)
             found = coordinates.from_values(own.to_values(approach(objective, start, own.factor_columns, 0.3).x)[0])
-            for _, _, place in sample.layout.smooths:  # a bend that the sample is too small to show
-                found[place] = np.maximum(found[place], 5 * LEAST_SD)
+            for term, _, place in sample.layout.blocks:
+                if term.structure.name:  # a bend or a field that the sample is too small to show
+                    found[place.start] = max(found[place.start], 5 * LEAST_SD)
             if np.abs(found - x).max() < 4 and np.isfinite((point := self.evaluate(found, None, 1e-2)).value):
                 return point
         if shards >= _SAMPLE * 3 and not len(self.table.sparse.starts):
@@ -138,7 +139,7 @@ class LaplaceObjective:
         """Ties and smooths join all the rows in one shard, so their sample is a model of its own."""
         model = self.prepared.model
         if self._dependence:
-            return few_series(model)
+            return thinned(model)
         if not self.border or model.nobs < _SAMPLE * 3 * SHARD_ROWS or len(self.table.sparse.starts):
             return None
         finest = max((block.term for block in model.layout.groups), key=lambda term: len(term.levels), default=None)
@@ -214,8 +215,8 @@ class LaplaceObjective:
         if not self._dependence:
             return self._core(points, known, found, tolerance, order, tilt or (self.solver, self._origin.values))
         sums, ties, work = [], self.solver.ties, self._work[0]
-        for x in points:  # Q changes from one to the next
-            if not self._dependence.move_to(x, ties.values):
+        for is_regular, x in zip(self._dependence.visit(points, ties.values), points, strict=True):
+            if not is_regular:
                 return np.inf, np.zeros((len(points), len(x) + 1)), np.zeros((order, order)), _NOTHING[1]
             value, results, information, errors = self._core(
                 x[None], known, found, tolerance, order, (self.solver, self._origin.values), len(points) > 1

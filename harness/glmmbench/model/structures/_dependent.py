@@ -36,6 +36,8 @@ class Dependent(Unstructured, ABC):
     """How many coordinates a point may have."""
     options: ClassVar[Mapping[str, Any]] = {}
     """The keywords of the term, with their defaults."""
+    rough_options: ClassVar[Mapping[str, Any]] = {}
+    """Those that make it cheap."""
     own: ClassVar[tuple[tuple[str, Support], ...]] = ()
     """The parameters of Q. They follow the SD."""
     is_chain: ClassVar[bool] = False
@@ -77,6 +79,15 @@ class Dependent(Unstructured, ABC):
         side = math.ceil((copy.max() + 1) ** (1 / len(periods)))
         tiles = np.transpose(np.unravel_index(copy, (side,) * len(periods)))
         return self.of_rows(groups, points + tiles * periods, self.given)
+
+    def sampled_levels(self) -> NDArray[np.bool_] | None:
+        """Those whose `sketched` structure is much cheaper and has about the same optimum, if any are."""
+        return None
+
+    def sketched(self, codes: NDArray[np.int32]) -> tuple[Self, NDArray[np.int32]]:
+        """As `of_rows`, for rows at these levels. It may be rougher than this one."""
+        groups = Factor(self.groups.codes[codes], self.groups.levels).without_unused()
+        return self.of_rows(groups, self.points[codes], {**self.given, **self.rough_options})
 
     def with_levels(self, groups: Factor, points: Floats) -> Self:
         """Of which the present ones are the first."""

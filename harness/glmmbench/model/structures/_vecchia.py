@@ -45,11 +45,12 @@ class Conditionals:
         cuts = [*np.unique(firsts[:-1] // _PAIRS_AT_ONCE, return_index=True)[1].tolist(), len(sizes)]
         self._pieces = [(slice(lo, hi), slice(firsts[lo], firsts[hi])) for lo, hi in pairwise(cuts)]
         """Runs of blocks, with their pairs."""
-        rows, columns = self._pairs()
-        self._distances = np.sqrt(sum(np.square(axis.take(rows) - axis.take(columns)) for axis in points.T.copy()))
-        keys = np.minimum(rows, columns) * self._count + np.maximum(rows, columns)
-        places, keys = pd.factorize(keys)
-        self._places, self.pattern = places.astype(np.uint32), np.array(np.divmod(keys, self._count)[::-1])
+        self._distances, self._places = np.empty(firsts[-1]), np.empty(firsts[-1], np.uint32)
+        block_at, ends = np.arange(len(sizes)).repeat(sizes), np.empty((2, firsts[-1]), np.int64)
+        by_level = np.argsort(pd.factorize(members)[0], kind="stable")  # in the blocks' order, to keep ties together
+        outputs = np.full(self._count, -1), ends, self._places, self._distances
+        count = _number_pairs(self._layout, np.array(points, order="C"), firsts, block_at, by_level, *outputs)
+        self.pattern = ends[:, :count]
 
     def _pairs(self) -> tuple[Integers, Integers]:
         members, starts, _ = self._layout
@@ -92,6 +93,43 @@ class Conditionals:
 
         kept = roots != 0
         return coo_array((roots[kept], tuple(each[kept] for each in self._pairs())), (self._count,) * 2)
+
+
+@kernel
+def _number_pairs(
+    layout: _Layout,
+    points: Floats,
+    firsts: Integers,
+    block_at: Integers,
+    by_level: Integers,
+    latest: Integers,
+    ends: Integers,
+    places: Indices,
+    distances: Floats,
+) -> int:
+    """Give each pair its distance and its entry of Q, and count the entries. `by_level` groups the members' positions.
+
+    A pair is numbered at the turn of its higher level, during which `latest` has the entry with each lower one.
+    """
+    count, level, before = 0, -1, 0
+    for position in by_level:
+        if layout.members[position] != level:
+            level, before = layout.members[position], count
+        block = block_at[position]
+        start, size = layout.starts[block], layout.starts[block + 1] - layout.starts[block]
+        for k in range(size):
+            other = layout.members[start + k]
+            if other > level:
+                continue
+            if latest[other] < before:
+                latest[other], ends[0, count], ends[1, count] = count, level, other
+                count += 1
+            i, j = max(k, position - start), min(k, position - start)
+            pair, squares = firsts[block] + j * size - j * (j + 1) // 2 + i, 0.0
+            for axis in range(points.shape[1]):
+                squares += (points[level, axis] - points[other, axis]) ** 2
+            places[pair], distances[pair] = latest[other], np.sqrt(squares)
+    return count
 
 
 @kernel

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from glmmbench.arrays import Floats, Integers
@@ -21,6 +22,7 @@ EXACT_BY_DEFAULT, MOST_EXACT = 1000, 4000
 """Places in one group. Several may cost as much: the same sum of cubes, and four times the sum of squares."""
 MOST_PLACES, MOST_KNOTS = 200_000, 10_000
 _KRIGED_EXACTLY = 1500  # fitted and new places together
+_SKETCHED_EXACT, _SKETCHED, _SAMPLE = 300, 4000, 10  # places in one group; and one in so many is kept
 _POLYNOMIALS = {0.5: (0.0, 0.0), 1.5: (1.0, 0.0), 2.5: (1.0, 1 / 3)}
 # Added to each variance, to keep Q finite where places nearly coincide or the range is far beyond them.
 JITTER, _JITTER_ON_KNOTS = 1e-7, 1e-5
@@ -30,6 +32,7 @@ class Matern(Dependent):
     name, example = "matern", "matern(x, y)"
     axes = range(1, 4)
     options: ClassVar[Mapping[str, Any]] = {"nu": 1.5, "exact": None, "knots": None}
+    rough_options: ClassVar[Mapping[str, Any]] = {"exact": False, "knots": None}
     words = "a Matérn field"
     own = (("range", POSITIVE),)
 
@@ -51,6 +54,11 @@ class Matern(Dependent):
 
     def with_levels(self, groups: Factor, points: Floats) -> Self:
         return type(self)(groups, points, self.given, self)
+
+    def sampled_levels(self) -> NDArray[np.bool_] | None:
+        if max(map(len, self._members)) < (_SKETCHED_EXACT if self.is_exact else _SKETCHED):
+            return None
+        return np.random.default_rng(0).integers(1 if self.is_exact else _SAMPLE, size=len(self.points)) == 0
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is large and soon made again."""

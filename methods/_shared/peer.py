@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import io
+import sys
 import time
 import warnings
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from glmmbench.contract import Fit, Method, Settings, UnavailableError
 from glmmbench.model.features import BASIC, families, links
+from glmmbench.wording import counted
 
 if TYPE_CHECKING:
     from glmmbench.methods._shared.optimum import Answer
@@ -26,7 +28,9 @@ WITH_LIKELIHOOD = BASIC - families("quasipoisson")
 USUAL_LINKS = links("log", "identity", "sqrt", "inverse", "probit", "cloglog")
 """Named one by one, so that no library is offered a link that came later."""
 FEW_ROWS = 3000
-"""Below this, a library's threads cost it more than they save, unless each row is costly."""
+"""Below this, most libraries' threads cost them more than they save, unless each row is costly."""
+DEPENDENT_ROW = 10
+"""How many usual rows one of a series or a field costs."""
 
 
 @dataclass
@@ -63,6 +67,7 @@ class PythonOptimiser(PythonPeer):
     """A peer is charged for its own work in `run`, and not for the conversions around it."""
 
     helpers: ClassVar[tuple[str, ...]] = ("glmmbench.methods._shared.optimum",)
+    few_rows: ClassVar[int] = FEW_ROWS
 
     @abstractmethod
     def inputs(self, model: Model, settings: Settings) -> Any:
@@ -77,12 +82,10 @@ class PythonOptimiser(PythonPeer):
         """What `run` gave, in glmmbench's conventions."""
 
     def fit(self, model: Model, settings: Settings) -> Fit:
-        from threadpoolctl import threadpool_limits
-
-        narrower = better_threads(model, settings)
+        narrower = better_threads(model, settings, self.few_rows)
         inputs = self.inputs(model, narrower)
         with (
-            nullcontext() if narrower == settings else threadpool_limits(narrower.threads),
+            nullcontext() if narrower == settings else _thread_pools(len(sys.modules)).limit(limits=narrower.threads),
             warnings.catch_warnings(record=True) as caught,
             redirect_stdout(io.StringIO()) as printed,
         ):
@@ -96,9 +99,17 @@ class PythonOptimiser(PythonPeer):
         return self.read(model, result).complete(call_report(model, said, seconds, cpu_seconds))
 
 
-def better_threads(model: Model, settings: Settings) -> Settings:
-    has_costly_rows = model.layout.is_dependent or model.family.name in ("compois", "tweedie")
-    return settings if has_costly_rows or model.nobs >= FEW_ROWS else replace(settings, threads=1)
+@lru_cache(maxsize=1)
+def _thread_pools(_modules_imported: int) -> Any:
+    """Found again only after an import. The search empties the processor's caches, which slows a small fit by half."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def better_threads(model: Model, settings: Settings, few_rows: int = FEW_ROWS) -> Settings:
+    rows = model.nobs * (DEPENDENT_ROW if model.layout.is_dependent else 1)
+    return settings if rows >= few_rows or model.family.name in ("compois", "tweedie") else replace(settings, threads=1)
 
 
 def call_report(model: Model, said: list[str], seconds: float, cpu_seconds: float, **fields: Any) -> Fit:
@@ -117,6 +128,16 @@ def zero_part_obstacle(model: Model, library: str, inflatable: Collection[str]) 
     """For a library that gives only some of its families a zero part."""
     if model.zi is not None and model.family.name not in inflatable:
         return f"{library} has no zero inflation for the {model.family.name} family."
+    return None
+
+
+def quadrature_obstacle(model: Model, library: str, most_effects: int) -> str | None:
+    """For a library's second entry, which integrates over so many effects in each group."""
+    blocks = model.layout.blocks
+    if model.family.is_linear or not blocks:
+        return f"The entry {library} is already exact here."
+    if len(blocks) > 1 or len(blocks[0].term.columns) > most_effects:
+        return f"{library}'s quadrature is for one random term, with at most {counted(most_effects, 'column')}."
     return None
 
 

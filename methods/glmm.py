@@ -40,10 +40,14 @@ class Glmm(PythonOptimiser):
                 return "glmm fits a random slope only for a column that is also a fixed effect."
         return None
 
+    def nodes(self, model: Model) -> int:
+        """One node of quadrature is Laplace's approximation."""
+        return 1
+
     def inputs(self, model: Model, settings: Settings) -> tuple[Any, ...]:
         offset = model.cond.offset if model.cond.offset.any() else None
         options = {"link": str(model.family.link), "offset": offset, "weights": model.weights, "reml": bool(model.reml)}
-        return *_table_and_formula(model), FAMILIES[model.family.name], options
+        return *_table_and_formula(model), FAMILIES[model.family.name], options | {"nagq": self.nodes(model)}
 
     def run(self, inputs: tuple[Any, ...]) -> Any:
         import glmm

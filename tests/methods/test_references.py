@@ -83,3 +83,10 @@ def test_gpboost_finds_rs_optimum(name, reference_id, fit_by):
     for estimate, row in zip(fit.estimates, entry["coefficients"], strict=True):
         if row["component"] in ("ranef", "disp"):
             assert estimate == pytest.approx(row["estimate"], rel=0.02, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["glmm-quadrature", "lme4-quadrature"])
+def test_a_peers_quadrature_has_the_whole_log_likelihood(name, fit_by):
+    assert_matches_reference(fit_by(name, reference_model("cbpp")), "cbpp-quadrature")
+    for other in ("sleepstudy", "verbagg", "quine-poisson"):
+        assert why_unsupported(load_method(name), reference_model(other))

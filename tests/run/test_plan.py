@@ -11,7 +11,7 @@ from glmmbench.run.plan import make_plan
 
 from commands import CASE, PROBE, write_case
 
-SLOW = {"pymc", "stan", "jags", "mcmcglmm"}
+SLOW = {"pymc", "stan", "jags", "mcmcglmm", "glmm-quadrature", "lme4-quadrature"}
 SOLVERS = {"laplace", "laplace-dense", "laplace-separable", "laplace-sparse", "irls", "quadrature"}
 
 

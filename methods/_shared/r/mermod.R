@@ -25,7 +25,7 @@ fit_mermod <- function(request, linear, generalised, singular = "message", toler
     } else if (request$family == "nbinom2") {
       fit_by(glmer.nb)
     } else {
-      fit_by(generalised, family = do.call(request$family, request["link"]))
+      fit_by(generalised, family = do.call(request$family, request["link"]), nAGQ = max(request$nodes, 1))
     }
     read_mermod(model, request)
   }
@@ -35,12 +35,14 @@ fit_mermod <- function(request, linear, generalised, singular = "message", toler
 
 read_mermod <- function(model, request) {
   checks <- model@optinfo$conv
+  # By quadrature, its log-likelihood is less that of the saturated model.
+  saturated <- if (is.null(request$nodes)) 0 else (sum(model@resp$devResid()) - model@resp$aic()) / 2
   list(
     coefficients = fixef(model),
     covariance = as.matrix(vcov(model)),
     random = in_model_order(VarCorr(model), "x", request$cond),
     dispersion = if (request$family == "nbinom2") getME(model, "glmer.nb.theta") else sigma(model),
-    loglik = as.double(logLik(model)),
+    loglik = as.double(logLik(model)) + saturated,
     # Negative codes are its failed convergence checks. Advice on scaling, which is positive, can overwrite one.
     converged = checks$opt == 0 && !any(checks$lme4$code < 0, grepl("failed to converge", unlist(checks$lme4$messages))),
     singular = isSingular(model)

@@ -1,0 +1,31 @@
+"""lme4's glmer with `nAGQ`: adaptive Gauss-Hermite quadrature for one random effect."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from glmmbench.contract import Fit, Settings
+from glmmbench.methods._shared.peer import quadrature_obstacle
+from glmmbench.methods._shared.r.mermod import HANDLED, obstacle
+from glmmbench.methods._shared.r.method import RMethod
+
+if TYPE_CHECKING:
+    from glmmbench.model.model import Model
+
+NODES = 25
+"""The most that its manual calls reasonable."""
+
+
+class Lme4Quadrature(RMethod):
+    aim = "exact"
+    implementation = "lme4"
+    handles = HANDLED
+    slow = True
+    script = "lme4"
+    r_package = "lme4"
+
+    def supports(self, model: Model) -> str | None:
+        return obstacle(model, "lme4") or quadrature_obstacle(model, "lme4", 1)
+
+    def fit(self, model: Model, settings: Settings) -> Fit:
+        return self.optimise(model, settings, nodes=NODES)

@@ -5,13 +5,15 @@ import shlex
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 
 import pytest
 from benchmarks.figures import HEADINGS, TABLES, Figure
-from benchmarks.timing import Workers, time_fits
+from benchmarks.timing import FIT_SECONDS, Workers, time_fits
 from benchmarks.workloads import workload
 
 from glmmbench.console import in_columns
+from glmmbench.run.discovery import DEFAULTS_SUFFIX
 from glmmbench.run.machine import available_cores, describe_machine, package_versions
 
 PEER_SECONDS = 40
@@ -94,6 +96,12 @@ class _Fits(dict):
         limit = PEER_SECONDS * (8 if name == "families-narrow" else 3 if "1m" in name or "large-crossed" in name else 1)
         self[key] = self.workers.run(contender, threads, limit, time_fits, contender, workload(name), threads)
         return self[key]
+
+    def at_defaults(self, name, peer):
+        """In the peer's own worker, which is stopped once it cannot be the quicker."""
+        threads, to_beat = available_cores(), median(self[name, peer].seconds)
+        arguments = peer + DEFAULTS_SUFFIX, workload(name), threads, to_beat
+        return self.workers.run(peer, threads, to_beat + 5 * FIT_SECONDS, time_fits, *arguments)
 
 
 @pytest.fixture(scope="session")

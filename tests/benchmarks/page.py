@@ -106,7 +106,9 @@ def _table(headings, rows):
 
 
 def _league(league):
-    warm, cold = (sorted((1 / ratio, *who) for *who, ratio in duels(league, cold) if ratio) for cold in (False, True))
+    warm, cold = (
+        sorted((1 / duel.ratio, duel) for duel in duels(league, cold) if duel.ratio) for cold in (False, True)
+    )
 
     def summary(name, leads):
         ratios = [lead[0] for lead in leads]
@@ -115,10 +117,10 @@ def _league(league):
 
     headings = ["Start", "Models", "Geometric mean", "Worst", f"Under {LEAST_LEAD}x", "Slower"]
     yield _table(headings, [summary("Warm", warm), summary("Cold", cold)])
-    ours = next(entrant for entrant in league.entrants if entrant.info.name == "laplace")
+    seconds = {entrant.info.name: entrant.seconds for entrant in league.entrants}
     short = [
-        ["/".join(key), duration(ours.seconds(key)), f"{peer} {duration(ours.seconds(key) * lead)}", times(lead)]
-        for lead, key, peer in warm
+        ["/".join(key), duration(seconds[ours](key)), f"{peer} {duration(seconds[peer](key))}", times(lead)]
+        for lead, (key, peer, _, ours) in warm
         if lead < LEAST_LEAD
     ]
     if short:

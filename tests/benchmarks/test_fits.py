@@ -1,5 +1,6 @@
 """Likelihood fits, ours beside every peer that fits the model. Standard errors are included on both sides."""
 
+import math
 from statistics import median
 
 import numpy as np
@@ -7,9 +8,12 @@ import pytest
 from benchmarks.timing import OURS, OURS_BY_DEFAULT, OURS_WITH_PARSING
 
 from glmmbench.judge.verdicts.record import CHANGES_CONCLUSION
+from glmmbench.run.discovery import DEFAULTS_SUFFIX, load_method
 
 GLM_PEERS = ("glmm", "gpboost", "glum", "statsmodels")
 MIXED_PEERS = ("glmm", "gpboost")
+MOST_GAIN_AT_DEFAULTS = 4
+"""In the league, no library is more than this much quicker at its defaults than with our settings."""
 
 
 def race(table, name, target, peers, full_peers=(), full=False, ours=OURS):
@@ -75,32 +79,15 @@ def test_fit(table, name, target, ours, contender, fits, board, record):
     figure = board(table, name if ours == OURS else f"fit(Model(...)) on {name}", "s", target)
     assert own.status in ("ok", "boundary"), own
     figure.ours = median(own.seconds)
-    if result.loglik is None and result.status in ("ok", "boundary") and contender != ours:
-        # Its solver only approximates the likelihood, so its estimates are compared.
-        record(figure, result.seconds)
-        distance = np.nanmax(np.abs(np.subtract(result.estimates, own.estimates)) / own.se)
-        if distance < CHANGES_CONCLUSION:
-            figure.peers[contender] = median(result.seconds)
-        else:
-            figure.left_out[contender] = f"ended {distance:.1f} standard errors from the optimum"
-        return
-    if result.loglik is None:
-        figure.left_out[contender] = "not installed" if result.status == "unavailable" else _why_not(result)
+    if contender != ours:
+        _enter(figure, contender, result, own)
+        if _may_lead_at_defaults(figure, contender, result):
+            usual = fits.at_defaults(name, contender)
+            if usual.seconds and median(usual.seconds) < figure.peers.get(contender, math.inf):
+                _enter(figure, contender + DEFAULTS_SUFFIX, usual, own)
+    if not result.seconds:
         pytest.skip(f"{contender}: {result.note or result.status}")
     record(figure, result.seconds)
-    if contender == ours:
-        return
-
-    shortfall = own.loglik - result.loglik
-    # Peers stop at a relative change, so on large data they end a little below the optimum and still count.
-    if shortfall > 0.05 + 1e-5 * abs(own.loglik):
-        figure.left_out[contender] = f"ended {shortfall:,.1f} below the optimum"
-    else:
-        figure.peers[contender] = median(result.seconds)
-    # At the same estimates, a higher claim is the peer's rounding: 0.003 for gpboost with counts in the millions.
-    if shortfall < -1e-3:
-        distance = np.abs(np.subtract(result.estimates, own.estimates) / own.se).max()
-        assert distance < 0.01, f"{contender} found a higher log-likelihood: {result.loglik} against {own.loglik}"
 
 
 @pytest.mark.parametrize("name", ["owls-zip", "families-gamma", "sim-100k-poisson"])
@@ -114,5 +101,32 @@ def test_waiting_for_auto(name, fits, board, record):
     record(figure, default.seconds)
 
 
-def _why_not(result):
-    return result.note.rstrip(".").replace("It passed", "passed") or "no answer"
+def _may_lead_at_defaults(figure, peer, result):
+    if not (result.seconds and load_method(peer).as_it_comes):
+        return False
+    return median(result.seconds) < MOST_GAIN_AT_DEFAULTS * figure.peers.get(figure.fastest_peer, math.inf)
+
+
+def _enter(figure, peer, result, own):
+    if reason := _why_left_out(peer, result, own):
+        figure.left_out[peer] = reason
+    else:
+        figure.peers[peer] = median(result.seconds)
+
+
+def _why_left_out(peer, result, own):
+    if result.loglik is None and result.status in ("ok", "boundary"):
+        # Its solver only approximates the likelihood, so its estimates are compared.
+        distance = np.nanmax(np.abs(np.subtract(result.estimates, own.estimates)) / own.se)
+        return "" if distance < CHANGES_CONCLUSION else f"ended {distance:.1f} standard errors from the optimum"
+    if result.status == "unavailable":
+        return "not installed"
+    if result.loglik is None:
+        return result.note.rstrip(".").replace("It passed", "passed") or "no answer"
+    shortfall = own.loglik - result.loglik
+    # At the same estimates, a higher claim is the peer's rounding: 0.003 for gpboost with counts in the millions.
+    if shortfall < -1e-3:
+        distance = np.abs(np.subtract(result.estimates, own.estimates) / own.se).max()
+        assert distance < 0.01, f"{peer} found a higher log-likelihood: {result.loglik} against {own.loglik}"
+    # Peers stop at a relative change, so on large data they end a little below the optimum and still count.
+    return f"ended {shortfall:,.1f} below the optimum" if shortfall > 0.05 + 1e-5 * abs(own.loglik) else ""

@@ -1,6 +1,7 @@
 """Time each contender in a process of its own, where it can be stopped and no other library's threads disturb it."""
 
 import gc
+import math
 import os
 import pickle
 import time
@@ -74,8 +75,8 @@ def _timed(call, *arguments):
     return fit, fit.seconds or seconds  # a peer's adapter times the library's own work
 
 
-def time_fits(contender, workload, threads):
-    """Each fit gets a model that nothing has touched."""
+def time_fits(contender, workload, threads, to_beat=math.inf):
+    """Each fit gets a model that nothing has touched. One that is clearly slower than `to_beat` is hardly repeated."""
     pickled, ours = pickle.dumps(workload.model()), _OUR_METHODS.get(contender)
     if ours:
         glmmbench.fit(pickle.loads(pickled), ours, threads=threads)  # compiles
@@ -105,13 +106,16 @@ def time_fits(contender, workload, threads):
             seconds, started = [], time.perf_counter()
             while first < 2 * FIT_SECONDS and len(seconds) < 200 and time.perf_counter() - started < FIT_SECONDS:
                 seconds.append(fit_once(count)[1])
+                if len(seconds) > 1 and min(seconds) > 1.2 * to_beat:
+                    break
         result = Result(tuple(seconds or [first]), fit.status, fit.loglik)
         if fit.estimates is not None:
             result = result._replace(estimates=tuple(fit.estimates), se=tuple(fit.se))
         best = min(best or result, result, key=lambda found: median(found.seconds))
+        yield best
         if first > ONCE_SECONDS:
             break
-    yield from (best, None)
+    yield None
 
 
 def time_sampling(contender, model, limit):

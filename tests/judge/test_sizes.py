@@ -127,7 +127,7 @@ def test_samplers_that_share_code_do_not_confirm_each_other():
     assert [verdict.verdict for verdict in judged(*ours)] == ["unchecked"] * 2
 
 
-def test_an_entry_at_its_defaults_is_judged_but_has_no_rank_and_no_vote():
+def test_an_entry_at_its_defaults_is_judged_but_has_no_vote():
     untuned = [
         sampler(name, seed, shift=shift)._replace(competes=False) for name, seed, shift in (("b", 2, 0.4), ("c", 3, 0))
     ]
@@ -135,7 +135,7 @@ def test_an_entry_at_its_defaults_is_judged_but_has_no_rank_and_no_vote():
     assert [(each.verdict, each.ranked) for each in verdicts] == [
         ("agrees", True),
         ("differs", False),
-        ("agrees", False),
+        ("agrees", True),
     ]
 
 

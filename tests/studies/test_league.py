@@ -33,18 +33,20 @@ METHODS = [
     MethodInfo(name="peer-defaults", aim="laplace", defaults_of="peer"),
     MethodInfo(name="chains", aim="posterior"),
     MethodInfo(name="absent", aim="laplace"),
+    MethodInfo(name="auto", aim="exact", native=True),
+    MethodInfo(name="nodes", aim="exact"),
 ]
 # On the models a to d: the seconds of a right fit, or what else became of it. None was not given.
 FITS = {
     "laplace": [1.0, 4.0, "differs", 1.0],
     "peer": [16.0, 1.0, 2.0, "unsupported"],
-    "peer-defaults": [0.1, "differs", "timeout", "unsupported"],
+    "peer-defaults": [20.0, "differs", "timeout", "unsupported"],
     "chains": [0.5, None, "unsupported", None],
     "absent": ["unavailable"] * 4,
 }
 
 
-def made_up_run(folder, names=tuple(FITS), beside_published=False):
+def made_up_run(folder, names=tuple(FITS), beside_published=False, fits=FITS):
     fields = {"formula": "y ~ 1", "family": "poisson", "nobs": 9, "parameters": [("cond", "x"), ("ranef", "sd")]}
     models = {
         name: ModelInfo(name=name, source="<b>A book</b>", kinds=["early" if name in "ab" else "late"], **fields)
@@ -60,7 +62,7 @@ def made_up_run(folder, names=tuple(FITS), beside_published=False):
     )
     records, verdicts = [Record(case="case", model="own", method="laplace", status="failed")], []
     for method in names:
-        for model, fit in zip("abcd", FITS[method], strict=True):
+        for model, fit in zip("abcd", fits[method], strict=True):
             whose = {"case": "case", "model": model, "method": method}
             if isinstance(fit, float):
                 timings = Timings(first=fit, ess_per_second=100 if method == "chains" else None)
@@ -122,6 +124,36 @@ def test_our_losses_and_misses_against_the_peers_are_stated(league, tmp_path):
     words = league_sections(league, RunInfo().settings)[0].blocks[0].reading
     assert "our laplace is 2 times as fast" in words and "on case/b, it takes 4 times as long as peer" in words
     assert "ours is not, on case/c" in words and "From a cold start it takes 8.4 times as long" in words
+
+
+def test_a_peer_is_given_its_quickest_right_fit(tmp_path):
+    fits = {
+        "laplace": [1.0] * 4,
+        "peer": [16.0, 2.0, "differs", 4.0],
+        "peer-defaults": [8.0, 3.0, 5.0, "differs"],
+    }
+    league = read_league(made_up_run(tmp_path / "run", list(fits), fits=fits))
+    assert [(duel.peer, 1 / duel.ratio) for duel in duels(league)] == [("peer", time) for time in (8, 2, 5, 4)]
+    columns, rows = fits_table(league)
+    table = [dict(zip(columns, row, strict=True)) for row in rows]
+    assert [(row["seconds"], bool(row["reason"])) for row in table if row["method"] == "peer"] == [
+        (8, True), (2, False), (5, True), (4, False),
+    ]  # fmt: skip
+    assert {row["seconds"] for row in table if row["defaults_of"]} == {None}
+
+
+def test_auto_stands_in_only_where_no_laplace_fit_is_right(tmp_path):
+    fits = {
+        "laplace": [1.0, "differs", "differs", "differs"],
+        "auto": [2.0, 2.0, 2.0, "differs"],
+        "peer": [4.0, "differs", 16.0, "differs"],
+        "nodes": [8.0] * 4,
+    }
+    league = read_league(made_up_run(tmp_path / "run", list(fits), fits=fits))
+    assert [duel[1:] for duel in duels(league)] == [
+        ("peer", 1 / 4, "laplace"), ("nodes", 1 / 4, "auto"), ("nodes", None, "laplace"), ("nodes", None, "auto"),
+    ]  # fmt: skip
+    assert "On 1 of these only quadrature" in league_sections(league, RunInfo().settings)[0].blocks[0].reading
 
 
 def test_published_rows_bring_their_shares_and_never_their_times(league, tmp_path, monkeypatch):

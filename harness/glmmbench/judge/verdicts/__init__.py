@@ -47,4 +47,4 @@ def _completed(entry: Entry, verdict: Verdict | None) -> Verdict:
         return Verdict(entry.method, "out_of_time", "Its time ran out before it had an answer.")
     if verdict is None:
         return Verdict(entry.method, "unchecked", "It gave no estimates.")
-    return replace(verdict, ranked=verdict.ranked and entry.competes)
+    return verdict

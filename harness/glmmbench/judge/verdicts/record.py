@@ -60,7 +60,7 @@ class Entry(NamedTuple):
     fit: Fit
     implementation: str = ""
     competes: bool = True
-    """It may be ranked and has a vote, which a peer at its defaults has not."""
+    """It has a vote, which a peer at its defaults has not."""
 
     @property
     def voter(self) -> str:

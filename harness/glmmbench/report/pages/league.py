@@ -20,7 +20,7 @@ from glmmbench.results.files import write_csv
 from glmmbench.results.records import RunSettings
 from glmmbench.run.discovery import DEFAULT_METHOD
 from glmmbench.studies.league.results import EFFECTIVE_DRAWS, Key, League, LeagueModel, Outcome, Result, fits_table
-from glmmbench.studies.league.standings import OUR_LAPLACE, Standing, duels, standings, standings_table
+from glmmbench.studies.league.standings import OUR_EXACT, OUR_LAPLACE, Standing, duels, standings, standings_table
 from glmmbench.wording import counted, listed
 
 ANCHOR = "league"
@@ -49,7 +49,10 @@ def standings_blocks(league: League) -> list[Block]:
         notes.append(f"Our own: {listed(ours, len(ours))}.")
         notes.append("A solver of ours is not tried where it would run the same code as laplace.")
     if any(entrant.info.defaults_of for entrant in league.entrants):
-        notes.append("An entry at its library's defaults is not ranked.")
+        notes.append(
+            "An entry at its library's defaults is not ranked. On a model where it is right, and the library with our "
+            "settings is slower or is not, the library is given its result and its time."
+        )
     if any(entrant.is_published for entrant in league.entrants):
         notes.append(
             "A method marked “published” was not run here. Its shares are the published run's, and its times, which "
@@ -120,13 +123,15 @@ def _duel_words(league: League, cold: bool) -> str:
     words = (
         f"From a cold start it {mean}"
         if cold
-        else f"Warm, our {OUR_LAPLACE} {mean} as the fastest peer whose Laplace fit is right, as a geometric mean over "
+        else f"Warm, our {OUR_LAPLACE} {mean} as the fastest right peer, as a geometric mean over "
         f"{counted(len(ratios), 'model')}"
     )
     words += f", and is slower on {losses or 'none'}."
     words += f" At worst, on {_name(duel.model)}, it {_speed(worst)} as {duel.peer}."
+    if not cold and (beyond := sum(duel.ours == OUR_EXACT for _, duel in timed)):
+        words += f" On {beyond} of these only quadrature is right, and our {OUR_EXACT} is timed against the peers'."
     if not cold and (missed := [_name(duel.model) for duel in found if duel.ratio is None]):
-        words += f" Such a peer is right, and ours is not, on {listed(missed)}."
+        words += f" A peer is right, and ours is not, on {listed(missed)}."
     starts = {entrant.info.name: entrant.cold_start for entrant in league.entrants}
     if cold and (start := starts.get(DEFAULT_METHOD)) and start.first_ever:
         words += f" Once after installing, our first fit also compiles: it took {duration(start.first_ever)} here."

@@ -1,6 +1,7 @@
 """The league's part of a stored run: its models, its entrants, and what became of each pair."""
 
 import csv
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from glmmbench.results.tally import Grade, grade
 PUBLISHED = LEAGUE / "published.csv"
 """`fits_table` of the published run. It is installed with the cases."""
 EFFECTIVE_DRAWS = 1000
+AT_DEFAULTS = "This is its fit at its library's defaults, which did better than our settings."
 
 Result: TypeAlias = Grade | Literal["cannot_fit"]
 Key: TypeAlias = tuple[str, str]
@@ -28,7 +30,7 @@ class Outcome(NamedTuple):
     """Warm, and only of a fit that is ranked. For a sampler, the time for `EFFECTIVE_DRAWS`."""
     distance: float | None = None
     reason: str = ""
-    """Why it is not right."""
+    """Why it is not right, or `AT_DEFAULTS`."""
 
 
 class LeagueModel(NamedTuple):
@@ -94,6 +96,9 @@ def read_league(run: StoredRun) -> League | None:
             records[key].append(record)
             if record.method in outcomes:
                 outcomes[record.method][key] = _outcome(record, run.methods[record.method], run.ruling(record))
+    for name, own in outcomes.items():
+        if tuned := run.methods[name].defaults_of:
+            _credit_defaults(own, outcomes.get(tuned, {}))
     models = [
         LeagueModel(run.cases[case], model, (*model.kinds, *_hardships(model, map(run.ruling, own))))
         for (case, name), own in records.items()
@@ -116,7 +121,15 @@ def _outcome(record: Record, method: MethodInfo, verdict: Verdict | None) -> Out
     seconds, speed = record.timings.seconds, record.timings.ess_per_second
     if method.aim in SAMPLING_AIMS and speed:
         seconds = EFFECTIVE_DRAWS / speed
-    return Outcome(result, seconds if verdict.ranked and not method.defaults_of else None, distance)
+    return Outcome(result, seconds if verdict.ranked else None, distance)
+
+
+def _credit_defaults(defaults: dict[Key, Outcome], tuned: dict[Key, Outcome]) -> None:
+    """A library is ranked once, by its quickest right fit: a time at its defaults goes to its own entry, or nowhere."""
+    for key, outcome in defaults.items():
+        if outcome.seconds and key in tuned and outcome.seconds < (tuned[key].seconds or math.inf):
+            tuned[key] = outcome._replace(reason=AT_DEFAULTS)
+        defaults[key] = outcome._replace(seconds=None)
 
 
 def _hardships(model: ModelInfo, verdicts: Iterable[Verdict | None]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from glmmbench.studies.league.results import Entrant, Key, League, Result
 
-OUR_LAPLACE = "laplace"
+OUR_LAPLACE, OUR_EXACT = "laplace", "auto"
 # Where a peer is exact, so is Laplace, or else that peer does more and counts only if it is faster still.
 _LAPLACE_AIMS = ("laplace", "exact")
 
@@ -52,6 +52,8 @@ class Duel(NamedTuple):
     peer: str
     ratio: float | None
     """Our time over the peer's. None if ours is not right."""
+    ours: str = OUR_LAPLACE
+    """`OUR_EXACT` where Laplace's approximation is not right, and the peer is right by going beyond it."""
 
 
 def standings(league: League, kind: str | None = None) -> list[Standing]:
@@ -85,16 +87,23 @@ def _place(standing: Standing) -> tuple[bool, bool, float, float]:
 
 def duels(league: League, cold: bool = False) -> list[Duel]:
     """On each model that both our Laplace and a right peer's were timed on, or that ours missed."""
-    ours = next((each for each in league.entrants if each.info.name == OUR_LAPLACE and not each.is_published), None)
+    run_here = {each.info.name: each for each in league.entrants if not each.is_published}
     peers = [each for each in league.entrants if not each.info.native and each.info.aim in _LAPLACE_AIMS]
     found = []
     for key in (model.key for model in league.models):
-        times = [(seconds, peer.info.name) for peer in peers if (seconds := peer.seconds(key, cold))]
-        if times and ours and key in ours.outcomes:
-            (theirs, peer), own = min(times), ours.seconds(key, cold)
-            if own or not ours.seconds(key):
-                found.append(Duel(key, peer, own / theirs if own else None))
+        right, ours = [peer for peer in peers if peer.seconds(key, cold)], run_here.get(OUR_LAPLACE)
+        if not (right and ours and key in ours.outcomes):
+            continue
+        if not ours.seconds(key) and _needs_quadrature(key, peers):
+            ours = run_here.get(OUR_EXACT, ours)
+        theirs, peer = min((peer.seconds(key, cold) or 0, peer.info.name) for peer in right)
+        if (own := ours.seconds(key, cold)) or not ours.seconds(key):
+            found.append(Duel(key, peer, own / theirs if own else None, ours.info.name))
     return found
+
+
+def _needs_quadrature(key: Key, peers: list[Entrant]) -> bool:
+    return all(peer.info.aim == "exact" for peer in peers if peer.seconds(key))
 
 
 def standings_table(league: League) -> tuple[list[str], list[list[Any]]]:

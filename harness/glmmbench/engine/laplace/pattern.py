@@ -72,7 +72,8 @@ def _in_order(index: Indices, effects: int, density: float, numbers: Indices, tr
     starts, fill = np.zeros(effects + 1, np.int64), 0
     for attempt in range(tries):
         keys = np.empty((2 * index.size + effects) * 4**attempt, np.int64)
-        head, fill = _eliminate(index, density, starts, keys, np.full((4, max(effects, index.shape[1])), _NONE))
+        links = np.full((3, effects), _NONE), np.empty(index.shape[1], np.int64)
+        head, fill = _eliminate(index, density, starts, keys, *links)
         if head != _NONE:
             tail, keys = effects - head, np.sort(keys[: starts[head]])
             starts[head:] = starts[head] + np.minimum(np.arange(tail + 1) * (tail + 1), tail * tail)
@@ -90,19 +91,25 @@ def locate(index: Indices, head: int, starts: Integers, rows: Indices) -> Indice
 
 
 @kernel
-def _eliminate(index: Indices, density: float, starts: Integers, keys: Integers, links: Integers) -> tuple[int, int]:
+def _eliminate(
+    index: Indices, density: float, starts: Integers, keys: Integers, links: Integers, next_row: Integers
+) -> tuple[int, int]:
     """Write each head column's entries to `keys` as column << 32 | row, and count the head's columns and its fill.
 
     A data row ties all its effects together, so a column's pattern is the union of the data rows whose first effect it
     is, and of the columns whose first entry below the diagonal it is. Gives _NONE if `keys` is too short.
     """
-    first_row, next_row, first_child, seen = links[0], links[1], links[2], links[3]
+    first_row, first_child, seen = links[0], links[1], links[2]
     effects, count, fill = len(starts) - 1, 0, 0
     for i in range(index.shape[1]):
         earliest = effects
         for slot in range(len(index)):
             earliest = min(earliest, int(index[slot, i]))
-        next_row[i], first_row[earliest] = first_row[earliest], i
+        last, differences = first_row[earliest], 0
+        for slot in range(len(index)):
+            differences |= index[slot, i] ^ index[slot, last]
+        if last == _NONE or differences:  # with nested factors, a level's rows all say the same
+            next_row[i], first_row[earliest] = last, i
     for j in range(effects):
         if count + effects - j > len(keys):
             return _NONE, fill

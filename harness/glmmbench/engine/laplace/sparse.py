@@ -24,6 +24,8 @@ from glmmbench.engine.rows.linear import Span
 from glmmbench.engine.rows.table import CHANNEL, Table
 
 _FEW_COLUMNS = 100
+_ONE = np.uint64(1)  # places are unsigned: numba tests each signed index, which costs more than a short column's sums
+_LARGE = 1e100  # pivots are multiplied up to this, to save logarithms
 
 
 class Sparse(NamedTuple):
@@ -72,11 +74,17 @@ def _tail(solver: Sparse, values: Floats) -> Floats:
 
 
 @routine
+def _places(starts: Integers, j: int) -> tuple[np.uint64, np.uint64]:
+    """Of a head column's diagonal, and one past its last entry."""
+    return np.uint64(starts[np.uint64(j)]), np.uint64(starts[np.uint64(j + 1)])
+
+
+@routine
 def factorise(solver: Sparse, table: Table, span: Span, out: Floats, V: Floats) -> tuple[float, float]:
     values, starts = solver.factor, solver.starts
     fill(values[starts[span.first] : starts[span.last]], 0.0)
     for j in range(span.first, span.last):
-        values[starts[j]] = 1.0
+        values[np.uint64(starts[np.uint64(j)])] = 1.0
     for a in range(len(table.effects)):
         for b in range(a + 1):
             places = solver.places[a * (a + 1) // 2 + b, span.lo : span.hi]
@@ -90,33 +98,38 @@ def factorise(solver: Sparse, table: Table, span: Span, out: Floats, V: Floats) 
 def decompose(solver: Sparse, span: Span) -> tuple[float, float]:
     """Factor the Hessian that `solver.factor` holds."""
     values, starts, rows = solver.factor, solver.starts, solver.rows
-    log_determinant, smallest, panels, panel = 0.0, np.inf, solver.panels, 0
+    log_determinant, product, smallest, panels, panel = 0.0, 1.0, np.inf, solver.panels, 0
     done = span.first
     for j in range(span.first, min(span.last, solver.head)):
         if panel < len(panels.bounds) and j == panels.bounds[panel, 0]:
             call(panels.decompose, (panels, panel, starts, values))
             done, panel = panels.bounds[panel, 1], panel + 1
-        pivot = values[starts[j]]
+        first, last = _places(starts, j)
+        pivot = values[first]
         if not pivot > 0.0:
             return 0.0, 0.0
-        log_determinant += np.log(pivot)
-        smallest = min(smallest, pivot)
-        for b in range(starts[j] + 1, starts[j + 1] if j >= done else 0):
-            column, multiplier = np.int64(rows[b]), values[b] / pivot
-            below, entries = rows[b : starts[j + 1] if column < solver.filled else b + 1], values[b:]
-            if column >= solver.head:
-                target = values[starts[column] - column :]
-                for a in range(len(below)):
-                    target[below[a]] -= entries[a] * multiplier
-            else:
-                place = starts[column]
-                for a in range(len(below)):
-                    while rows[place] != below[a]:
-                        place += 1
-                    values[place] -= entries[a] * multiplier
+        product, smallest = product * pivot, min(smallest, pivot)
+        if not 1 / _LARGE < product < _LARGE:
+            log_determinant, product = log_determinant + np.log(product), 1.0
+        if j < done:
+            continue
+        scale = 1.0 / pivot
+        for b in range(first + _ONE, last):
+            column, multiplier = rows[b], values[b] * scale
+            place = np.uint64(starts[column])
+            values[place] -= values[b] * multiplier
             values[b] = multiplier
+            if column >= solver.head:
+                for a in range(b + _ONE, last):
+                    values[place - column + rows[a]] -= values[a] * multiplier
+            elif column < solver.filled:
+                for a in range(b + _ONE, last):
+                    place += _ONE
+                    while rows[place] != rows[a]:
+                        place += _ONE
+                    values[place] -= values[a] * multiplier
     tail_determinant, tail_smallest = cholesky(solver.lapack, _tail(solver, values))
-    return log_determinant + tail_determinant, min(smallest, tail_smallest)
+    return log_determinant + np.log(product) + tail_determinant, min(smallest, tail_smallest)
 
 
 @routine
@@ -126,21 +139,21 @@ def subtract_ties(solver: Sparse, u: Floats, score: Floats) -> tuple[float, floa
 
 @routine
 def solve(solver: Sparse, span: Span, vector: Floats) -> None:
-    values, starts, last, numbers = solver.factor, solver.starts, min(span.last, solver.head), solver.numbers
-    ordered = solver.ordered if len(numbers) else vector
+    values, starts, rows, numbers = solver.factor, solver.starts, solver.rows, solver.numbers
+    ordered, head = solver.ordered if len(numbers) else vector, min(span.last, solver.head)
     for effect in range(len(numbers)):
         ordered[numbers[effect]] = vector[effect]
-    for j in range(span.first, last):
-        below, entries, own = solver.rows[starts[j] + 1 : starts[j + 1]], values[starts[j] + 1 :], ordered[j]
-        for a in range(len(below)):
-            ordered[below[a]] -= entries[a] * own
+    for j in range(span.first, head):
+        (first, last), own = _places(starts, j), ordered[np.uint64(j)]
+        ordered[np.uint64(j)] = own / values[first]
+        for a in range(first + _ONE, last):
+            ordered[rows[a]] -= values[a] * own
     cholesky_solve(_tail(solver, values), ordered[solver.head :])
-    for j in range(last - 1, span.first - 1, -1):
-        below, entries = solver.rows[starts[j] + 1 : starts[j + 1]], values[starts[j] + 1 :]
-        own = ordered[j] / values[starts[j]]
-        for a in range(len(below)):
-            own -= entries[a] * ordered[below[a]]
-        ordered[j] = own
+    for j in range(head - 1, span.first - 1, -1):
+        (first, last), own = _places(starts, j), ordered[np.uint64(j)]
+        for a in range(first + _ONE, last):
+            own -= values[a] * ordered[rows[a]]
+        ordered[np.uint64(j)] = own
     for effect in range(len(numbers)):
         vector[effect] = ordered[numbers[effect]]
 
@@ -156,29 +169,30 @@ def invert(solver: Sparse, span: Span) -> None:
             done, panel = panels.bounds[panel, 0], panel - 1
         if j >= done:
             continue
-        fill(inverse[starts[j] : starts[j + 1]], 0.0)
-        diagonal = 1.0 / values[starts[j]]
-        for b in range(starts[j] + 1, starts[j + 1]):
-            column, multiplier = np.int64(rows[b]), values[b]
-            below = rows[b + 1 : starts[j + 1] if column < solver.filled else b + 1]
-            entries, result = values[b + 1 :], inverse[b + 1 :]
-            place = starts[column]
-            own = inverse[b] - inverse[place] * multiplier
+        first, last = _places(starts, j)
+        for b in range(first + _ONE, last):
+            inverse[b] = -inverse[np.uint64(starts[rows[b]])] * values[b]
+        diagonal = 1.0 / values[first]
+        for b in range(first + _ONE, last):
+            column, multiplier, own = rows[b], values[b], inverse[b]
+            place = np.uint64(starts[column])
             if column >= solver.head:
-                source = inverse[place - column :]
-                for a in range(len(below)):
-                    known = source[below[a]]
-                    result[a] -= known * multiplier
-                    own -= known * entries[a]
-            else:
-                for a in range(len(below)):
-                    while rows[place] != below[a]:
-                        place += 1
-                    result[a] -= inverse[place] * multiplier
-                    own -= inverse[place] * entries[a]
+                source, result = inverse[place - column :], inverse[b + _ONE :]
+                below, entries = rows[b + _ONE : last], values[b + _ONE :]
+                for k in range(len(below)):
+                    known = source[below[k]]
+                    result[k] -= known * multiplier
+                    own -= known * entries[k]
+            elif column < solver.filled:
+                for a in range(b + _ONE, last):
+                    place += _ONE
+                    while rows[place] != rows[a]:
+                        place += _ONE
+                    own -= inverse[place] * values[a]
+                    inverse[a] -= inverse[place] * multiplier
             inverse[b] = own
             diagonal -= own * multiplier
-        inverse[starts[j]] = diagonal
+        inverse[first] = diagonal
 
 
 @routine

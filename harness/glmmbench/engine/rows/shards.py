@@ -72,21 +72,25 @@ def _parents(terms: list[RandomTerm], top: RandomTerm) -> list[NDArray[np.int32]
 
 def _stride(size: int) -> int:
     """A step that visits every row and parts neighbours: in a run of one group, each sum waits for the last."""
-    return next(step for step in range(size * 5 // 8 + 1, size + 2) if math.gcd(step, size) == 1)
+    step = size * 5 // 8 + 1
+    while math.gcd(step, size) > 1:
+        step += 1
+    return step
 
 
 def _deal(top: RandomTerm, shard_of_level: Integers, starts: Integers) -> Integers:
     """Sort rows by shard, and deal each shard's rows out."""
-    strides = [_stride(size) for size in np.diff(starts).tolist()]
-    order = np.empty(len(top.codes), np.int64)
-    _place_rows(shard_of_level.take(top.codes), starts.copy(), np.array(strides), starts.copy(), order)
+    strides, order = np.array([*map(_stride, np.diff(starts).tolist())]), np.empty(len(top.codes), np.int64)
+    _place_rows(np.ascontiguousarray(top.codes, np.int32), shard_of_level, starts, strides, starts.copy(), order)
     return order
 
 
 @kernel
-def _place_rows(shard_of_row: Integers, starts: Integers, strides: Integers, places: Integers, order: Integers) -> None:
+def _place_rows(
+    codes: NDArray[np.int32], shard_of: Integers, starts: Integers, strides: Integers, places: Integers, order: Integers
+) -> None:
     for row in range(len(order)):
-        shard = shard_of_row[row]
-        order[places[shard]] = row
-        place = places[shard] + strides[shard]
-        places[shard] = place if place < starts[shard + 1] else place - (starts[shard + 1] - starts[shard])
+        shard = np.uint64(shard_of[np.uint32(codes[row])])
+        order[np.uint64(places[shard])] = row
+        place, last = places[shard] + strides[shard], starts[1:][shard]
+        places[shard] = place if place < last else place - (last - starts[shard])

@@ -7,7 +7,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats
 from glmmbench.engine.rows.derivatives import CHANNELS, VARYING
-from glmmbench.engine.rows.table import ABSENT, SLOT, Table
+from glmmbench.engine.rows.table import SLOT, Table
 
 
 class Work(NamedTuple):
@@ -38,8 +38,12 @@ def work_for(table: Table, threads: int) -> list[Work]:
     """Shards touch different effects, so threads share the arrays that run over them."""
     starts, slots, channels = table.bounds[:, 0].tolist(), len(table.effects), len(CHANNELS)
     width = (max(map(sub, starts[1:], starts)) | 15) + 9  # a whole number of cache lines, but never of pages
-    entries = len(table.parameters) - (table.parameters[:, SLOT] != ABSENT).argmax() if table.varying else 0
-    shapes = [table.likelihood.size, channels, channels, slots, (slots, VARYING), 3, channels, slots, channels, entries]
-    by_row = [(*shape, width) if isinstance(shape, tuple) else (shape, width) for shape in shapes]
-    by_effect = np.empty((4 + len(table.parameters), table.bounds.item(-1)))
-    return [Work(*map(table.likelihood.room, by_row), *by_effect[:4], by_effect[4:]) for _ in range(threads)]  # type: ignore[call-arg]
+    empty, effects, count = np.empty, table.bounds.item(-1), len(table.parameters)
+    entries = count - table.parameters[:, SLOT].tolist().index(0) if table.varying else 0
+    by_effect = empty(effects), empty(effects), empty(effects), empty(effects), empty((count, effects))
+    by_channel, by_slot, work = (channels, width), (slots, width), []
+    shapes = by_channel, by_channel, by_slot, (slots, VARYING, width), (3, width), by_channel, by_slot, by_channel
+    for _ in range(threads):
+        out = table.likelihood.room((table.likelihood.size, width))
+        work.append(Work._make((out, *map(empty, shapes), empty((entries, width)), *by_effect)))
+    return work

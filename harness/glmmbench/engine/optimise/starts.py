@@ -24,9 +24,11 @@ def first_start(prepared: Prepared, coordinates: Coordinates) -> Floats:
     for column in coordinates.factor_columns:
         is_lone_intercept = len(column) == 1 and prepared.table.parameters.item(column[0], COLUMN) == ONES
         x[column[0]] = _START_SD if is_lone_intercept else _START_SD / 1.5
-    _set_dependence(prepared, x)
+    if model.layout.has_ties:
+        _set_dependence(prepared, x)
     _set_predictors(prepared, x, 1.0 if model.family.truncated else 0.5)
-    _set_dispersion(prepared, x, 0.7 if model.family.plain_limit else -0.3)
+    if model.family.dispersion:
+        _set_dispersion(prepared, x, 0.7 if model.family.plain_limit else -0.3)
     return x
 
 
@@ -78,9 +80,15 @@ def restarts(prepared: Prepared, found: Floats) -> Iterator[Floats]:
 
 
 def shorter_steps(prepared: Prepared, coordinates: Coordinates, found: Floats) -> Iterator[Floats]:
-    """Under the sqrt or inverse link, a long step can carry a row past a predictor of 0, and it cannot come back."""
-    link = prepared.model.family.chosen_link
-    if link and not (link.ratio or link.gives_logit):
+    """Under the sqrt or inverse link, a long step can carry a row past a predictor of 0, and it cannot come back.
+
+    Where no mean lies beyond 0, such a step is refused, and only a model with more than coefficients has rivals.
+    """
+    model = prepared.model
+    if not (link := model.family.chosen_link) or link.ratio or link.gives_logit:
+        return
+    may_pass = model.family.response.has_units or link.inverse(np.float64(-1.0)) > 0
+    if may_pass or model.layout.blocks or model.priors or len(model.predictors) > 1:
         first = first_start(prepared, coordinates)
         for column in coordinates.factor_columns:
             first[column[0]] /= _NARROWER
@@ -100,9 +108,8 @@ def _set_dispersion(prepared: Prepared, x: Floats, level: float) -> None:
     if model.family.start and not model.family.is_linear:
         dispersion, *shapes = model.family.start(model.y)
         level = math.log(dispersion * model.sizes.mean() ** 0.5 if model.family.response.has_units else dispersion)
-        x[len(x) - len(shapes) :] = [
-            own.support.free(value) for own, value in zip(model.family.shapes, shapes, strict=True)
-        ]
+        for index, value in enumerate(shapes, len(x) - len(shapes)):
+            x[index] = model.parameters[index].support.free(value)
     if layout.dispersion is not None:
         x[layout.dispersion] = level
     elif "disp" in layout.fixed:

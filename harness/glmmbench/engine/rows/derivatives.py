@@ -76,14 +76,15 @@ class RowLikelihood(NamedTuple):
 
 def row_likelihood(model: Model, order: np.ndarray | None = None) -> RowLikelihood:
     """In this order of the model's rows. Its response and its weights are copies."""
-
-    def ordered(values: Floats) -> Floats:
-        return values.copy() if order is None else values.take(order)
-
-    are_ones = model.sizes is model.trials and not model.family.response.has_trials
-    weights = _UNWEIGHTED if model.multipliers is None else ordered(model.multipliers)
-    rows = ordered(model.y), model.trials if are_ones else ordered(model.sizes), weights
-    return _likelihood(model.family, [*model.predictors, *model.layout.constants], "disp" in model.predictors, *rows)
+    family, y, sizes, weights = model.family, model.y, model.sizes, model.multipliers
+    if order is None:
+        y, weights = y.copy(), _UNWEIGHTED if weights is None else weights.copy()
+    else:
+        are_ones = sizes is model.trials and not family.response.has_trials
+        y, sizes = y.take(order), sizes if are_ones else sizes.take(order)
+        weights = _UNWEIGHTED if weights is None else weights.take(order)
+    channels = [*model.predictors, *model.layout.constants]
+    return _likelihood(family, channels, "disp" in model.predictors, y, np.ascontiguousarray(sizes), weights)
 
 
 def _likelihood(family: Family, channels: Sequence[str], dispersion_varies: bool, *rows: Floats) -> RowLikelihood:

@@ -5,13 +5,14 @@ and threads take whole shards. The split depends on the data alone, never on the
 """
 
 import math
+from operator import eq
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glmmbench.arrays import Integers
-from glmmbench.compiled.jit import kernel
+from glmmbench.compiled.jit import kernel, unchecked
 from glmmbench.engine.obstacles import same_grouping
 from glmmbench.model.model import Model
 from glmmbench.model.parts import RandomTerm
@@ -31,10 +32,13 @@ def split(model: Model, whole: bool) -> Sharding:
     """`whole` asks for a single shard. Within a shard the factor with the most levels comes first, column by
     column, and smooths come last.
     """
-    rows = model.nobs
+    rows = len(model.y)
+    if not model.layout.blocks:
+        bounds = np.zeros(((rows - 1) // SHARD_ROWS + 2, 2), np.int64)
+        for shard in range(1, len(bounds)):
+            bounds[shard, 0] = min(shard * SHARD_ROWS, rows)
+        return Sharding(None, bounds, [])
     slots = [block.term for block in model.layout.blocks for _ in block.term.columns]
-    if not slots:
-        return Sharding(None, np.array([(row, 0) for row in (*range(0, rows, SHARD_ROWS), rows)]), [])
     sizes = [len(term.levels) for term in slots]
     ranked = sorted(range(len(slots)), key=lambda slot: 0 if slots[slot].is_smooth else -sizes[slot])
     top = slots[ranked[-1]]
@@ -42,9 +46,10 @@ def split(model: Model, whole: bool) -> Sharding:
     if parents is None:
         numbering = np.arange(sum(sizes), dtype=np.uint32)
         bounds = np.array([(0, 0), (rows, len(numbering))])
-        codes = [term.codes for term in slots if not term.is_smooth]
-        has_runs = rows > 200 and any(np.count_nonzero(each[1:64] == each[:63]) > 32 for each in codes)
-        order = np.arange(rows) * _stride(rows) % rows if has_runs else None
+        order = None
+        if rows > 200 and any(_has_runs(term) for term in slots if not term.is_smooth):
+            order = np.empty(rows, np.int64)
+            unchecked(_stride_through, None, _stride(rows), order)
     else:
         counts = np.bincount(top.codes, minlength=len(top.levels))
         shard_of_top = np.unique((counts.cumsum() - counts) // SHARD_ROWS, return_inverse=True)[1]
@@ -68,6 +73,19 @@ def _parents(terms: list[RandomTerm], top: RandomTerm) -> list[NDArray[np.int32]
     found = [itself if same_grouping(term, top) else term.owners(top.codes) for term in terms]
     parents = [parent for parent in found if parent is not None]
     return parents if len(parents) == len(terms) else None
+
+
+def _has_runs(term: RandomTerm) -> bool:
+    first = (term.codes[:64].T if term.is_spread else term.codes[None, :64]).tolist()
+    return sum(sum(map(eq, codes, codes[1:])) for codes in first) > 32
+
+
+@kernel
+def _stride_through(stride: int, order: Integers) -> None:
+    row = 0
+    for place in range(len(order)):
+        order[place] = row
+        row = row + stride if row + stride < len(order) else row + stride - len(order)
 
 
 def _stride(size: int) -> int:

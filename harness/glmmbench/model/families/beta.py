@@ -3,7 +3,7 @@
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.compiled.jit import scalar
+from glmmbench.compiled.jit import kernel, scalar, unchecked
 from glmmbench.compiled.vector_math import exp, log, log1p, logistic, positive_part, stirling_error
 from glmmbench.model.families import OPEN_SHARES, Family
 from glmmbench.model.families._constants import share_constant
@@ -53,8 +53,20 @@ def simulate(rng: np.random.Generator, eta: Floats, trials: Floats, phi: float) 
 
 
 def start(y: Floats) -> tuple[float]:
-    inner = y[(y > 0) & (y < 1)]
-    return (max(inner.mean() * (1 - inner.mean()) / (inner.var() or 1.0) - 1, 0.1),)
+    mean, variance = unchecked(_inner_moments, None, np.ascontiguousarray(y))
+    return (max(mean * (1 - mean) / (variance or 1.0) - 1, 0.1),)
+
+
+@kernel
+def _inner_moments(y: Floats) -> tuple[float, float]:
+    """The mean and the variance of the shares strictly between 0 and 1."""
+    count = shares = squares = 0.0
+    for i in range(len(y)):
+        count += 1.0 if 0.0 < y[i] < 1.0 else 0.0
+        shares += y[i] if y[i] < 1.0 else 0.0
+    for i in range(len(y)):
+        squares += (y[i] - shares / count) * (y[i] - shares / count) if 0.0 < y[i] < 1.0 else 0.0
+    return shares / count, squares / count
 
 
 FAMILY = Family(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.compiled.jit import scalar
+from glmmbench.compiled.jit import kernel, scalar, unchecked
 from glmmbench.compiled.vector_math import exp, expm1, log, stirling_error
 from glmmbench.model.families import AMOUNTS, Family
 from glmmbench.model.families._constants import amount_constant
@@ -24,9 +24,18 @@ def terms(y: float, trials: float, eta: float, log_shape: float) -> DispersedTer
 
 
 def start(y: Floats) -> tuple[float]:
-    positive = y[y > 0]
-    gap = np.log(positive.mean()) - np.log(positive).mean()  # about 1 / (2 shape)
-    return (0.6 / max(gap, 1e-12),)
+    return (0.6 / max(unchecked(_gap, None, np.ascontiguousarray(y)), 1e-12),)
+
+
+@kernel
+def _gap(y: Floats) -> float:
+    """Among the positive amounts, the log of the mean less the mean of the logs: about 1 / (2 shape)."""
+    count = amounts = logs = 0.0
+    for i in range(len(y)):
+        count += 1.0 if y[i] > 0.0 else 0.0
+        amounts += y[i]
+        logs += log(y[i]) if y[i] > 0.0 else 0.0
+    return log(amounts / count) - logs / count
 
 
 FAMILY = Family(

@@ -10,7 +10,7 @@ from scipy.special import gamma, kv
 
 import glmmbench
 from glmmbench import InputError, Model
-from glmmbench.engine.laplace.fit import fit_laplace, laplace_evaluator
+from glmmbench.engine.laplace.fit import LaplaceEvaluator, fit_laplace
 from glmmbench.inference.prediction import tables
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.model.distribution import draw_effects
@@ -52,7 +52,7 @@ def test_the_fit_on_knots_is_close_to_the_exact_one(nu, years, reach):
 @pytest.mark.parametrize("nu", [0.5, 1.5, 2.5])
 def test_the_gradient_on_knots(nu):
     model = Model(f"count ~ x + matern(east, north|year, nu = {nu}, knots = 50)", survey(200, years=2))
-    values, evaluate = np.array([1, 0.2, 0.6, 0.1]), laplace_evaluator(model)
+    values, evaluate = np.array([1, 0.2, 0.6, 0.1]), LaplaceEvaluator(model)
     differences = [(evaluate(values + step)[0] - evaluate(values - step)[0]) / 2e-5 for step in 1e-5 * np.eye(4)]
     np.testing.assert_allclose(evaluate(values)[1], differences, atol=2e-3)
 

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 import glmmbench
 from glmmbench import InputError, Model
-from glmmbench.engine.laplace.fit import laplace_evaluator
+from glmmbench.engine.laplace.fit import LaplaceEvaluator
 from glmmbench.inference.terms.nesting import comparable
 from glmmbench.model.families import get_family
 
@@ -141,7 +141,7 @@ def test_lognormal_effects_far_above_the_mean_find_their_true_modes():
         curvature = -np.diff(joint[top - 1 : top + 2], 2).item() / (near[1] - near[0]) ** 2
         expected += joint[top] + np.log(2 * np.pi / curvature) / 2
     model = Model("y ~ (1|site)", pd.DataFrame({"y": y, "site": site}), family="lognormal")
-    assert laplace_evaluator(model)(np.array([0, 1.2, 0.15]))[0] == pytest.approx(expected, abs=2e-3)
+    assert LaplaceEvaluator(model)(np.array([0, 1.2, 0.15]))[0] == pytest.approx(expected, abs=2e-3)
 
 
 @pytest.mark.parametrize(

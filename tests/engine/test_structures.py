@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal
 import glmmbench
 from glmmbench import InputError, Model
 from glmmbench.engine.laplace import objective, thinned
-from glmmbench.engine.laplace.fit import fit_laplace, laplace_evaluator
+from glmmbench.engine.laplace.fit import LaplaceEvaluator, fit_laplace
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.model.relatives import read_known, relatives
 
@@ -103,7 +103,7 @@ def test_a_gaussian_fit_and_its_forecasts_are_those_of_kriging(survey, term):
 
 def test_the_gradient_with_several_structures_and_a_zero_part(survey):
     model = Model("count ~ x + ar1(t|g) + matern(east, north, nu = 2.5) + (x|g)", survey, "nbinom2", zi="~1")
-    values, evaluate = np.array([1, 0.1, -2, 0.5, -0.4, 0.6, 2.0, 0.3, 0.2, 0.1, 5.0]), laplace_evaluator(model)
+    values, evaluate = np.array([1, 0.1, -2, 0.5, -0.4, 0.6, 2.0, 0.3, 0.2, 0.1, 5.0]), LaplaceEvaluator(model)
     differences = [(evaluate(values + step)[0] - evaluate(values - step)[0]) / 2e-5 for step in 1e-5 * np.eye(11)]
     np.testing.assert_allclose(evaluate(values)[1], differences, atol=2e-4)
 

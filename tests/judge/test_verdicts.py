@@ -9,7 +9,7 @@ import pytest
 
 from glmmbench.contract import Fit, Settings
 from glmmbench.engine.em import em_steps, fit_em
-from glmmbench.engine.laplace.fit import fit_laplace, laplace_evaluator
+from glmmbench.engine.laplace.fit import LaplaceEvaluator, fit_laplace
 from glmmbench.engine.quadrature.fit import fit_quadrature
 from glmmbench.judge.verdicts import Entry, Verdict, judge_model
 from glmmbench.model.model import Model
@@ -72,7 +72,7 @@ def test_it_rules_against_our_engine_though_it_starts_from_that_engines_fit(refe
     model = reference_model(reference_id)
     right = fit_laplace(model)
     short = right.estimates + 0.4 * right.se
-    broken = replace(right, estimates=short, loglik=laplace_evaluator(model)(short)[0])
+    broken = replace(right, estimates=short, loglik=LaplaceEvaluator(model)(short)[0])
     monkeypatch.setattr("glmmbench.judge.referee.referee.fit_laplace", lambda model: broken)
     verdict = verdict_on(broken)
     assert verdict.verdict == "differs"

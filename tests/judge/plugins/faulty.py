@@ -13,7 +13,7 @@ class Faulty(Method):
     fault: str = "none"
 
     def fit(self, model, settings):
-        from glmmbench.engine.laplace.fit import fit_laplace, laplace_evaluator
+        from glmmbench.engine.laplace.fit import LaplaceEvaluator, fit_laplace
 
         fitted = model
         if self.fault == "offset":
@@ -26,7 +26,7 @@ class Faulty(Method):
             se = se / 2
         elif self.fault == "early":
             estimates *= 0.98
-            loglik = laplace_evaluator(model)(estimates)[0]
+            loglik = LaplaceEvaluator(model)(estimates)[0]
         elif self.fault == "constant":
             loglik -= model.family.constant(model.y, model.trials).sum()
         return Fit(model, estimates, se, loglik)

@@ -1,7 +1,5 @@
 """Maximum likelihood, or the MAP, by the Laplace approximation. Without random effects it is exact."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from glmmbench.arrays import Floats
@@ -12,7 +10,7 @@ from glmmbench.engine.laplace.scouted import scouted
 from glmmbench.engine.log_prior import prior_density, prior_table
 from glmmbench.engine.obstacles import SolverName, is_mixture, laplace_is_exact, suits_cross_products
 from glmmbench.engine.optimise.coordinates import Coordinates
-from glmmbench.engine.optimise.newton import approach, descent_from
+from glmmbench.engine.optimise.newton import Point, approach, descent_from
 from glmmbench.engine.optimise.result import log_likelihood, to_fit
 from glmmbench.engine.optimise.search import Search
 from glmmbench.engine.restricted.objective import RestrictedObjective
@@ -60,20 +58,26 @@ def compile_laplace(model: Model, solver: SolverName | None = None) -> None:
         prior_density(prior_table(model.priors), zeros)
 
 
-def laplace_evaluator(model: Model, threads: int = 1) -> Callable[[Floats], tuple[float, Floats]]:
+class LaplaceEvaluator:
     """values -> the log-likelihood without priors, and its gradient. Minus infinity at a rejected spike.
 
     The gradient is NaN for the SDs and correlations of a term whose covariance is singular.
     """
-    objective = LaplaceObjective(model, threads=threads)
-    coordinates, near = Coordinates(objective.prepared), None
 
-    def evaluate(values: Floats) -> tuple[float, Floats]:
-        nonlocal near
-        point = objective.evaluate(coordinates.from_values(values), near, 1e-9)
+    def __init__(self, model: Model) -> None:
+        self._objective = LaplaceObjective(model)
+        self._coordinates = Coordinates(self._objective.prepared)
+        self._last: Point | None = None
+
+    def __call__(self, values: Floats) -> tuple[float, Floats]:
+        point = self._objective.evaluate(self._coordinates.from_values(values), self._last, 1e-9)
         if not np.isfinite(point.value):
             return -np.inf, np.full(len(values), np.nan)
-        near = point
-        return log_likelihood(objective.prepared, point.value), -point.gradient @ coordinates.inverse_jacobian(point.x)
+        self._last, self._to_x = point, self._coordinates.inverse_jacobian(point.x)
+        return log_likelihood(self._objective.prepared, point.value), -point.gradient @ self._to_x
 
-    return evaluate
+    def linear_information(self) -> Floats:
+        """Of a Gaussian model's coefficients, at the last values that were not rejected."""
+        assert self._last is not None
+        own = (self._coordinates.layout.cond,) * 2
+        return np.asarray(self._to_x[own].T @ self._last.information[own] @ self._to_x[own])

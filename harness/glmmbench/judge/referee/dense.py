@@ -45,6 +45,7 @@ class DenseLaplace:
             return np.nan, np.full(coordinates.coefficients, np.nan)
         value = self._constant + terms[()].sum() - self._mode @ self._mode / 2 - np.log(factor.diagonal()).sum()
         spread = np.linalg.solve(factor, loadings.T)
+        self._last = -terms[COUNT, COUNT], spread
 
         def through_determinant(channel: int) -> Floats:
             up, down = (self._density.terms(rows.shifted(by, channel), (COUNT,)) for by in (_NUDGE, -_NUDGE))
@@ -57,6 +58,13 @@ class DenseLaplace:
             if (channel := CHANNEL[name]) in (COUNT, ZERO)
         ]
         return float(value), np.concatenate(slopes)
+
+    def linear_information(self) -> Floats:
+        """Of a Gaussian model's coefficients, at the last point that had a value."""
+        (weights, spread), (_, design) = self._last, self._coordinates.designs["cond"]
+        weighted = weights[:, None] * design
+        shared = spread @ weighted
+        return np.asarray(design.T @ weighted - shared.T @ shared)
 
     def _loadings(self, point: Floats) -> Floats:
         """Rows by independent standard normal effects."""

@@ -38,6 +38,10 @@ class Expansion(NamedTuple):
     def predict(self, step: Floats) -> float:
         return self.value + float(self.gradient @ step - 0.5 * step @ self.information @ step)
 
+    def moved_to(self, point: Floats) -> "Expansion":
+        step = point - self.point
+        return self._replace(point=point, value=self.predict(step), gradient=self.gradient - self.information @ step)
+
     def is_finite(self) -> bool:
         return bool(
             np.isfinite(self.value) and np.isfinite(self.gradient).all() and np.isfinite(self.information).all()

@@ -71,9 +71,8 @@ class Objective:
 
     def expand_likelihood(self, point: Floats, guide: Floats | None = None) -> Expansion:
         for known in reversed(self._expansions):
-            if _is_near(step := point - known.point, known, _TINY_STEP):
-                gradient = known.gradient - known.information @ step
-                return known._replace(point=point, value=known.predict(step), gradient=gradient)
+            if _is_near(point - known.point, known, _TINY_STEP):
+                return known.moved_to(point)
         expansion = self.likelihood.expand(point, guide)
         if expansion.is_finite():
             self._expansions.append(expansion)

@@ -13,7 +13,8 @@ from glmmbench.judge.referee.coordinates import Coordinates
 from glmmbench.judge.referee.dense import is_within_reach
 from glmmbench.judge.referee.expected import ExpectedLaplace, can_use_expected_weights
 from glmmbench.judge.referee.factors import SeveralFactors, can_integrate_given_others
-from glmmbench.judge.referee.laplace import Laplace
+from glmmbench.judge.referee.laplace import laplace_likelihood
+from glmmbench.judge.referee.linear import Linear
 from glmmbench.judge.referee.objective import Objective
 from glmmbench.judge.referee.optimum import Optimum, find_optimum
 from glmmbench.judge.referee.quadrature import Quadrature, can_integrate, grouping_factors, observation_effect
@@ -66,7 +67,7 @@ class Referee:
         if self.laplace_is_exact and self.exact:
             return self.exact
         guide = self.exact.top.information if self.exact else None
-        return find_optimum(Objective(self.coordinates, Laplace(self.coordinates)), self._starts, guide)
+        return find_optimum(Objective(self.coordinates, laplace_likelihood(self.coordinates)), self._starts, guide)
 
     @cached_property
     def laplace_expected(self) -> Optimum | None:
@@ -120,7 +121,7 @@ class Referee:
         """The optimum of a Gaussian model's restricted likelihood."""
         if not (plain := self.best):
             return None
-        objective = Objective(self.coordinates, Restricted(plain))
+        objective = Objective(self.coordinates, Linear(self.coordinates, Restricted(plain).in_coefficients))
         starts = [
             values for values in (plain.values, *self._candidates) if np.isfinite(self.coordinates.point(values)).all()
         ]

@@ -4,15 +4,13 @@ Integrating out the coefficients adds minus half the log determinant of their in
 response, and Laplace's approximation for any other.
 """
 
-from itertools import combinations
-
 import numpy as np
 
 from glmmbench.arrays import Floats
-from glmmbench.judge.referee.expansion import LEAST_INFORMATION, Expansion
+from glmmbench.judge.referee.expansion import Expansion
 from glmmbench.judge.referee.optimum import Optimum
 
-_STEP, _LONGEST_STEP = 0.1, 0.05  # in standard errors, and in the coordinates
+_STEP = 0.1  # in standard errors
 _UNBOUNDED = 1e-2  # a coefficient with less information runs off, and says nothing of the variances
 # Outside Gaussian models, fair versions of the restricted likelihood differ: in their optimum, by this many standard
 # errors, and in what they multiply an error by, as these powers of it do.
@@ -26,34 +24,17 @@ class Restricted:
     def __init__(self, optimum: Optimum) -> None:
         self._optimum, self._objective, coordinates = optimum, optimum.objective, optimum.objective.coordinates
         model, count = coordinates.model, coordinates.coefficients
-        self._varied, is_integrated = slice(count, None), np.zeros(coordinates.size, bool)
+        is_integrated = np.zeros(coordinates.size, bool)
         for name in {block.predictor for block in model.layout.blocks} or {"cond"}:
             is_integrated[model.layout.fixed[name]] = True
         sizes, axes = np.linalg.eigh(optimum.top.information[np.ix_(is_integrated, is_integrated)])
         self._axes = np.eye(coordinates.size)[:, is_integrated] @ axes[:, sizes > _UNBOUNDED]
         self._constant = count * np.log(2 * np.pi) / 2 - np.linalg.slogdet(coordinates.whitening[:count, :count])[1]
 
-    def value(self, point: Floats) -> float:
-        plain = self._plain(point, in_part=True)
-        return plain.value + self._adjustment(plain)
-
-    def expand(self, point: Floats, guide: Floats | None, in_part: bool = False) -> Expansion:
+    def in_coefficients(self, point: Floats) -> Expansion:
         """For a Gaussian response, whose adjustment does not depend on the coefficients."""
-        plain, varied = self._plain(point), self._varied
-        steps = np.minimum(_STEP / np.sqrt(np.abs(plain.information.diagonal()) + LEAST_INFORMATION), _LONGEST_STEP)
-        shifts, centre = np.diag(steps)[varied], self._adjustment(self._plain(point, in_part=True))
-
-        def rise(shift: Floats) -> float:
-            return self._adjustment(self._plain(point + shift, in_part=True)) - centre
-
-        ups, downs = (np.array([rise(side * shift) for shift in shifts]) for side in (1, -1))
-        bends = np.diag(ups + downs)
-        for a, b in combinations(range(len(shifts)), 2):
-            bends[a, b] = bends[b, a] = rise(shifts[a] + shifts[b]) - ups[a] - ups[b]
-        gradient, information = np.zeros(len(point)), np.zeros((len(point), len(point)))
-        gradient[varied] = (ups - downs) / (2 * steps[varied])
-        information[varied, varied] = -bends / np.outer(steps[varied], steps[varied])
-        return plain.plus(Expansion(point, centre, gradient, information, plain.held))
+        plain = self._plain(point, in_part=True)
+        return plain._replace(value=plain.value + self._adjustment(plain))
 
     def growths(self, values: Floats | None) -> Floats:
         """For each parameter, the least and the most that the restricted likelihood multiplies its error by.
@@ -74,7 +55,7 @@ class Restricted:
 
     def _step(self, here: Expansion) -> Floats:
         """Newton's in each variance parameter, with the coefficients following, less what is in doubt."""
-        count, information = self._varied.start, here.information
+        count, information = self._objective.coordinates.coefficients, here.information
         inverse = np.linalg.pinv(information[:count, :count], rcond=1e-9, hermitian=True)
         paths = np.hstack([-information[count:, :count] @ inverse, np.eye(len(information) - count)])
 

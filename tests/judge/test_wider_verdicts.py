@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from engine.test_wider import FITTED, wider_model
 from judge.test_referee import by_group, exact_loglik, over_normal, table
@@ -12,6 +13,7 @@ from scipy.special import expit
 
 from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.judge.referee.coordinates import Coordinates
+from glmmbench.judge.referee.laplace import laplace_likelihood
 from glmmbench.judge.referee.quadrature import Quadrature
 from glmmbench.judge.referee.referee import Referee
 from glmmbench.model.model import Model
@@ -116,3 +118,28 @@ def test_units_change_no_verdict(formula, data, arguments):
     verdict = verdict_on(fit)
     assert verdict.verdict in ("agrees", "approximates") and verdict.ranked, verdict.reason
     assert verdict_on(replace(fit, se=fit.se * 1.2)).verdict == "differs"
+
+
+@pytest.mark.parametrize("term", ["(1|g) + (1|h)", "ar1(t|g)", "ar1(t|h) + (1|row)"])
+def test_a_gaussian_model_s_coefficients_have_the_information_of_least_squares(term):
+    """From the engine, from the referee's own dense algebra, and from the engine with ties."""
+    rng, rows = np.random.default_rng(6), np.arange(300)
+    frame = pd.DataFrame({"g": rows % 10, "h": rows % 7, "t": rows // 10, "row": rows // 2, "w": 1 + rows % 3})
+    frame["x"], frame["y"] = rng.normal(5, 2, (2, 300))
+    model = Model(f"y ~ x + {term}", frame if "row" not in term else pd.concat([frame] * 4), "gaussian", weights="w")
+    values = np.array([4.0, 0.3, *[0.6] * (len(model.parameters) - 2)])
+    covariance = np.diag(0.36 / model.weights)
+    for each, _, _ in model.layout.blocks:
+        tied = each.structure.correlation([0.6]) if each.structure.name else np.eye(len(each.levels))
+        covariance += 0.36 * tied[np.ix_(each.codes, each.codes)]
+    coordinates = Coordinates(model)
+    found = laplace_likelihood(coordinates).expand(coordinates.point(values), None)
+    design = coordinates.designs["cond"][1]
+    assert found.information[:2, :2] == pytest.approx(design.T @ np.linalg.solve(covariance, design), 1e-6, 1e-5)
+
+
+def test_the_referee_gives_up_on_a_range_without_end():
+    frame = pd.DataFrame({"t": np.arange(40.0)})
+    frame["y"] = frame.t / 4 + np.random.default_rng(1).normal(size=40)
+    fit = fit_laplace(Model("y ~ ou(t)", frame, "gaussian", reml=True))
+    assert fit.status == "boundary" and verdict_on(fit).verdict == "unchecked"

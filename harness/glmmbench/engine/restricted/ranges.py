@@ -9,7 +9,6 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.engine.optimise.penalty import Spring
 from glmmbench.engine.optimise.search import Found, Search
-from glmmbench.model.parameters import POSITIVE
 from glmmbench.model.structures._dependent import Dependent
 
 _LONGEST, _SAFE = 5.0, 0.1  # in extents: the limit, and a likelihood's range from which the other stays far below it
@@ -20,8 +19,7 @@ def best_within_limits(restricted: Search, plain: Search, start: Floats | None) 
     """`plain` searches the likelihood itself. A `start` stands in for its optimum."""
     for term, _, place in restricted.model.layout.blocks:
         structure, index = term.structure, place.stop - 1
-        has_range = restricted.model.parameters[index].support == POSITIVE and index > place.start
-        if not (isinstance(structure, Dependent) and has_range and len(structure.groups.levels) == 1):
+        if not (isinstance(structure, Dependent) and structure.has_lone_range):
             continue
         values = plain.coordinates.to_values(plain.best().optimum.point.x)[0] if start is None else start.copy()
         if not _SAFE < values[index] / structure.extent < _LONGEST or not values[place.start]:

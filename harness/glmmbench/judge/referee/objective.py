@@ -1,6 +1,6 @@
 """A log-likelihood plus the model's priors: its value anywhere, and the climb to its optimum."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -17,6 +17,10 @@ _NEAR = 0.05**2
 # How far, in the coordinates, an expansion holds for the value and for the curvature.
 _SHORT_STEP, _TINY_STEP = 0.01, 0.001
 _NO_GAIN = 1e-6
+
+
+class EndlessClimbError(Exception):
+    """The objective has no optimum."""
 
 
 class Likelihood(Protocol):
@@ -46,8 +50,11 @@ class LogPrior:
 class Objective:
     """Methods that agree give near-identical estimates, so one expansion scores them all with no pass over the rows."""
 
-    def __init__(self, coordinates: Coordinates, likelihood: Likelihood) -> None:
-        self.coordinates = coordinates
+    def __init__(
+        self, coordinates: Coordinates, likelihood: Likelihood, runs_off: Callable[[Floats], bool] | None = None
+    ) -> None:
+        """`runs_off` says of a point that a climb which gets there will not end."""
+        self.coordinates, self._runs_off = coordinates, runs_off
         self.prior = LogPrior(coordinates, coordinates.model.priors)
         self.likelihood = likelihood
         self._expansions: list[Expansion] = []
@@ -107,6 +114,8 @@ class Objective:
             else:
                 return almost
             point = point + step
+            if self._runs_off and self._runs_off(point):
+                raise EndlessClimbError
         return None
 
 

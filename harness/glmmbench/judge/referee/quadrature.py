@@ -19,6 +19,8 @@ MOST_DIMENSIONS = 4
 _MOST_NODES = 70_000
 # Densities in one pass at a typical rule. More would keep a run waiting for minutes.
 _MOST_WORK = 1.5e8
+# Laplace is exact for a Gaussian response, so quadrature is worth no more than a moment.
+_MOST_LINEAR_WORK = 3e6
 
 
 def observation_effect(model: Model) -> Block | None:
@@ -52,11 +54,12 @@ def can_integrate_rows(model: Model) -> bool:
 def can_integrate(model: Model) -> bool:
     observation, factors = observation_effect(model), grouping_factors(model)
     dimensions = sum(map(dimensions_of, factors))
+    most_work = _MOST_LINEAR_WORK if model.family.is_linear and factors else _MOST_WORK
     return (
         len(factors) <= 1
         and can_integrate_rows(model)
         and dimensions <= MOST_DIMENSIONS
-        and model.nobs * 12**dimensions * (60 if observation else 1) <= _MOST_WORK
+        and model.nobs * 12**dimensions * (60 if observation else 1) <= most_work
     )
 
 

@@ -15,7 +15,7 @@ from glmmbench.judge.referee.expected import ExpectedLaplace, can_use_expected_w
 from glmmbench.judge.referee.factors import SeveralFactors, can_integrate_given_others
 from glmmbench.judge.referee.laplace import laplace_likelihood
 from glmmbench.judge.referee.linear import Linear
-from glmmbench.judge.referee.objective import Objective
+from glmmbench.judge.referee.objective import EndlessClimbError, Objective
 from glmmbench.judge.referee.optimum import Optimum, find_optimum
 from glmmbench.judge.referee.quadrature import Quadrature, can_integrate, grouping_factors, observation_effect
 from glmmbench.judge.referee.restricted import Restricted
@@ -118,15 +118,21 @@ class Referee:
 
     @cached_property
     def restricted(self) -> Optimum | None:
-        """The optimum of a Gaussian model's restricted likelihood."""
+        """The optimum of a Gaussian model's restricted likelihood, if it has one."""
         if not (plain := self.best):
             return None
-        objective = Objective(self.coordinates, Linear(self.coordinates, Restricted(plain).in_coefficients))
+        restricted = Restricted(plain)
+        objective = Objective(
+            self.coordinates, Linear(self.coordinates, restricted.in_coefficients), restricted.runs_off
+        )
         starts = [
             values for values in (plain.values, *self._candidates) if np.isfinite(self.coordinates.point(values)).all()
         ]
         starts.sort(key=lambda values: -objective.value(self.coordinates.point(values)))
-        return find_optimum(objective, starts, plain.top.information)
+        try:
+            return find_optimum(objective, starts, plain.top.information)
+        except EndlessClimbError:
+            return None
 
     @property
     def has_only_laplace(self) -> bool:
@@ -190,5 +196,5 @@ class Referee:
     @cached_property
     def _starts(self) -> list[Floats]:
         """With a fit of our own, in case every method stopped at the same lesser optimum."""
-        own = fit_laplace(self.model).estimates
+        own = fit_laplace(self.model.replace(reml=False)).estimates
         return [*([] if own is None else [own]), *self._candidates]

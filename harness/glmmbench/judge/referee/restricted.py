@@ -9,8 +9,10 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.judge.referee.expansion import Expansion
 from glmmbench.judge.referee.optimum import Optimum
+from glmmbench.model.structures._dependent import Dependent
 
 _STEP = 0.1  # in standard errors
+_ENDLESS_RANGE = 10.0  # times the data's extent, and the range by maximum likelihood
 _UNBOUNDED = 1e-2  # a coefficient with less information runs off, and says nothing of the variances
 # Outside Gaussian models, fair versions of the restricted likelihood differ: in their optimum, by this many standard
 # errors, and in what they multiply an error by, as these powers of it do.
@@ -35,6 +37,16 @@ class Restricted:
         """For a Gaussian response, whose adjustment does not depend on the coefficients."""
         plain = self._plain(point, in_part=True)
         return plain._replace(value=plain.value + self._adjustment(plain))
+
+    def runs_off(self, point: Floats) -> bool:
+        """It is blind to the overall level, so a field with a trend gains without end as its range and its SD grow."""
+        coordinates = self._objective.coordinates
+        values, plain = coordinates.values(point), self._optimum.values
+        return any(
+            values[place][-1] > _ENDLESS_RANGE * max(structure.extent, plain[place][-1])
+            for term, _, place in coordinates.layout.blocks
+            if isinstance(structure := term.structure, Dependent) and structure.has_lone_range
+        )
 
     def growths(self, values: Floats | None) -> Floats:
         """For each parameter, the least and the most that the restricted likelihood multiplies its error by.

@@ -99,6 +99,11 @@ class Dependent(Unstructured, ABC):
         return float(np.linalg.norm(np.ptp(self.points, axis=0)))
 
     @property
+    def has_lone_range(self) -> bool:
+        """It is one field or one series, and its last parameter is a range."""
+        return bool(self.own) and self.own[-1][1] == POSITIVE and len(self.groups.levels) == 1
+
+    @property
     def levels(self) -> Sequence[str]:
         names = [[f"{value:.10g}" for value in axis] for axis in self.points.T.tolist()]
         if len(self.groups.levels) > 1:

@@ -22,6 +22,7 @@ class Glmm(PythonOptimiser):
     aim = "laplace"
     handles = families(*FAMILIES) | links(*OTHER_LINKS) | RANDOM_EFFECTS | {"offset", "weights", "reml"}
     packages = ("glmm",)
+    suits_large_data = True
 
     def supports(self, model: Model) -> str | None:
         family = model.family

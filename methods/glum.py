@@ -30,6 +30,7 @@ class Glum(PythonOptimiser):
     aim = "exact"
     handles = families(*FAMILIES) | links(*LINKS) | {"offset", "weights"}
     packages = ("glum", "tabmat")
+    suits_large_data = True
     few_rows = 20_000  # its own threads and those of BLAS wait for each other, which can take 50 times a small fit
 
     def inputs(self, model: Model, settings: Settings) -> tuple[Any, ...]:

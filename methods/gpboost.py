@@ -61,6 +61,7 @@ class GPBoost(Tunable, PythonOptimiser):
         | {"structure:*"}  # `Terms` names those that it has, exact or approximated
     )
     packages = ("gpboost",)
+    suits_large_data = True
     helpers = (*PythonOptimiser.helpers, "glmmbench.methods._shared.gpboost_terms")
 
     inversion: Literal["cholesky", "iterative"] | None = None

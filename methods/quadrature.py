@@ -18,6 +18,7 @@ class Quadrature(Method):
     aim = "exact"
     handles = BASIC | WIDER
     native = True
+    suits_large_data = True
     packages = ("numba",)
 
     nodes: int | None = None

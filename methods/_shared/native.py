@@ -20,6 +20,7 @@ class LaplaceEngine(Method):
     aim: ClassVar[Aim] = "laplace"
     handles = BASIC | WIDER | {"reml", "structure:*"}
     native = True
+    suits_large_data = True
     packages = ("numba",)
     solver: ClassVar[SolverName | None] = None
 

@@ -1,11 +1,13 @@
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from glmmbench import InputError
+from glmmbench import InputError, Model
 from glmmbench.contract import Settings
 from glmmbench.contract.method import why_unsupported
-from glmmbench.model.cases.case import load_case
+from glmmbench.model.cases.case import case_from_models, load_case
 from glmmbench.run.discovery import builtin_names, load_method
 from glmmbench.run.plan import make_plan
 
@@ -85,3 +87,13 @@ def test_our_solvers_race_only_where_they_run_different_code(case, model, racing
 def test_a_route_names_the_solver_that_runs(case, model):
     method, model = load_method("laplace"), load_case(case).models[model]
     assert method.route(model).endswith(method.fit(model, Settings()).details["solver"])
+
+
+def test_compare_leaves_out_what_is_slow_on_large_data(capsys):
+    frame = pd.DataFrame({"y": np.arange(20_001) % 7, "g": np.arange(20_001) % 30})
+    case = case_from_models({"large": Model("y ~ (1|g)", frame), "small": Model("y ~ (1|g)", frame[:600])})
+    plan = make_plan([case], breadth="compare")
+    large, small = (given(plan, case.name, model) for model in ("large", "small"))
+    assert {"auto", "laplace", "quadrature"} <= large and not {"mcmc", "glmmtmb"} & large and "mcmc" in small
+    assert "mcmc" in capsys.readouterr().err
+    assert given(make_plan([case], ["mcmc"], "compare"), case.name, "large") == {"mcmc"}

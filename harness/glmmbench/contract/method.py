@@ -49,6 +49,8 @@ class Method(ABC):
     """One of this project's own engines."""
     slow: ClassVar[bool] = False
     """Too slow for every model: run only where a case or the user asks for it."""
+    suits_large_data: ClassVar[bool] = False
+    """It takes seconds on 200,000 rows, so that `compare` runs it on large data without being asked to."""
     packages: ClassVar[tuple[str, ...]] = ()
     """The Python distributions that it calls, whose versions a run records."""
     as_it_comes: ClassVar[Mapping[str, object]] = {}

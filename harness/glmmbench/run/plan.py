@@ -1,13 +1,15 @@
 """Which method gets which model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from glmmbench.console import say
 from glmmbench.contract import Method
+from glmmbench.contract.method import why_unsupported
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.model.cases.case import Case
+from glmmbench.model.cases.download import DataUnavailable
 from glmmbench.results.records import Pair
 from glmmbench.run.discovery import (
     DEFAULT_METHOD,
@@ -21,11 +23,13 @@ from glmmbench.run.discovery import (
 )
 from glmmbench.run.processes.trial_import import load_within
 from glmmbench.run.twins import without_twins
+from glmmbench.wording import listed
 
 Breadth: TypeAlias = Literal["usual", "full", "compare"]
 """Without methods named: as the case says; every method on every model; or the defaults of `compare`."""
 
 _COMPARED = (DEFAULT_METHOD, "laplace", "quadrature", "mcmc")
+_LARGE_DATA = 20_000  # rows, at which all those methods together take about half a minute
 
 
 class Entrant(NamedTuple):
@@ -70,7 +74,7 @@ def make_plan(
     if not methods and breadth == "compare":
         entrants = {name: entrant for name, entrant in entrants.items() if _compared_by_default(name, entrant.method)}
     everyone = list(entrants)
-    wanted = []
+    wanted, left_out = [], set[str]()
     for case in by_name.values():
         for model, variant in case.variants.items():
             if models and model not in models:
@@ -84,8 +88,15 @@ def make_plan(
                 usual = [DEFAULT_METHOD]
             if not methods and len(usual) > 1:
                 usual = without_twins(case, model, {name: entrants[name].method for name in usual})
+            if not methods and breadth == "compare":
+                slow = _too_slow(case, model, {name: entrants[name].method for name in usual if name not in named})
+                usual = [name for name in usual if name not in slow]
+                left_out |= slow
             entrants |= named
             wanted += [(case.name, model, method) for method in dict.fromkeys([*usual, *named])]
+    if left_out:
+        names = listed(sorted(left_out), len(left_out))
+        say(f"Left out, as slow on more than {_LARGE_DATA:,} rows: {names}. To run one, name it with -m or methods=.")
     used = {method for _, _, method in wanted}
     order = [name for name in (entrants if methods else in_usual_order(entrants)) if name in used]
     return Plan(
@@ -139,6 +150,17 @@ def _installed(timeout: float) -> dict[str, Entrant]:
 
 def _compared_by_default(name: str, method: Method) -> bool:
     return name in _COMPARED or not (method.native or method.slow or method.unavailable())
+
+
+def _too_slow(case: Case, name: str, methods: Mapping[str, Method]) -> set[str]:
+    """Those that would fit the model, and hold a comparison up for minutes."""
+    try:
+        model = case.models[name]
+    except DataUnavailable:
+        return set()
+    if model.nobs <= _LARGE_DATA:
+        return set()
+    return {label for label, each in methods.items() if not (each.suits_large_data or why_unsupported(each, model))}
 
 
 def _named_by_case(case: Case, specs: Sequence[str], timeout: float) -> dict[str, Entrant]:

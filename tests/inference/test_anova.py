@@ -161,3 +161,17 @@ def test_fits_that_cannot_be_compared(other, cause):
 def test_nonsense(options, cause):
     with pytest.raises(InputError, match=cause):
         fit("Days ~ Eth", "quine").anova(**options)
+
+
+def test_type_3_with_a_sparse_factor_beside_a_raw_year():
+    """By least squares, the test of a slope at the average of all levels is that of the mean of their own slopes."""
+    rng, levels = np.random.default_rng(4), 30
+    frame = pd.DataFrame({"f": np.arange(3000) % levels, "year": rng.uniform(1990, 2020, 3000)})
+    frame["y"] = 0.004 * frame.year + rng.normal(size=3000)
+    found = fit("y ~ factor(f) * year", frame, family="gaussian")
+    assert found.model.cond.fixed.sparse is not None
+    lines = [stats.linregress(rows.year, rows.y) for _, rows in frame.groupby("f")]
+    spreads = frame.groupby("f").year.var().to_numpy() * 99
+    variance = np.mean([line.stderr**2 for line in lines] * spreads)
+    expected = sum(line.slope for line in lines) ** 2 / (variance / spreads).sum()
+    assert found.anova(3, terms="year").statistic[0] == pytest.approx(expected, rel=1e-5)

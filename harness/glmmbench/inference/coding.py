@@ -19,6 +19,9 @@ from glmmbench.model.design import Design
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Predictor
 
+_MOST_CORRECTIONS, _SETTLED = 8, 1e-7
+_OUTSIDE = 1e-6  # the share of a column's length past which the fitted columns do not give it
+
 _codings: WeakKeyDictionary[Predictor, "Coding"] = WeakKeyDictionary()
 
 
@@ -76,6 +79,22 @@ class Coding:
         return replace(columns, names=self.whole.names)
 
     @cached_property
+    def whole_as_fitted(self) -> Floats | None:
+        return self._as_fitted(self.whole)
+
+    @cached_property
+    def sum_to_zero_as_fitted(self) -> Floats | None:
+        return self._as_fitted(self.sum_to_zero)
+
+    def _as_fitted(self, columns: Columns) -> Floats | None:
+        """The weights of the fitted columns in each of these. None unless they give them all."""
+        weights = regressed(columns.matrix, self.fitted)
+        lengths = np.sqrt(np.einsum("ij,ij->j", columns.matrix, columns.matrix))
+        mixture = np.random.default_rng(0).standard_normal(len(lengths)) / np.where(lengths > 0, lengths, 1)
+        left = columns @ mixture - self.fitted @ (weights @ mixture)
+        return weights if left @ left < _OUTSIDE**2 * len(lengths) else None
+
+    @cached_property
     def aliases(self) -> Floats:
         """Whole columns by the directions in which their coefficients can move, unseen by any fitted row."""
         dropped = np.setdiff1d(np.arange(len(self.whole.names)), self.kept)
@@ -83,12 +102,23 @@ class Coding:
         if len(dropped):
             columns = self.whole.select([self.whole.names[place] for place in dropped]).matrix
             directions[dropped, np.arange(len(dropped))] = 1
-            directions[self.kept] = -regressed(columns, self.fitted.matrix)
+            directions[self.kept] = -regressed(columns, self.fitted)
             directions /= self.sizes[dropped]
         return directions
 
 
-def regressed(columns: Floats, basis: Floats) -> Floats:
+def regressed(columns: Floats, basis: Columns) -> Floats:
     """The least-squares weights of the basis in each column, whatever the units of either."""
-    lengths = np.linalg.norm(basis, axis=0)
-    return np.asarray(np.linalg.lstsq(basis / lengths, columns, rcond=None)[0] / lengths[:, None])
+    gram = basis.gram()
+    lengths = np.sqrt(gram.diagonal())[:, None]
+    if basis.sparse is None:
+        return np.asarray(np.linalg.lstsq(basis.dense / lengths.T, columns, rcond=None)[0] / lengths)
+    # Cross-products keep the basis sparse. The digits that they lose come back by regressing what is left.
+    inverse = np.linalg.inv(gram / lengths / lengths.T)
+    scaled, left = np.zeros((len(gram), columns.shape[1])), columns
+    for _ in range(_MOST_CORRECTIONS):
+        scaled += (correction := inverse @ ((left.T @ basis).T / lengths))
+        if (np.abs(correction).max(axis=0) <= _SETTLED * np.abs(scaled).max(axis=0)).all():
+            break
+        left = columns - basis @ (scaled / lengths)
+    return np.asarray(scaled / lengths)

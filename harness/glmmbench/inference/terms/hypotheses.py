@@ -10,10 +10,9 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.errors import InputError, unknown_name
 from glmmbench.formula.columns import Columns
-from glmmbench.formula.matrices import independent
+from glmmbench.formula.rank import independent_columns
 from glmmbench.formula.terms import Term
-from glmmbench.inference.coding import Coding, coding_of, regressed, term_label
-from glmmbench.inference.terms.nesting import spans
+from glmmbench.inference.coding import Coding, coding_of, term_label
 from glmmbench.model.model import Model
 
 
@@ -128,14 +127,18 @@ def _hypothesis(coding: Coding, term: FixedTerm, type: int) -> Hypothesis:
         places = {name: place for place, name in enumerate(fitted.names)}
         rows = np.equal.outer([places[name] for name in order[len(rest) :]], np.arange(len(order))).astype(float)
         return Hypothesis(term.predictor, columns, order, slice(len(rest), len(rest) + len(own)), rows)
-    order = [order[place] for place in independent(columns.select(order))]
-    basis = columns.select(order).matrix
-    if len(order) != len(fitted.names) or not spans(basis, fitted.matrix):
+    weights = coding.sum_to_zero_as_fitted if is_recoded else coding.whole_as_fitted
+    if weights is not None:
+        # The columns depend on each other just as their weights do, which have far fewer rows.
+        places, lengths = {name: place for place, name in enumerate(columns.names)}, np.sqrt(fitted.gram().diagonal())
+        weights = lengths[:, None] * weights[:, [places[name] for name in order]]
+        kept = independent_columns(weights)
+    if weights is None or len(kept) != len(fitted.names):
         raise InputError(
             f"{term.label} has no test of type {type}: an interaction lacks one of its margins, so the model itself "
             "depends on the baselines. Add the missing terms."
         )
+    order = [order[place] for place in kept]
     start, count = (len(set(order).intersection(names)) for names in (rest, own))
-    return Hypothesis(
-        term.predictor, columns, order, slice(start, start + count), regressed(fitted.matrix, basis)[start:]
-    )
+    rows = np.linalg.inv(weights[:, kept])[start:] * lengths
+    return Hypothesis(term.predictor, columns, order, slice(start, start + count), rows)

@@ -11,7 +11,7 @@ from glmmbench.analysis.estimate import refit
 from glmmbench.analysis.findings import Findings
 from glmmbench.report.exhibits import effects, ratios
 
-from catalogue import TESTS
+from catalogue import TESTS, read_data
 
 
 def interpreted(frame, formula, **options):
@@ -90,3 +90,17 @@ def test_time_runs_along_x_and_an_interaction_is_joined(column, time):
     (panel,) = effects.effect_plots(Findings(refit(Model(f"n ~ trt*{column}", frame))), False, time).panels
     assert (panel.x_label, panel.categories, panel.flip) == (column, ["early", "late"], False)
     assert [each.label for each in panel.layers if each.kind == "line"] == ["trt = control", "trt = removal"]
+
+
+def test_a_curve_runs_through_the_data_where_a_field_hides_the_intercept():
+    """On this plot the field's own average is as uncertain as the intercept, and their sum is not."""
+    mites = read_data("mites")
+    findings = Findings(refit(Model("LRUG ~ scale(WatrCont) + matern(x, y, nu = 0.5)", mites, family="nbinom2")))
+    plots = effects.effect_plots(findings, private=False)
+    _, band, line = plots.panels[0].layers
+    middle = np.abs(np.array(line.x) - mites.WatrCont.mean()).argmin()
+    fit = findings.estimate.fit
+    typical = np.exp(np.mean(fit.model.cond.at(fit.estimates[:2], findings.estimate.modes)))
+    assert line.y[middle] == pytest.approx(typical, rel=0.03)
+    assert typical / 2 < band.lower[middle] < typical / 1.1 and 1.1 * typical < band.upper[middle] < 2 * typical
+    assert "average of matern" in plots.paragraph and "typical group" not in plots.paragraph

@@ -12,6 +12,7 @@ from glmmbench.arrays import Floats
 from glmmbench.inference.marginal.grid import Covariate, Grid, Values
 from glmmbench.inference.marginal.means import Marginals, Request, marginal_means
 from glmmbench.inference.marginal.quantities import Estimator
+from glmmbench.inference.prediction.level import at_average_level, level_terms
 from glmmbench.inference.uncertainty import is_adrift
 from glmmbench.report.exhibits.layers import MAX_CATEGORIES, dodged, finding, is_sequence, jittered, scatter, shown_of
 from glmmbench.report.exhibits.ratios import exposure_unit, measure_of
@@ -117,6 +118,8 @@ def effect_plots(findings: Findings, private: bool, time: str | None = None) -> 
             shown.remove(other)
     if not shown:
         return None
+    if levelled := at_average_level(estimate.fit):
+        estimator = Estimator(levelled)
     strongest = sorted(shown, key=lambda column: -_reach(estimate, grid, column))[:MOST_PANELS]
     unit = exposure_unit(model)
     observed = model.y / model.trials / (np.exp(model.cond.offset) if unit else 1)
@@ -135,7 +138,10 @@ def effect_plots(findings: Findings, private: bool, time: str | None = None) -> 
         notes += shown_of(MOST_LEVELS, len(column.levels or ()), f"levels of {column.name}", "the commonest")
         if basis := basis_in_words(means, 5):
             notes.append(f"The panel of {column.name} is {basis}.")
-    if model.layout.groups:
+    averaged = [term.group for term in level_terms(model)] if levelled else []
+    if averaged:
+        notes.append(f"The fit includes the average of {listed(averaged)} over the data.")
+    if len(model.layout.groups) > len(averaged):
         notes.append("The fit is for a typical group, not the average of all groups.")
     if model.zi:
         notes.append("The mean includes the zero part.")

@@ -18,6 +18,7 @@ from glmmbench.inference.intervals import profile_intervals
 from glmmbench.model.cases.case import Case
 from glmmbench.model.distribution import Distribution, pearson_dispersion, pearson_residuals, residual_df
 from glmmbench.model.model import Model
+from glmmbench.model.structures._dependent import Dependent
 
 _SWEEPS = 20
 """Expectation propagation solves for all effects about so many times where quadrature does once."""
@@ -47,7 +48,9 @@ class Estimate:
         model, rule = self.model, self.fit.quadrature
         nodes = rule.nodes ** (len(rule.slots or ()) + bool(rule.refined)) if rule else 1
         nodes *= _SWEEPS if rule and model.layout.lacks_separate_groups else 1
-        return int(model.nobs * len(model.parameters) * max(1, len(model.layout.blocks)) ** 2 * nodes)
+        structures = (block.term.structure for block in model.layout.blocks)
+        ties = sum(each.pattern.shape[1] for each in structures if isinstance(each, Dependent))
+        return int(len(model.parameters) * (model.nobs * max(1, len(model.layout.blocks)) ** 2 * nodes + ties))
 
     @cached_property
     def finite_values(self) -> Floats:

@@ -198,6 +198,7 @@ def _field(places, waves=2000):
 
 SIZES = {"10k": 10_000, "100k": 100_000, "1m": 1_000_000}
 SHAPES = {
+    "single-200k": lambda: _hierarchy(200_000, nested=False),
     "unbalanced-groups": _unbalanced,
     "100-fixed-effects": _hundred_fixed_effects,
     "1000-level-factor": _thousand_levels,

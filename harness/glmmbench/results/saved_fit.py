@@ -1,4 +1,4 @@
-"""One fit in one file, which every later release must open. docs/saved-fits.md describes the format.
+"""One fit in one file, which every later release must open. docs/results-format.md describes the format.
 
 The file holds what the user gave and what the method found. Loading builds the model again from the former, and checks
 that it is the model which gave the latter.

@@ -14,11 +14,12 @@ from pathlib import Path
 import pytest
 
 import glmmbench
-from catalogue import TESTS, data_path
 from glmmbench.fitted import FittedModel
 from glmmbench.report.fit.checked import Checks
 from glmmbench.report.fit.means import Means
 from glmmbench.studied import PowerResult
+
+from catalogue import TESTS, data_path
 
 PAGES = [TESTS.parent / "README.md", *sorted((TESTS.parent / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -37,16 +37,23 @@ def _shift(own: ColumnSet, j: int) -> float:
 
 
 @kernel
-def load(own: ColumnSet, order: Integers, table: Floats, thread: int) -> None:
-    """Copy the thread's rows, in this `order` unless it is empty, and sum their cross-products."""
+def load(own: ColumnSet, positions: Integers, table: Floats, thread: int) -> None:
+    """Copy the thread's rows of the model, to these `positions` unless there are none."""
     rows, threads = table.shape[1], len(own.matrices)
     first, last = rows * thread // threads, rows * (thread + 1) // threads
     for j in range(len(own.columns)):
-        column, shift, taken = table[own.columns[j], first:last], _shift(own, j), order[first:]
-        source = own.source[j, 0 if len(order) else first :]
+        source, shift, targets = own.source[j, first:last], _shift(own, j), positions[first:]
+        column = table[own.columns[j], 0 if len(positions) else first :]
         if own.columns[j] != ONES:
-            for i in range(len(column)):
-                column[i] = source[np.uint64(taken[i] if len(order) else i)] - shift
+            for i in range(len(source)):
+                column[np.uint64(targets[i] if len(positions) else i)] = source[i] - shift
+
+
+@kernel
+def sum_products(own: ColumnSet, table: Floats, threads: int, thread: int) -> None:
+    """After every thread's `load`: the cross-products of this one's rows of the table."""
+    rows = table.shape[1]
+    first, last = rows * thread // threads, rows * (thread + 1) // threads
     for lo in range(first, last, _CHUNK):
         ones = table[ONES, lo : min(lo + _CHUNK, last)]
         add_products(own.matrices[thread, _PRODUCTS], table, own.columns, lo, ones, 1.0 / rows)
@@ -56,7 +63,7 @@ def load(own: ColumnSet, order: Integers, table: Floats, thread: int) -> None:
 def orthonormalise(
     own: ColumnSet, table: Floats, ridge: float, unit: float, to_user: Floats, threads: int, thread: int
 ) -> None:
-    """After every thread's `load`. Fills its block of `to_user`, for a predictor with this `unit`."""
+    """After every thread's `sum_products`. Fills its block of `to_user`, for a predictor with this `unit`."""
     columns, mixing, inverse = own.columns, own.matrices[thread, MIXING], own.matrices[thread, INVERSE]
     for j in range(len(columns)):
         fill(mixing[j], 0.0)

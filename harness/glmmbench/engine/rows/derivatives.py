@@ -16,6 +16,7 @@ from glmmbench.compiled.addresses import call_c
 from glmmbench.compiled.jit import kernel, routine
 from glmmbench.compiled.vector_math import logistic, positive_part
 from glmmbench.compiled.vectors import fill, set_scaled
+from glmmbench.engine.rows.shards import arranged
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.families import Family
 from glmmbench.model.links._kernel import compose, link_kernel
@@ -74,15 +75,12 @@ class RowLikelihood(NamedTuple):
         return np.zeros(shape) if self.size > _DERIVATIVES else np.empty(shape)
 
 
-def row_likelihood(model: Model, order: np.ndarray | None = None) -> RowLikelihood:
-    """In this order of the model's rows. Its response and its weights are copies."""
-    family, y, sizes, weights = model.family, model.y, model.sizes, model.multipliers
-    if order is None:
-        y, weights = y.copy(), _UNWEIGHTED if weights is None else weights.copy()
-    else:
-        are_ones = sizes is model.trials and not family.response.has_trials
-        y, sizes = y.take(order), sizes if are_ones else sizes.take(order)
-        weights = _UNWEIGHTED if weights is None else weights.take(order)
+def row_likelihood(model: Model, positions: np.ndarray | None = None) -> RowLikelihood:
+    """With the model's rows at these positions. Its response and its weights are copies."""
+    family, y, sizes, weights = model.family, arranged(model.y, positions), model.sizes, model.multipliers
+    weights = _UNWEIGHTED if weights is None else arranged(weights, positions)
+    if positions is not None and (sizes is not model.trials or family.response.has_trials):
+        sizes = arranged(sizes, positions)
     channels = [*model.predictors, *model.layout.constants]
     return _likelihood(family, channels, "disp" in model.predictors, y, np.ascontiguousarray(sizes), weights)
 

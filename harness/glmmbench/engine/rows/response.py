@@ -9,6 +9,7 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import kernel, unchecked
 from glmmbench.compiled.vector_math import exp
 from glmmbench.compiled.vectors import dot, total
+from glmmbench.engine.rows.shards import arranged
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.links import Link
 from glmmbench.model.model import Model
@@ -60,19 +61,19 @@ def unit_of(link: Link, totals: Totals) -> float:
     return abs(float(mean / link.slope(link.forward(mean))))
 
 
-def standardise(model: Model, y: Floats, order: np.ndarray | None) -> tuple[list[float], float]:
-    """Turn a linear model's `y`, in this order of its rows, into a response of spread 1 without an offset.
+def standardise(model: Model, y: Floats, positions: np.ndarray | None) -> tuple[list[float], float]:
+    """Turn a linear model's `y`, with its rows at these positions, into a response of spread 1 without an offset.
 
     Gives what the first coefficients lose, and the unit.
     """
-    part, rows = model.predictors["cond"], slice(None) if order is None else order
+    part = model.predictors["cond"]
     has_intercept, centre = part.fixed.names[:1] == (INTERCEPT,), []
     if "offset" in model.features:
-        y -= part.offset[rows]
+        y -= arranged(part.offset, positions)
     if not has_intercept and part.terms and abs(y.mean()) > _FAR_MEAN * y.std():
         # As in 0 + f, other columns may take the mean up.
         centre = np.linalg.lstsq(part.matrix, model.y - part.offset, rcond=None)[0].tolist()
-        y -= (part.fixed @ np.array(centre))[rows]
+        y -= arranged(part.fixed @ np.array(centre), positions)
     mean, spread = unchecked(_standardise, None, y, has_intercept)
     return [mean] if has_intercept else centre, spread
 

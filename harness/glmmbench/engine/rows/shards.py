@@ -5,24 +5,26 @@ and threads take whole shards. The split depends on the data alone, never on the
 """
 
 import math
+from itertools import pairwise
 from operator import eq
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glmmbench.arrays import Integers
+from glmmbench.arrays import Floats, Integers
 from glmmbench.compiled.jit import kernel, unchecked
 from glmmbench.engine.obstacles import same_grouping
 from glmmbench.model.model import Model
 from glmmbench.model.parts import RandomTerm
 
 SHARD_ROWS = 2048
+_ONE_SHARD = np.zeros(1, np.int64)
 
 
 class Sharding(NamedTuple):
-    order: Integers | None
-    """The model's row at each position; None if the rows stay as they are."""
+    positions: Integers | None
+    """Each row's in the table; None if the rows stay as they are."""
     bounds: Integers
     numbers: list[NDArray[np.uint32]]
     """For each column of each random term: the number of each level's effect."""
@@ -46,10 +48,9 @@ def split(model: Model, whole: bool) -> Sharding:
     if parents is None:
         numbering = np.arange(sum(sizes), dtype=np.uint32)
         bounds = np.array([(0, 0), (rows, len(numbering))])
-        order = None
+        positions = None
         if rows > 200 and any(_has_runs(term) for term in slots if not term.is_smooth):
-            order = np.empty(rows, np.int64)
-            unchecked(_stride_through, None, _stride(rows), order)
+            positions = _deal(np.zeros(rows, np.int32), _ONE_SHARD, [0, rows], True)
     else:
         counts = np.bincount(top.codes, minlength=len(top.levels))
         shard_of_top = np.unique((counts.cumsum() - counts) // SHARD_ROWS, return_inverse=True)[1]
@@ -59,12 +60,22 @@ def split(model: Model, whole: bool) -> Sharding:
         bounds = np.zeros((shard_of_top[-1] + 2, 2), np.int64)
         bounds[1:, 0] = np.bincount(shard_of_top, counts).cumsum()
         bounds[1:, 1] = np.bincount(shard_of_effect).cumsum()
-        order = _deal(top, shard_of_top, bounds[:, 0])
+        has_runs = 4 * int(np.count_nonzero(top.codes[1:] == top.codes[:-1])) > rows
+        positions = _deal(np.ascontiguousarray(top.codes, np.int32), shard_of_top, bounds[:, 0].tolist(), has_runs)
     numbers, first = [numbering] * len(slots), 0
     for slot in ranked:
         numbers[slot] = numbering[first : first + sizes[slot]]
         first += sizes[slot]
-    return Sharding(order, bounds, numbers)
+    return Sharding(positions, bounds, numbers)
+
+
+def arranged(values: Floats, positions: Integers | None) -> Floats:
+    """A copy in the table's order. Writing to each shard in turn misses the cache less than seeking its rows does."""
+    if positions is None:
+        return values.copy()
+    copy = np.empty(len(values))
+    copy[positions] = values
+    return copy
 
 
 def _parents(terms: list[RandomTerm], top: RandomTerm) -> list[NDArray[np.int32]] | None:
@@ -80,35 +91,26 @@ def _has_runs(term: RandomTerm) -> bool:
     return sum(sum(map(eq, codes, codes[1:])) for codes in first) > 32
 
 
-@kernel
-def _stride_through(stride: int, order: Integers) -> None:
-    row = 0
-    for place in range(len(order)):
-        order[place] = row
-        row = row + stride if row + stride < len(order) else row + stride - len(order)
-
-
 def _stride(size: int) -> int:
-    """A step that visits every row and parts neighbours: in a run of one group, each sum waits for the last."""
+    """A step that visits every position and parts neighbours: in a run of one group, each sum waits for the last."""
     step = size * 5 // 8 + 1
     while math.gcd(step, size) > 1:
         step += 1
-    return step
+    return pow(step, -1, size)  # so that the rows in neighbouring positions are `step` apart
 
 
-def _deal(top: RandomTerm, shard_of_level: Integers, starts: Integers) -> Integers:
-    """Sort rows by shard, and deal each shard's rows out."""
-    strides, order = np.array([*map(_stride, np.diff(starts).tolist())]), np.empty(len(top.codes), np.int64)
-    _place_rows(np.ascontiguousarray(top.codes, np.int32), shard_of_level, starts, strides, starts.copy(), order)
-    return order
+def _deal(codes: NDArray[np.int32], shard_of_level: Integers, starts: list[int], has_runs: bool) -> Integers:
+    """Sort rows by shard, and deal each shard's rows out if they have runs."""
+    shards = [(lo, _stride(hi - lo) if has_runs else 1, hi, hi - lo) for lo, hi in pairwise(starts)]
+    positions = np.empty(len(codes), np.int64)
+    unchecked(_place_rows, None, codes, shard_of_level, np.array(shards), positions)
+    return positions
 
 
 @kernel
-def _place_rows(
-    codes: NDArray[np.int32], shard_of: Integers, starts: Integers, strides: Integers, places: Integers, order: Integers
-) -> None:
-    for row in range(len(order)):
-        shard = np.uint64(shard_of[np.uint32(codes[row])])
-        order[np.uint64(places[shard])] = row
-        place, last = places[shard] + strides[shard], starts[1:][shard]
-        places[shard] = place if place < last else place - (last - starts[shard])
+def _place_rows(codes: NDArray[np.int32], shard_of_level: Integers, shards: Integers, positions: Integers) -> None:
+    """Each of `shards` has its next position, its stride, its end and its size."""
+    for row in range(len(positions)):
+        own = shards[np.uint64(shard_of_level[np.uint32(codes[row])])]
+        positions[row], following = own[0], own[0] + own[1]
+        own[0] = following if following < own[2] else following - own[3]

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import kernel, unchecked
 from glmmbench.compiled.threads import in_threads
-from glmmbench.engine.rows.columns import ONES, ROOM, ColumnSet, load, orthonormalise
+from glmmbench.engine.rows.columns import ONES, ROOM, ColumnSet, load, orthonormalise, sum_products
 from glmmbench.engine.rows.derivatives import CHANNELS, COND, DISPERSION, RowLikelihood, row_likelihood
 from glmmbench.engine.rows.response import standardise, totals_of, unit_of
-from glmmbench.engine.rows.shards import split
+from glmmbench.engine.rows.shards import arranged, split
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model
 
@@ -31,7 +31,7 @@ FACTOR, OWNER = 0, 2  # with CHANNEL, what `Table.slots` holds
 _THREAD_CELLS = 60_000  # less work than this does not pay for waking a thread
 _UNFOLDED_RIDGE = 1e-6  # penalised columns may repeat others
 _NO_SLOTS = np.zeros((0, 3), np.int64)
-_AS_THEY_ARE = np.zeros(0, np.int64)  # for an order of the rows
+_AS_THEY_ARE = np.zeros(0, np.int64)  # for the rows' positions
 
 
 class SparseColumns(NamedTuple):
@@ -76,7 +76,7 @@ class Prepared:
 
     def __init__(self, model: Model, threads: int = 1, whole: bool = False, bordered: bool = False) -> None:
         self.model, layout, rows, count = model, model.layout, len(model.y), len(model.parameters)
-        self.order, bounds, self.numbers = split(model, whole or layout.is_dependent)
+        self.positions, bounds, self.numbers = split(model, whole or layout.is_dependent)
         self.threads = min(threads, len(bounds) - 1, rows * (count + 4 * len(self.numbers)) // _THREAD_CELLS) or 1
         self.totals = totals_of(model)
         self.to_user = np.zeros((count, count))
@@ -129,7 +129,7 @@ class Prepared:
 
     def in_order(self, values: Floats) -> Floats:
         """From the model's order of rows to the table's."""
-        return values if self.order is None else values.take(self.order)
+        return arranged(values, self.positions)
 
     def _add_column(self, values: Floats) -> int:
         """One that stays as it is."""
@@ -180,15 +180,15 @@ class Prepared:
 
     def _load(self, thread: int) -> RowLikelihood | None:
         """One thread's share. The last thread gives the likelihood."""
-        order = _AS_THEY_ARE if self.order is None else self.order
+        positions = _AS_THEY_ARE if self.positions is None else self.positions
         for own, _, _, _ in self._sets:
             if own:
-                unchecked(load, None, own, order, self._table, thread)
+                unchecked(load, None, own, positions, self._table, thread)
         for column, values in self._copies[thread :: self.threads]:
             self._table[column] = self.in_order(values)
         for slot in range(thread, len(self._loads), self.threads):
-            unchecked(_number_effects, None, self._effects[slot], *self._loads[slot], order)
-        return row_likelihood(self.model, self.order) if thread == self.threads - 1 else None
+            unchecked(_number_effects, None, self._effects[slot], *self._loads[slot], positions)
+        return row_likelihood(self.model, self.positions) if thread == self.threads - 1 else None
 
     def _set_units(self, likelihood: RowLikelihood, offsets: list[int]) -> RowLikelihood:
         """Only a linear model has the response's units in its parameters."""
@@ -199,7 +199,7 @@ class Prepared:
                 self._table[offsets[COND]] /= self.unit
             return likelihood if self.unit == 1 else likelihood._replace(unit=self.unit)
         if family.is_linear:
-            self.centre, self.spread = standardise(self.model, likelihood.y, self.order)
+            self.centre, self.spread = standardise(self.model, likelihood.y, self.positions)
             self.unit = self.spread
             if offsets[DISPERSION] != ABSENT:
                 self._table[offsets[DISPERSION]] -= math.log(self.spread)
@@ -212,6 +212,7 @@ class Prepared:
                 self.to_user[start, start] = unit
             else:
                 threads = self.threads if own.source.size * len(own.source) > 100 * _THREAD_CELLS else 1
+                in_threads(partial(unchecked, sum_products, None, own, self._table, threads), threads)
                 arguments = own, self._table, ridge, unit, self.to_user, threads
                 in_threads(partial(unchecked, orthonormalise, None, *arguments), threads)
 
@@ -228,11 +229,11 @@ class Prepared:
                 own = np.flatnonzero(np.logical_not(part.fixed.is_dense))
                 self.to_user[start + own, start + own] = (self.unit if name == "cond" else 1.0) / scales[own]
                 joined += sparse @ diags_array(1 / scales, offsets=start, shape=(len(scales), count))
-        rows = (joined if self.order is None else joined[self.order]).tocsr().sorted_indices()
+        rows = (joined if self.positions is None else joined[self.positions.argsort()]).tocsr().sorted_indices()
         return SparseColumns(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data)
 
 
 @kernel
-def _number_effects(effects: Indices, numbers: Indices, codes: NDArray[np.int32], order: Integers) -> None:
+def _number_effects(effects: Indices, numbers: Indices, codes: NDArray[np.int32], positions: Integers) -> None:
     for i in range(len(effects)):
-        effects[i] = numbers[codes[order[i] if len(order) else i]]
+        effects[np.uint64(positions[i] if len(positions) else i)] = numbers[np.uint32(codes[i])]

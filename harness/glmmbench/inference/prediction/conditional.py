@@ -74,7 +74,7 @@ def conditional_predictors(model: Model, values: Floats, parts: Parts | None) ->
     objective = LaplaceObjective(joined)
     objective.accept_flat_modes()
     search = Search(objective)
-    coordinates, order = search.coordinates, objective.prepared.order
+    coordinates, positions = search.coordinates, objective.prepared.positions
     x = coordinates.from_values(values)
     point = objective.evaluate(x, None, 1e-8)
     if not np.isfinite(point.value):
@@ -92,8 +92,8 @@ def conditional_predictors(model: Model, values: Floats, parts: Parts | None) ->
             slots.append(Slot(predictor, loading, change, effect))
     covariances = np.empty((len(slots) * (len(slots) + 1) // 2, joined.nobs))
     _row_covariances(objective.table, objective.solver, covariances)
-    if order is not None:
-        covariances[:, order] = covariances.copy()
+    if positions is not None:
+        covariances = covariances[:, positions]
     effects = group_modes(search, x, modes.values)  # a new group's mode, which comes last, is 0
     return Conditional(Distribution.of(model, values, effects, parts), slots, covariances[:, rows], objective)
 

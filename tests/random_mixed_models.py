@@ -38,3 +38,28 @@ def random_mixed_model(seed, **arguments):
     x = pick(1.0, 1e-4, 1e4) * (x + (pick(0.0, 3.0, 300.0) if "||" not in random and "0 +" not in random else 0.0))
     table = pd.DataFrame({"y": y, "x": x, "z": z, "o": unit * o, "f": np.array(list("abc"))[f], "g": g, "h": h, "k": k})
     return Model(f"y ~ {fixed} + {random}", table.assign(w=rng.lognormal(0, 0.7, rows)), "gaussian", **arguments)
+
+
+SERIES = [
+    "ar1(t|g)", "ar1(t|g)", "ou(u|g)", "ou(u|g)", "(1|g) + ar1(t|g)", "ou(u|g) + (x|g)", "(1|h) + ar1(t|g)",
+    "ar1(t|h) + ou(u|g)", "matern(u, v|h)", "matern(u, v|h, nu = 0.5) + (1|g)",
+]  # fmt: skip
+
+
+def random_series_model(seed, **arguments):
+    """Series with gaps and repeated times, and small fields."""
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    random, (groups, times), rho = pick(*SERIES), pick((3, 40), (10, 15), (25, 6)), pick(0.3, 0.6, 0.9)
+    series = rng.normal(size=(times, groups))
+    for t in range(1, times):
+        series[t] = rho * series[t - 1] + np.sqrt(1 - rho * rho) * series[t]
+    t, g = np.divmod(rng.choice(times * groups, times * groups - 5, replace=pick(False, True)), groups)
+    (x, noise), h, v = rng.normal(size=(2, len(t))), g % 3, g + rng.random(groups)[g]
+    y = 3 + x + pick(0.7, 1.5, 3.0) * series[t, g] + pick(0.0, 1.0) * rng.normal(size=groups)[g] + noise
+    u = pick(1.0, 1e3) * (t + rng.random(times)[t] / 2)
+    table = pd.DataFrame({"y": y, "x": x, "t": t, "u": u, "v": v * u.max() / times, "g": g, "h": h})
+    return Model(f"y ~ x + {random}", table.assign(w=rng.lognormal(0, 0.5, len(t))), "gaussian", **arguments)

@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from random_mixed_models import random_mixed_model
+from random_mixed_models import random_mixed_model, random_series_model
 from scipy.stats import multivariate_normal
 
 import glmmbench
 from glmmbench import Model
+from glmmbench.model.structures.ar1 import Ar1
 
 from catalogue import TESTS, read_data
 
@@ -65,6 +66,42 @@ def test_random_models_get_the_general_engines_fit(reml, weights):
         statuses.add(fit.status)
         assert_same(fit, glmmbench.fit(model, "laplace-sparse"))
     assert statuses == {"ok", "boundary"}
+
+
+def test_series_and_fields_get_the_general_engines_fit():
+    """That engine keeps those whose sigma, range or correlation runs to a limit."""
+    taken = []
+    for seed in range(11, 41):
+        model = random_series_model(seed, weights=None if seed % 3 else "w", reml=seed % 5 == 0)
+        if (fit := glmmbench.fit(model, "laplace")).details["solver"] == "gaussian":
+            taken.append((fit.status, model.reml))
+            assert_same(fit, glmmbench.fit(model, "laplace-sparse"))
+    assert len(taken) > 20
+    assert {("ok", False), ("ok", True), ("boundary", False)} <= set(taken)
+
+
+def test_an_interrupt_passes_through_the_compiled_search(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Ar1, "at_lags", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        glmmbench.fit(Model("Reaction ~ Days + ar1(Days|Subject)", read_data("sleepstudy"), "gaussian"), "laplace")
+
+
+@pytest.mark.parametrize("reml", [False, True])
+@pytest.mark.parametrize("formula", ["Reaction ~ Days + offset(Subject)", "Reaction ~ 0 + Days", "Reaction ~ 0"])
+def test_a_model_without_effects_is_least_squares(formula, reml):
+    model = Model(formula, read_data("sleepstudy"), "gaussian", weights="1 + Days", reml=reml)
+    fit, roots = glmmbench.fit(model, "laplace"), np.sqrt(model.weights)
+    X, y = model.cond.matrix * roots[:, None], (model.y - model.cond.offset) * roots
+    coefficients, df = np.linalg.lstsq(X, y)[0], model.nobs - reml * X.shape[1]
+    sigma = np.linalg.norm(y - X @ coefficients) / np.sqrt(df)
+    assert fit.estimates == pytest.approx([*coefficients, sigma])
+    assert fit.se == pytest.approx(sigma * np.sqrt([*np.linalg.inv(X.T @ X).diagonal(), 0.5 / df]))
+    assert fit.loglik == pytest.approx(glmmbench.fit(model, "laplace-dense").loglik)
+    if reml:
+        assert fit.freedom.of_coefficients() == pytest.approx(df)
 
 
 @pytest.mark.parametrize("reml", [False, True])

@@ -4,7 +4,6 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from glmmbench.model.features import RANDOM_EFFECTS
 from glmmbench.model.model import Model
 from glmmbench.model.parts import RandomTerm
 
@@ -13,7 +12,6 @@ SolverName: TypeAlias = Literal["dense", "separable", "sparse"]
 LARGEST_DENSE_MATRIX = 200_000_000  # cells of the rows-by-effects matrix, of which there are two
 MOST_DIMENSIONS = 4  # of one group's integral, whose nodes multiply
 MOST_NODES = 70_000
-_LINEAR_MIXED = RANDOM_EFFECTS | {"family:gaussian", "offset", "weights", "reml"}
 _MOST_DENSE_COLUMNS = 120
 
 
@@ -43,11 +41,12 @@ def laplace_is_exact(model: Model) -> bool:
 
 
 def suits_cross_products(model: Model) -> bool:
-    """A plain linear mixed model, unless a fixed factor has so many levels that its rows are quicker kept sparse."""
-    if not (model.layout.blocks and model.features <= _LINEAR_MIXED):
+    """A linear model without smooths, unless a fixed factor has so many levels that it is quicker kept sparse."""
+    layout = model.layout
+    if not model.family.is_linear or layout.smooths or model.priors or len(model.predictors) > 1:
         return False
     fixed = model.cond.fixed
-    return fixed.sparse is None or len(fixed.names) <= _MOST_DENSE_COLUMNS
+    return fixed.sparse is None or (bool(layout.blocks) and len(fixed.names) <= _MOST_DENSE_COLUMNS)
 
 
 def laplace_obstacle(model: Model, solver: SolverName | None = None) -> str | None:

@@ -11,8 +11,8 @@ from glmmbench.compiled.vectors import add_scaled, dot, fill, set_scaled
 from glmmbench.contract import Fit, GroupEffects
 from glmmbench.contract.freedom import Freedom
 from glmmbench.contract.notes import boundary_notes
-from glmmbench.engine.gaussian.likelihood import Work, of_slot
-from glmmbench.engine.gaussian.products import FIRST, LEAD, STOP, Products
+from glmmbench.engine.gaussian.likelihood import OF_Q, Work, change, of_slot
+from glmmbench.engine.gaussian.products import FIRST, LEAD, Products
 from glmmbench.engine.gaussian.search import FACTOR, HESSIAN
 from glmmbench.engine.optimise.boundary import NEGLIGIBLE, singular_parameters
 from glmmbench.model.model import Model
@@ -29,13 +29,25 @@ def to_fit(
     vanished, count = _vanished(x, matrices[HESSIAN], work.entries), p + len(x) + 1
     for k in vanished:
         x[k] = 0.0
-    whitening, values, sources = np.empty(work.L.shape), np.zeros(count), np.zeros((count, count))
+    values, se, sources, covariance = (
+        np.zeros(count),
+        np.empty(count),
+        np.zeros((count, count)),
+        np.empty((count, count)),
+    )
     modes, sds = np.zeros(work.U.shape[1]), np.zeros(work.U.shape[1])
-    share = unchecked(_estimate, None, products, work, x, matrices[FACTOR], whitening, values, sources, modes, sds)
+    changes = np.empty((len(x) + 1 if work.is_reml else 0, p * p))
+    outputs = np.empty(work.L.shape), values, sources, covariance, se, changes, modes, sds
+    share = unchecked(_estimate, None, products, work, x, matrices[FACTOR], *outputs)
     if share < _LEAST_SHARE * max(work.freedom, 1000):
         return None
-    covariance = sources.T.dot(sources)
-    se, singular, notes = np.sqrt(covariance.diagonal()), [], []
+    for k, (_, column) in enumerate(work.entries.tolist() if len(work.tied.table) else (), p):
+        if column == OF_Q:
+            support = model.parameters[k].support
+            values[k] = support.value(values[k])
+            for each in covariance[k], covariance[:, k], se[k : k + 1]:
+                each *= support.slope(values[k])
+    singular, notes = [], []
     if vanished:
         singular = singular_parameters(model, values, [p + k for k in vanished])
         se[singular], notes = np.nan, boundary_notes(model, values, singular, [], [])
@@ -57,23 +69,8 @@ def to_fit(
         tuple(effects),
         details=details,
         objective="exact",
-        freedom=_freedom(products, work, matrices[FACTOR], whitening, values[-1]) if work.is_reml else None,
+        freedom=Freedom(covariance[:p, :p].copy(), changes.reshape(len(changes), p, p)) if work.is_reml else None,
     )
-
-
-def _freedom(products: Products, work: Work, hessian_factor: Floats, whitening: Floats, sigma: float) -> Freedom:
-    """The coefficients' covariance is sigma² W'W for the whitening W, and a change in Lambda adds sigma² W' U'FU W."""
-    p, slots, inverse = len(whitening) - 1, products.slots, work.small[1]
-    root = sigma * whitening[:p, :p].T
-    covariance, U = root.dot(root.T), root.dot(work.U[:p])
-    by_slot = [U[:, first:stop] for first, stop in slots[:, [FIRST, STOP]].tolist()]
-    changes = np.empty((len(work.entries) + 1, p, p))
-    for k, (r, s) in enumerate(work.entries.tolist()):
-        half = sum(inverse[a, r] * by_slot[a].dot(by_slot[s].T) for a in np.flatnonzero(inverse[:, r]))
-        changes[k] = half + np.transpose(half) - work.moves[k, p] * covariance  # sigma follows Lambda
-    changes[:-1] = np.tensordot(np.linalg.inv(hessian_factor), changes[:-1], 1)
-    changes[-1] = covariance * np.sqrt(2 / work.freedom)
-    return Freedom(covariance, changes)
 
 
 def _vanished(x: Floats, hessian: Floats, entries: Integers) -> list[int]:
@@ -92,13 +89,17 @@ def _estimate(
     whitening: Floats,
     values: Floats,
     sources: Floats,
+    covariance: Floats,
+    se: Floats,
+    changes: Floats,
     modes: Floats,
     sds: Floats,
 ) -> float:
-    """Fill the last five arrays. Gives the least share of a column's squared length that is left in L.
+    """Fill the arrays from `whitening` on. Gives the least share of a column's squared length that is left in L.
 
     `whitening` makes the columns that are orthonormal under V from the user's. The covariance is sources' sources: its
-    lines are the independent errors of the coefficients given Lambda, of Lambda, and of sigma given Lambda.
+    lines are the independent errors of the coefficients given Lambda, of Lambda, and of sigma given Lambda. A parameter
+    of Q stays on its free scale.
     """
     unmixing, entries, freedom, p, least = products.unmixing, work.entries, work.freedom, len(work.L) - 1, 1.0
     for j in range(p + 1):
@@ -118,6 +119,9 @@ def _estimate(
         set_scaled(basis[a], unmixing[p + 1 + a, p + 1 :], sigma)
         fill(loadings[a], 0.0)
     for k in range(len(x)):
+        if entries[k, 1] == OF_Q:
+            values[p + k], sources[p + k, p + k] = x[k], 1.0
+            continue
         for a in range(len(basis)):
             loadings[a, entries[k, 1]] += basis[entries[k, 0], a] * x[k]
     _sds_and_correlations(entries, basis, loadings, values[p:], sources[p:])
@@ -129,8 +133,33 @@ def _estimate(
         add_scaled(sources[p + k], by_sigma, -work.moves[k, p] / 2)
     set_scaled(by_sigma, by_sigma, 1.0 / np.sqrt(2 * freedom))
     divide(hessian_factor, sources[p:-1])
+    for j in range(len(values)):
+        fill(covariance[j], 0.0)
+        for k in range(len(values)):
+            if sources[k, j] != 0.0:
+                add_scaled(covariance[j], sources[k], sources[k, j])
+        se[j] = np.sqrt(covariance[j, j])
     _effects(products.slots, loadings, work.U[p], np.sqrt(freedom), work.variances, modes, sds)
+    if len(changes):
+        _changes(work, products.slots, sources, covariance, changes)
+        divide(hessian_factor, changes[:-1])
     return least
+
+
+@routine
+def _changes(work: Work, slots: Integers, root: Floats, covariance: Floats, changes: Floats) -> None:
+    """The coefficients' covariance is root' root, and a parameter adds root' U G U' root to it. This spoils U."""
+    U, p, changed = work.U, len(work.L) - 1, work.spare[0]
+    for i in range(p):
+        set_scaled(U[i], U[i], root[i, i])
+        for j in range(i + 1, p):
+            add_scaled(U[i], U[j], root[j, i])
+    for i in range(p):
+        set_scaled(changes[-1, i * p : (i + 1) * p], covariance[i], np.sqrt(2 / work.freedom))
+        for k in range(len(changes) - 1):
+            change(work, slots, k, U[i], work.spare[-1], changed)
+            for j in range(i + 1):  # sigma follows the parameter
+                changes[k, i * p + j] = changes[k, j * p + i] = dot(changed, U[j]) - work.moves[k, p] * covariance[i, j]
 
 
 @routine
@@ -140,7 +169,7 @@ def _sds_and_correlations(entries: Integers, basis: Floats, loadings: Floats, va
     for j in range(len(entries)):
         a, b = entries[j, 0], entries[j, 1]
         variance_a, variance_b = dot(loadings[a], loadings[a]), dot(loadings[b], loadings[b])
-        if variance_a * variance_b == 0.0:
+        if b == OF_Q or variance_a * variance_b == 0.0:
             continue
         scale = 1.0 / (np.sqrt(variance_a) * np.sqrt(variance_b))
         correlation = dot(loadings[a], loadings[b]) * scale
@@ -149,6 +178,8 @@ def _sds_and_correlations(entries: Integers, basis: Floats, loadings: Floats, va
         )
         for k in range(len(entries)):
             r, s = entries[k, 0], entries[k, 1]
+            if s == OF_Q:
+                continue
             growth_a, growth_b = basis[r, a] * loadings[a, s] / variance_a, basis[r, b] * loadings[b, s] / variance_b
             joint = (basis[r, a] * loadings[b, s] + basis[r, b] * loadings[a, s]) * scale
             slopes[k, first + j] = values[j] * growth_a if a == b else joint - values[j] * (growth_a + growth_b)

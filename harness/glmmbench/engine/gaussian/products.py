@@ -8,14 +8,12 @@ is a combination of levels, one of each grouping factor, that occurs.
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import kernel, routine, unchecked
 from glmmbench.compiled.triangular import divide, factor_in_place, invert
 from glmmbench.compiled.vectors import dot, fill, set_scaled
-from glmmbench.engine.obstacles import same_grouping
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model
 from glmmbench.model.parts import RandomTerm
@@ -26,7 +24,8 @@ _CHUNK = 288  # rows: they stay in the cache, and no two lines lie a whole numbe
 _BATCH = 8  # columns that a row adds to its effect at once, in a loop that is unrolled
 _RIDGE = 1e-13  # outweighs rounding. A column that those before it nearly make then comes out short, but right.
 _SHORTEST = 1e-7  # of such a column, squared: what is left of it is still a million times its rounding
-_NO_WEIGHTS = np.zeros(0)
+_NO_WEIGHTS, _NO_CELLS = np.zeros(0), np.zeros(0, np.int32)
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
 
 
 class Products(NamedTuple):
@@ -56,23 +55,24 @@ class _Rows(NamedTuple):
     cells: NDArray[np.int32]
 
 
-def cross_products(model: Model) -> Products | None:
+def cross_products(model: Model, has_one_factor: bool) -> Products | None:
     """None if the columns, y among them, are collinear but for rounding."""
     part, plain = model.cond, np.ascontiguousarray
     terms, weights = part.random, model.weights
-    slots, effects, cells, count = _number_effects(terms)
+    slots, effects, cells, count = _number_effects(terms, has_one_factor)
+    lines_of_z = [term.matrix.T for term in terms] or [np.zeros((0, 0))]
     rows = _Rows(
         part.terms[:1] == (INTERCEPT,),
         plain(part.matrix.T),
         plain(model.y),
         plain(part.offset),
-        plain(terms[0].matrix.T if len(terms) == 1 else np.concatenate([term.matrix.T for term in terms])),
+        plain(lines_of_z[0] if len(terms) < 2 else np.concatenate(lines_of_z)),
         _NO_WEIGHTS if weights is None else np.sqrt(weights),
         plain(cells, np.int32),
     )
     m, (k, cell_count) = len(rows.fixed) + 1, effects.shape
     lines, padded = m + k, m + -m % _BATCH
-    chunk = np.zeros((max(lines, padded), min(_CHUNK, len(cells))))
+    chunk = np.zeros((max(lines, padded), min(_CHUNK, len(rows.y))))
     mixing, unmixing, fixed = np.zeros((lines, lines)), np.empty((lines, lines)), np.zeros((m, m))
     by_effect, by_cell = np.zeros((count, padded)), np.zeros((k, k, cell_count))
     if not unchecked(_sum, None, rows, slots, effects, chunk, mixing, unmixing, fixed, by_effect, by_cell):
@@ -80,7 +80,9 @@ def cross_products(model: Model) -> Products | None:
     return Products(slots, effects, unmixing, fixed, by_effect.T[:m].copy(), by_cell)
 
 
-def _number_effects(terms: tuple[RandomTerm, ...]) -> tuple[Integers, Indices, NDArray[np.integer], int]:
+def _number_effects(
+    terms: tuple[RandomTerm, ...], has_one_factor: bool
+) -> tuple[Integers, Indices, NDArray[np.integer], int]:
     """`slots`, `effects`, each row's cell, and the number of effects.
 
     The factor with the most levels comes first, which leaves least to fill in the sparse factor.
@@ -88,20 +90,43 @@ def _number_effects(terms: tuple[RandomTerm, ...]) -> tuple[Integers, Indices, N
     firsts, count = {}, 0
     for term in sorted(terms, key=lambda term: -len(term.levels)):
         firsts[term], count = count, count + len(term.columns) * len(term.levels)
-    slots: list[tuple[int, int, int, int]] = []
+    listed, codes = [], []
     for term in terms:
-        first, levels, own = firsts[term], len(term.levels), (len(slots), int(term.columns[0] == INTERCEPT))
-        slots += [(first + a * levels, first + (a + 1) * levels, *own) for a in range(len(term.columns))]
-    cells, others = terms[0].codes, [term for term in terms[1:] if not same_grouping(term, terms[0])]
-    if not others:
-        return np.array(slots), np.arange(count, dtype=np.uint32).reshape(len(slots), -1), cells, count
-    for term in others:
-        cells, distinct = pd.factorize(cells.astype(np.int64) * len(term.levels) + term.codes)
-    example = np.empty(len(distinct), np.intp)
-    example[cells] = np.arange(len(cells))
-    codes = [term.codes.take(example) for term in terms for _ in term.columns]
-    effects = np.array([own + slot[FIRST] for own, slot in zip(codes, slots, strict=True)], np.uint32)
-    return np.array(slots), effects, cells, count
+        first, levels, own = firsts[term], len(term.levels), (len(codes), term.columns[0] == INTERCEPT)
+        for a in range(len(term.columns)):
+            listed += first + a * levels, first + (a + 1) * levels, *own
+            codes.append(term.codes)
+    slots = np.array(listed, np.int64).reshape(len(codes), 4)
+    if has_one_factor or len(codes) == 1:
+        effects = np.arange(count, dtype=np.uint32).reshape(len(codes), -1 if codes else 0)
+        return slots, effects, codes[0] if codes else _NO_CELLS, count
+    effects, rows = np.array(codes, np.uint32), len(codes[0])
+    cells, table = np.empty(rows, np.int32), np.zeros(2 << rows.bit_length(), np.int32)
+    distinct = unchecked(_number_cells, None, slots, effects, 63 - rows.bit_length(), table, cells)
+    return slots, effects[:, :distinct].copy(), cells, count
+
+
+@kernel
+def _number_cells(
+    slots: Integers, effects: Indices, shift: int, table: NDArray[np.int32], cells: NDArray[np.int32]
+) -> int:
+    """`effects` goes from each row's levels to each cell's effects. `table` hashes the cells, counted from 1."""
+    count = 0
+    for i in range(len(cells)):
+        key = np.uint64(0)
+        for a in range(len(slots)):
+            effects[a, count] = effects[a, i] + slots[a, FIRST]
+            key = (key + np.uint64(effects[a, count])) * _SCATTER
+        place, a = np.int64(key >> np.uint64(shift)), 0
+        while table[place] and a < len(slots):
+            if effects[a, table[place] - 1] == effects[a, count]:
+                a += 1
+            else:
+                place, a = (place + 1) & (len(table) - 1), 0
+        if not table[place]:
+            table[place] = count = count + 1
+        cells[i] = table[place] - 1
+    return count
 
 
 @kernel

@@ -9,27 +9,28 @@ import numpy as np
 
 from glmmbench.arrays import Floats, Integers
 from glmmbench.compiled.addresses import call
-from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.jit import routine
 from glmmbench.compiled.triangular import factor_in_place
-from glmmbench.compiled.vectors import add_scaled, dot, fill, largest, set_scaled, total
-from glmmbench.engine.gaussian.likelihood import Work
-from glmmbench.engine.gaussian.products import FIRST, STOP, Products
+from glmmbench.compiled.vectors import add_scaled, dot, set_scaled
+from glmmbench.engine.gaussian.likelihood import OF_Q, Work
+from glmmbench.engine.gaussian.products import Products
 from glmmbench.engine.gaussian.solvers import Solver
 
 X, GRADIENT, STEP, _TRIAL, _TRIAL_GRADIENT, _SCALES = range(6)  # the lines of `vectors`
 HESSIAN, FACTOR, _STAND_IN, _TRIAL_STAND_IN = range(4)  # and of `matrices`
 VECTORS, MATRICES = 6, 4
-MANY_LEVELS = 100  # among thousands of random models, a term with this many never had a second optimum
 
 _LEAST_DIAGONAL = 1e-6  # the derivatives divide by Lambda, and lose digits as the square of this
 _RADIUS = 0.7
 _SHORT = 1e-4  # a step across which the Hessian holds
 _DIFFERENCE = 1e-5
 _FLAT = 1e-4  # a curvature, or its share of a parameter's own, that differences cannot vouch for
+_RUN_OFF = 1e-3  # along a step with less curvature, a series or a field is on its way to a limit
+_SCALE_OF_Q = 2.0
 _MOST_STEPS = 100
 
 
-@kernel
+@routine
 def search(
     evaluate: int,
     products: Products,
@@ -37,20 +38,17 @@ def search(
     work: Work,
     vectors: Floats,
     matrices: Floats,
-    start: float,
     known: float,
     value_only: bool,
 ) -> tuple[float, bool, int]:
     """Gives the value that it reached, whether that is a firm optimum's, and the number of evaluations.
 
-    `start`, unless 0, is the first diagonal of Lambda for terms with few levels. A search that is about to reach the
-    `known` value gives that. Unless it does, or is for the `value_only`, `work` is left at `vectors[X]`, and `matrices`
-    hold the Hessian and its factor.
+    Starts from `vectors[X]`. A search about to reach the `known` value gives that. Unless it does, or is for the
+    `value_only`, `work` is left at `vectors[X]`, and `matrices` hold the Hessian and its factor.
     """
     x, gradient, step, trial = vectors[X], vectors[GRADIENT], vectors[STEP], vectors[_TRIAL]
     trial_gradient, scales, entries = vectors[_TRIAL_GRADIENT], vectors[_SCALES], work.entries
     hessian, stand_in, trial_stand_in = matrices[HESSIAN], matrices[_STAND_IN], matrices[_TRIAL_STAND_IN]
-    _start(products, work, start, trial[: len(products.slots)], x)
     value, count = call(evaluate, (products, solver, work, x, gradient, stand_in)), 1
     for k in range(len(x)):
         set_scaled(hessian[k], stand_in[k], 1.0)
@@ -61,6 +59,8 @@ def search(
         decrement = -dot(step, gradient)
         if firmness > 0.0 and decrement < 0.02 and abs(value - decrement / 2 - known) < 0.1 * decrement + 1e-7:
             return known, False, count
+        if len(work.tied.table) and length > 0.1 and decrement < _RUN_OFF * length * length:
+            break
         if value_only and firmness > 0.0 and length < 10 * _SHORT and decrement < 0.01:
             return value - decrement / 2, True, count
         if not is_measured and (length < _SHORT or 0.1 * last < decrement < 1.0):
@@ -83,7 +83,9 @@ def search(
                 trial[k] = _LEAST_DIAGONAL
         reached, count = call(evaluate, (products, solver, work, trial, trial_gradient, trial_stand_in)), count + 1
         is_last = length < _SHORT and firmness > 0.0
-        if not (reached <= value or (is_last and reached < np.inf)):  # rounding may hide so small a gain
+        if not (
+            reached <= value + work.tied.rounding or (is_last and reached < np.inf)
+        ):  # rounding may hide so small a gain
             radius = length / 4
             continue
         set_scaled(x, trial, 1.0)
@@ -103,37 +105,13 @@ def search(
 
 
 @routine
-def _start(products: Products, work: Work, start: float, squares: Floats, x: Floats) -> None:
-    """By moments: each slot's sum of squares between levels, against that within them."""
-    slots, entries, sizes = products.slots, work.entries, work.spare[0]
-    fill(sizes, 1e-9)
-    for a in range(len(slots)):
-        for cell in range(products.effects.shape[1]):
-            sizes[products.effects[a, cell]] += products.random[a, a, cell]
-        squares[a] = 0.0
-        for e in range(slots[a, FIRST], slots[a, STOP]):
-            squares[a] += products.mixed[-1, e] * products.mixed[-1, e] / sizes[e]
-    whole = products.fixed[-1, -1] * (1.0 + 1e-9)
-    between = total(squares) if total(squares) < whole else largest(squares)
-    within = (whole - between) / max(work.freedom - len(sizes), work.freedom // 4 + 1)
-    for k in range(len(x)):
-        a, b = entries[k, 0], entries[k, 1]
-        levels, x[k] = slots[a, STOP] - slots[a, FIRST], 0.0
-        if a == b:
-            x[k] = start if start and levels < MANY_LEVELS else np.sqrt(max(squares[a] / levels / within - 1.0, 0.25))
-        # A small variance before a large one makes a curved, flat valley. Moments may mislead, so one start differs.
-        elif (squares[a] > squares[b]) != (start > 1.0):
-            entries[k, 0], entries[k, 1] = b, a
-
-
-@routine
 def _scale(x: Floats, entries: Integers, scales: Floats) -> None:
     for k in range(len(x)):
         square = 1.0
         for j in range(len(x)):
             if j == k or entries[j, 0] == entries[k, 0] != entries[k, 1]:
                 square += x[j] * x[j]
-        scales[k] = np.sqrt(square)
+        scales[k] = _SCALE_OF_Q if entries[k, 1] == OF_Q else np.sqrt(square)
 
 
 @routine

@@ -1,4 +1,4 @@
-"""Factors H = I + Lambda' Z'Z Lambda, given what each cell adds: in blocks for one grouping factor, else sparse."""
+"""Factors H = Q + Lambda' Z'Z Lambda, given what each cell adds: in blocks for one grouping factor, else sparse."""
 
 from typing import NamedTuple, TypeAlias
 
@@ -9,6 +9,7 @@ from glmmbench.compiled.jit import by_first_argument, routine
 from glmmbench.compiled.vector_math import log
 from glmmbench.compiled.vectors import add_product, fill
 from glmmbench.engine.laplace import sparse
+from glmmbench.engine.laplace.ties import add_to_hessian
 from glmmbench.engine.rows.linear import Span
 
 
@@ -73,6 +74,7 @@ def _factorise_sparse(solver: sparse.Sparse, added: Floats, effects: Indices, va
             places, entries = solver.places[a * (a + 1) // 2 + b], added[a, b]
             for cell in range(len(places)):
                 values[places[cell]] += entries[cell]
+    add_to_hessian(solver.ties, values)
     log_determinant, least_pivot = sparse.decompose(solver, span)
     sparse.invert(solver, span)
     for a in range(len(effects)):

@@ -9,7 +9,7 @@ with the S and t of the core's own gradient. Q's parameters get the average info
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,13 @@ import numpy as np
 from glmmbench.arrays import Floats, Indices
 from glmmbench.compiled.jit import kernel
 from glmmbench.engine.laplace.ties import add_tied
-from glmmbench.engine.rows.table import Prepared
+from glmmbench.model.model import Model
 from glmmbench.model.structures._dependent import Dependent, Precision
 
+ROUNDING_PER_TIE = 2e-11  # close places have large entries in Q, which nearly cancel
 
-class _Term(NamedTuple):
+
+class Term(NamedTuple):
     structure: Dependent
     slot: int
     sd: int
@@ -33,29 +35,32 @@ class _Term(NamedTuple):
     is_diagonal: Floats
 
 
-class Dependence:
-    def __init__(self, prepared: Prepared, threads: int = 1) -> None:
+class Precisions:
+    """Each dependent term's Q, at one point after another."""
+
+    def __init__(self, model: Model, numbers: Sequence[Indices], threads: int = 1) -> None:
+        """`numbers` has each slot's effects."""
         self._threads = threads
-        self._terms: list[_Term] = []
+        self.terms: list[Term] = []
         slot = count = self.slots_in_mean = 0
         """A bit for each of the mean's slots whose levels depend on each other."""
-        for term, predictor, place in prepared.model.layout.blocks:
+        for term, predictor, place in model.layout.blocks:
             if isinstance(structure := term.structure, Dependent):
-                effects = prepared.numbers[slot]
+                effects = numbers[slot]
                 self.slots_in_mean |= 1 << slot if predictor == "cond" and slot < 63 else 0
                 ties = effects[structure.pattern]
                 own = slice(count, count := count + ties.shape[1])
-                self._terms.append(_Term(structure, slot, place.start, effects, ties, own, 1.0 * (ties[0] == ties[1])))
+                self.terms.append(Term(structure, slot, place.start, effects, ties, own, 1.0 * (ties[0] == ties[1])))
             slot += len(term.columns)
-        self.ties = np.hstack([term.ties for term in self._terms])
+        self.ties = np.hstack([term.ties for term in self.terms])
         """Two effects by ties."""
-        self._known: list[tuple[list[float], Precision] | None] = [None] * len(self._terms)
+        self._known: list[tuple[list[float], Precision] | None] = [None] * len(self.terms)
 
     def visit(self, points: Floats, values: Floats) -> Iterator[bool]:
         """Put T in `values` for each in turn. False if Q is singular there. Several are very close to the last."""
-        paths = [self._path(index, points) for index in range(len(self._terms))]
+        paths = [self._path(index, points) for index in range(len(self.terms))]
         for found in zip(*paths, strict=True):
-            for index, (term, (free, precision)) in enumerate(zip(self._terms, found, strict=True)):
+            for index, (term, (free, precision)) in enumerate(zip(self.terms, found, strict=True)):
                 if (known := self._known[index]) is None or known[1] is not precision:
                     np.subtract(precision.entries, term.is_diagonal, out=values[term.place])
                     self._known[index] = free, precision
@@ -63,7 +68,7 @@ class Dependence:
 
     def _path(self, index: int, points: Floats) -> Iterator[tuple[list[float], Precision]]:
         """One term's Q at each. Over a survey's tiny steps, a parabola through three is exact up to rounding."""
-        structure, first = self._terms[index].structure, self._terms[index].sd + 1
+        structure, first = self.terms[index].structure, self.terms[index].sd + 1
 
         def at(free: list[float]) -> Precision:
             if (known := self._known[index]) and known[0] == free:
@@ -81,13 +86,15 @@ class Dependence:
         anchors = at([centre]), at([centre - reach]), at([centre + reach])
         yield from (([free], _between(*anchors, (free - centre) / reach)) for (free,) in path)
 
-    def _at_last_point(self) -> list[tuple[_Term, Precision]]:
-        return [(term, known[1]) for term, known in zip(self._terms, self._known, strict=True) if known]
+    def at_last_point(self) -> list[tuple[Term, Precision]]:
+        return [(term, known[1]) for term, known in zip(self.terms, self._known, strict=True) if known]
 
+
+class Dependence(Precisions):
     def add_gradient(self, u: Floats, t: Floats, S: Floats, gradient: Floats) -> float:
         """`S` has its entry at each tie. Gives what the value gains."""
         value = 0.0
-        for term, precision in self._at_last_point():
+        for term, precision in self.at_last_point():
             value -= precision.log_determinant / 2
             for k, (slopes, trace) in enumerate(zip(precision.slopes, precision.log_determinant_slopes, strict=True)):
                 gradient[term.sd + 1 + k] = _slope(term.ties, slopes, u, t, S[term.place]) - trace / 2
@@ -96,7 +103,7 @@ class Dependence:
     def add_information(
         self, x: Floats, u: Floats, solve: Callable[[Floats], Floats], information: Floats, mode_slopes: Floats
     ) -> None:
-        for term, precision in self._at_last_point():
+        for term, precision in self.at_last_point():
             sd, own = term.sd, slice(term.sd + 1, term.sd + 1 + len(precision.slopes))
             Qu, *moved = (_product(term.ties, entries, u) for entries in (precision.entries, *precision.slopes))
             information[sd, sd] += (u - Qu) @ Qu / (2 * x[sd] ** 2 + 1e-300)  # the core took Q for I here
@@ -117,7 +124,7 @@ class Dependence:
         Opper, Paquet and Winther (2013). `within` also pairs each level with itself, which Laplace leaves out too.
         """
         total = 0.0
-        for term in self._terms:
+        for term in self.terms:
             is_diagonal, entries, own = term.is_diagonal > 0, S[term.place], effects[term.slot]
             sds = np.ones(term.effects.max() + 1)
             sds[term.ties[0, is_diagonal]] = np.sqrt(entries[is_diagonal])

@@ -36,7 +36,6 @@ _SAMPLE = 8  # a warm start uses at most one shard in this many
 # approximation spikes to infinity while the likelihood does nothing of the kind.
 _LEAST_PIVOT = 0.05
 _MOST_SLOT_PAIRS = 50_000_000  # over all the rows
-_ROUNDING_PER_TIE = 2e-11  # close places have large entries in Q, which nearly cancel
 _MANY_GROUPS = 400
 _NOTHING = np.zeros((0, 0)), np.zeros(0)
 
@@ -54,10 +53,10 @@ class LaplaceObjective:
         self.table = table = self.prepared.table
         self._dependence = None
         if model.layout.has_ties:
-            from glmmbench.engine.laplace.dependence import Dependence
+            from glmmbench.engine.laplace.dependence import ROUNDING_PER_TIE, Dependence
 
-            self._dependence = Dependence(self.prepared, threads)
-            self.value_error += _ROUNDING_PER_TIE * self._dependence.ties.shape[1]
+            self._dependence = Dependence(model, self.prepared.numbers, threads)
+            self.value_error += ROUNDING_PER_TIE * self._dependence.ties.shape[1]
         self.border = border_of(self.prepared)
         inner = (
             table._replace(bounds=table.bounds - np.array([(0, 0), (0, table.bordered)], np.int64))

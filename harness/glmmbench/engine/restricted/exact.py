@@ -18,7 +18,7 @@ from glmmbench.model.model import Model
 
 def fit_exact(model: Model, threads: int = 1, start: Floats | None = None) -> Fit:
     """Gaussian estimates are REML's, unless the model has priors or says otherwise. `loglik` is the likelihood's."""
-    if model.reml is None and (fit := by_cross_products(model, threads, blended=True)):
+    if model.reml is None and model.layout.blocks and (fit := by_cross_products(model, threads, blended=True)):
         return replace(fit, notes=(*fit.notes, BY_REML))
     if model.reml is None and model.priors and model.layout.blocks:
         search = Search(LaplaceObjective(model, threads=threads))

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.linalg import solveh_banded
 
-from glmmbench.arrays import Floats
+from glmmbench.arrays import Floats, Integers
+from glmmbench.compiled.jit import kernel
 from glmmbench.errors import InputError
 from glmmbench.formula.factors import Factor
 from glmmbench.model.structures._dependent import Dependent, Precision
@@ -27,13 +26,6 @@ class Markov(Dependent):
             raise InputError("No group has two different times, so nothing shows how times are correlated.")
         self.gaps, self._gap_of = np.unique(np.diff(points[order, 0])[self._follows], return_inverse=True)
         self.pattern = np.hstack([[order, order], [order[self._follows + 1], order[self._follows]]])
-        self._steps: Any = np.bincount(self._gap_of)
-        before, after = np.full((2, len(order)), len(self.gaps))  # one past the gaps stands for none
-        before[self._follows + 1] = after[self._follows] = self._gap_of
-        kinds, neighbourhoods = pd.factorize(before * (len(self.gaps) + 1) + after)
-        self._neighbourhoods = np.divmod(neighbourhoods, len(self.gaps) + 1)
-        self._kinds = np.append(kinds, len(neighbourhoods) + self._gap_of)
-        """Of each entry: the gaps on both sides of its level, or after those the one gap between its two."""
 
     @abstractmethod
     def at_lags(self, value: float, lags: Floats) -> tuple[Floats, Floats]:
@@ -41,21 +33,15 @@ class Markov(Dependent):
 
     def precision(self, values: Floats, threads: int = 1) -> Precision:
         r, slope = self.at_lags(values[0], self.gaps)
-        inverse = 1 / (1 - r * r)
-        diagonal = np.array([r * r * inverse, 2 * r * slope * inverse**2])
-        beside = np.array([-r * inverse, -(1 + r * r) * slope * inverse**2])
-        padded, (before, after) = np.pad(diagonal, ((0, 0), (0, 1))), self._neighbourhoods
-        by_kind = np.hstack([padded[:, before] + padded[:, after] + [[1.0], [0.0]], beside])
-        entries, slopes = (each.take(self._kinds) for each in by_kind)
+        found = np.empty((2, self.pattern.shape[1]))
+        log_determinant, log_slope = _tridiagonal(r, slope, self._follows, self._gap_of, found)
 
         def solve(vector: Floats) -> Floats:
-            bands, solved = np.zeros((2, size := len(vector))), np.empty(len(vector))
-            bands[0], bands[1, self._follows] = entries[:size], entries[size:]
-            solved[self._order] = solveh_banded(bands, vector[self._order], True, True, lower=True, check_finite=False)
+            solved = np.empty(len(vector))
+            _correlate(r, self._order, self._follows, self._gap_of, vector, solved)
             return solved
 
-        log_slope = self._steps @ (2 * r * slope * inverse)
-        return Precision(entries, slopes[None], self._steps @ np.log(inverse), np.array([log_slope]), solve)
+        return Precision(found[0], found[1:], log_determinant, np.array([log_slope]), solve)
 
     def whitening(self, values: Floats) -> Any:
         from scipy.sparse import coo_array
@@ -68,3 +54,33 @@ class Markov(Dependent):
     def correlation(self, values: Floats) -> Floats:
         codes = self.groups.codes
         return self.at_lags(values[0], np.abs(self.points - self.points.T))[0] * (codes[:, None] == codes)
+
+
+@kernel
+def _tridiagonal(r: Floats, slope: Floats, follows: Integers, gap_of: Integers, found: Floats) -> tuple[float, float]:
+    """Fill in Q's entries and their slopes, given each gap's correlation. Gives log det Q and its slope."""
+    levels, log_determinant, log_slope = found.shape[1] - len(follows), 0.0, 0.0
+    for place in range(levels):
+        found[0, place], found[1, place] = 1.0, 0.0
+    for step in range(len(follows)):
+        own, change = r[gap_of[step]], slope[gap_of[step]]
+        inverse = 1 / (1 - own * own)
+        for place in range(follows[step], follows[step] + 2):
+            found[0, place] += own * own * inverse
+            found[1, place] += 2 * own * change * inverse * inverse
+        found[0, levels + step], found[1, levels + step] = -own * inverse, -(1 + own * own) * change * inverse * inverse
+        log_determinant += np.log(inverse)
+        log_slope += 2 * own * change * inverse
+    return log_determinant, log_slope
+
+
+@kernel
+def _correlate(r: Floats, order: Integers, follows: Integers, gap_of: Integers, vector: Floats, out: Floats) -> None:
+    """The correlation matrix times the vector: sums over each level's past, and then over its future."""
+    for level in range(len(out)):
+        out[level] = vector[level]
+    for step in range(len(follows)):
+        out[order[follows[step] + 1]] += r[gap_of[step]] * out[order[follows[step]]]
+    for step in range(len(follows) - 1, -1, -1):
+        own, level = r[gap_of[step]], order[follows[step]]
+        out[level] = (1 - own * own) * out[level] + own * out[order[follows[step] + 1]]

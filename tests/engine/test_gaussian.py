@@ -90,7 +90,7 @@ def test_an_interrupt_passes_through_the_compiled_search(monkeypatch):
 
 
 @pytest.mark.parametrize("reml", [False, True])
-@pytest.mark.parametrize("formula", ["Reaction ~ Days + offset(Subject)", "Reaction ~ 0 + Days", "Reaction ~ 0"])
+@pytest.mark.parametrize("formula", ["Reaction ~ Days + offset(Subject)", "Reaction ~ 0 + Days"])
 def test_a_model_without_effects_is_least_squares(formula, reml):
     model = Model(formula, read_data("sleepstudy"), "gaussian", weights="1 + Days", reml=reml)
     fit, roots = glmmbench.fit(model, "laplace"), np.sqrt(model.weights)

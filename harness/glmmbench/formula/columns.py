@@ -39,6 +39,16 @@ class Columns:
         matrix[:, self.is_dense] = self.dense
         return matrix
 
+    @cached_property
+    def extremes(self) -> Floats:
+        """Each column's highest value, and its lowest."""
+        of_dense = np.array([self.dense.max(axis=0), self.dense.min(axis=0)])
+        if self.sparse is None:
+            return of_dense
+        extremes = np.array([self.sparse.max(axis=0).toarray().ravel(), self.sparse.min(axis=0).toarray().ravel()])
+        extremes[:, self.is_dense] = of_dense
+        return extremes
+
     def __matmul__(self, coefficients: Floats) -> Floats:
         if self.sparse is None:
             return self.dense @ coefficients

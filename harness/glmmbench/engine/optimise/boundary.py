@@ -9,8 +9,8 @@ from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import Objective, Optimum
 from glmmbench.engine.optimise.search import Search
 from glmmbench.engine.optimise.stages import DECREMENT
+from glmmbench.formula.columns import Columns
 from glmmbench.model.model import Model
-from glmmbench.model.parts import Predictor
 
 _FLAT = 1e-5  # curvature per squared unit of a linear predictor: a standard error above 300
 NEGLIGIBLE = 1e-5  # twice the log-likelihood that setting an entry of a covariance factor to 0 may cost
@@ -67,7 +67,7 @@ def flat_directions(search: Search, optimum: Optimum, jacobian: Floats) -> tuple
             flat.append(axis)
             shares = np.abs(direction)
             for part, place in parts:
-                shares[place] = np.abs(change[place]) * _ranges(part) / rate
+                shares[place] = np.abs(change[place]) * _ranges(part.fixed) / rate
             moving.update(np.flatnonzero(shares > 1e-2).tolist())
     return flat, sorted(moving)
 
@@ -87,6 +87,6 @@ def _is_bowl(objective: Objective, optimum: Optimum, axis: int) -> bool:
     return True
 
 
-def _ranges(part: Predictor) -> Floats:
-    highest, lowest = part.matrix.max(axis=0), part.matrix.min(axis=0)
+def _ranges(columns: Columns) -> Floats:
+    highest, lowest = columns.extremes
     return np.where(highest > lowest, highest - lowest, np.abs(highest))

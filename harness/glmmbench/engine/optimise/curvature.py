@@ -26,7 +26,7 @@ from glmmbench.engine.optimise.descent import (
     X,
     survey_points,
 )
-from glmmbench.engine.optimise.steps import SHORTEST_COLUMN
+from glmmbench.engine.optimise.steps import SHORTEST_COLUMN, find_axes
 
 _DIFFERENCE = 1e-5
 
@@ -37,8 +37,8 @@ def lay_out_survey(descent: Descent, stand_in: Floats) -> None:
     axes, points = descent.matrices[AXES], survey_points(descent)
     for j in range(len(axes)):
         set_scaled(axes[j], stand_in[j], 1.0)
-    eigen(descent.lapack, descent.syevd, axes, descent.vectors[CURVATURES], descent.room)
-    for j in range(len(points)):
+    find_axes(descent)
+    for j in range(0 if descent.is_exact else len(points)):
         set_scaled(points[j], descent.vectors[X], 1.0)
         if j < len(axes):
             add_scaled(points[j], axes[j], _DIFFERENCE)

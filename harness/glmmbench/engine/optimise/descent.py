@@ -64,6 +64,8 @@ class Descent(NamedTuple):
     room: Floats
     lapack: Lapack
     syevd: int
+    arrow: tuple[int, int]
+    """`arrow.addresses`, or zeros."""
     is_exact: bool
     """Whether the objective's information is its Hessian."""
     value_error: float

@@ -10,6 +10,7 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.eigen import eigen_room, syevd_address
 from glmmbench.compiled.jit import unchecked
 from glmmbench.compiled.lapack import lapack_for
+from glmmbench.engine.optimise import arrow
 from glmmbench.engine.optimise import descent as at
 from glmmbench.engine.optimise.descent import Descent, Progress
 from glmmbench.engine.optimise.stages import advance
@@ -50,7 +51,10 @@ class Optimum(NamedTuple):
     point: Point
     curvatures: Floats
     axes: Floats
-    """The Hessian's eigenvalues, ascending, and its eigenvectors as columns."""
+    """The Hessian's eigenvalues, ascending, and its eigenvectors as columns.
+
+    A wide model without random effects may have `arrow.conjugate_axes` instead, which give the same inverse.
+    """
     converged: bool
 
 
@@ -103,7 +107,8 @@ def descent_from(
     for number, column in enumerate(factor_columns, 1):
         for index in column:
             vectors[at.COLUMN_OF, index] = number if len(column) > 1 else -number
-    if known is not None and known.converged and count and known.curvatures[0] > _FIRM:
+    is_wide = objective.information_is_exact and count > arrow.FEWEST  # a survey needs axes at right angles
+    if known is not None and known.converged and count and not is_wide and known.curvatures[0] > _FIRM:
         vectors[at.KNOWN_X], vectors[at.KNOWN_CURVATURES] = known.point.x, known.curvatures
         matrices[at.KNOWN_AXES], known_value = known.axes.T, known.point.value
     return Descent(
@@ -111,9 +116,10 @@ def descent_from(
         vectors,
         matrices,
         np.zeros((count + 1, count + 1)),
-        np.empty(eigen_room(count)),
+        np.empty(eigen_room(count) + count * (count + 1)),
         lapack_for(count),
         syevd_address(),
+        arrow.addresses(syevd_address()) if is_wide else (0, 0),
         objective.information_is_exact,
         objective.value_error,
         _MOST_STEPS,

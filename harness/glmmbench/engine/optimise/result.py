@@ -9,6 +9,7 @@ import numpy as np
 from glmmbench.arrays import Floats, Indices
 from glmmbench.compiled.jit import kernel, unchecked
 from glmmbench.compiled.lapack import FIRST, SECOND, Lapack, lapack_for, multiply
+from glmmbench.compiled.vectors import fill, set_scaled
 from glmmbench.contract import Fit, GroupEffects
 from glmmbench.contract.notes import NOT_CONVERGED, boundary_notes, caution
 from glmmbench.engine.optimise.boundary import flat_directions, singular_parameters, vanished_entries
@@ -77,7 +78,7 @@ def _covariance(jacobian: Floats, optimum: Optimum, flat: list[int]) -> tuple[Fl
     curvatures, axes = optimum.curvatures.copy(), np.ascontiguousarray(optimum.axes.T)
     for axis in flat:
         curvatures[axis] = np.inf
-    sources, covariance, se = np.empty(axes.shape), np.empty(axes.shape), np.empty(len(axes))
+    sources, covariance, se = np.empty(axes.shape), np.empty(axes.shape), np.zeros(len(axes))
     if len(axes):
         unchecked(_propagate, None, lapack_for(), jacobian, axes, curvatures, sources, covariance, se)
     return covariance, se
@@ -87,15 +88,29 @@ def _covariance(jacobian: Floats, optimum: Optimum, flat: list[int]) -> tuple[Fl
 def _propagate(
     lapack: Lapack, jacobian: Floats, axes: Floats, curvatures: Floats, sources: Floats, covariance: Floats, se: Floats
 ) -> None:
-    """Each line of `sources` is the independent error that one line of `axes` gives the values."""
-    shape = len(se), len(se), len(se)
-    multiply(lapack, jacobian, axes, sources, shape, FIRST)
-    for k in range(len(se)):
+    """Each line of `sources` is the independent error that one line of `axes` gives the values.
+
+    An axis that moves one value alone, as that of a factor's level does, needs none: it adds to that value's variance.
+    """
+    size, shared, reached, alone = len(se), 0, sources[0], se
+    fill(reached, 0.0)
+    for i in range(size):
+        for j in range(size):
+            reached[j] += 1.0 if jacobian[i, j] != 0.0 else 0.0
+    for k in range(size):
+        axis, moved, own = axes[k], 0, 0
+        for j in range(size):
+            moved, own = moved + (axis[j] != 0.0), own + (j if axis[j] != 0.0 else 0)
         scale = 1.0 / np.sqrt(curvatures[k]) if curvatures[k] > 0.0 else np.nan
-        for j in range(len(se)):
-            sources[k, j] *= scale
-    multiply(lapack, sources, sources, covariance, shape, SECOND)
-    for j in range(len(se)):
+        if k and moved == 1 and reached[own] == 1.0 and jacobian[own, own] != 0.0 and scale >= 0.0:
+            alone[own] += (scale * jacobian[own, own] * axis[own]) ** 2
+        else:
+            set_scaled(covariance[shared], axis, scale)
+            shared += 1
+    multiply(lapack, jacobian, covariance, sources, (size, shared, size), FIRST)
+    multiply(lapack, sources, sources, covariance, (size, size, shared), SECOND)
+    for j in range(size):
+        covariance[j, j] += alone[j]
         se[j] = np.sqrt(covariance[j, j])
 
 

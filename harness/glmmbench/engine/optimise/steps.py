@@ -3,10 +3,12 @@
 import numpy as np
 
 from glmmbench.arrays import Floats
+from glmmbench.compiled.addresses import call
 from glmmbench.compiled.eigen import eigen
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.lapack import cholesky, cholesky_solve
 from glmmbench.compiled.vectors import add_scaled, dot, fill, largest, set_scaled
+from glmmbench.engine.optimise.arrow import NO_BLOCK
 from glmmbench.engine.optimise.descent import (
     AXES,
     COLUMN_OF,
@@ -62,20 +64,41 @@ def plan_step(descent: Descent) -> None:
                 is_left_out = (length > _NEAR or is_first) and (column_of[j] == 0) != (column_of[k] == 0)
                 factor[j * len(x) + k] = 0.0 if is_left_out else stand_in[j, k] + learnt[j, k]
             factor[j * len(x) + j] += damping * abs(gradient[j])
-        if cholesky(descent.lapack, factor)[1] == 0.0:
+        set_scaled(step, gradient, -1.0)
+        if not _solve(descent, step):
             for j in range(len(x)):
-                for k in range(j + 1):
-                    matrices[AXES, j, k] = stand_in[j, k] + learnt[j, k]
-            eigen(descent.lapack, descent.syevd, matrices[AXES], vectors[CURVATURES], descent.room)
+                set_scaled(matrices[AXES, j], stand_in[j], 1.0)
+                add_scaled(matrices[AXES, j], learnt[j], 1.0)
+            find_axes(descent)
             progress.decrement = bounded_step(vectors, matrices[AXES], radius)
             return
-        set_scaled(step, gradient, -1.0)
-        cholesky_solve(factor, step)
         if largest(step) <= radius:
             break
     if largest(step) > radius:
         set_scaled(step, step, radius / largest(step))
     progress.decrement = abs(dot(step, gradient))
+
+
+@routine
+def _solve(descent: Descent, vector: Floats) -> bool:
+    """By the matrix at the start of `descent.room`, if that is positive definite."""
+    lapack, matrix = descent.lapack, descent.room
+    if descent.arrow[0]:
+        answer = call(descent.arrow[0], (lapack, matrix, vector, matrix[len(vector) * len(vector) :]))
+        if answer != NO_BLOCK:
+            return bool(answer > 0.0)
+    if cholesky(lapack, matrix)[1] == 0.0:
+        return False
+    cholesky_solve(matrix, vector)
+    return True
+
+
+@routine
+def find_axes(descent: Descent) -> None:
+    """Those of the matrix in `AXES`, which they replace, and its curvatures."""
+    arguments = descent.lapack, descent.syevd, descent.matrices[AXES], descent.vectors[CURVATURES], descent.room
+    if not descent.arrow[1] or call(descent.arrow[1], arguments) == NO_BLOCK:
+        eigen(*arguments)
 
 
 @routine

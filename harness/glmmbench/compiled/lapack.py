@@ -1,6 +1,6 @@
 """SciPy's BLAS and LAPACK, called by address from compiled code that allocates nothing."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple, cast
 
@@ -18,6 +18,7 @@ SIZE, DEPTH, _COLUMNS, INFO, LOWER, PLAIN, _TRANSPOSED = range(7)
 NEITHER, FIRST, SECOND = np.arange(3)  # NumPy's, since numba compiles a routine again for each Python constant
 _SMALL = 48  # up to this order, plain loops beat the call
 _THREADED_WORK = 5e8
+_AS_IT_IS = nullcontext()
 _LETTERS = np.frombuffer(b"LLLLNNNNTTTT", np.int32).tolist()
 _ONE_AND_ZERO = np.array([1.0, 0.0])
 
@@ -62,6 +63,11 @@ def _blas() -> Any:
 
 def blas_threads(count: int) -> AbstractContextManager[Any]:
     return cast(AbstractContextManager[Any], _blas().limit(limits=count))
+
+
+def blas_asleep(size: int) -> AbstractContextManager[Any]:
+    """For brief algebra of this order between passes over the rows: once woken, BLAS's threads spin on our cores."""
+    return blas_threads(1) if size > _SMALL else _AS_IT_IS
 
 
 @routine

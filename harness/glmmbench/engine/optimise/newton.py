@@ -9,7 +9,7 @@ import numpy as np
 from glmmbench.arrays import Floats
 from glmmbench.compiled.eigen import eigen_room, syevd_address
 from glmmbench.compiled.jit import unchecked
-from glmmbench.compiled.lapack import lapack_for
+from glmmbench.compiled.lapack import blas_asleep, lapack_for
 from glmmbench.engine.optimise import arrow
 from glmmbench.engine.optimise import descent as at
 from glmmbench.engine.optimise.descent import Descent, Progress
@@ -82,7 +82,8 @@ def minimise_whole(
 ) -> Optimum:
     """As `minimise` from `objective.evaluate(x, near, tolerance)`."""
     descent = descent_from(objective, x, factor_columns, known)
-    return _optimum_of(descent, *objective.answer_all(descent, near, tolerance), known)
+    with blas_asleep(len(x)):
+        return _optimum_of(descent, *objective.answer_all(descent, near, tolerance), known)
 
 
 def approach(objective: Objective, start: Point, factor_columns: Sequence[list[int]], decrement: float) -> Point:
@@ -144,7 +145,8 @@ def _answer(objective: Objective, descent: Descent, start: Point) -> tuple[Progr
     point = answer = start
     gradients[0], information[:] = start.gradient, start.information
     while True:
-        unchecked(advance, None, descent, float(answer.value))
+        with blas_asleep(len(trial)):
+            unchecked(advance, None, descent, float(answer.value))
         progress = Progress._make(descent.progress.item())
         if progress.has_moved:
             point = answer

@@ -8,7 +8,7 @@ import numpy as np
 
 from glmmbench.arrays import Floats, Indices
 from glmmbench.compiled.jit import kernel, unchecked
-from glmmbench.compiled.lapack import FIRST, SECOND, Lapack, lapack_for, multiply
+from glmmbench.compiled.lapack import FIRST, SECOND, Lapack, blas_asleep, lapack_for, multiply
 from glmmbench.compiled.vectors import fill, set_scaled
 from glmmbench.contract import Fit, GroupEffects
 from glmmbench.contract.notes import NOT_CONVERGED, boundary_notes, caution
@@ -80,7 +80,8 @@ def _covariance(jacobian: Floats, optimum: Optimum, flat: list[int]) -> tuple[Fl
         curvatures[axis] = np.inf
     sources, covariance, se = np.empty(axes.shape), np.empty(axes.shape), np.zeros(len(axes))
     if len(axes):
-        unchecked(_propagate, None, lapack_for(), jacobian, axes, curvatures, sources, covariance, se)
+        with blas_asleep(len(axes)):
+            unchecked(_propagate, None, lapack_for(), jacobian, axes, curvatures, sources, covariance, se)
     return covariance, se
 
 

@@ -77,7 +77,7 @@ class Prepared:
     def __init__(self, model: Model, threads: int = 1, whole: bool = False, bordered: bool = False) -> None:
         self.model, layout, rows, count = model, model.layout, len(model.y), len(model.parameters)
         self.positions, bounds, self.numbers = split(model, whole or layout.is_dependent)
-        self.threads = min(threads, len(bounds) - 1, rows * (count + 4 * len(self.numbers)) // _THREAD_CELLS) or 1
+        self.threads = 1 if len(bounds) == 2 else min(threads, len(bounds) - 1, self._threads_repaid())
         self.totals = totals_of(model)
         self.to_user = np.zeros((count, count))
         """In blocks: from a predictor's coefficients here to the user's, and the same for a term's effects."""
@@ -126,6 +126,13 @@ class Prepared:
             varying,
             sum(len(block.term.levels) for block in layout.smooths) if bordered and layout.smooths else 0,
         )
+
+    def _threads_repaid(self) -> int:
+        """Each sums an information matrix of its own, which may be more work than a large factor's rows are."""
+        model, count = self.model, len(self.model.parameters)
+        parts = [] if self.numbers else [part.fixed for part in model.predictors.values()]
+        columns = count + 4 * len(self.numbers) - sum(len(own.names) - own.dense.shape[1] for own in parts)
+        return max(1, len(model.y) * columns // (_THREAD_CELLS + count * count))
 
     def in_order(self, values: Floats) -> Floats:
         """From the model's order of rows to the table's."""

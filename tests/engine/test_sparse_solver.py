@@ -66,3 +66,19 @@ def test_the_gaussian_engine_takes_the_new_order_too():
 def test_the_order_stays_where_nothing_fills_or_everything_does():
     assert not len(LaplaceObjective(wider_model("bluetits-animal")).solver.numbers)
     assert not len(LaplaceObjective(crossed(500)).solver.numbers)
+
+
+@pytest.mark.parametrize(("items", "formula"), [(20, "(1|subject) + (1|item)"), (70, "(1|subject) + (x|item)")])
+def test_densely_crossed_factors_make_a_strip_that_gives_what_the_dense_solver_does(items, formula):
+    rng = np.random.default_rng(0)
+    subject, item = np.divmod(np.flatnonzero(rng.random(150 * items) < 0.7), items)
+    eta = rng.normal(size=150)[subject] + rng.normal(size=items)[item]
+    table = pd.DataFrame({"subject": subject, "item": item, "x": rng.normal(size=len(eta))})
+    model = Model(f"y ~ x + {formula}", table.assign(y=rng.logistic(eta) > 0), "binomial")
+    sparse, dense = (LaplaceObjective(model, solver) for solver in ("sparse", "dense"))
+    assert sparse.solver.is_strip
+    x = first_start(sparse.prepared, Coordinates(sparse.prepared))
+    found, expected = (objective.evaluate(x, None, 1e-10) for objective in (sparse, dense))
+    assert found.value == pytest.approx(expected.value, abs=1e-6)
+    np.testing.assert_allclose(found.gradient, expected.gradient, atol=1e-6)
+    np.testing.assert_allclose(found.information, expected.information, atol=1e-6)

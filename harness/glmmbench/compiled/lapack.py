@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from glmmbench.arrays import Floats
 from glmmbench.compiled.addresses import call_c
 from glmmbench.compiled.jit import routine
-from glmmbench.compiled.vectors import add_scaled, dot, fill, set_scaled
+from glmmbench.compiled.vectors import add_scaled, dot, set_scaled
 
 # Fortran takes every argument by reference, so they are kept in one array.
 SIZE, DEPTH, _COLUMNS, INFO, LOWER, PLAIN, _TRANSPOSED = range(7)
@@ -123,10 +123,12 @@ def cholesky_invert(lapack: Lapack, factor: Floats, inverse: Floats) -> None:
         set_scaled(inverse, factor, 1.0)
         in_place(lapack, lapack.potri, inverse)
     else:
-        fill(inverse, 0.0)
-        for j in range(size):
-            inverse[j * size + j] = 1.0
-            cholesky_solve(factor, inverse[j * size : (j + 1) * size])
+        for j in range(size - 1, -1, -1):  # Takahashi's recurrence, from the columns after j
+            below, own = factor[j * size + j + 1 : (j + 1) * size], inverse[j * size + j + 1 : (j + 1) * size]
+            scale = 1.0 / factor[j * size + j]
+            for k in range(j + 1, size):
+                own[k - j - 1] = inverse[k * size + j] = -scale * dot(below, inverse[k * size + j + 1 :])
+            inverse[j * size + j] = scale * (scale - dot(below, own))
 
 
 @routine

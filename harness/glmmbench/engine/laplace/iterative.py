@@ -49,6 +49,7 @@ def beside(whole: sparse.Sparse, table: Table, tolerance: float) -> Iterative:
         factor=np.zeros(first + tail + 1),
         inverse=np.zeros(first + tail + 1),
         panels=no_panels(),
+        is_strip=False,
     )
     room = np.empty(effects), np.empty((slots * (slots - 1) // 2, rows)), np.empty((3, effects))
     return Iterative(incomplete, table.effects, *room, tolerance)

@@ -40,7 +40,7 @@ def no_panels() -> Panels:
 
 def panels_for(pattern: Pattern, values: Floats) -> Panels:
     """A single column is one too if it reaches into the head, where its entries would have to be sought."""
-    head, starts, rows, _ = pattern
+    head, starts, rows = pattern[:3]
     if np.diff(starts[: head + 1]).max() <= _FEWEST_ROWS:
         return no_panels()
     columns = np.arange(head)

@@ -13,6 +13,7 @@ LARGEST_TAIL = 15_000  # two dense matrices of this order take 3.6 GB
 _TAIL_DENSITY = 0.2  # from here on LAPACK does the full square sooner than indexed loops do the entries
 _PANELLED_DENSITY = 0.6  # the same, where most columns are in panels
 _LITTLE_FILL, _SMALL_TAIL = 10_000, 250  # within these, a better order would not repay the search for it
+_LITTLE_WORK = 2000  # in nanoseconds
 _MANY_TIES = 8  # for each effect
 _MOST_TRIES = 12
 _NONE = -1
@@ -26,6 +27,8 @@ class Pattern(NamedTuple):
     starts: Integers
     rows: Indices
     numbers: Indices
+    is_strip: bool = False
+    """Each head column has an entry in every row of the tail, and no other: see `strip.py`."""
 
     @property
     def continues(self) -> NDArray[np.bool_]:
@@ -39,7 +42,9 @@ class Pattern(NamedTuple):
     def cost(self) -> float:
         """Of one factorisation, in about nanoseconds."""
         counts, tail = np.diff(self.starts[: self.head + 1]), len(self.starts) - 1 - self.head
-        return float(np.square(counts) @ np.where(self.continues, 0.05, 0.5) + tail**3 / 200)
+        if self.is_strip:
+            return _strip_cost(self.head, tail)
+        return float(np.square(counts) @ np.where(self.continues, 0.05, 0.5) + _tail_cost(tail))
 
 
 def analyse(index: Indices, effects: int, may_have_tail: bool, ties: Indices, may_reorder: bool) -> Pattern:
@@ -64,7 +69,27 @@ def analyse(index: Indices, effects: int, may_have_tail: bool, ties: Indices, ma
             f"The crossed random effects leave {tail:,} effects that all depend on each other, beside those of the "
             f"largest factor. The limit is {LARGEST_TAIL:,}."
         )
+    if may_reorder and tail and not ties.size and len(index) > 1:
+        untied = sorted(index.min(axis=1).tolist())[1]  # the effects before this are all in one slot
+        if untied and max(_strip_cost(untied, effects - untied), _LITTLE_WORK) < found.cost:
+            return _strip(untied, effects - untied)
     return found
+
+
+def _tail_cost(tail: int) -> float:
+    return tail * tail * (1 + tail / 200)
+
+
+def _strip_cost(head: int, tail: int) -> float:
+    return head * tail * (1 + tail / 30) + _tail_cost(tail)
+
+
+def _strip(head: int, tail: int) -> Pattern:
+    rows = np.empty((head, tail + 1), np.uint32)
+    rows[:, 0], rows[:, 1:] = np.arange(head), np.arange(head, head + tail)
+    starts = np.arange(head + tail + 1) * (tail + 1)
+    starts[-1] -= tail
+    return Pattern(head, starts, rows.ravel(), _AS_GIVEN, True)
 
 
 def _in_order(index: Indices, effects: int, density: float, numbers: Indices, tries: int) -> tuple[Pattern | None, int]:

@@ -15,9 +15,10 @@ from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.addresses import call
 from glmmbench.compiled.jit import routine, view
 from glmmbench.compiled.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
-from glmmbench.compiled.vectors import fill, scatter_curvature
+from glmmbench.compiled.vectors import add_scaled, dot, fill, scatter_curvature
 from glmmbench.engine.laplace.panels import Panels, no_panels, panels_for
 from glmmbench.engine.laplace.pattern import analyse, locate
+from glmmbench.engine.laplace.strip import strip_for
 from glmmbench.engine.laplace.ties import NO_TIES, Ties, add_tied, add_to_hessian
 from glmmbench.engine.rows.derivatives import SECOND
 from glmmbench.engine.rows.linear import Span
@@ -46,6 +47,7 @@ class Sparse(NamedTuple):
     ordered: Floats
     """Room for a vector in the columns' order."""
     panels: Panels
+    is_strip: bool
 
 
 def build(table: Table, ties: Indices) -> Sparse:
@@ -56,16 +58,18 @@ def for_pattern(
     index: Indices, effects: int, may_have_tail: bool, ties: Indices = NO_TIES, keeps_order: bool = False
 ) -> Sparse:
     """Several shards have no tail. They keep their order too, and have no panels."""
-    head, starts, rows, numbers = found = analyse(
+    head, starts, rows, numbers, is_strip = found = analyse(
         index, effects, may_have_tail, ties, may_have_tail and not keeps_order
     )
     index, ends = (numbers[each] if len(numbers) else each for each in (index, ties))
     tied = Ties(ties, locate(ends, head, starts, rows)[1], np.zeros(ties.shape[1]))
     places, (factor, inverse) = locate(index, head, starts, rows), np.empty((2, starts[-1]))
-    panels = panels_for(found, factor) if may_have_tail and head > _FEW_COLUMNS else no_panels()
+    panels = no_panels()
+    if is_strip or (may_have_tail and head > _FEW_COLUMNS):
+        panels = (strip_for if is_strip else panels_for)(found, factor)
     lapack = lapack_for(effects - head, len(panels.bounds) > 0)
-    ordered = np.empty(len(numbers))
-    return Sparse(lapack, head, effects, starts, rows, places, factor, inverse, tied, numbers, ordered, panels)
+    order = numbers, np.empty(len(numbers))
+    return Sparse(lapack, head, effects, starts, rows, places, factor, inverse, tied, *order, panels, is_strip)
 
 
 @view
@@ -141,18 +145,25 @@ def subtract_ties(solver: Sparse, u: Floats, score: Floats) -> tuple[float, floa
 def solve(solver: Sparse, span: Span, vector: Floats) -> None:
     values, starts, rows, numbers = solver.factor, solver.starts, solver.rows, solver.numbers
     ordered, head = solver.ordered if len(numbers) else vector, min(span.last, solver.head)
+    tail = ordered[solver.head :]
     for effect in range(len(numbers)):
         ordered[numbers[effect]] = vector[effect]
     for j in range(span.first, head):
         (first, last), own = _places(starts, j), ordered[np.uint64(j)]
         ordered[np.uint64(j)] = own / values[first]
+        if solver.is_strip:
+            add_scaled(tail, values[first + _ONE :], -own)
+            continue
         for a in range(first + _ONE, last):
             ordered[rows[a]] -= values[a] * own
-    cholesky_solve(_tail(solver, values), ordered[solver.head :])
+    cholesky_solve(_tail(solver, values), tail)
     for j in range(head - 1, span.first - 1, -1):
         (first, last), own = _places(starts, j), ordered[np.uint64(j)]
-        for a in range(first + _ONE, last):
-            own -= values[a] * ordered[rows[a]]
+        if solver.is_strip:
+            own -= dot(tail, values[first + _ONE :])
+        else:
+            for a in range(first + _ONE, last):
+                own -= values[a] * ordered[rows[a]]
         ordered[np.uint64(j)] = own
     for effect in range(len(numbers)):
         vector[effect] = ordered[numbers[effect]]

@@ -44,3 +44,17 @@ def test_a_damaged_file_is_a_miss_and_is_replaced(tmp_path, monkeypatch, files, 
         compiled = kernel(double)
         assert compiled(2.0) == 4.0
         assert len(compiled.stats.cache_hits) == loads
+
+
+def test_a_first_fit_waits_for_no_part_of_scipy_and_leaves_it_whole():
+    code = """
+import sys, glmmbench, pandas as pd
+frame = pd.DataFrame({"y": [0, 1, 1, 0, 1, 1, 0] * 30, "g": [*range(10)] * 21})
+for family in ("poisson", "binomial"):
+    assert glmmbench.fit(glmmbench.Model("y ~ (1|g)", frame, family), "laplace").estimates is not None
+assert not [name for name in sys.modules if name.startswith(("scipy.linalg", "scipy.special"))]
+import scipy.linalg.cython_lapack
+assert scipy.linalg.cython_lapack.__pyx_capi__ and scipy.linalg.cholesky([[4.0]])[0, 0] == 2
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

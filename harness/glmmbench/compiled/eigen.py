@@ -3,12 +3,12 @@
 from functools import cache
 
 import numpy as np
-from numba.extending import get_cython_function_address
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.addresses import call_c
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.lapack import DEPTH, INFO, SIZE, Lapack, argument
+from glmmbench.compiled.linalg import address
 
 _SMALL = 10  # up to this order, Jacobi's rotations beat the call
 _MOST_SWEEPS = 30
@@ -17,7 +17,7 @@ _VECTORS_AND_UPPER = np.frombuffer(b"VU", np.uint8).copy()
 
 @cache
 def syevd_address() -> int:
-    return int(get_cython_function_address("scipy.linalg.cython_lapack", "dsyevd"))
+    return address("lapack", "dsyevd")
 
 
 def eigen_room(size: int) -> int:

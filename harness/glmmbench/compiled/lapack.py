@@ -5,12 +5,12 @@ from functools import cache
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numba.extending import get_cython_function_address
 from numpy.typing import NDArray
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.addresses import call_c
 from glmmbench.compiled.jit import routine
+from glmmbench.compiled.linalg import address
 from glmmbench.compiled.vectors import add_scaled, dot, set_scaled
 
 # Fortran takes every argument by reference, so they are kept in one array.
@@ -37,8 +37,7 @@ class Lapack(NamedTuple):
 
 @cache
 def _addresses() -> list[int]:
-    names = [("blas" if name == "gemm" else "lapack", name) for name in Lapack._fields[:-1]]
-    return [get_cython_function_address(f"scipy.linalg.cython_{library}", f"d{name}") for library, name in names]
+    return [address("blas" if name == "gemm" else "lapack", f"d{name}") for name in Lapack._fields[:-1]]
 
 
 def lapack_for(size: int = 0, depth: int = 0) -> Lapack:

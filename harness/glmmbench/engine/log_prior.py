@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import kernel, routine
+from glmmbench.compiled.linalg import dpotrf, dpotri
 from glmmbench.model.parts import Prior
 from glmmbench.model.priors.stated import KINDS, Factor
 

@@ -50,7 +50,7 @@ def to_fit(
     loglik: float | None = log_likelihood(search.prepared, optimum.point.value - found.penalty)
     notes += (breakdown := caution(model, values))
     if model.family.quasi:
-        from glmmbench.model.distribution import pearson_dispersion  # brings in scipy.special
+        from glmmbench.model.distribution import pearson_dispersion
 
         dispersion = fields["pearson_dispersion"] = pearson_dispersion(model, values)
         loglik, covariance, se = None, covariance * dispersion, se * math.sqrt(dispersion)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from glmmbench.arrays import Floats
+from glmmbench.compiled.linalg import dpotrf, dtrtri
 from glmmbench.contract.freedom import Freedom
 from glmmbench.engine.optimise.newton import Objective, Point
 

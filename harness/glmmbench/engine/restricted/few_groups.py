@@ -10,10 +10,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
-from scipy.linalg.lapack import dsyevd
 
 from glmmbench.arrays import Floats
+from glmmbench.compiled.linalg import dsyevd
 from glmmbench.contract import Fit
 from glmmbench.contract.fit import CONVERGED
 from glmmbench.contract.freedom import FEW_GROUPS
@@ -110,7 +109,9 @@ def for_few_groups(fit: Fit, search: Search, found: Found) -> Fit:
 
 def _towards(covariance: Floats, information: Floats) -> Floats:
     """The map that stretches `covariance`, along the axes that the two share, into the inverse of `information`."""
-    ratios, turn = eigh(information, np.linalg.inv(covariance))
+    root = np.linalg.cholesky(covariance)
+    ratios, axes = np.linalg.eigh(root.T.dot(information).dot(root))
+    turn = root.dot(axes)
     return np.asarray((turn / np.sqrt(ratios)).dot(np.linalg.inv(turn)))
 
 

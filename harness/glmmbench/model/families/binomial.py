@@ -1,7 +1,6 @@
 """Successes out of a known number of trials."""
 
 import numpy as np
-from scipy.special import expit
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import scalar
@@ -10,6 +9,7 @@ from glmmbench.model.families import SUCCESSES, Family
 from glmmbench.model.families._constants import binomial_constant
 from glmmbench.model.families._kernel import Terms, row_kernel
 from glmmbench.model.links import get_link
+from glmmbench.model.links.logit import LINK as LOGIT
 
 
 @scalar
@@ -21,8 +21,8 @@ def terms(y: float, trials: float, eta: float, log_dispersion: float) -> Terms:
 
 
 def moments(eta: Floats, trials: Floats, dispersion: float) -> tuple[Floats, Floats]:
-    mean = trials * expit(eta)
-    return mean, mean * expit(-eta)
+    mean = trials * LOGIT.inverse(eta)
+    return mean, mean * LOGIT.inverse(-eta)
 
 
 def draw_successes(rng: np.random.Generator, trials: Floats, chance: Floats) -> Floats:
@@ -36,6 +36,6 @@ FAMILY = Family(
     kernel=row_kernel(terms),
     constant=binomial_constant,
     moments=moments,
-    simulate=lambda rng, eta, trials, dispersion: draw_successes(rng, trials, expit(eta)),
+    simulate=lambda rng, eta, trials, dispersion: draw_successes(rng, trials, LOGIT.inverse(eta)),
     variance_formula="np(1 − p)",
 )

@@ -13,10 +13,9 @@ class Logit(Link):
     def forward(self, mean: Floats) -> Floats:
         return np.log(mean / (1 - mean))
 
+    @np.errstate(over="ignore")
     def inverse(self, eta: Floats) -> Floats:
-        from scipy.special import expit  # slow to import, and a fit never needs it
-
-        return expit(eta)
+        return 1 / (1 + np.exp(-eta))  # SciPy's expit is slow to import
 
     def slope(self, eta: Floats) -> Floats:
         return self.inverse(eta) * self.inverse(-eta)

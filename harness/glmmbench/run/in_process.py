@@ -7,10 +7,12 @@ from glmmbench.console import say
 from glmmbench.contract import Fit, Method, Settings
 from glmmbench.run.answers import checked, declined, diagnosed, failed_to_load
 from glmmbench.run.discovery import MethodSpec, is_builtin, load_method
+from glmmbench.run.machine import rare_collections
 
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
+_COMPILING = "Compiling for this kind of model. This is done once, and may take half a minute."
 _fitted_kinds: set[object] = set()
 
 
@@ -34,7 +36,7 @@ def _fit_natively(method: Method, model: "Model", settings: Settings) -> Fit:
     from glmmbench.compiled.jit import on_compile
 
     _fitted_kinds.add(kind)
-    with on_compile(lambda: say("Compiling for this kind of model. This is done once, and may take half a minute.")):
+    with rare_collections(), on_compile(lambda: say(_COMPILING)):
         return method.fit(model, settings)
 
 

@@ -251,7 +251,7 @@ class LaplaceObjective:
         tilt: _Tilt,
         surveys: bool = False,
     ) -> _Sums:
-        (solver, drift), kind = tilt, (type(self.solver), self.border is None)
+        (solver, drift), kind = tilt, (type(self.solver).__name__, self.border is None)
         gauges = self.measures_error and (surveys or len(points) > 1)
         left_out = self._dependence.slots_in_mean if self._dependence else 0
 

@@ -51,7 +51,7 @@ def compile_laplace(model: Model, solver: SolverName | None = None) -> None:
     """Compile what this model's fit needs, or load it from disk."""
     zeros = np.zeros(len(model.parameters))
     objective = LaplaceObjective(model, solver)
-    approach(objective, objective.evaluate(zeros, None, 1.0), (), np.inf)
+    approach(objective, scouted(objective).evaluate(zeros, None, 1.0), (), np.inf)
     if objective.is_self_contained:
         objective.answer_all(descent_from(objective, zeros, ())._replace(enough=np.inf), None, 1.0)
     if model.priors:

@@ -56,5 +56,6 @@ assert not [name for name in sys.modules if name.startswith(("scipy.linalg", "sc
 import scipy.linalg.cython_lapack
 assert scipy.linalg.cython_lapack.__pyx_capi__ and scipy.linalg.cholesky([[4.0]])[0, 0] == 2
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    for _ in range(2):  # the first may have to compile, for which numba imports SciPy
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -29,13 +29,8 @@ def to_fit(
     vanished, count = _vanished(x, matrices[HESSIAN], work.entries), p + len(x) + 1
     for k in vanished:
         x[k] = 0.0
-    values, se, sources, covariance = (
-        np.zeros(count),
-        np.empty(count),
-        np.zeros((count, count)),
-        np.empty((count, count)),
-    )
-    modes, sds = np.zeros(work.U.shape[1]), np.zeros(work.U.shape[1])
+    values, se, modes, sds = np.zeros(count), np.empty(count), np.zeros(work.U.shape[1]), np.zeros(work.U.shape[1])
+    sources, covariance = np.zeros((count, count)), np.empty((count, count))
     changes = np.empty((len(x) + 1 if work.is_reml else 0, p * p))
     outputs = np.empty(work.L.shape), values, sources, covariance, se, changes, modes, sds
     share = unchecked(_estimate, None, products, work, x, matrices[FACTOR], *outputs)

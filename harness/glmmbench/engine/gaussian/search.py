@@ -13,7 +13,7 @@ from glmmbench.compiled.jit import routine
 from glmmbench.compiled.triangular import factor_in_place
 from glmmbench.compiled.vectors import add_scaled, dot, set_scaled
 from glmmbench.engine.gaussian.likelihood import OF_Q, Work
-from glmmbench.engine.gaussian.products import Products
+from glmmbench.engine.gaussian.products import FIRST, STOP, Products
 from glmmbench.engine.gaussian.solvers import Solver
 
 X, GRADIENT, STEP, _TRIAL, _TRIAL_GRADIENT, _SCALES = range(6)  # the lines of `vectors`
@@ -23,6 +23,8 @@ VECTORS, MATRICES = 6, 4
 _LEAST_DIAGONAL = 1e-6  # the derivatives divide by Lambda, and lose digits as the square of this
 _RADIUS = 0.7
 _SHORT = 1e-4  # a step across which the Hessian holds
+_FAR = 0.03
+_LOW, _STEEP = 0.3, 4.0  # an entry near 0, and a decrement that no shallow optimum there lies in the way of
 _DIFFERENCE = 1e-5
 _FLAT = 1e-4  # a curvature, or its share of a parameter's own, that differences cannot vouch for
 _RUN_OFF = 1e-3  # along a step with less curvature, a series or a field is on its way to a limit
@@ -53,6 +55,7 @@ def search(
     for k in range(len(x)):
         set_scaled(hessian[k], stand_in[k], 1.0)
     radius, last, is_measured = _RADIUS, np.inf, False
+    may_leap = len(x) == len(products.slots) and not len(work.tied.table)
     for _ in range(_MOST_STEPS if value < np.inf else 0):
         _scale(x, entries, scales)
         length, firmness = _plan(hessian, gradient, scales, radius, matrices[FACTOR], step)
@@ -63,7 +66,14 @@ def search(
             break
         if value_only and firmness > 0.0 and length < 10 * _SHORT and decrement < 0.01:
             return value - decrement / 2, True, count
-        if not is_measured and (length < _SHORT or 0.1 * last < decrement < 1.0):
+        leaps = may_leap and length > _FAR
+        if leaps:
+            for k in range(len(x)):  # the average information, without the bend
+                set_scaled(trial_stand_in[k], stand_in[k], 1.0)
+                trial_stand_in[k, k] -= gradient[k] / x[k]
+            leaps = _plan(trial_stand_in, gradient, scales, np.inf, matrices[FACTOR], trial)[1] > 0.0
+            leaps = leaps and _leap(products.slots, products.effects.shape[1], work.moves, x, gradient, trial)
+        if not (is_measured or leaps) and (length < _SHORT or 0.1 * last < decrement < 1.0):
             for k in range(len(x)):
                 set_scaled(trial, x, 1.0)
                 difference = np.copysign(_DIFFERENCE * scales[k], x[k])
@@ -77,7 +87,7 @@ def search(
                     hessian[k, j] = (hessian[k, j] + hessian[j, k]) / 2
             is_measured, count = True, count + len(x)
             continue
-        for k in range(len(x)):
+        for k in range(0 if leaps else len(x)):
             trial[k] = x[k] + step[k]
             if entries[k, 0] == entries[k, 1] and abs(trial[k]) < _LEAST_DIAGONAL:
                 trial[k] = _LEAST_DIAGONAL
@@ -86,7 +96,7 @@ def search(
         if not (
             reached <= value + work.tied.rounding or (is_last and reached < np.inf)
         ):  # rounding may hide so small a gain
-            radius = length / 4
+            radius, may_leap = radius if leaps else length / 4, False
             continue
         set_scaled(x, trial, 1.0)
         set_scaled(gradient, trial_gradient, 1.0)
@@ -102,6 +112,31 @@ def search(
             add_scaled(hessian[k], stand_in[k], 1.0)
         value, radius, last, is_measured = reached, 2 * radius if radius < _RADIUS else radius, decrement, False
     return value, False, count
+
+
+@routine
+def _leap(slots: Integers, cells: int, moves: Floats, x: Floats, gradient: Floats, trial: Floats) -> bool:
+    """Turn the step in `trial` into the point where it ends if taken in the precisions of the levels' means.
+
+    For variances without correlations, and equal groups, that is the optimum. False near 0, where steps in x do better.
+    """
+    is_steep, finest, rest = -dot(trial, gradient) > _STEEP, 0, 1.0
+    for k in range(len(x)):
+        finest = k if slots[k, STOP] - slots[k, FIRST] > slots[finest, STOP] - slots[finest, FIRST] else finest
+        rest += moves[k, -1] * trial[k]  # the share of the rows' own precision that the step leaves
+    inner = inner_change = inner_reached = 0.0  # of a factor that lies within all the others
+    for turn in range(len(x)):
+        k = (finest + turn) % len(x)
+        share = 0.0 if slots[k, STOP] - slots[k, FIRST] == cells else 1.0
+        variance, change = x[k] * x[k] + share * inner, 2 * x[k] * trial[k] + share * inner_change
+        left = rest - change / (1.0 + variance)
+        reached = variance + change / left - share * inner_reached
+        if not left > 0.0 or (abs(x[k]) < 2 * _LOW and (reached < _LOW * _LOW or not is_steep)):
+            return False
+        trial[k] = np.sqrt(max(reached, _LOW * _LOW))
+        if turn == 0 and share == 0.0:
+            inner, inner_change, inner_reached = variance, change, reached
+    return True
 
 
 @routine

@@ -1,8 +1,9 @@
 """SciPy's BLAS and LAPACK, called by address from compiled code that allocates nothing."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,11 +58,20 @@ def threads_worth_waking(lapack: Lapack, threads: int) -> int | None:
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def blas_threads(count: int) -> AbstractContextManager[Any]:
-    return cast(AbstractContextManager[Any], _blas().limit(limits=count))
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """threadpoolctl's own `limit` takes as long as factoring a small matrix."""
+    changed = [(library, had) for library in _blas() if (had := library.get_num_threads()) != count]
+    try:
+        for library, _ in changed:
+            library.set_num_threads(count)
+        yield
+    finally:
+        for library, had in changed:
+            library.set_num_threads(had)
 
 
 def blas_asleep(size: int) -> AbstractContextManager[Any]:

@@ -1,5 +1,8 @@
 """Maximum likelihood, or the MAP, by the Laplace approximation. Without random effects it is exact."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from glmmbench.arrays import Floats
@@ -40,11 +43,14 @@ def fit_laplace(model: Model, solver: SolverName | None = None, threads: int = 1
 
 def by_cross_products(model: Model, threads: int = 1, blended: bool = False) -> Fit | None:
     """The Gaussian engine's fit, if it has one. No other model imports that engine."""
-    if not suits_cross_products(model):
-        return None
+    return _fit_gaussian()(model, threads, blended) if suits_cross_products(model) else None
+
+
+@cache
+def _fit_gaussian() -> Callable[[Model, int, bool], Fit | None]:
     from glmmbench.engine.gaussian.fit import fit_gaussian
 
-    return fit_gaussian(model, threads, blended)
+    return fit_gaussian
 
 
 def compile_laplace(model: Model, solver: SolverName | None = None) -> None:

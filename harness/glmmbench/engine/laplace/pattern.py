@@ -97,12 +97,12 @@ def _in_order(index: Indices, effects: int, density: float, numbers: Indices, tr
     starts, fill = np.zeros(effects + 1, np.int64), 0
     for attempt in range(tries):
         keys = np.empty((2 * index.size + effects) * 4**attempt, np.int64)
-        links = np.full((3, effects), _NONE), np.empty(index.shape[1], np.int64)
+        links = np.empty((3, effects), np.int64), np.empty(index.shape[1], np.int64)
         head, fill = _eliminate(index, density, starts, keys, *links)
         if head != _NONE:
-            tail, keys = effects - head, np.sort(keys[: starts[head]])
-            starts[head:] = starts[head] + np.minimum(np.arange(tail + 1) * (tail + 1), tail * tail)
-            return Pattern(head, starts, (keys & 0xFFFFFFFF).astype(np.uint32), numbers), fill
+            keys = keys[: starts.item(head)]
+            keys.sort()
+            return Pattern(head, starts, keys.astype(np.uint32), numbers), fill  # the low half is the row
         if len(keys) > LARGEST_TAIL**2:
             break
     return None, fill
@@ -126,6 +126,8 @@ def _eliminate(
     """
     first_row, first_child, seen = links[0], links[1], links[2]
     effects, count, fill = len(starts) - 1, 0, 0
+    for j in range(effects):
+        first_row[j] = first_child[j] = seen[j] = _NONE
     for i in range(index.shape[1]):
         earliest = effects
         for slot in range(len(index)):
@@ -154,6 +156,8 @@ def _eliminate(
             else:
                 child = first_row[child]  # a finished column's cell links it to its next sibling
         if count - starts[j] > 8 + density * (effects - j):
+            for k in range(effects - j + 1):  # the tail is a full square
+                starts[j + k] = starts[j] + min(k * (effects - j + 1), (effects - j) * (effects - j))
             return j, fill
         starts[j + 1] = count
         if parent < effects:

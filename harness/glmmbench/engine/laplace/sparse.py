@@ -25,6 +25,7 @@ from glmmbench.engine.rows.linear import Span
 from glmmbench.engine.rows.table import CHANNEL, Table
 
 _FEW_COLUMNS = 100
+_UNTIED = Ties(NO_TIES, np.zeros(0, np.uint32), np.zeros(0))
 _ONE = np.uint64(1)  # places are unsigned: numba tests each signed index, which costs more than a short column's sums
 _LARGE = 1e100  # pivots are multiplied up to this, to save logarithms
 
@@ -61,9 +62,9 @@ def for_pattern(
     head, starts, rows, numbers, is_strip = found = analyse(
         index, effects, may_have_tail, ties, may_have_tail and not keeps_order
     )
-    index, ends = (numbers[each] if len(numbers) else each for each in (index, ties))
-    tied = Ties(ties, locate(ends, head, starts, rows)[1], np.zeros(ties.shape[1]))
-    places, (factor, inverse) = locate(index, head, starts, rows), np.empty((2, starts[-1]))
+    index, ends = (numbers[index], numbers[ties]) if len(numbers) else (index, ties)
+    tied = Ties(ties, locate(ends, head, starts, rows)[1], np.zeros(ties.shape[1])) if ties.size else _UNTIED
+    places, factor, inverse = locate(index, head, starts, rows), np.empty(starts.item(-1)), np.empty(starts.item(-1))
     panels = no_panels()
     if is_strip or (may_have_tail and head > _FEW_COLUMNS):
         panels = (strip_for if is_strip else panels_for)(found, factor)

@@ -104,18 +104,16 @@ class Dependence(Precisions):
         self, x: Floats, u: Floats, solve: Callable[[Floats], Floats], information: Floats, mode_slopes: Floats
     ) -> None:
         for term, precision in self.at_last_point():
-            sd, own = term.sd, slice(term.sd + 1, term.sd + 1 + len(precision.slopes))
-            Qu, *moved = (_product(term.ties, entries, u) for entries in (precision.entries, *precision.slopes))
-            information[sd, sd] += (u - Qu) @ Qu / (2 * x[sd] ** 2 + 1e-300)  # the core took Q for I here
-            if moved and precision.solve:
-                by_level = np.array(moved)[:, term.effects]
-                mode_slopes[own] = [-solve(each) for each in moved]
-                information[own, own] = (
-                    by_level @ np.transpose([*map(precision.solve, by_level)]) + mode_slopes[own] @ np.transpose(moved)
-                ) / 2
-                information[sd, own] = information[own, sd] = -(np.dot(moved, u) + mode_slopes[own] @ Qu) / (
-                    x[sd] or 1.0
-                )
+            sd, Qu = term.sd, _product(term.ties, precision.entries, u)
+            information[sd, sd] += (u - Qu).dot(Qu) / (2 * x.item(sd) ** 2 + 1e-300)  # the core took Q for I here
+            moved = [_product(term.ties, slopes, u) for slopes in precision.slopes]
+            for k, change in enumerate(moved, sd + 1):
+                assert precision.solve
+                mode_slopes[k] = slope = -solve(change)
+                direction = precision.solve(change.take(term.effects))
+                for j, other in enumerate(moved, sd + 1):
+                    information[k, j] = (direction.dot(other.take(term.effects)) + slope.dot(other)) / 2
+                information[sd, k] = information[k, sd] = -(change.dot(u) + slope.dot(Qu)) / (x.item(sd) or 1.0)
 
     def between_levels(self, cumulants: Floats, effects: Indices, reach: Floats, S: Floats, within: bool) -> float:
         """What the rows' third and fourth cumulants add to the log-likelihood through pairs of tied levels.

@@ -56,6 +56,7 @@ class LaplaceObjective:
             from glmmbench.engine.laplace.dependence import ROUNDING_PER_TIE, Dependence
 
             self._dependence = Dependence(model, self.prepared.numbers, threads)
+            self.dependence_parameters = [k for k, each in enumerate(model.parameters) if each.role == "dependence"]
             self.value_error += ROUNDING_PER_TIE * self._dependence.ties.shape[1]
         self.border = border_of(self.prepared)
         inner = (
@@ -232,8 +233,9 @@ class LaplaceObjective:
                     self._dependence.add_information(x, found.values, self.solve, information, found.slopes)
             sums.append((value, results[0], errors))
         values, gradients, all_errors = zip(*sums, strict=True)
-        is_finite = np.isfinite(sum(values) + np.sum(gradients) + information.sum())
-        return value if is_finite else np.inf, np.array(gradients), information, np.concatenate(all_errors)
+        results = np.array(gradients)
+        is_finite = abs(sum(values) + results.sum() + information.sum()) < np.inf
+        return value if is_finite else np.inf, results, information, np.concatenate(all_errors)
 
     def solve(self, vector: Floats) -> Floats:
         """The inverse of H at the last point times this, if there is only one shard."""

@@ -108,6 +108,10 @@ def descent_from(
     for number, column in enumerate(factor_columns, 1):
         for index in column:
             vectors[at.COLUMN_OF, index] = number if len(column) > 1 else -number
+    for index in getattr(objective, "dependence_parameters", ()):
+        vectors[at.COLUMN_OF, index] = (
+            np.nan
+        )  # in no column, yet among the variances: a range and its SD lie on a ridge
     is_wide = objective.information_is_exact and count > arrow.FEWEST  # a survey needs axes at right angles
     if known is not None and known.converged and count and not is_wide and known.curvatures[0] > _FIRM:
         vectors[at.KNOWN_X], vectors[at.KNOWN_CURVATURES] = known.point.x, known.curvatures

@@ -17,6 +17,7 @@ from scipy.stats import multivariate_normal
 
 import glmmbench
 from glmmbench import Model
+from glmmbench.model.cases.case import load_case
 from glmmbench.model.structures.ar1 import Ar1
 
 from catalogue import TESTS, read_data
@@ -78,6 +79,16 @@ def test_series_and_fields_get_the_general_engines_fit():
             assert_same(fit, glmmbench.fit(model, "laplace-sparse"))
     assert len(taken) > 20
     assert {("ok", False), ("ok", True), ("boundary", False)} <= set(taken)
+
+
+@pytest.mark.parametrize("method", ["laplace", "laplace-sparse"])
+def test_ancestors_without_rows_have_their_conditional_sds(method):
+    model = load_case("carnivores").models["phylogeny"]
+    fit, (term,) = glmmbench.fit(model, method), model.cond.random
+    (sd, sigma), rows = fit.estimates[-2:], np.bincount(term.codes, minlength=len(term.levels))
+    precision = np.linalg.inv(term.structure.correlation([])) / sd**2 + np.diag(rows) / sigma**2
+    assert not rows.all()
+    assert fit.effects[0].sds[:, 0] == pytest.approx(np.sqrt(np.linalg.inv(precision).diagonal()), rel=1e-4)
 
 
 def test_an_interrupt_passes_through_the_compiled_search(monkeypatch):

@@ -100,6 +100,12 @@ class Dependence(Precisions):
                 gradient[term.sd + 1 + k] = _slope(term.ties, slopes, u, t, S[term.place]) - trace / 2
         return value
 
+    def set_variances(self, S: Floats, variances: Floats) -> None:
+        """The core reaches only the levels that have rows."""
+        for term in self.terms:
+            is_diagonal = term.is_diagonal > 0
+            variances[term.slot, term.ties[0, is_diagonal]] = S[term.place][is_diagonal]
+
     def add_information(
         self, x: Floats, u: Floats, solve: Callable[[Floats], Floats], information: Floats, mode_slopes: Floats
     ) -> None:

@@ -223,6 +223,8 @@ class LaplaceObjective:
             )
             if value < np.inf:
                 S = self.solver.inverse[ties.places]
+                if len(found.variances):
+                    self._dependence.set_variances(S, found.variances)
                 if self.border:
                     S += added_covariances(self.border, *ties.effects)
                 value += self._dependence.add_gradient(found.values, work.t + work.step, S, results[0, :-1])

@@ -87,7 +87,7 @@ def add_information(
                 gather(moves, column, u, index)
                 scatter(N[j], index, column, out[FIRST[parameters[j, CHANNEL]]])
             if border is not None:
-                add_moves(border, j, moves, N[j])
+                add_moves(border, j, u, work.step, moves, N[j])
             for k in range(first_entry, j + 1):
                 information[j, k] += dot(N[j, first:last], N[k, first:last])
     tiled = len(table.leading)

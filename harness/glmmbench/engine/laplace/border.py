@@ -4,7 +4,8 @@
         [B' D]      and S = inverse(D + B'G) is the border's own block of the inverse of H.
 
 A row's loadings on the border, with the other effects following, are z + V G. All that the border adds to the row's
-covariances comes from S times those. They are never stored, so a pass over the rows reads the columns Z once.
+covariances comes from those, whitened by L where L L' = inverse(S). They are never stored, so a pass over the rows
+reads the columns Z once.
 A model with a border has one shard.
 """
 
@@ -21,14 +22,13 @@ from glmmbench.compiled.vectors import (
     add_scaled,
     dot,
     fill,
-    gather,
-    scatter_curvature,
+    set_product,
     set_scaled,
     subtract_mix,
 )
 from glmmbench.engine.laplace.solver import Solver, solve
 from glmmbench.engine.laplace.work import Work
-from glmmbench.engine.rows.derivatives import COND, EE, EZ, FIRST, SECOND, VARYING, ZZ
+from glmmbench.engine.rows.derivatives import COND, EE, EZ, FIRST, SECOND, ZZ
 from glmmbench.engine.rows.linear import Span
 from glmmbench.engine.rows.table import CHANNEL, COLUMN, Prepared, Table
 
@@ -51,14 +51,16 @@ class Border(NamedTuple):
     products: Floats
     """Z' l'' Z, by the sum of two channels."""
     B: Floats
+    """At SDs of 1."""
     G: Floats
-    """Both are the border's effects by the solver's."""
+    white_G: Floats
+    """All three are the border's effects by the solver's."""
+    K: Floats
+    """Z' l'' Z with the other effects following, at SDs of 1."""
     factor: Floats
     S: Floats
-    followed: Floats
-    """z + V G in a chunk of rows. Then one more row of room."""
-    ZS: Floats
-    """By curve, channel and row: the covariance of the predictor with the curve at an SD of 1."""
+    white_z: Floats
+    """By channel, in a chunk of rows."""
     Zu: Floats
     """By curve and row, at the last modes."""
     Zl: Floats
@@ -76,8 +78,8 @@ def border_of(prepared: Prepared) -> Border | None:
     columns = numbers + np.repeat(table.parameters[parameters, COLUMN] - starts[:-1], sizes)
     channels = np.repeat(table.parameters[parameters, CHANNEL], sizes)
     beside, square = (size, effects - size), size * size
-    shapes = size, size, (3, size, size), beside, beside, square, square, (size + 1, CHUNK + 8)
-    room = [np.zeros(shape) for shape in (*shapes, (len(sizes), VARYING, rows), (len(sizes), rows), size)]
+    shapes = size, size, (3, size, size), beside, beside, beside, (size, size), square, square
+    room = [np.zeros(shape) for shape in (*shapes, (table.varying, size, CHUNK + 8), (len(sizes), rows), size)]
     return Border(lapack_for(size), parameters, starts, columns, channels, numbers, *room)
 
 
@@ -134,10 +136,32 @@ def scatter_curves(border: Border, columns: Floats, by_channel: Floats, target: 
 
 
 @routine
+def _scatter_columns(
+    target: Floats, index: Indices, weights: Floats, table: Floats, columns: Integers, lo: int
+) -> None:
+    """target[k, index] -= weights * table[columns[k], lo:], four columns at a time."""
+    whole = len(columns) // 4 * 4
+    for k in range(0, whole, 4):
+        a, b = table[columns[k], lo:], table[columns[k + 1], lo:]
+        c, d = table[columns[k + 2], lo:], table[columns[k + 3], lo:]
+        p, q, r, s = target[k], target[k + 1], target[k + 2], target[k + 3]
+        for i in range(len(index)):
+            j, weight = index[i], weights[i]
+            p[j] -= weight * a[i]
+            q[j] -= weight * b[i]
+            r[j] -= weight * c[i]
+            s[j] -= weight * d[i]
+    for k in range(whole, len(columns)):
+        a, p = table[columns[k], lo:], target[k]
+        for i in range(len(index)):
+            p[index[i]] -= weights[i] * a[i]
+
+
+@routine
 def factorise_border(border: Border, solver: Solver, table: Table, out: Floats, V: Floats) -> tuple[float, float]:
     """After the solver's own. Also fills Z' l'. Gives what log det H gains, and the smallest new pivot."""
     size, rows, columns, products = len(border.sds), table.columns.shape[1], border.columns, border.products
-    means = size
+    means, weights = size, border.white_z[0, 0]
     while means and border.channels[means - 1] != COND:
         means -= 1
     for d in range(size):
@@ -154,18 +178,20 @@ def factorise_border(border: Border, solver: Solver, table: Table, out: Floats, 
                 add_products(products[1], table.columns, columns, lo, out[EZ, lo:hi], 1.0)
         for d in range(size):
             border.Zl[d] += dot(table.columns[columns[d], lo:hi], out[FIRST[border.channels[d]], lo:])
-            for slot in range(len(table.effects)):
-                second = out[SECOND[table.slots[slot, CHANNEL], border.channels[d]], lo:]
+        for slot in range(len(table.effects)):
+            for channel in range(table.varying):
+                first, last = (0, means) if channel == COND else (means, size)
+                set_product(weights[: hi - lo], out[SECOND[table.slots[slot, CHANNEL], channel], lo:], V[slot, lo:])
                 index = table.effects[slot, lo:hi]
-                scatter_curvature(border.B[d], index, second, V[slot, lo:], table.columns[columns[d], lo:])
+                _scatter_columns(border.B[first:], index, weights, table.columns, columns[first:last], lo)
     for d in range(size):
-        set_scaled(border.B[d], border.B[d], border.sds[d])
         set_scaled(border.G[d], border.B[d], -1.0)
         solve(solver, Span(0, rows, 0, border.G.shape[1]), border.G[d])
         for e in range(d + 1):
             product = products[2, d - means, e - means] if e >= means else products[int(d >= means), d, e]
-            own = (d == e) - border.sds[d] * border.sds[e] * product
-            border.factor[e * size + d] = own + dot(border.B[d], border.G[e])
+            border.K[d, e] = border.K[e, d] = product - dot(border.G[d], border.B[e])
+            border.factor[e * size + d] = (d == e) - border.sds[d] * border.sds[e] * border.K[d, e]
+        set_scaled(border.G[d], border.G[d], border.sds[d])
     return cholesky(border.lapack, border.factor)
 
 
@@ -185,45 +211,63 @@ def solve_whole(solver: Solver, border: Border | None, span: Span, vector: Float
 
 
 @routine
-def add_covariances(border: Border, table: Table, work: Work) -> None:
-    """Add the border's share to V S, and to C that of its own loadings."""
-    size, rows, S, followed = len(border.sds), table.columns.shape[1], border.S, border.followed
-    cholesky_invert(border.lapack, border.factor, S)
-    for d in range(size):
-        for e in range(d):
-            S[d * size + e] = S[e * size + d]
-    for lo in range(0, rows, CHUNK):
-        hi = min(lo + CHUNK, rows)
-        solved = followed[size, : hi - lo]
-        for channel in range(table.varying):
-            for d in range(size):
-                own = border.sds[d] if border.channels[d] == channel else 0.0
-                set_scaled(followed[d, : hi - lo], table.columns[border.columns[d], lo:], own)
-                for slot in range(len(table.effects)):
-                    if table.slots[slot, CHANNEL] == channel:
-                        gather(followed[d], work.V[slot, lo:], border.G[d], table.effects[slot, lo:hi])
-            for curve in range(len(border.parameters)):
-                ZS, first = border.ZS[curve, channel, lo:hi], border.starts[curve]
-                fill(ZS, 0.0)
-                for d in range(first, border.starts[curve + 1]):
-                    fill(solved, 0.0)
-                    set_scaled(border.mix, S[d * size :], -1.0)
-                    subtract_mix(solved, followed, border.numbers, 0, border.mix)
-                    add_product(ZS, table.columns[border.columns[d], lo:], solved, 1.0)
-                    for slot in range(len(table.effects)):
-                        gather(work.VS[slot, channel, lo:], solved, border.G[d], table.effects[slot, lo:hi])
-                add_scaled(work.C[border.channels[first] + channel, lo:hi], ZS, border.sds[first])
+def _whiten(border: Border, d: int, given: Floats, scale: float, white: Floats) -> None:
+    """Row d of the inverse of L times a matrix, from scale times the matrix's own row and the earlier white rows."""
+    size, own = len(border.sds), white[d, : len(given)]
+    reciprocal = 1.0 / border.factor[d * size + d]
+    for e in range(d):
+        border.mix[e] = border.factor[e * size + d] * reciprocal
+    set_scaled(own, given, scale * reciprocal)
+    subtract_mix(own, white, border.numbers[:d], 0, border.mix)
 
 
 @routine
-def add_sd_slopes(border: Border, table: Table, work: Work, gradient: Floats) -> None:
+def add_covariances(border: Border, table: Table, work: Work) -> None:
+    """Add the border's share to V S, and to C that of its own loadings."""
+    size, rows, slots, S = len(border.sds), table.columns.shape[1], len(table.effects), border.S
+    cholesky_invert(border.lapack, border.factor, S)
+    for d in range(size):
+        _whiten(border, d, border.G[d], 1.0, border.white_G)
+        for e in range(d):
+            S[d * size + e] = S[e * size + d]
+    z, g = border.white_z, work.by_slot
+    for lo in range(0, rows, CHUNK):
+        hi = min(lo + CHUNK, rows)
+        followed = work.spare[0, : hi - lo]
+        for d in range(size):
+            for channel in range(table.varying):
+                sd = border.sds[d] if border.channels[d] == channel else 0.0
+                _whiten(border, d, table.columns[border.columns[d], lo:hi], sd, z[channel])
+            for slot in range(slots):
+                _take(g[slot], border.white_G[d], table.effects[slot, lo:hi])
+            for channel in range(table.varying):
+                set_scaled(followed, z[channel, d], 1.0)
+                for slot in range(slots):
+                    if table.slots[slot, CHANNEL] == channel:
+                        add_product(followed, work.V[slot, lo:], g[slot], 1.0)
+                for slot in range(slots):
+                    add_product(work.VS[slot, channel, lo:hi], g[slot], followed, 1.0)
+                for other in range(table.varying):
+                    add_product(work.C[other + channel, lo:hi], z[other, d], followed, 1.0)
+
+
+@routine
+def _take(out: Floats, source: Floats, index: Indices) -> None:
+    for i in range(len(index)):
+        out[i] = source[index[i]]
+
+
+@routine
+def add_sd_slopes(border: Border, work: Work, gradient: Floats) -> None:
     """Of the objective, from r in `work.by_channel`."""
+    size = len(border.sds)
     for curve in range(len(border.parameters)):
         first, last = border.starts[curve], border.starts[curve + 1]
         channel, t = border.channels[first], work.t[border.G.shape[1] + first :]
         slope = dot(border.Zu[curve], work.by_channel[channel]) + dot(border.Zl[first:last], t)
-        for other in range(table.varying):
-            slope -= dot(border.ZS[curve, other], work.out[SECOND[channel, other]])
+        for d in range(first, last):
+            for e in range(size):
+                slope -= border.S[d * size + e] * border.K[d, e] * border.sds[e]
         gradient[border.parameters[curve]] += slope
 
 

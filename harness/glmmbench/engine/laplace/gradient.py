@@ -128,5 +128,5 @@ def add_gradient(
             add_product(slope, out[SECOND[channel, other]], work.VS[slot, other], -1.0)
     collect(table, span, r, work.by_slot, gradient)
     if border is not None:
-        add_sd_slopes(border, table, work, gradient)
+        add_sd_slopes(border, work, gradient)
     return correction

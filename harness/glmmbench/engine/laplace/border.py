@@ -16,6 +16,7 @@ import numpy as np
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import routine
 from glmmbench.compiled.lapack import Lapack, cholesky, cholesky_invert, cholesky_solve, lapack_for
+from glmmbench.compiled.prefetch import prefetch
 from glmmbench.compiled.vectors import (
     add_product,
     add_products,
@@ -177,6 +178,7 @@ def factorise_border(border: Border, solver: Solver, table: Table, out: Floats, 
             if means:
                 add_products(products[1], table.columns, columns, lo, out[EZ, lo:hi], 1.0)
         for d in range(size):
+            prefetch(table.columns[columns[d], hi : hi + CHUNK])
             border.Zl[d] += dot(table.columns[columns[d], lo:hi], out[FIRST[border.channels[d]], lo:])
         for slot in range(len(table.effects)):
             for channel in range(table.varying):
@@ -235,6 +237,7 @@ def add_covariances(border: Border, table: Table, work: Work) -> None:
         hi = min(lo + CHUNK, rows)
         followed = work.spare[0, : hi - lo]
         for d in range(size):
+            prefetch(table.columns[border.columns[d], hi : hi + CHUNK])
             for channel in range(table.varying):
                 sd = border.sds[d] if border.channels[d] == channel else 0.0
                 _whiten(border, d, table.columns[border.columns[d], lo:hi], sd, z[channel])

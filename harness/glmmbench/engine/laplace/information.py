@@ -8,6 +8,7 @@ variance-components estimation instead: the mean of that Hessian and of A'A, whe
 
 from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import routine, view
+from glmmbench.compiled.prefetch import prefetch
 from glmmbench.compiled.vectors import add_products, dot, fill, gather, scatter, set_product, set_scaled
 from glmmbench.engine.laplace.border import CHUNK, Border, add_moves, solve_whole
 from glmmbench.engine.laplace.solver import Solver
@@ -51,6 +52,8 @@ def _add_border(table: Table, border: Border, span: Span, work: Work, first_entr
     for lo in range(0, span.hi, CHUNK):
         weighted = work.spare[0, : min(CHUNK, span.hi - lo)]
         for j in range(len(table.parameters)):
+            for d in range(j, len(border.sds), len(table.parameters)):
+                prefetch(table.columns[border.columns[d], lo + CHUNK : lo + 2 * CHUNK])
             for d in range(len(border.sds) if table.parameters[j, COLUMN] != ABSENT else 0):
                 if d == 0 or border.channels[d] != border.channels[d - 1]:
                     second = work.out[SECOND[table.parameters[j, CHANNEL], border.channels[d]], lo:]

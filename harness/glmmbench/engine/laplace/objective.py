@@ -36,7 +36,7 @@ _SAMPLE = 8  # a warm start uses at most one shard in this many
 # approximation spikes to infinity while the likelihood does nothing of the kind.
 _LEAST_PIVOT = 0.05
 _MOST_SLOT_PAIRS = 50_000_000  # over all the rows
-_MANY_GROUPS = 400
+_SMOOTH_SAMPLE, _MANY_GROUPS = 16, 400  # a smooth's optimum moves with the rows, so a larger sample is no nearer
 _NOTHING = np.zeros((0, 0)), np.zeros(0)
 
 
@@ -144,7 +144,7 @@ class LaplaceObjective:
             return None
         finest = max((block.term for block in model.layout.groups), key=lambda term: len(term.levels), default=None)
         units = finest.codes if finest and len(finest.levels) >= _MANY_GROUPS else np.arange(model.nobs)
-        sample = model.subset(np.random.default_rng(0).integers(_SAMPLE, size=model.nobs)[units] == 0)
+        sample = model.subset(np.random.default_rng(0).integers(_SMOOTH_SAMPLE, size=model.nobs)[units] == 0)
         return sample if sample.parameters == model.parameters else None
 
     def _use_shards(self, shards: Integers) -> None:

@@ -34,7 +34,6 @@ from glmmbench.engine.rows.linear import Span
 from glmmbench.engine.rows.table import CHANNEL, COLUMN, Prepared, Table
 
 CHUNK = 512  # rows
-_LEAST_DIVISOR = 1e-4
 
 
 class Border(NamedTuple):
@@ -278,11 +277,12 @@ def add_sd_slopes(border: Border, work: Work, gradient: Floats) -> None:
 def add_moves(border: Border, j: int, u: Floats, step: Floats, moves: Floats, N: Floats) -> None:
     """If parameter j is a curve's SD: the predictor's slope in it, and that of the effects' score by way of l'.
 
-    The second is Z' l' at the modes, where it equals u over the SD. Just beside them it is off by a sum over all rows.
+    The second is Z' l' at the modes, where it equals u over the SD. Just beside them, many rows' errors can swamp it.
     """
     for curve in range(len(border.parameters)):
         if border.parameters[curve] == j:
             add_scaled(moves, border.Zu[curve], 1.0)
             for d in range(border.starts[curve], border.starts[curve + 1]):
                 effect, sd = border.G.shape[1] + d, border.sds[d]
-                N[effect] += (u[effect] + step[effect]) / sd if abs(sd) > _LEAST_DIVISOR else border.Zl[d]
+                is_swamped = abs(sd * border.Zl[d] - u[effect]) > 1.0 and sd != 0.0
+                N[effect] += (u[effect] + step[effect]) / sd if is_swamped else border.Zl[d]

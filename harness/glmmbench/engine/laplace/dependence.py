@@ -146,7 +146,7 @@ def _between(centre: Precision, before: Precision, after: Precision, share: floa
     if share == 0:
         return centre
     found = [np.empty(np.shape(each)) for each in centre[:4]]
-    for out, *anchors in zip(found, centre, before, after, strict=False):
+    for out, *anchors in zip(found, centre[:4], before[:4], after[:4], strict=True):
         _on_parabola(out.reshape(-1), *map(np.ravel, anchors), share)
     return Precision(found[0], found[1], float(found[2]), found[3], centre.solve)
 

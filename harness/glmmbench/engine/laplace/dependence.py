@@ -10,7 +10,7 @@ with the S and t of the core's own gradient. Q's parameters get the average info
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -145,9 +145,10 @@ def _between(centre: Precision, before: Precision, after: Precision, share: floa
     """`share` runs from -1 before to 1 after."""
     if share == 0:
         return centre
-    found = [np.empty(np.shape(each)) for each in centre[:4]]
-    for out, *anchors in zip(found, centre[:4], before[:4], after[:4], strict=True):
-        _on_parabola(out.reshape(-1), *map(np.ravel, anchors), share)
+    anchors: list[Any] = [*zip(centre[:4], before[:4], after[:4], strict=True)]
+    found = [np.empty(np.shape(three[0])) for three in anchors]
+    for out, three in zip(found, anchors, strict=True):
+        _on_parabola(out.reshape(-1), *map(np.ravel, three), share)
     return Precision(found[0], found[1], float(found[2]), found[3], centre.solve)
 
 

@@ -40,38 +40,51 @@ def caution(model: Model, values: Floats) -> list[str]:
 def boundary_notes(
     model: Model, values: Floats, singular: list[int], unbounded: list[int], held: list[int]
 ) -> list[str]:
-    def names(indices: list[int], predictor: str, *roles: str) -> list[str]:
-        chosen = [model.parameters[index] for index in indices]
-        return [
-            each.term
-            for each in chosen
-            if predictor in (each.predictor, "") and each.role in (roles or ["coefficient"])
-        ]
+    notes = _singular_notes(model, singular) if singular else []
+    notes += _unbounded_notes(model, values, unbounded, singular) if unbounded else []
+    return notes + _held_notes(model, held) if held else notes
 
+
+def _names(model: Model, indices: list[int], predictor: str, *roles: str) -> list[str]:
+    terms = []
+    for index in indices:
+        each = model.parameters[index]
+        if predictor in (each.predictor, "") and each.role in (roles or ["coefficient"]):
+            terms.append(each.term)
+    return terms
+
+
+def _singular_notes(model: Model, singular: list[int]) -> list[str]:
     notes, smooths = [], [block.parameters.start for block in model.layout.smooths]
-    for predictor, where in (("cond", ""), ("zi", " in the zero part")):
-        if sds := names([index for index in singular if index in smooths], predictor, "sd"):
+    for predictor in model.predictors:
+        where = " in the zero part" if predictor == "zi" else ""
+        if sds := _names(model, [index for index in singular if index in smooths], predictor, "sd"):
             notes.append(f"{listed(sds, _NAMED)}{where}: estimated at 0, as the data show no bend. The fit is valid.")
-        if sds := names([index for index in singular if index not in smooths], predictor, "sd"):
+        if sds := _names(model, [index for index in singular if index not in smooths], predictor, "sd"):
             notes.append(
                 f"{listed(sds, _NAMED)}{where}: estimated at 0, as the groups differ no more than chance explains. "
                 "The other estimates and their errors are valid. The prior ranef=gamma(1e8, 2.5) keeps an SD off 0."
             )
-        if correlations := names(singular, predictor, "correlation"):
+        if correlations := _names(model, singular, predictor, "correlation"):
             notes.append(
                 f"{listed(correlations, _NAMED)}{where}: the covariance is singular, so the data cannot tell these "
                 "effects apart. The fixed effects and their errors are valid. Try || for |, or the prior "
                 "ranef_cor=lkj(2)."
             )
+    return notes
+
+
+def _unbounded_notes(model: Model, values: Floats, unbounded: list[int], singular: list[int]) -> list[str]:
+    notes = []
     vanishes = model.layout.dispersion in unbounded and values[model.layout.constants["disp"]] < 1
-    if model.family.untruncated and vanishes and names(unbounded, "cond"):
+    if model.family.untruncated and vanishes and _names(model, unbounded, "cond"):
         notes.append(
             "theta runs to 0 and the intercept to minus infinity: the counts have so long a tail that the fit is at "
             "the family's limit, the log-series distribution. The log-likelihood and the fitted means hold."
         )
         ridge = (model.layout.dispersion, 0 if model.cond.terms[0] == INTERCEPT else None)
         unbounded = [index for index in unbounded if index not in ridge]
-    if terms := names(unbounded, "cond"):
+    if terms := _names(model, unbounded, "cond"):
         cause = "are perfectly separated" if model.family.response.has_trials else "hold only zeros"
         cause = "hold only the smallest count" if model.family.untruncated else cause
         cause = "hold only 0s, or only 1s" if model.family.response == SHARES else cause
@@ -79,7 +92,7 @@ def boundary_notes(
             f"No finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the rows concerned {cause}. "
             "The prior fixef=normal(0, 3) gives one."
         )
-    if model.zi and (terms := names(unbounded, "zi")):
+    if model.zi and (terms := _names(model, unbounded, "zi")):
         if model.zi.terms == (INTERCEPT,) and values[model.layout.zi.start] < 0:
             notes.append("Zero inflation is estimated at 0: the data need no extra zeros. The other estimates hold.")
         else:
@@ -87,12 +100,12 @@ def boundary_notes(
                 f"In the zero part, no finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the "
                 "chance of a structural zero runs to 0 or 1 there. The prior fixef_zi=normal(0, 3) gives one."
             )
-    if terms := names(unbounded, "disp"):
+    if terms := _names(model, unbounded, "disp"):
         notes.append(
             f"In the dispersion formula, no finite estimate for {listed(terms, _NAMED)}{_baselines(model, terms)}: the "
             "rows concerned vary no more than the family's least. The prior fixef_disp=normal(0, 3) gives one."
         )
-    for name in names(unbounded, "disp", "dispersion"):
+    for name in _names(model, unbounded, "disp", "dispersion"):
         grows = values[model.layout.constants["disp"]] > 1
         plain = model.family.plain_limit is not None and grows == (model.family.plain_limit > 0)
         meaning = model.family.dispersion_limits[int(grows)]
@@ -103,15 +116,20 @@ def boundary_notes(
             grows = values[index] > shape.support.value(0.0)
             limit, meaning = (shape.support.upper, shape.at_upper) if grows else (shape.support.lower, shape.at_lower)
             notes.append(f"{shape.name} runs to {limit:g}: {meaning}.")
-    if terms := names([index for index in unbounded if index not in singular], "", "sd", "correlation"):
+    if terms := _names(model, [index for index in unbounded if index not in singular], "", "sd", "correlation"):
         notes.append(f"The data say nothing about {listed(terms, _NAMED)}: the likelihood is flat there.")
-    if terms := names(unbounded, "", "dependence"):
+    if terms := _names(model, unbounded, "", "dependence"):
         notes.append(
             f"The data do not bound {listed(terms, _NAMED)}: neighbours are no more alike than chance explains, or all "
             "levels of a group are alike. The other estimates hold."
         )
+    return notes
+
+
+def _held_notes(model: Model, held: list[int]) -> list[str]:
+    notes = []
     with_prior = {index for prior in model.priors for index in prior.parameters}
-    if terms := names([index for index in held if index not in with_prior], "", "dependence"):
+    if terms := _names(model, [index for index in held if index not in with_prior], "", "dependence"):
         notes.append(
             f"{listed(terms, _NAMED)} is held at five times the extent of the data, whose trend leaves it no "
             "bound. Contrasts and predictions hold; the overall level and the SD depend on this choice."

@@ -73,9 +73,8 @@ class LaplaceObjective:
         needs_python = self._dependence or self.prepared.threads > 1 or (table.varying and model.family.guide)
         self.is_self_contained = not needs_python and model.nobs < _SAMPLE * 3 * SHARD_ROWS
         """Whether an evaluation is one compiled call, and `warm_start` has no sample to take."""
-        count, effects, threads_used = len(table.parameters), table.bounds.item(-1), self.prepared.threads
+        threads_used = self.prepared.threads
         self._work = work_for(table, threads_used)
-        self._origin = Modes(np.zeros(count), np.zeros(effects), np.zeros((count, effects)), *_NOTHING)
         self._use_shards(np.arange(len(table.bounds) - 1))
         # Only a single shard can have a dense part.
         self._blas_threads = (
@@ -83,6 +82,11 @@ class LaplaceObjective:
         )
         if self.border and not self._blas_threads:
             self._blas_threads = threads_worth_waking(self.border.lapack, threads)
+
+    @cached_property
+    def _origin(self) -> Modes:
+        count, effects = len(self.table.parameters), self.table.bounds.item(-1)
+        return Modes(np.zeros(count), np.zeros(effects), np.zeros((count, effects)), *_NOTHING)
 
     @cached_property
     def without_border(self) -> "LaplaceObjective":

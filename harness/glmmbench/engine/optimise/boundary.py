@@ -1,6 +1,7 @@
 """Finds the parameters whose optimum lies at a limit, and says in plain words what that means."""
 
 from bisect import bisect
+from operator import mul
 
 import numpy as np
 
@@ -21,8 +22,10 @@ def vanished_entries(optimum: Optimum, coordinates: Coordinates) -> list[int]:
     x, vanished = optimum.point.x.tolist(), []
 
     def is_negligible(index: int) -> bool:
-        axes = optimum.axes[index]
-        return abs(x[index]) < 0.05 and x[index] ** 2 * abs((axes * axes).dot(optimum.curvatures)) < NEGLIGIBLE
+        if not abs(x[index]) < 0.05:
+            return False
+        axes = optimum.axes[index].tolist()
+        return x[index] ** 2 * abs(sum(map(mul, map(mul, axes, axes), optimum.curvatures.tolist()))) < NEGLIGIBLE
 
     for diagonal, *others in coordinates.factor_columns:
         if is_negligible(diagonal):

@@ -34,7 +34,7 @@ def to_fit(
     if not math.isfinite(optimum.point.value):
         return Fit(model, status="failed", notes=("The likelihood could not be computed at any starting point.",))
     x = optimum.point.x.copy()
-    vanished = vanished_entries(optimum, coordinates) if optimum.converged else []
+    vanished = vanished_entries(optimum, coordinates) if optimum.converged and model.layout.blocks else []
     for index in vanished:
         x[index] = 0.0
     values, jacobian, loadings = coordinates.mapped(x)

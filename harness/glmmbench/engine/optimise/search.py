@@ -1,5 +1,6 @@
 """The search for a model's best optimum: starting points, restarts, and priors with limits."""
 
+from functools import cached_property
 from typing import NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
@@ -52,9 +53,12 @@ class Search:
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood, self.prepared, self.model = likelihood, likelihood.prepared, likelihood.prepared.model
         self.coordinates = Coordinates(self.prepared)
-        self._priors = prior_table(self.model.priors)
         self.optima: list[Found] = []
         """Where each start of the last `best_rival` ended. The same optimum may be there several times."""
+
+    @cached_property
+    def _priors(self) -> Floats:
+        return prior_table(self.model.priors)
 
     def best(self, start: Floats | None = None) -> Found:
         """The best optimum from our own starts, or the one nearest to the reported values `start`."""

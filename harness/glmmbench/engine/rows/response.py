@@ -55,8 +55,6 @@ def _totals(y: Floats, trials: Floats, offset: Floats, has_offset: bool) -> tupl
 
 def unit_of(link: Link, totals: Totals) -> float:
     """What it takes to double a typical mean, about. On the scale of a count or a weight, that is not 1."""
-    if link.gives_logit:
-        return 1.0
     mean = np.float64(totals.size / totals.trials + 1e-300)
     return abs(float(mean / link.slope(link.forward(mean))))
 

@@ -40,9 +40,12 @@ def split(model: Model, whole: bool) -> Sharding:
         for shard in range(1, len(bounds)):
             bounds[shard, 0] = min(shard * SHARD_ROWS, rows)
         return Sharding(None, bounds, [])
-    slots = [block.term for block in model.layout.blocks for _ in block.term.columns]
-    sizes = [len(term.levels) for term in slots]
-    ranked = sorted(range(len(slots)), key=lambda slot: 0 if slots[slot].is_smooth else -sizes[slot])
+    slots, sizes, ranked = [], [], [0]
+    for term, _, _ in model.layout.blocks:
+        slots += [term] * len(term.columns)
+        sizes += [len(term.levels)] * len(term.columns)
+    if len(slots) > 1:
+        ranked = sorted(range(len(slots)), key=lambda slot: 0 if slots[slot].is_smooth else -sizes[slot])
     top = slots[ranked[-1]]
     parents = None if whole or rows < 2 * SHARD_ROWS else _parents(slots, top)
     if parents is None:

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.jit import kernel, unchecked
 from glmmbench.compiled.threads import in_threads
-from glmmbench.engine.rows.columns import ONES, ROOM, ColumnSet, load, orthonormalise, sum_products
+from glmmbench.engine.rows.columns import COPY, ONES, ROOM, STAGES, SUM, UNMIX, condition
 from glmmbench.engine.rows.derivatives import CHANNELS, COND, DISPERSION, RowLikelihood, row_likelihood
 from glmmbench.engine.rows.response import standardise, totals_of, unit_of
 from glmmbench.engine.rows.shards import arranged, split
-from glmmbench.formula.columns import INTERCEPT
+from glmmbench.formula.columns import INTERCEPT, Columns
 from glmmbench.model.model import Model
 
 ABSENT = -1  # in place of a column of the table
@@ -30,7 +30,7 @@ FACTOR, OWNER = 0, 2  # with CHANNEL, what `Table.slots` holds
 
 _THREAD_CELLS = 60_000  # less work than this does not pay for waking a thread
 _UNFOLDED_RIDGE = 1e-6  # penalised columns may repeat others
-_NO_SLOTS = np.zeros((0, 3), np.int64)
+_NO_TILES, _NO_SLOTS = np.zeros(0, np.int64), np.zeros((0, 3), np.int64)
 _AS_THEY_ARE = np.zeros(0, np.int64)  # for the rows' positions
 
 
@@ -85,41 +85,48 @@ class Prepared:
         """What the first coefficients lose."""
         self.spread = self.unit = 1.0
         """The size of a unit of a linear model's response, and of the mean's predictor."""
-        self._width = 1
-        self._sets: list[tuple[ColumnSet | None, int, int, float]] = []
-        self._copies: list[tuple[int, Floats]] = []
-        self._loads: list[tuple[Indices, NDArray[np.int32]]] = []
+        likelihood, family = row_likelihood(model, self.positions), model.family
+        if family.chosen_link and not family.chosen_link.gives_logit:
+            self.unit = unit_of(family.chosen_link, self.totals)
+            likelihood = likelihood._replace(unit=self.unit)
+        elif family.is_linear:  # only then has the response's unit a part in the parameters
+            self.centre, self.spread = standardise(model, likelihood.y, self.positions)
+            self.unit = self.spread
 
-        parameters, offsets, is_sparse = [(ABSENT, COND, ABSENT, 0)] * count, [ABSENT] * len(CHANNELS), False
+        room, is_sparse = 1, False
+        for part in model.predictors.values():
+            room, is_sparse = room + part.fixed.dense.shape[1] + 1, is_sparse or part.fixed.sparse is not None
+            for term in part.random:
+                room += term.matrix.shape[1]
+        self._table, self._width = np.empty((room, rows)), 1
+        parameters, offsets = [ABSENT, COND, ABSENT, 0] * count, [ABSENT] * len(CHANNELS)
         for name, part in model.predictors.items():
-            channel, place, fixed = CHANNELS.index(name), layout.fixed[name], part.fixed
-            ridge = _UNFOLDED_RIDGE if part.is_unfolded else 0.0
-            columns = self._add_set(fixed.names, fixed.dense, place.start, channel, ridge, fixed.is_dense)
-            parameters[place] = [(column, channel, ABSENT, 1) for column in columns]
-            is_sparse |= fixed.sparse is not None
+            channel, start = CHANNELS.index(name), layout.fixed[name].start
+            unit, ridge = self.unit if channel == COND else 1.0, _UNFOLDED_RIDGE if part.is_unfolded else 0.0
+            if part.fixed.sparse is None:
+                columns = self._add_set(part.fixed.names, part.fixed.dense, self.to_user, start, unit, ridge)
+            else:
+                columns = self._add_beside_sparse(part.fixed, start, unit, ridge)
+            for index, column in enumerate(columns, start):
+                parameters[4 * index : 4 * index + 4] = column, channel, ABSENT, 1
             if channel == COND:
-                leading = columns[: columns.index(ABSENT)] if is_sparse and ABSENT in columns else columns
-                if "offset" in model.features and not model.family.is_linear:
-                    offsets[COND] = self._add_column(part.offset)
+                leading = columns[: columns.index(ABSENT)] if ABSENT in columns else columns
+                if "offset" in model.features and not family.is_linear:  # whose response has lost it
+                    offsets[COND] = self._add_column(part.offset if unit == 1 else part.offset / unit)
             elif channel == DISPERSION or "zi:offset" in model.features:
-                offsets[channel] = self._add_column(part.offset)
-        slots, varying = self._add_terms(parameters, bordered) if layout.blocks else (_NO_SLOTS, 0)
-        for name, place_of_constant in layout.constants.items():
-            parameters[place_of_constant] = ONES, CHANNELS.index(name), ABSENT, 1
-
-        self._table, self._effects = np.empty((self._width, rows)), np.empty((len(slots), rows), np.uint32)
-        self._table[ONES].fill(1.0)
-        likelihood = in_threads(self._load, self.threads)[-1]
-        assert likelihood is not None
-        likelihood = self._set_units(likelihood, offsets)
-        self._orthonormalise()
+                offsets[channel] = self._add_column(part.offset - math.log(self.spread))
+        slots, effects, varying = _NO_SLOTS, np.empty((0, rows), np.uint32), 0
+        if layout.blocks:
+            slots, effects, varying = self._add_terms(parameters, bordered)
+        for name, index in layout.constants.items():
+            parameters[4 * index : 4 * index + 4] = ONES, CHANNELS.index(name), ABSENT, 1
         self.table = Table(
             likelihood,
-            self._table,
+            self._table[: self._width],
             tuple(offsets),
-            np.array(parameters, np.int64) if count else np.zeros((0, 4), np.int64),
-            np.array(leading if len(leading) > 6 else leading[: len(leading) // 4 * 4], np.int64),
-            self._effects,
+            np.array(parameters, np.int64).reshape(count, 4),
+            np.array(leading if len(leading) > 6 else leading[:4]) if len(leading) >= 4 else _NO_TILES,
+            effects,
             slots,
             bounds,
             self._sparse_columns() if is_sparse else NO_SPARSE_COLUMNS,
@@ -140,88 +147,67 @@ class Prepared:
 
     def _add_column(self, values: Floats) -> int:
         """One that stays as it is."""
-        self._copies.append((self._width, values))
+        self._table[self._width, slice(None) if self.positions is None else self.positions] = values
         self._width += 1
         return self._width - 1
 
     def _add_set(
-        self, names: tuple[str, ...], dense: Floats, start: int, channel: int, ridge: float = 0.0, is_dense: Any = None
+        self, names: tuple[str, ...], dense: Floats, to_user: Floats, start: int, unit: float, ridge: float = 0.0
     ) -> list[int]:
-        """Columns to be made orthonormal, whose parameters begin at `start`. Gives each one's place in the table."""
-        if names == (INTERCEPT,):
-            self._sets.append((None, start, channel, ridge))
+        """Columns that are made orthonormal. Gives each one's place in the table."""
+        if start and names == (INTERCEPT,):
+            to_user[start, start] = unit
             return [ONES]
-        first, size = self._width, dense.shape[1]
-        columns = [ONES, *range(first, first + size - 1)] if INTERCEPT in names[:1] else [*range(first, first + size)]
-        places = [*range(start, start + size)] if is_dense is None else (start + np.flatnonzero(is_dense)).tolist()
-        if size:
-            matrices = np.zeros((self.threads, ROOM, size, size))
-            own = ColumnSet(np.ascontiguousarray(dense.T), np.array(columns), np.array(places), matrices)
-            self._sets.append((own, start, channel, ridge))
-            self._width = max(first, columns[-1] + 1)
-        if is_dense is None:
-            return columns
-        remaining = iter(columns)
-        return [next(remaining) if has_column else ABSENT for has_column in is_dense.tolist()]
+        first, size, has_intercept = self._width, dense.shape[1], INTERCEPT in names[:1]
+        self._width = first + size - has_intercept
+        columns = [ONES, *range(first, self._width)] if has_intercept else [*range(first, self._width)]
+        threads = 1 if self.threads == 1 or dense.size < 4 * _THREAD_CELLS else self.threads
+        positions = _AS_THEY_ARE if self.positions is None else self.positions
+        given = np.ascontiguousarray(dense.T), positions, self._table, np.array(columns, np.int64)
+        arguments = *given, np.zeros((threads, ROOM, size, size)), ridge, unit, to_user, start
+        if threads == 1:
+            unchecked(condition, None, *arguments, COPY | SUM | UNMIX, 0)
+        else:
+            for stage in STAGES:
+                in_threads(partial(unchecked, condition, None, *arguments, stage), threads)
+        return columns
 
-    def _add_terms(self, parameters: list[tuple[int, int, int, int]], bordered: bool) -> tuple[Integers, int]:
-        """Fill in their `parameters`. Gives `Table.slots` and `Table.varying`."""
+    def _add_beside_sparse(self, fixed: Columns, start: int, unit: float, ridge: float) -> list[int]:
+        assert fixed.is_dense is not None
+        places = start + np.flatnonzero(fixed.is_dense)
+        block = np.zeros((len(places), len(places)))
+        remaining = iter(self._add_set(fixed.names, fixed.dense, block, 0, unit, ridge))
+        self.to_user[np.ix_(places, places)] = block
+        return [next(remaining) if is_dense else ABSENT for is_dense in fixed.is_dense.tolist()]
+
+    def _add_terms(self, parameters: list[int], bordered: bool) -> tuple[Integers, Indices, int]:
+        """Fill in their `parameters`. Gives the table's `slots`, `effects` and `varying`."""
         slots: list[tuple[int, int, int]] = []
+        codes: list[NDArray[np.int32]] = []
         factors: dict[str, int] = {}
         owner = 0
         for term, predictor, place in self.model.layout.blocks:
             channel, first, width = CHANNELS.index(predictor), len(slots), len(term.columns)
+            unit, factor = self.unit if channel == COND else 1.0, factors.setdefault(term.group, first)
             if term.is_spread:  # its loads share an SD, so they stay as they are
-                self._sets.append((None, place.start, channel, 0.0))
+                self.to_user[place.start, place.start] = unit
                 columns = [self._add_column(weights) for weights in term.matrix.T]
+                codes += [] if bordered and term.is_smooth else list(term.codes.T)
+                slots += [(factor, channel, owner)] * (len(codes) - first)
             else:
-                columns = self._add_set(term.columns, term.matrix, place.start, channel)
-            factor = factors.setdefault(term.group, first)
-            for column, codes, _ in [] if bordered and term.is_smooth else term.loads:
-                slots.append((factor, channel, owner + column))
-                self._loads.append((self.numbers[owner + column], np.ascontiguousarray(codes, np.int32)))
+                columns = self._add_set(term.columns, term.matrix, self.to_user, place.start, unit)
+                for column in range(width):
+                    codes.append(term.codes)
+                    slots.append((factor, channel, owner + column))
             for index, (r, s) in enumerate(zip(*term.structure.entries, strict=True), place.start):
-                parameters[index] = columns[r], channel, first + s, (len(slots) - first) // width
+                parameters[4 * index : 4 * index + 4] = columns[r], channel, first + s, (len(slots) - first) // width
             owner += width
-        return np.array(slots, np.int64) if slots else _NO_SLOTS, channel + 1
-
-    def _load(self, thread: int) -> RowLikelihood | None:
-        """One thread's share. The last thread gives the likelihood."""
+        effects = np.empty((len(slots), len(self.model.y)), np.uint32)
         positions = _AS_THEY_ARE if self.positions is None else self.positions
-        for own, _, _, _ in self._sets:
-            if own:
-                unchecked(load, None, own, positions, self._table, thread)
-        for column, values in self._copies[thread :: self.threads]:
-            self._table[column] = self.in_order(values)
-        for slot in range(thread, len(self._loads), self.threads):
-            unchecked(_number_effects, None, self._effects[slot], *self._loads[slot], positions)
-        return row_likelihood(self.model, self.positions) if thread == self.threads - 1 else None
-
-    def _set_units(self, likelihood: RowLikelihood, offsets: list[int]) -> RowLikelihood:
-        """Only a linear model has the response's units in its parameters."""
-        family = self.model.family
-        if family.chosen_link:
-            self.unit = unit_of(family.chosen_link, self.totals)
-            if offsets[COND] != ABSENT:
-                self._table[offsets[COND]] /= self.unit
-            return likelihood if self.unit == 1 else likelihood._replace(unit=self.unit)
-        if family.is_linear:
-            self.centre, self.spread = standardise(self.model, likelihood.y, self.positions)
-            self.unit = self.spread
-            if offsets[DISPERSION] != ABSENT:
-                self._table[offsets[DISPERSION]] -= math.log(self.spread)
-        return likelihood
-
-    def _orthonormalise(self) -> None:
-        for own, start, channel, ridge in self._sets:
-            unit = self.unit if channel == COND else 1.0
-            if own is None:
-                self.to_user[start, start] = unit
-            else:
-                threads = self.threads if own.source.size * len(own.source) > 100 * _THREAD_CELLS else 1
-                in_threads(partial(unchecked, sum_products, None, own, self._table, threads), threads)
-                arguments = own, self._table, ridge, unit, self.to_user, threads
-                in_threads(partial(unchecked, orthonormalise, None, *arguments), threads)
+        for slot, (_, _, owner) in enumerate(slots):
+            own = np.ascontiguousarray(codes[slot], np.int32)
+            unchecked(_number_effects, None, effects[slot], self.numbers[owner], own, positions)
+        return np.array(slots) if slots else _NO_SLOTS, effects, channel + 1
 
     def _sparse_columns(self) -> SparseColumns:
         """Each is scaled by its largest value."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -119,11 +119,11 @@ class Family:
     """No likelihood: the errors are scaled by the Pearson dispersion."""
     chosen_link: Link | None = None
 
-    @property
+    @cached_property
     def link(self) -> Link:
         return self.chosen_link or self.scale
 
-    @property
+    @cached_property
     def is_linear(self) -> bool:
         """The response is its predictor plus normal noise."""
         return self.response.has_units and not self.chosen_link

@@ -46,7 +46,7 @@ def row_kernel(family_terms: Any) -> Callable[[bool], int]:
         count = family_terms.py_func.__code__.co_argcount
         return loop_with(_loop, "nvvvvnvn", name, terms=family_terms, varies=varies, count=count)
 
-    return lambda dispersion_varies: compiled(dispersion_varies).address
+    return cache(lambda dispersion_varies: compiled(dispersion_varies).address)
 
 
 @scalar

@@ -13,9 +13,10 @@ from glmmbench.engine.laplace.scouted import scouted
 from glmmbench.engine.log_prior import prior_density, prior_table
 from glmmbench.engine.obstacles import SolverName, is_mixture, laplace_is_exact, suits_cross_products
 from glmmbench.engine.optimise.coordinates import Coordinates
-from glmmbench.engine.optimise.newton import Point, approach, descent_from
+from glmmbench.engine.optimise.newton import Optimum, Point, approach, descent_from
 from glmmbench.engine.optimise.result import log_likelihood, to_fit
-from glmmbench.engine.optimise.search import Search
+from glmmbench.engine.optimise.search import Found, Search
+from glmmbench.engine.optimise.starts import first_start
 from glmmbench.engine.restricted.objective import RestrictedObjective
 from glmmbench.engine.restricted.ranges import best_within_limits
 from glmmbench.model.model import Model
@@ -55,13 +56,15 @@ def _fit_gaussian() -> Callable[[Model, int, bool], Fit | None]:
 
 def compile_laplace(model: Model, solver: SolverName | None = None) -> None:
     """Compile what this model's fit needs, or load it from disk."""
-    zeros = np.zeros(len(model.parameters))
     objective = LaplaceObjective(model, solver)
-    approach(objective, scouted(objective).evaluate(zeros, None, 1.0), (), np.inf)
+    search = Search(objective)
+    x = first_start(search.prepared, search.coordinates)
+    point = approach(objective, scouted(objective).evaluate(x, None, 1.0), (), np.inf)
     if objective.is_self_contained:
-        objective.answer_all(descent_from(objective, zeros, ())._replace(enough=np.inf), None, 1.0)
+        objective.answer_all(descent_from(objective, x, ())._replace(enough=np.inf), None, 1.0)
+    to_fit(search, Found(Optimum(point, np.ones(len(x)), np.eye(len(x)), False), 0.0, ()), {})
     if model.priors:
-        prior_density(prior_table(model.priors), zeros)
+        prior_density(prior_table(model.priors), x)
 
 
 class LaplaceEvaluator:

@@ -1,5 +1,6 @@
 """Finds the parameters whose optimum lies at a limit, and says in plain words what that means."""
 
+import math
 from bisect import bisect
 from operator import mul
 
@@ -56,22 +57,24 @@ def flat_directions(search: Search, optimum: Optimum, jacobian: Floats) -> tuple
     model, objective, rounding = search.model, search.likelihood, 1e-14 * curvatures[-1]
     if not (low := bisect(curvatures, _FLAT + 20 * DECREMENT * model.nobs + rounding)):
         return [], []
-    parts = [(part, model.layout.fixed[name]) for name, part in model.predictors.items()]
-    units = np.ones(len(jacobian))
-    units[model.layout.cond] = (
-        np.inf if model.family.is_linear else search.prepared.unit
-    )  # a linear mean never runs off
+    mean_unit = math.inf if model.family.is_linear else search.prepared.unit  # a linear mean never runs off
+    parts = [
+        (part.fixed, model.layout.fixed[name], mean_unit if name == "cond" else 1.0)
+        for name, part in model.predictors.items()
+    ]
     for axis in range(low):
-        direction = optimum.axes[:, axis]
-        change = jacobian @ direction / units
-        rate = max(1.0, *(np.abs(part.fixed @ change[place]).max() for part, place in parts))
+        direction, rate = optimum.axes[:, axis], 1.0
+        change = jacobian.dot(direction)
+        for columns, place, unit in parts:
+            by_row = columns @ change[place]
+            rate = max(rate, by_row.max() / unit, -by_row.min() / unit)
         is_low = -1e-2 < curvatures[axis] < max(_FLAT, 20 * DECREMENT * rate**2) + rounding
         if is_low and not _is_bowl(objective, optimum, axis):
             flat.append(axis)
-            shares = np.abs(direction)
-            for part, place in parts:
-                shares[place] = np.abs(change[place]) * _ranges(part.fixed) / rate
-            moving.update(np.flatnonzero(shares > 1e-2).tolist())
+            shares = direction.tolist()
+            for columns, place, unit in parts:
+                shares[place] = [each / (unit * rate) for each in map(mul, change[place].tolist(), _ranges(columns))]
+            moving.update([index for index, share in enumerate(shares) if abs(share) > 1e-2])
     return flat, sorted(moving)
 
 
@@ -90,6 +93,5 @@ def _is_bowl(objective: Objective, optimum: Optimum, axis: int) -> bool:
     return True
 
 
-def _ranges(columns: Columns) -> Floats:
-    highest, lowest = columns.extremes
-    return np.where(highest > lowest, highest - lowest, np.abs(highest))
+def _ranges(columns: Columns) -> list[float]:
+    return [highest - lowest or abs(highest) for highest, lowest in columns.extremes.T.tolist()]

@@ -15,7 +15,7 @@ from glmmbench.results.exhibit import results_view
 from glmmbench.results.records import DECLINED, CaseInfo
 from glmmbench.results.store import StoredRun
 from glmmbench.studies.league.results import read_league
-from glmmbench.wording import parameter_name
+from glmmbench.wording import parameter_name, pieces_note
 
 _MOST_ESTIMATES = 30
 
@@ -99,7 +99,7 @@ def _estimate_lines(model: ModelResults, result: Result) -> list[str]:
         "" if result.record.sampled else "p",
     ]
     notes = [f"The report has the other {len(rows) - _MOST_ESTIMATES:,}."] if rows[_MOST_ESTIMATES:] else []
-    notes += [limit_note(result)]
+    notes += [limit_note(result), *pieces_note(term for _, term in result.rows())]
     return in_columns([header, *rows[:_MOST_ESTIMATES]], "<>>>>>") + [line for note in notes for line in wrapped(note)]
 
 

@@ -21,7 +21,7 @@ from glmmbench.report.exhibits.layers import (
 )
 from glmmbench.results.exhibit import Exhibit, table
 from glmmbench.run.discovery import DEFAULT_METHOD
-from glmmbench.wording import capitalised, interval, listed, number
+from glmmbench.wording import capitalised, interval, is_piece_of_smooth, listed, number
 
 PROFILED_CELLS = 300_000
 """`Estimate.cost`, summed over the parameters that are profiled. Each takes about a dozen refits."""
@@ -97,8 +97,9 @@ def coefficient_intervals(estimate: Estimate, samples: Samples) -> Exhibit | Non
     fixed = np.flatnonzero(model.is_coefficient)
     reach = np.concatenate([np.ptp(model.predictors[name].matrix, axis=0) for name in model.layout.fixed])
     doubts = np.nan_to_num(estimate.se[fixed] * np.where(reach > 0, reach, 1), nan=np.inf)
-    order, count = fixed[np.argsort(-doubts, kind="stable")], len(fixed)
-    shown, profiles = profiled(estimate, order[:MAX_CATEGORIES].tolist(), PROFILED_CELLS)
+    ranked = fixed[np.argsort(-doubts, kind="stable")].tolist()
+    order = [index for index in ranked if not is_piece_of_smooth(model.parameters[index].term)]
+    count, (shown, profiles) = len(order), profiled(estimate, order[:MAX_CATEGORIES], PROFILED_CELLS)
     if np.isnan(profiles[:, 1:]).all():
         return None
     routes = {"Wald": estimate.wald, "profile": profiles}

@@ -8,16 +8,22 @@ from typing import Any
 
 from llvmlite import ir
 from numba import typeof, types
+from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+_addresses: dict[tuple[Any, bytes], int] = {}
 
 
 def address_of(kernel: Any, *arguments: Any) -> int:
     """Compile or load, for arguments like these, a kernel that returns a float and raises nothing."""
-    kinds = tuple(map(typeof, arguments))
-    kernel.compile(kinds)
-    compiled = kernel.overloads[kinds]
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    key = kernel, compute_fingerprint(arguments)  # `typeof` takes a millisecond over nested tuples of arrays
+    if key not in _addresses:
+        kinds = tuple(map(typeof, arguments))
+        kernel.compile(kinds)
+        compiled = kernel.overloads[kinds]
+        _addresses[key] = int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    return _addresses[key]
 
 
 @intrinsic

@@ -20,7 +20,8 @@ class PyMC(Nuts):
     packages = ("pymc", "nutpie", "pytensor")
 
     low_rank: bool | None = None
-    """nutpie's metric that follows the posterior's strongest correlations. By default, where a term is centred."""
+    """nutpie's metric that follows the posterior's strongest correlations. By default, where a term is centred, unless
+    that is on a parent, which removes them at less cost."""
     _compiled: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def prepare(self, model: Model) -> None:
@@ -41,9 +42,13 @@ class PyMC(Nuts):
         import nutpie
         import pyarrow
 
+        from glmmbench.methods._shared.centring import centred_on_parents
+
         self.prepare(model)
         compiled, centred = self._compiled[model.fingerprint]
-        low_rank = any(centred) if self.low_rank is None else self.low_rank
+        low_rank = self.low_rank
+        if low_rank is None:
+            low_rank = any(centred) and not centred_on_parents(model, centred)
         metric: dict[str, Any] = {"low_rank_modified_mass_matrix": True} if low_rank else {}
 
         def run_chain(order: Order) -> Chain:

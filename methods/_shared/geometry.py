@@ -15,10 +15,6 @@ from glmmbench.model.parts import Block, Prior
 
 OUT_OF_REACH = 20.0
 """In usual changes of a predictor: no sampler will meet a bound that lies this far from 0."""
-MOST_DOUBT = 0.2
-"""Of a centred effect: its variance given the data, as a share of that given the other effects alone."""
-MOST_SD_ERROR = 0.35
-"""Of a centred term, as a share of its SD. With more, the chains would reach the neck of the funnel."""
 MOST_DISPERSION = 1.5
 
 
@@ -77,38 +73,6 @@ def rough_dispersion(model: Model) -> float:
     if family.response.has_units:
         return float(model.y.std()) or 1.0
     return float(family.start(model.y)[0]) if family.start else 1.0
-
-
-def well_measured(model: Model) -> list[bool]:
-    """For each term, whether the data pin its effects down, so that they are best sampled as they are: centred.
-
-    Any other is best sampled as standard normals times its SD. A Laplace fit tells, as a glance at lme4 would.
-    """
-    blocks = model.layout.blocks
-    if not any(map(may_be_centred, blocks)) or not (pilot := fit_laplace(model)).effects:
-        return [False] * len(blocks)
-    assert pilot.estimates is not None and pilot.se is not None
-    return [
-        may_be_centred(block)
-        and _is_well_measured(block, pilot.estimates[block.parameters], pilot.se[block.parameters], effects.sds)
-        for block, effects in zip(blocks, pilot.effects, strict=True)
-    ]
-
-
-def may_be_centred(block: Block) -> bool:
-    structure: Any = block.term.structure
-    return not structure.name or (not block.term.is_smooth and structure.is_chain)
-
-
-def _is_well_measured(block: Block, values: Floats, errors: Floats, effect_sds: Floats) -> bool:
-    structure: Any = block.term.structure
-    width = len(block.term.columns)
-    if not (np.isfinite(errors).all() and (errors[:width] < MOST_SD_ERROR * values[:width]).all()):
-        return False
-    precisions = np.linalg.pinv(structure.covariance(values), rcond=0).diagonal()
-    if structure.name:
-        precisions = precisions * structure.whitening(values[1:]).power(2).sum(axis=0)[:, None]
-    return bool((np.median(effect_sds**2 * precisions, axis=0) < MOST_DOUBT).all())
 
 
 def is_overdispersed(model: Model) -> bool:

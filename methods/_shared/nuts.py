@@ -69,7 +69,7 @@ class Nuts(OutsideSampler, PythonPeer):
         return None
 
     def centred_terms(self, model: Model) -> list[bool]:
-        from glmmbench.methods._shared.geometry import may_be_centred, well_measured
+        from glmmbench.methods._shared.centring import may_be_centred, well_measured
 
         if self.centred is None:
             return well_measured(model)

@@ -11,6 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from glmmbench.arrays import Floats, Integers
+from glmmbench.methods._shared.centring import centred_on_parents, is_field
 from glmmbench.methods._shared.dependence import group_starts, known_root
 from glmmbench.methods._shared.geometry import Conditioned, conditioned, rough_dispersion, rough_sds
 from glmmbench.methods._shared.priors import (
@@ -48,11 +49,17 @@ def build(model: Model, centred: Sequence[bool]) -> pm.Model:
         if model.zi is not None:
             coefficients, predictors[True] = fixed_part("zi")
             reported.append(coefficients)
-        for number, block in enumerate(model.layout.blocks):
+        parents, by_block = centred_on_parents(model, centred), {}
+        for number, block in sorted(enumerate(model.layout.blocks), key=lambda each: each[0] in parents):
+            is_zero_part, base = block.predictor == "zi", 0.0
+            if number in parents or (centred[number] and is_field(block)):
+                base = _level_means(model, block, reported[is_zero_part])
+            if number in parents:
+                base += built[f"effects_{parents[number].number}"][parents[number].levels, 0]
             part = _dependent_part if block.term.structure.name else _random_part
-            values, contribution = part(number, block, priors, rough_sds(model, block), centred[number])
-            reported += values
-            predictors[(block.predictor == "zi")] += contribution
+            by_block[number], contribution = part(number, block, priors, rough_sds(model, block), centred[number], base)
+            predictors[is_zero_part] += contribution
+        reported += [value for number in sorted(by_block) for value in by_block[number]]
         if "disp" in layout.fixed:
             coefficients, log_dispersion = fixed_part("disp")
             reported.append(coefficients)
@@ -141,10 +148,19 @@ def _product(matrix: Floats, vector: Tensor) -> Tensor:
     return vector.sum() * _column(matrix[:, 0]) if matrix.shape[1] == 1 else pt.dot(matrix, vector)
 
 
+def _level_means(model: Model, block: Block, coefficients: Tensor) -> Tensor:
+    """Of the fixed part, in each level of the term."""
+    matrix, codes, levels = model.predictors[block.predictor].matrix, block.term.codes, len(block.term.levels)
+    sums = np.zeros((levels, matrix.shape[1]))
+    np.add.at(sums, codes, matrix)
+    means = sums / np.maximum(np.bincount(codes, minlength=levels), 1)[:, None]
+    return _product(means, coefficients) if means.size else 0.0
+
+
 def _random_part(
-    number: int, block: Block, priors: dict[int, Prior], starts: Floats, centred: bool
+    number: int, block: Block, priors: dict[int, Prior], starts: Floats, centred: bool, base: Tensor
 ) -> tuple[list[Tensor], Tensor]:
-    """The SDs and correlations, and the term's share of the predictor."""
+    """The SDs and correlations, and the term's share of the predictor. Centred effects are moved with `base` added."""
     term, first = block.term, block.parameters.start
     width, levels = len(term.columns), len(term.levels)
     sds = [_variable(f"sd_{number}_{k}", priors[first + k], starts[k]) for k in range(width)]
@@ -165,7 +181,7 @@ def _random_part(
         mean = sds[k] * sum(factor[k][j] * standard[j] for j in range(k))
         spread = sds[k] * factor[k][k]
         if centred:
-            effects.append(pm.Normal(f"u_{number}_{k}", mean, spread, shape=levels))
+            effects.append(pm.Normal(f"u_{number}_{k}", base + mean, spread, shape=levels) - base)
             standard.append((effects[k] - mean) / spread)
         else:
             standard.append(pm.Normal(f"z_{number}_{k}", shape=levels))
@@ -176,14 +192,17 @@ def _random_part(
 
 
 def _dependent_part(
-    number: int, block: Block, priors: dict[int, Prior], starts: Floats, centred: bool
+    number: int, block: Block, priors: dict[int, Prior], starts: Floats, centred: bool, base: Tensor
 ) -> tuple[list[Tensor], Tensor]:
     """The same for a smooth, or a term whose levels depend on each other."""
     structure: Any = block.term.structure
     guesses = enumerate([starts[0], *structure.start()], block.parameters.start)
     sd, *own = (_variable(f"parameter_{index}", priors[index], guess) for index, guess in guesses)
     levels = len(block.term.levels)
-    if centred:
+    if centred and is_field(block):
+        effects = pm.Flat(f"u_{number}", shape=levels) - base
+        pm.Potential(f"field_{number}", _field_density(structure, own[0], effects / sd) - levels * pt.log(sd))
+    elif centred:
         effects = pm.Flat(f"u_{number}", shape=levels)
         earlier, carried = _steps_back(structure, own[0], 1)
         given_last = pm.Normal.dist(carried * effects[earlier], sd * pt.sqrt(1 - carried**2))
@@ -224,7 +243,22 @@ def _series(structure: Any, dependence: Tensor, standard: Tensor) -> Tensor:
 
 
 def _field(structure: Any, reach: Tensor, standard: Tensor) -> Tensor:
-    """The groups form one batch, in which the smaller ones are filled up with places that are tied to no other."""
+    root, slots, is_real = _field_roots(structure, reach)
+    return (root * standard[slots][..., None, :]).sum(axis=-1).ravel()[np.flatnonzero(is_real)]
+
+
+def _field_density(structure: Any, reach: Tensor, field: Tensor) -> Tensor:
+    """With an SD of 1, and less a constant."""
+    root, slots, is_real = _field_roots(structure, reach)
+    standard = pt.linalg.solve_triangular(root, field[slots] * is_real, lower=True, b_ndim=1)
+    return -(standard**2).sum() / 2 - pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum()
+
+
+def _field_roots(structure: Any, reach: Tensor) -> tuple[Tensor, Integers, Any]:
+    """Each group's Cholesky factor, the level in each of its slots, and which slots are in use.
+
+    The groups form one batch, in which the smaller ones are filled up with places that are tied to no other.
+    """
     starts, nu = group_starts(structure), structure.given["nu"]
     slots = starts[:-1, None] + np.arange(np.diff(starts).max())
     is_real = slots < starts[1:, None]
@@ -233,11 +267,10 @@ def _field(structure: Any, reach: Tensor, standard: Tensor) -> Tensor:
     distances = np.linalg.norm(points[:, :, None] - points[:, None], axis=-1) * math.sqrt(2 * nu)
     are_real = is_real[:, :, None] & is_real[:, None]
     if len(slots) == 1:
-        slots, distances, are_real = slots[0], distances[0], are_real[0]
+        slots, is_real, distances, are_real = slots[0], is_real[0], distances[0], are_real[0]
     scaled = distances / reach
     correlations = {0.5: 1, 1.5: 1 + scaled, 2.5: 1 + scaled + scaled**2 / 3}[nu] * pt.exp(-scaled)
-    root = pt.linalg.cholesky(correlations * are_real + JITTER * np.eye(slots.shape[-1]))
-    return (root * standard[slots][..., None, :]).sum(axis=-1).ravel()[np.flatnonzero(is_real)]
+    return pt.linalg.cholesky(correlations * are_real + JITTER * np.eye(slots.shape[-1])), slots, is_real
 
 
 def _observe(model: Model, eta: Tensor, zeta: Tensor | None, dispersion: Tensor | None) -> None:

@@ -82,7 +82,17 @@ def test_correlated_effects_have_the_reported_covariance():
 @pytest.mark.parametrize("centred", [False, True])
 @pytest.mark.parametrize("name", DEPENDENT)
 def test_dependent_effects_have_the_structures_correlation(name, centred):
-    model, found, expected = dependent(name), [], []
+    assert_same_density(dependent(name), centred)
+
+
+def test_a_term_that_is_centred_on_its_parent_keeps_its_density():
+    model = reference_model("grouseticks")
+    assert PyMC().centred_terms(model) == [True, False, False]  # broods, chicks and the broods' locations
+    assert_same_density(model, None)
+
+
+def assert_same_density(model, centred):
+    found, expected = [], []
     for seed in (1, 2):
         values, effects, loglik, rest = evaluated(model, centred, seed)
         found.append(loglik + rest)

@@ -27,6 +27,7 @@ MODELS = {
     "probes": lambda: map(probe_model, PROBES),
     "mixtures": lambda: map(mixture, MIXTURES),
     "dependent": lambda: map(dependent, DEPENDENT),
+    "nested": lambda: [reference_model("grouseticks")],
     "priors": lambda: [
         *(probe_model(name).replace(sampling_priors=priors) for name, priors in WITH_PRIORS.items()),
         reference_model("survival-betabinomial", sampling_priors={"shapes": "halfnormal(31.6)"}),
@@ -80,10 +81,10 @@ def test_a_stopped_chain_keeps_its_whole_lines(text, expected):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "centred"), [*((kind, False) for kind in MODELS), ("dependent", True), ("priors", True)]
+    ("kind", "centred"), [*((kind, False) for kind in MODELS), ("dependent", True), ("priors", True), ("nested", None)]
 )
 def test_its_density_is_the_models(kind, centred, installed):
-    method = installed(f"stan:centred={centred}")
+    method = installed("stan" if centred is None else f"stan:centred={centred}")
     program, wrong = compiled_program(find_cmdstan()), []
     for model in (model for model in MODELS[kind]() if not why_unsupported(method, model)):
         terms = method.centred_terms(model)

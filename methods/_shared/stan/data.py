@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from scipy.sparse.linalg import splu
 
 from glmmbench.arrays import Floats
+from glmmbench.methods._shared.centring import centred_on_parents, is_field
 from glmmbench.methods._shared.dependence import group_starts, known_root
 from glmmbench.methods._shared.geometry import conditioned, rough_dispersion, rough_sds
 from glmmbench.methods._shared.priors import (
@@ -71,8 +72,14 @@ class StanData:
                 moved[index] = 0.5 + noise[index] / 2
             if prior.distribution != "lkj" and np.isfinite(self.values["lowest"][index]):
                 moved[index] = start_within(prior, moved[index])
+        z = rng.uniform(-1, 1, self.starts[-1])
+        for number, block in enumerate(model.layout.blocks):
+            if self.values["centred"][number] and is_field(block):  # as noise, a smooth one would have no density
+                field: Any = block.term.structure
+                own = slice(*self.starts[number : number + 2])
+                z[own] = field.coloured(moved[block.parameters][1:], z[own])
         shift = self.values["shared"] @ moved[: self.values["K_shared"]]
-        return {"moved": moved, "z": shift + self.values["effect_scale"] * rng.uniform(-1, 1, self.starts[-1])}
+        return {"moved": moved, "z": shift + self.values["effect_scale"] * z}
 
     def effects(self, draws: Floats) -> list[Floats]:
         """For each term, as (draw, level, column)."""
@@ -163,8 +170,11 @@ class StanData:
         for block, is_centred, start, stop in zip(blocks, centred, self.starts, self.starts[1:], strict=False):
             if is_centred:
                 scales[start:stop] = np.repeat(rough_sds(self.model, block), len(block.term.levels))
-        shared = self._shared(centred)
+        shared, parents = self._shared(centred), np.ones(self.starts[-1], int)
+        for child, (parent, levels) in centred_on_parents(self.model, centred).items():
+            parents[self.starts[child] : self.starts[child + 1]] = 2 + self.starts[parent] + levels.astype(int)
         return {
+            "parent": parents,
             "K_shared": shared.shape[1],
             "shared": shared,
             "terms": len(blocks),

@@ -74,9 +74,9 @@ functions {
   }
 
   matrix matern(array[] vector points, int kind, real reach) {
-    if (kind == 3) return gp_exponential_cov(points, 1, reach);
-    if (kind == 4) return gp_matern32_cov(points, 1, reach);
-    return gp_matern52_cov(points, 1, reach);
+    if (kind == 3) return add_diag(gp_exponential_cov(points, 1, reach), 1e-7);
+    if (kind == 4) return add_diag(gp_matern32_cov(points, 1, reach), 1e-7);
+    return add_diag(gp_matern52_cov(points, 1, reach), 1e-7);
   }
 }
 
@@ -120,6 +120,7 @@ data {
   vector[Q] effect_scale;
   int K_shared;  // 0 unless some term is centred
   matrix[Q, K_shared] shared;  // what each centred effect has in common with the first coefficients
+  array[Q] int parent;  // 1 more than the effect that a centred one is moved together with, or else 1
   vector[entries] Z_values;
   array[entries] int Z_columns;
   array[N + 1] int Z_starts;
@@ -136,6 +137,7 @@ data {
 
 transformed data {
   int has_offset = dot_self(offset_cond) > 0;
+  int has_parents = sum(parent) > Q;
 }
 
 parameters {
@@ -158,7 +160,7 @@ transformed parameters {
         for (m in first_field[t]:(first_field[t + 1] - 1)) {
           int c = field_start[m];
           int d = c + field_size[m] - 1;
-          effects[c:d] = cholesky_decompose(add_diag(matern(points[c:d], kind[t], moved[at + 1]), 1e-7)) * z[c:d];
+          effects[c:d] = cholesky_decompose(matern(points[c:d], kind[t], moved[at + 1])) * z[c:d];
         }
       } else if (kind[t]) {
         vector[levels[t]] r = carried(moved[at + 1], kind[t], lags[first_lag[t]:(first_lag[t + 1] - 1)], lag_of[a:b]);
@@ -168,6 +170,7 @@ transformed parameters {
       effects[a:b] = moved[at] * effects[a:b];
     }
   }
+  if (has_parents) effects = effects - append_row(0, effects)[parent];
 }
 
 model {
@@ -184,6 +187,14 @@ model {
       matrix[width[t], width[t]] root = covariance_root(moved[at:], width[t]);
       target += -dot_self(to_vector(mdivide_left_tri_low(root, to_matrix(effects[a:b], levels[t], width[t])'))) / 2;
       target += -levels[t] * sum(log(diagonal(root)));
+    } else if (kind[t] >= 3) {
+      for (m in first_field[t]:(first_field[t + 1] - 1)) {
+        int c = field_start[m];
+        int d = c + field_size[m] - 1;
+        target += multi_normal_lupdf(effects[c:d] / moved[at] | zeros_vector(field_size[m]),
+                                     matern(points[c:d], kind[t], moved[at + 1]));
+      }
+      target += -levels[t] * log(moved[at]);
     } else if (kind[t]) {
       vector[levels[t]] r = carried(moved[at + 1], kind[t], lags[first_lag[t]:(first_lag[t + 1] - 1)], lag_of[a:b]);
       effects[a:b] ~ normal(r .* append_row(0, effects[a:(b - 1)]), moved[at] * sqrt(1 - square(r)));

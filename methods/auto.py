@@ -17,6 +17,13 @@ class Auto(LaplaceEngine):
     def route(self, model: Model) -> None:
         """The default always runs."""
 
+    def prepare(self, model: Model) -> None:
+        from glmmbench.engine.laplace.fit import compile_laplace
+
+        super().prepare(model)
+        if model.family.is_linear and model.layout.has_ties:  # REML may need the general engine where ML did not
+            compile_laplace(model)
+
     def fit(self, model: Model, settings: Settings) -> Fit:
         from glmmbench.engine.auto import fit_auto
 

@@ -184,6 +184,11 @@ def test_a_balanced_design_has_its_closed_form_however_much_the_groups_differ(sd
     assert fit.estimates[1:] == pytest.approx(np.sqrt([between - within / 6, within]), rel=1e-4)
 
 
+def test_equal_nested_groups_take_one_step_from_every_start():
+    """Three starts, one step each, two differences, the last check, and the return to the best."""
+    assert fitted(load_case("pastes").models["nested"]).details["evaluations"] <= 10
+
+
 def test_a_response_without_noise_is_never_ok():
     table = read_data("sleepstudy")
     for y in (3 * table.Days, 3 * table.Days + table.Subject):

@@ -27,7 +27,7 @@ from glmmbench.model.structures._dependent import Dependent
 
 _FEW_EFFECTS = 100  # with these, a whole second fit costs nothing, and its log-likelihood agrees to the last digit
 _THREADED_TAIL = 2500  # on a smaller one, threads gain a few hundredths of a second and on a busy machine lose seconds
-_evaluate_addresses: dict[type, int] = {}
+_evaluate_addresses: dict[bool, int] = {}
 
 
 def fit_gaussian(model: Model, threads: int = 1, blended: bool = False) -> Fit | None:
@@ -75,13 +75,13 @@ def _best(
     model: Model, products: Products, solver: Solver, tied: Tied, reml: bool, value_only: bool
 ) -> tuple[float, Fit | None]:
     """The highest log-likelihood, or NaN, and, unless for the `value_only`, its fit."""
-    work, kind = work_for(model, products, tied, reml), type(solver)
+    work, in_blocks = work_for(model, products, tied, reml), isinstance(solver, Blocks)
     count = len(work.entries)
     vectors, matrices = np.zeros((2, VECTORS, count)), np.zeros((2, MATRICES, count, count))
-    if kind not in _evaluate_addresses:
-        _evaluate_addresses[kind] = address_of(evaluate, products, solver, work, *vectors[0, :2], matrices[0, 0])
-    problem = _evaluate_addresses[kind], products, solver, work, vectors, matrices, work.entries.copy()
-    value, evaluations = unchecked(best_optimum, kind, *problem, model.nobs, kind is Blocks, value_only)
+    if in_blocks not in _evaluate_addresses:
+        _evaluate_addresses[in_blocks] = address_of(evaluate, products, solver, work, *vectors[0, :2], matrices[0, 0])
+    problem = _evaluate_addresses[in_blocks], products, solver, work, vectors, matrices, work.entries.copy()
+    value, evaluations = unchecked(best_optimum, in_blocks, *problem, model.nobs, in_blocks, value_only)
     if value_only or math.isnan(value):
         return -value, None
     details = {"evaluations": evaluations, "solver": "gaussian"} if count else {"evaluations": evaluations}

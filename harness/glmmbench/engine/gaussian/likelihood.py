@@ -53,7 +53,8 @@ class Work(NamedTuple):
 
 
 def work_for(model: Model, products: Products, tied: Tied, reml: bool) -> Work:
-    (m, q), k, entries = products.mixed.shape, 0, []
+    (m, q), k = products.mixed.shape, 0
+    entries: list[int] = []
     for term, _, place in model.layout.blocks:
         rows, columns = term.structure.entries
         for j in range(place.stop - place.start):

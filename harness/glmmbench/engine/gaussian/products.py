@@ -90,7 +90,8 @@ def _number_effects(
     firsts, count = {}, 0
     for term in sorted(terms, key=lambda term: -len(term.levels)):
         firsts[term], count = count, count + len(term.columns) * len(term.levels)
-    listed, codes = [], []
+    listed: list[int] = []
+    codes: list[NDArray[np.int32]] = []
     for term in terms:
         first, levels, own = firsts[term], len(term.levels), (len(codes), term.columns[0] == INTERCEPT)
         for a in range(len(term.columns)):

@@ -23,8 +23,9 @@ VECTORS, MATRICES = 6, 4
 _LEAST_DIAGONAL = 1e-6  # the derivatives divide by Lambda, and lose digits as the square of this
 _RADIUS = 0.7
 _SHORT = 1e-4  # a step across which the Hessian holds
-_FAR = 0.03
-_LOW, _STEEP = 0.3, 4.0  # an entry near 0, and a decrement that no shallow optimum there lies in the way of
+_FAR = 0.03  # a step that is better taken as a leap
+_LOW = 0.3  # a leap lands no nearer to 0
+_STEEP = 4.0  # with a smaller decrement, a leap from near 0 could pass over a shallow optimum
 _DIFFERENCE = 1e-5
 _FLAT = 1e-4  # a curvature, or its share of a parameter's own, that differences cannot vouch for
 _RUN_OFF = 1e-3  # along a step with less curvature, a series or a field is on its way to a limit
@@ -93,9 +94,7 @@ def search(
                 trial[k] = _LEAST_DIAGONAL
         reached, count = call(evaluate, (products, solver, work, trial, trial_gradient, trial_stand_in)), count + 1
         is_last = length < _SHORT and firmness > 0.0
-        if not (
-            reached <= value + work.tied.rounding or (is_last and reached < np.inf)
-        ):  # rounding may hide so small a gain
+        if not (reached <= value + work.tied.rounding or (is_last and reached < np.inf)):  # rounding hides its gain
             radius, may_leap = radius if leaps else length / 4, False
             continue
         set_scaled(x, trial, 1.0)

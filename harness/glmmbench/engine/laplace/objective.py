@@ -246,7 +246,8 @@ class LaplaceObjective:
     def solve(self, vector: Floats) -> Floats:
         """The inverse of H at the last point times this, if there is only one shard."""
         solved = vector.copy()
-        solve_in_place(self.solver, self.border, solved)
+        kind = type(self.solver).__name__, self.border is None
+        unchecked(solve_in_place, kind, self.solver, self.border, solved)
         return solved
 
     def _core(

@@ -28,7 +28,7 @@ from glmmbench.engine.restricted.few_groups import for_few_groups
 from glmmbench.errors import InputError
 from glmmbench.formula.columns import INTERCEPT
 from glmmbench.model.model import Model
-from glmmbench.model.parts import RandomTerm
+from glmmbench.model.parts import Block, RandomTerm
 from glmmbench.wording import listed
 
 if TYPE_CHECKING:
@@ -138,26 +138,27 @@ def _integrated(
 ) -> Fit:
     """`terms` has each slot's."""
     from glmmbench.engine.quadrature.fit import integrate, integrator
+    from glmmbench.engine.quadrature.partial import PartialQuadrature
 
     model, others = objective.prepared.model, [slot for slot in range(len(terms)) if slot not in slots]
     tolerance = _SETTLED * math.sqrt(max(1.0, model.nobs / 600))
     result, left, is_refined = integrate(objective, rough, tolerance, seek_rivals), 0.0, False
+    nodes = result.nodes
     if (model.layout.has_ties or not all(terms[slot].is_smooth for slot in others)) and result.found.optimum.converged:
         refined = integrator(objective.laplace, slots, result.nodes, refined=True)
         left = _disagreement(refined, objective, result.found.optimum)[0]
         if is_refined := not left < _KEEP_LAPLACE:
             result = integrate(refined, result.found, 10 * tolerance, seek_rivals=False)
+            nodes = refined.inner_nodes if isinstance(refined, PartialQuadrature) else result.nodes
             is_exact = len(others) == 1 and terms[slots[0]].owners(terms[others[0]].codes) is not None
             left = 0.0 if is_exact else left * _LEFT_BY_REFINING
     fit = for_few_groups(result.to_fit(slots, is_refined, laplace_error=left), result.search, result.found)
     if fit.estimates is None:
         return fit
-    blocks = model.layout.blocks
-    names = [f"({column.replace(INTERCEPT, '1')}|{term.group})" for term, _, _ in blocks for column in term.columns]
-    names = [term.group if term.is_smooth else name for term, name in zip(terms, names, strict=True)]
-    said = f"Fitted by quadrature over {listed([names[slot] for slot in slots])} with {result.nodes} nodes"
+    names = [_slot_name(block, column) for block in model.layout.blocks for column in block.term.columns]
+    said = f"Fitted by quadrature over {listed([names[slot] for slot in slots])} with {nodes} nodes"
     if model.layout.lacks_separate_groups:
-        said = f"Fitted by expectation propagation, with {result.nodes} nodes for each level"
+        said = f"Fitted by expectation propagation, with {nodes} nodes for each level"
     if rest := [names[slot] for slot in others]:
         said += f", and {'then along each effect of' if is_refined else 'by Laplace over'} {listed(rest)}"
     fit = replace(fit, notes=(*fit.notes, f"{said}."))
@@ -166,6 +167,12 @@ def _integrated(
             fit, f"Each level of {listed(rest or names)} holds too little, and depends on too many others."
         )
     return fit
+
+
+def _slot_name(block: Block, column: str) -> str:
+    term = block.term
+    name = term.group if term.is_smooth else f"({column.replace(INTERCEPT, '1')}|{term.group})"
+    return name if block.predictor == "cond" else f"{block.predictor} {name}"
 
 
 def _blame(search: Search, optimum: Optimum) -> Floats:

@@ -109,6 +109,10 @@ class PartialQuadrature:
     def dimensions(self) -> int:
         return len(self.inner) + self.refines
 
+    @property
+    def inner_nodes(self) -> int:
+        return self.nodes
+
     def warm_start(self, x: Floats, coordinates: Coordinates) -> Point:
         return self.evaluate(x, None, 0.0)
 
@@ -137,7 +141,7 @@ class PartialQuadrature:
     def _point(self, x: Floats, guide: Point, placement: Placement | None) -> tuple[Point, Placement | None]:
         """Newton's method on the outer effects. Given a `placement`, the nodes stay there."""
         self.evaluations += 1
-        self.nodes_left -= self.nodes**self.dimensions
+        self.nodes_left -= self.inner_nodes ** len(self.inner) * self.nodes**self.refines
         rejected = Point(x, np.inf, np.zeros(len(x)), guide.information, guide.state), placement
         if self.nodes_left < 0 or not math.isfinite(guide.value):
             return rejected
@@ -225,13 +229,14 @@ class PartialQuadrature:
 
     def _nodes(self, placement: Placement) -> Iterator[tuple[slice, Floats]]:
         """A few nodes at a time: which, and their effects."""
-        nodes, at_once = product_rule(self.nodes, len(self.inner))[0], max(1, _CELLS_AT_ONCE // len(self._groups))
+        nodes = product_rule(self.inner_nodes, len(self.inner))[0]
+        at_once = max(1, _CELLS_AT_ONCE // len(self._groups))
         for some in (slice(first, first + at_once) for first in range(0, len(nodes), at_once)):
             yield some, placement.modes + np.einsum("gab,kb->kga", placement.spreads, nodes[some])
 
     def _at_nodes(self, eta: Floats, placement: Placement) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
         """As `_nodes`, with the rows' derivatives and the groups' weights, not yet normalised."""
-        log_weights = product_rule(self.nodes, len(self.inner))[1]
+        log_weights = product_rule(self.inner_nodes, len(self.inner))[1]
         for some, inner in self._nodes(placement):
             rows, value = self._rows(eta, inner)
             shares = value - placement.at_mode + log_weights[some, None]

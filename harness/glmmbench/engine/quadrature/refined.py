@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from glmmbench.arrays import Floats
+from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.quadrature.partial import Mode, PartialQuadrature, Placement, Slopes
 from glmmbench.engine.quadrature.passes import summed
 from glmmbench.engine.quadrature.rules import product_rule
@@ -33,6 +34,16 @@ _Mover: TypeAlias = Callable[[Floats], _Moved]
 
 class RefinedQuadrature(PartialQuadrature):
     refines = True
+
+    def __init__(self, laplace: LaplaceObjective, inner: list[int], nodes: int) -> None:
+        """The inner integrals have settled at `nodes`."""
+        super().__init__(laplace, inner, nodes)
+        self._settled_nodes = nodes
+
+    @property
+    def inner_nodes(self) -> int:
+        """In several dimensions they do not follow the outer ones up, whose cost would then grow as the cube."""
+        return self._settled_nodes if len(self.inner) > 1 else self.nodes
 
     def _refinement(self, mode: Mode, slopes: Slopes, in_effects: Floats) -> float:
         each = zip(self.outer, self._hessian.contacts, strict=True)

@@ -91,6 +91,11 @@ def test_ancestors_without_rows_have_their_conditional_sds(method):
     assert fit.effects[0].sds[:, 0] == pytest.approx(np.sqrt(np.linalg.inv(precision).diagonal()), rel=1e-4)
 
 
+def test_the_default_fit_of_a_series_has_maximum_likelihoods_value():
+    model = load_case("ovary").models["ou"]
+    assert fitted(model, "auto").loglik == pytest.approx(fitted(model).loglik, abs=1e-7)
+
+
 def test_an_interrupt_passes_through_the_compiled_search(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

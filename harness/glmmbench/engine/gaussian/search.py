@@ -56,16 +56,18 @@ def search(
     for k in range(len(x)):
         set_scaled(hessian[k], stand_in[k], 1.0)
     radius, last, is_measured = _RADIUS, np.inf, False
-    may_leap = len(x) == len(products.slots) and not len(work.tied.table)
+    has_ties = len(work.tied.table) > 0
+    may_leap = len(x) == len(products.slots) and not has_ties
+    settled = 1e-7 if has_ties else 0.01  # with ties, the stand-in is too rough to foretell more
     for _ in range(_MOST_STEPS if value < np.inf else 0):
         _scale(x, entries, scales)
         length, firmness = _plan(hessian, gradient, scales, radius, matrices[FACTOR], step)
         decrement = -dot(step, gradient)
         if firmness > 0.0 and decrement < 0.02 and abs(value - decrement / 2 - known) < 0.1 * decrement + 1e-7:
             return known, False, count
-        if len(work.tied.table) and length > 0.1 and decrement < _RUN_OFF * length * length:
+        if has_ties and length > 0.1 and decrement < _RUN_OFF * length * length:
             break
-        if value_only and firmness > 0.0 and length < 10 * _SHORT and decrement < 0.01:
+        if value_only and firmness > 0.0 and length < 10 * _SHORT and decrement < settled:
             return value - decrement / 2, True, count
         leaps = may_leap and length > _FAR
         if leaps:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import glmmbench
 from glmmbench import Model
+from glmmbench.engine.rows.table import Prepared
 
 from catalogue import read_data
 
@@ -89,6 +90,17 @@ def test_the_thread_count(large, random, method):
     assert one.loglik == pytest.approx(three.loglik, abs=1e-7)
     np.testing.assert_allclose(one.estimates, three.estimates, atol=1e-8)
     np.testing.assert_allclose(one.se, three.se, rtol=1e-5)
+
+
+@pytest.mark.parametrize("random", ["", "+ (1|g)"])
+def test_threads_make_the_same_columns_orthonormal(large, random):
+    model = Model(f"y ~ x * region + I(x^2) {random}", large)
+    prepared, cond = Prepared(model, threads=3), model.layout.cond
+    columns = prepared.table.columns[cond]
+    assert prepared.threads == 3
+    np.testing.assert_allclose(columns @ columns.T / model.nobs, np.eye(cond.stop), atol=1e-10)
+    for column, mix in zip(columns, prepared.to_user[cond, cond].T, strict=True):
+        np.testing.assert_allclose(column, prepared.in_order(model.cond.matrix @ mix), atol=1e-10)
 
 
 @pytest.mark.parametrize("random", ["(1|g)", "(x|g)"])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from glmmbench.model.parameters import Support
 _START_SD = 0.6
 _NARROWER = 12
 _RUN_OFF = 4.0
+_BEYOND_0: Any = -1.0
 
 
 def first_start(prepared: Prepared, coordinates: Coordinates) -> Floats:
@@ -87,7 +89,7 @@ def shorter_steps(prepared: Prepared, coordinates: Coordinates, found: Floats) -
     model = prepared.model
     if not (link := model.family.chosen_link) or link.ratio or link.gives_logit:
         return
-    may_pass = model.family.response.has_units or link.inverse(np.float64(-1.0)) > 0
+    may_pass = model.family.response.has_units or link.inverse(_BEYOND_0) > 0
     if may_pass or model.layout.blocks or model.priors or len(model.predictors) > 1:
         first = first_start(prepared, coordinates)
         for column in coordinates.factor_columns:
@@ -134,8 +136,10 @@ def _set_predictors(prepared: Prepared, x: Floats, structural: float) -> None:
     if link.takes_effort and not response.is_share:
         level = math.log(abs(total)) - totals.log_effort
     else:
-        mean = min(total / (totals.trials + 0.2), 1 - 0.1 / rows) if response.is_share else total / rows
-        level = float(link.forward(np.float64(mean))) - totals.offset / rows
+        mean: Any = np.float64(
+            min(total / (totals.trials + 0.2), 1 - 0.1 / rows) if response.is_share else total / rows
+        )
+        level = float(link.forward(mean)) - totals.offset / rows
     _set_constant(prepared, x, model.layout.cond, level / prepared.unit)
 
 

@@ -1,7 +1,7 @@
 """The size of a model's response, from which its units and its starts follow."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def _totals(y: Floats, trials: Floats, offset: Floats, has_offset: bool) -> tupl
 
 def unit_of(link: Link, totals: Totals) -> float:
     """What it takes to double a typical mean, about. On the scale of a count or a weight, that is not 1."""
-    mean = np.float64(totals.size / totals.trials + 1e-300)
+    mean: Any = np.float64(totals.size / totals.trials + 1e-300)
     return abs(float(mean / link.slope(link.forward(mean))))
 
 

@@ -216,10 +216,10 @@ class Prepared:
         model, count = self.model, len(self.model.parameters)
         joined: Any = 0
         for name, part in model.predictors.items():
-            if (sparse := part.fixed.sparse) is not None:
+            if (sparse := part.fixed.sparse) is not None and part.fixed.is_dense is not None:
                 scales, start = abs(sparse).max(axis=0).toarray().ravel(), model.layout.fixed[name].start
                 scales[scales == 0] = 1.0
-                own = np.flatnonzero(np.logical_not(part.fixed.is_dense))
+                own = np.flatnonzero(~part.fixed.is_dense)
                 self.to_user[start + own, start + own] = (self.unit if name == "cond" else 1.0) / scales[own]
                 joined += sparse @ diags_array(1 / scales, offsets=start, shape=(len(scales), count))
         rows = (joined if self.positions is None else joined[self.positions.argsort()]).tocsr().sorted_indices()

@@ -131,7 +131,8 @@ def test_samplers_agree(name, other):
     ],
 )
 def test_mcmc_converges_near_the_likelihood_fit(name):
-    fit = sample("mcmc", reference_model(name))
+    # The mean of prussian's zero intercept lies 2.45 SDs from its mode, which takes a long run to tell from 2.5.
+    fit = sample("mcmc:ess=30000" if name == "prussian-prior" else "mcmc", reference_model(name))
     assert fit.status == "ok", fit.notes
     assert min(fit.diagnostics.min_ess, fit.diagnostics.min_ess_tail) >= 1000
     assert fit.diagnostics.divergences == 0

@@ -41,6 +41,7 @@ _DURATION = 1.7  # a little over a quarter turn, which takes a standard normal t
 _LONG, _LONG_SHARE = 4.0, 0.15
 _SETTLING, _WINDOWS, _FINAL_TUNING = 10, (25, 75, 150, 300, 600), 25
 _NEARLY_NORMAL_STEP = 0.85
+_MILD_STEP = 0.6  # where steps can be this long, there is no far tail for long trajectories to reach
 _RETUNINGS, _PATIENCE = 2, 12.0
 _QUICK_WORK = 15_000_000  # a chain that can be this long at once has its fixed costs repaid
 _MOST_DRAWS_PER_ESS = 100
@@ -180,7 +181,7 @@ class HamiltonianEnsemble(Ensemble[_HamiltonianChain]):
             self.tune_step(window, 0.3)
             nearly_normal = self.chains[0].step > _NEARLY_NORMAL_STEP
             for chain in self.chains:
-                chain.long_share = 0.0 if nearly_normal else _LONG_SHARE
+                chain.long_share = 0.0 if chain.step > _MILD_STEP else _LONG_SHARE
             settled = self.tune_geometry(with_warps=not nearly_normal and window > _WINDOWS[0])
             if self.runner.out_of_time or (settled and window >= _WINDOWS[1 if nearly_normal else 2]):
                 break
@@ -203,7 +204,7 @@ class HamiltonianEnsemble(Ensemble[_HamiltonianChain]):
                     self.tune_step(window, 0.1)
 
     def to_fit(self, draws: Draws, tally: Counter[str]) -> Fit:
-        total = draws.parameters[..., 0].size
+        total = draws.parameters[..., 0].size * self.runner.thinning
         details = {
             "warmup": self.warm_up_draws,
             "step_size": self.chains[0].step,

@@ -85,12 +85,14 @@ def row_likelihood(model: Model, positions: np.ndarray | None = None) -> RowLike
     return _likelihood(family, channels, "disp" in model.predictors, y, np.ascontiguousarray(sizes), weights)
 
 
-def _likelihood(family: Family, channels: Sequence[str], dispersion_varies: bool, *rows: Floats) -> RowLikelihood:
+def _likelihood(
+    family: Family, channels: Sequence[str], dispersion_varies: bool, y: Floats, trials: Floats, weights: Floats
+) -> RowLikelihood:
     count, is_inflated = 1 + max(map(CHANNELS.index, channels)), "zi" in channels
     size, link = len(NAMES) + family.memory if family.shapes else ZZD + 1 if is_inflated else DD + 1, 0
     if family.chosen_link:
         size, link = size + 4, link_kernel(family.link, family.scale).address  # its own four come last
-    return RowLikelihood(family.kernel(dispersion_varies), link, 1.0, is_inflated, count, size, *rows)
+    return RowLikelihood(family.kernel(dispersion_varies), link, 1.0, is_inflated, count, size, y, trials, weights)
 
 
 @routine

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from glmmbench.arrays import Floats
 from glmmbench.contract import Fit
 from glmmbench.contract.freedom import Freedom
 from glmmbench.inference.coding import regressed
@@ -45,8 +46,9 @@ def at_average_level(fit: Fit) -> Fit | None:
     given = conditional_predictors(model, values, None)
     owners = [term for term, _, _ in model.layout.blocks for _ in term.columns]
     given = given._replace(slots=[slot for slot, term in zip(given.slots, owners, strict=True) if term in terms])
-    share = {"cond": 1 / model.nobs}
-    jacobian = np.eye(len(values)) + np.outer(intercept, given.gradient(share).sum(axis=0))
+    share = {"cond": np.array(1 / model.nobs)}
+    jacobian: Floats = np.eye(len(values))
+    jacobian += np.outer(intercept, given.gradient(share).sum(axis=0))
     doubt = np.outer(intercept, intercept) * given.variances_of_sums(share, np.zeros(model.nobs, np.intp))
 
     covariance = jacobian @ np.nan_to_num(fit.covariance, posinf=0, neginf=0) @ jacobian.T + doubt

@@ -140,7 +140,7 @@ def effect_plots(findings: Findings, private: bool, time: str | None = None) -> 
             notes.append(f"The panel of {column.name} is {basis}.")
     averaged = [term.group for term in level_terms(model)] if levelled else []
     if averaged:
-        notes.append(f"The fit includes the average of {listed(averaged)} over the data.")
+        notes.append(f"The fit is at the average of {listed(averaged)}, for which the data are not adjusted.")
     if len(model.layout.groups) > len(averaged):
         notes.append("The fit is for a typical group, not the average of all groups.")
     if model.zi:

@@ -9,6 +9,7 @@ from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.laplace.scouted import Scouted
 from glmmbench.engine.optimise.result import to_fit
 from glmmbench.engine.optimise.search import Search
+from glmmbench.engine.restricted.few_groups import for_few_groups
 
 
 def ratings(rows):
@@ -43,3 +44,13 @@ def test_a_scout_changes_no_result(formula, rows, arguments, most_points):
     for own, other in zip(found.effects, expected.effects, strict=True):
         np.testing.assert_allclose(own, other, atol=1e-4)
     assert most_points is None or exact.evaluations <= most_points
+
+
+def test_a_scout_changes_no_allowance_for_few_groups():
+    """The intercept's information is a small difference of large sums, which a loose solution would swamp."""
+    model, fits = Model("y ~ x1 + tied + (1|s) + (1|dept/d)", ratings(9000)), []
+    for search in Search(Scouted(LaplaceObjective(model))), Search(LaplaceObjective(model)):
+        found = search.best()
+        fits.append(for_few_groups(to_fit(search, found, {}), search, found).coefficients)
+    np.testing.assert_allclose(fits[0].se, fits[1].se, rtol=2e-3)
+    np.testing.assert_allclose(1 / fits[0].df[:3], 1 / fits[1].df[:3], atol=2e-3)

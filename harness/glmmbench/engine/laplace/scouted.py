@@ -14,6 +14,7 @@ from glmmbench.engine.laplace.sparse import Sparse
 from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.newton import Point, approach
 from glmmbench.engine.optimise.search import Likelihood
+from glmmbench.engine.restricted.adjustment import TIGHT
 
 _ALIKE = 1e-4  # as a share of the curvature; a standard error is then off by half as much
 _LEAST_TAIL = 1000
@@ -47,7 +48,8 @@ class Scouted:
         return self.evaluate(x, None, 1e-2)
 
     def evaluate(self, x: Floats, near: Point | None, tolerance: float) -> Point:
-        ahead = self._scout.evaluate(x, near, 1e-9)
+        """The information is the scout's. A loose one will do for a step, but not for a restricted likelihood."""
+        ahead = (self._scout if tolerance > TIGHT else self._surveyor).evaluate(x, near, 1e-9)
         if not ahead.value < np.inf:
             return self.exact.evaluate(x, near, tolerance)
         self._last = self.exact.survey(x[None], ahead)[1]

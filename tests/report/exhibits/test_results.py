@@ -92,6 +92,15 @@ def test_a_curve_is_described_by_the_extremes_of_its_plot(analyse):
     assert [*map(value, stated.groups())] == pytest.approx([max(curve.y), 1999, min(curve.y)], rel=0.005)
 
 
+@pytest.mark.parametrize("curve", ["s(x)", "poly(x, 3)"])
+def test_a_clear_curve_is_in_the_headline_wherever_it_is_written(analyse, curve):
+    rng = np.random.default_rng(1)
+    x, z = rng.uniform(size=(2, 100))
+    frame = pd.DataFrame({"x": x, "z": z, "y": rng.poisson(np.exp(1.5 + 0.6 * z + np.sin(6 * x)))})
+    reading = analyse(frame, f"y ~ z + {curve}")["answer"].reading
+    assert "more of z" in reading and "follows a curve in x" in reading
+
+
 def test_criteria_that_disagree_are_each_named(exhibits_of, sampled):
     case, rng = case_from_data(read_data("quine"), ["Days ~ 1", "Days ~ Eth"], "nbinom2"), np.random.default_rng(0)
     fits = {}

@@ -83,7 +83,9 @@ def _doubt(effect: Effect) -> float:
 
 
 def main_finding(findings: Findings) -> str:
-    """On the first clear term, since people write their main question first; and on any that it depends on."""
+    """On the first clear term, since people write their main question first; on any that it depends on; and on the
+    clearest curve, which the table of effects cannot show.
+    """
     tests = [each for each in findings.tests if each.term.predictor == "cond"]
     if not tests:
         return "The model has no predictor of the mean, so there is no effect to state."
@@ -99,18 +101,25 @@ def main_finding(findings: Findings) -> str:
     if len(pair.term.variables) > 1 and len(pair.covariates) > 1:
         first, *others = dict.fromkeys([*lead.covariates, *pair.covariates])
         depends = f"The effect of {first} depends on {listed(others)} ({p_value(pair.test.p)})."
+    curves = [each for each in clear if _is_curve(findings, each) and not {*each.covariates} & {*lead.covariates}]
+    curve = _without_ratio(findings, min(curves, key=_p_of)) if curves else ""
     if pair is lead and depends:
-        return depends
+        return f"{depends} {curve}".strip()
     stated = next((each for each in main_effects(findings) if each.test is lead and _doubt(each.effect) < 1), None)
-    return f"{_in_words(findings, stated) if stated else _without_ratio(findings, lead)} {depends}".strip()
+    opening = _in_words(findings, stated) if stated else _without_ratio(findings, lead)
+    return " ".join(filter(None, [opening, depends, curve]))
+
+
+def _is_curve(findings: Findings, test: TermTest) -> bool:
+    kinds = {each.kind for each in findings.effects if findings.terms[each.parameter] == test.term.variables}
+    return len(test.covariates) == 1 and kinds <= {"basis"}
 
 
 def _without_ratio(findings: Findings, lead: TermTest) -> str:
     """For a curve, or a term whose effect is no one number."""
-    model, p, (name, *others) = findings.estimate.model, p_value(lead.test.p), lead.covariates
-    kinds = {each.kind for each in findings.effects if findings.terms[each.parameter] == lead.term.variables}
+    model, p, name = findings.estimate.model, p_value(lead.test.p), lead.covariates[0]
     what = f"The {'proportion' if model.family.response.has_trials else 'mean'} of {response_name(model)}"
-    if others or kinds - {"basis"} or not (extremes := findings.extremes(name)):
+    if not _is_curve(findings, lead) or not (extremes := findings.extremes(name)):
         return f"{what} varies with {listed(lead.covariates)} ({p})."
     covariate = findings.grid.covariates[name]
     start, end = (f"{number(y)} at {name} = {rounded_value(covariate, x)}" for x, y in extremes)

@@ -7,6 +7,7 @@ from scipy import optimize, stats
 
 import glmmbench
 from glmmbench import Model
+from glmmbench.engine.laplace.fit import fit_laplace
 from glmmbench.engine.optimise import newton
 
 from catalogue import read_data, reference_model
@@ -129,3 +130,38 @@ def test_a_slope_on_a_very_skewed_column_is_no_boundary(far_row):
     assert fit.status == "ok"
     assert fit.estimates == pytest.approx(expected.params, rel=1e-3)
     assert fit.se == pytest.approx(expected.bse, rel=1e-2)
+
+
+def series_frame(rng):
+    return pd.DataFrame({"t": np.tile(np.arange(12), 4), "g": np.repeat(np.arange(4), 12), "x": rng.normal(size=48)})
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize(("term", "sign"), [("ar1", 1), ("ar1", -1), ("ou", 1)])
+def test_a_series_that_never_changes_is_at_a_limit_and_fits_as_its_groups_do(family, term, sign):
+    at_limit = 0
+    for rng in map(np.random.default_rng, range(10)):
+        frame = series_frame(rng).assign(turn=lambda frame: sign**frame.t)
+        mean = 1 + 0.3 * frame.x + 0.7 * rng.normal(size=4)[frame.g] * frame.turn
+        frame["y"] = rng.normal(mean, 0.5) if family == "gaussian" else rng.poisson(np.exp(mean))
+        grouped = "(1|g)" if sign > 0 else "(0 + turn|g)"
+        fit, plain = (fit_laplace(Model(f"y ~ x + {each}", frame, family=family)) for each in (f"{term}(t|g)", grouped))
+        assert fit.status in ("ok", "boundary")
+        if abs(fit.loglik - plain.loglik) < 1e-4 and plain.status == "ok":
+            at_limit += 1
+            (name,) = terms_at_boundary(fit)
+            assert f"do not bound {name}" in fit.notes[0] and np.isnan(fit.se[3])
+            assert np.delete(fit.se, 3) == pytest.approx(plain.se, rel=0.01)
+    assert at_limit
+
+
+@pytest.mark.parametrize("term", ["ar1(t|g)", "ou(t|g)", "matern(t|g, nu = 0.5)"])
+def test_a_series_without_noise_has_its_sigma_at_a_limit(term):
+    at_limit = 0
+    for rng in map(np.random.default_rng, range(6)):
+        frame = series_frame(rng).assign(y=rng.normal(size=(4, 12)).cumsum(axis=1).ravel())
+        fit = fit_laplace(Model(f"y ~ x + {term}", frame, family="gaussian", reml=True))
+        if fit.estimates[-1] < 0.01:
+            at_limit += 1
+            assert terms_at_boundary(fit) == ["sigma"] and "sigma runs to 0" in fit.notes[0] and np.isnan(fit.se[-1])
+    assert at_limit

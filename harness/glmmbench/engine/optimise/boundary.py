@@ -15,6 +15,9 @@ from glmmbench.formula.columns import Columns
 from glmmbench.model.model import Model
 
 _FLAT = 1e-5  # curvature per squared unit of a linear predictor: a standard error above 300
+_DOUBTFUL = 0.05  # between tied levels, rounding can give a flat parameter a curvature up to this
+_SMALL_SIGMA = math.log(0.01)  # and any curvature to a sigma below this share of the response's spread
+_UNFELT = 1e-4  # a change in the log-likelihood over a whole unit of a free scale
 NEGLIGIBLE = 1e-5  # twice the log-likelihood that setting an entry of a covariance factor to 0 may cost
 
 
@@ -43,6 +46,30 @@ def singular_parameters(model: Model, values: Floats, vanished: list[int]) -> li
             found += [index for index in range(place.start, place.start + width) if values[index] == 0]
             found += range(place.start + width, place.stop)
     return found
+
+
+def without_rounding(search: Search, optimum: Optimum) -> Optimum:
+    """Of a model with ties. Near a limit, a parameter's line of the Hessian is rounding alone, and is set to 0."""
+    if not (lost := [k for k in _doubtful(search.model, optimum) if _is_unfelt(search.objective(), optimum, k)]):
+        return optimum
+    hessian = (optimum.axes * optimum.curvatures) @ optimum.axes.T
+    hessian[lost] = hessian[:, lost] = 0.0
+    curvatures, axes = np.linalg.eigh(hessian)
+    return optimum._replace(curvatures=curvatures, axes=axes)
+
+
+def _doubtful(model: Model, optimum: Optimum) -> list[int]:
+    """The parameters that may be so near a limit that their curvature is rounding."""
+    curvatures, sigma = np.square(optimum.axes).dot(optimum.curvatures), model.layout.dispersion
+    found = [k for k, each in enumerate(model.parameters) if each.role == "dependence" and curvatures[k] < _DOUBTFUL]
+    is_small = sigma is not None and model.family.is_linear and optimum.point.x[sigma] < _SMALL_SIGMA
+    return [*found, sigma] if sigma is not None and is_small else found
+
+
+def _is_unfelt(objective: Objective, optimum: Optimum, index: int) -> bool:
+    point, step = optimum.point, 1.0 * (np.arange(len(optimum.axes)) == index)
+    centre, *sides = (objective.evaluate(point.x + side * step, point, 1e-8).value for side in (0, -1, 1))
+    return any(abs(value - centre) < _UNFELT for value in sides)
 
 
 def flat_directions(search: Search, optimum: Optimum, jacobian: Floats) -> tuple[list[int], list[int]]:

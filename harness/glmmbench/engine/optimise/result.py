@@ -12,7 +12,7 @@ from glmmbench.compiled.lapack import FIRST, SECOND, Lapack, blas_asleep, lapack
 from glmmbench.compiled.vectors import fill, set_scaled
 from glmmbench.contract import Fit, GroupEffects
 from glmmbench.contract.notes import NOT_CONVERGED, boundary_notes, caution
-from glmmbench.engine.optimise.boundary import flat_directions, singular_parameters, vanished_entries
+from glmmbench.engine.optimise.boundary import flat_directions, singular_parameters, vanished_entries, without_rounding
 from glmmbench.engine.optimise.newton import Optimum
 from glmmbench.engine.optimise.search import Found, Search
 from glmmbench.engine.rows.table import Prepared
@@ -33,6 +33,8 @@ def to_fit(
     model, coordinates, optimum = search.model, search.coordinates, found.optimum
     if not math.isfinite(optimum.point.value):
         return Fit(model, status="failed", notes=("The likelihood could not be computed at any starting point.",))
+    if model.layout.has_ties and optimum.converged:
+        optimum = without_rounding(search, optimum)
     x = optimum.point.x.copy()
     vanished = vanished_entries(optimum, coordinates) if optimum.converged and model.layout.blocks else []
     for index in vanished:

@@ -193,7 +193,7 @@ class Search:
         if not optimum.converged:
             return True
         variances = len(self.coordinates.factor_columns) + (model.family.dispersion is not None)
-        if variances < 2 and not is_mixture(model):
+        if variances < 2 and not (is_mixture(model) or model.layout.has_ties):
             return False
         at_boundary = min(optimum.curvatures[:1].tolist(), default=1.0) < 1e-2 or any(
             abs(optimum.point.x[column[0]]) < 1e-2 for column in self.coordinates.factor_columns

@@ -12,6 +12,8 @@ from glmmbench.errors import InputError
 from glmmbench.formula.factors import Factor
 from glmmbench.model.structures._dependent import Dependent, Precision
 
+_LEAST_DECAY = 1e-8  # over the longest gap. Nearer to a correlation of ±1, Q's rounding swamps the likelihood's slope
+
 
 class Markov(Dependent):
     axes = range(1, 2)
@@ -31,8 +33,15 @@ class Markov(Dependent):
     def at_lags(self, value: float, lags: Floats) -> tuple[Floats, Floats]:
         """The correlation, and its slope in the parameter's free scale."""
 
+    def _at_gaps(self, value: float) -> tuple[Floats, Floats]:
+        """`at_lags`, but constant close to the limit, so that a search which runs there comes to rest."""
+        r, slope = self.at_lags(value, self.gaps)
+        if 1 - abs(r.item(-1)) < _LEAST_DECAY:
+            return np.copysign((1 - _LEAST_DECAY) ** (self.gaps / self.gaps[-1]), r), np.zeros(len(r))
+        return r, slope
+
     def precision(self, values: Floats, threads: int = 1) -> Precision:
-        r, slope = self.at_lags(values[0], self.gaps)
+        r, slope = self._at_gaps(values[0])
         found = np.empty((2, self.pattern.shape[1]))
         log_determinant, log_slope = _tridiagonal(r, slope, self._follows, self._gap_of, found)
 
@@ -46,7 +55,7 @@ class Markov(Dependent):
     def whitening(self, values: Floats) -> Any:
         from scipy.sparse import coo_array
 
-        r = self.at_lags(values[0], self.gaps)[0][self._gap_of]
+        r = self._at_gaps(values[0])[0][self._gap_of]
         diagonal = np.ones(len(self._order))
         diagonal[self._follows + 1] = (1 - r * r) ** -0.5
         return coo_array((np.append(diagonal, -r * diagonal[self._follows + 1]), tuple(self.pattern)))

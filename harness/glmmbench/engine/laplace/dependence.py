@@ -10,7 +10,7 @@ with the S and t of the core's own gradient. Q's parameters get the average info
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -96,15 +96,15 @@ class Dependence(Precisions):
         value = 0.0
         for term, precision in self.at_last_point():
             value -= precision.log_determinant / 2
-            for k, (slopes, trace) in enumerate(zip(precision.slopes, precision.log_determinant_slopes, strict=True)):
-                gradient[term.sd + 1 + k] = _slope(term.ties, slopes, u, t, S[term.place]) - trace / 2
+            for k, trace in enumerate(precision.log_determinant_slopes.tolist()):
+                gradient[term.sd + 1 + k] = _slope(term.ties, precision.slopes[k], u, t, S[term.place]) - trace / 2
         return value
 
     def set_variances(self, S: Floats, variances: Floats) -> None:
         """The core reaches only the levels that have rows."""
         for term in self.terms:
-            is_diagonal = term.is_diagonal > 0
-            variances[term.slot, term.ties[0, is_diagonal]] = S[term.place][is_diagonal]
+            diagonal = (term.is_diagonal > 0).nonzero()[0]
+            variances[term.slot, term.ties[0, diagonal]] = S[term.place][diagonal]
 
     def add_information(
         self, x: Floats, u: Floats, solve: Callable[[Floats], Floats], information: Floats, mode_slopes: Floats
@@ -142,14 +142,15 @@ class Dependence(Precisions):
 
 
 def _between(centre: Precision, before: Precision, after: Precision, share: float) -> Precision:
-    """`share` runs from -1 before to 1 after."""
+    """`share` runs from -1 before to 1 after. Q has one parameter."""
     if share == 0:
         return centre
-    anchors: list[Any] = [*zip(centre[:4], before[:4], after[:4], strict=True)]
-    found = [np.empty(np.shape(three[0])) for three in anchors]
-    for out, three in zip(found, anchors, strict=True):
-        _on_parabola(out.reshape(-1), *map(np.ravel, three), share)
-    return Precision(found[0], found[1], float(found[2]), found[3], centre.solve)
+    found, logs = np.empty((2, len(centre.entries))), np.empty(2)
+    _on_parabola(found[0], centre.entries, before.entries, after.entries, share)
+    _on_parabola(found[1], centre.slopes[0], before.slopes[0], after.slopes[0], share)
+    known = np.array([(each.log_determinant, each.log_determinant_slopes[0]) for each in (centre, before, after)])
+    _on_parabola(logs, known[0], known[1], known[2], share)
+    return Precision(found[0], found[1:], logs.item(0), logs[1:], centre.solve)
 
 
 @kernel

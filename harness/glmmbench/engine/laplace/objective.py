@@ -226,7 +226,7 @@ class LaplaceObjective:
                 x[None], known, found, tolerance, order, (self.solver, self._origin.values), len(points) > 1
             )
             if value < np.inf:
-                S = self.solver.inverse[ties.places]
+                S = self.solver.inverse.take(ties.places)
                 if len(found.variances):
                     self._dependence.set_variances(S, found.variances)
                 if self.border:

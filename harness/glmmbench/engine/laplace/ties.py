@@ -28,11 +28,16 @@ def add_to_hessian(ties: Ties, hessian: Floats) -> None:
 def add_tied(effects: Indices, values: Floats, u: Floats, scale: float, out: Floats) -> tuple[float, float]:
     """out += scale T u. Gives u'T u, and the sum of its terms' sizes, which sets its rounding error."""
     total = size = 0.0
-    for tie in range(len(values)):
-        a, b, value = effects[0, tie], effects[1, tie], values[tie]
-        out[a] += scale * value * u[b]
-        if a != b:
-            out[b] += scale * value * u[a]
-        term = (1.0 if a == b else 2.0) * value * u[a] * u[b]
-        total, size = total + term, size + abs(term)
+    firsts, seconds, tie, count = effects[0], effects[1], np.uint64(0), np.uint64(len(values))
+    while tie < count:  # a field's ties come in long runs of one first effect, whose sums are kept in registers
+        a, product, sizes = firsts[tie], 0.0, 0.0
+        scaled = scale * u[a]
+        while tie < count and firsts[tie] == a:
+            b = seconds[tie]
+            value = 0.5 * values[tie] if a == b else values[tie]
+            term = value * u[b]
+            out[b] += value * scaled
+            product, sizes, tie = product + term, sizes + abs(term), tie + np.uint64(1)
+        out[a] += scale * product
+        total, size = total + 2 * product * u[a], size + 2 * sizes * abs(u[a])
     return total, size

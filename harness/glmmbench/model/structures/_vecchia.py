@@ -13,7 +13,7 @@ import pandas as pd
 
 from glmmbench.arrays import Floats, Indices, Integers
 from glmmbench.compiled.blocks import sandwich, square, standardise
-from glmmbench.compiled.jit import kernel
+from glmmbench.compiled.jit import kernel, unchecked
 from glmmbench.compiled.lapack import Lapack, blas_threads, lapack_for
 from glmmbench.compiled.threads import in_threads
 from glmmbench.compiled.vectors import fill, set_scaled
@@ -43,7 +43,11 @@ class Conditionals:
         self._count, self._largest, self._jitter = len(points), int(sizes.max()), jitter
         firsts = np.append(0, (sizes * (sizes + 1) // 2).cumsum())
         cuts = [*np.unique(firsts[:-1] // _PAIRS_AT_ONCE, return_index=True)[1].tolist(), len(sizes)]
-        self._pieces = [(slice(lo, hi), slice(firsts[lo], firsts[hi])) for lo, hi in pairwise(cuts)]
+        _, starts, given = self._layout
+        self._pieces = [
+            (_Layout(members, starts[lo : hi + 1], given[lo:hi]), slice(*firsts[[lo, hi]].tolist()))
+            for lo, hi in pairwise(cuts)
+        ]
         """Runs of blocks, with their pairs."""
         self._distances, self._places = np.empty(firsts[-1]), np.empty(firsts[-1], np.uint32)
         block_at, ends = np.arange(len(sizes)).repeat(sizes), np.empty((2, firsts[-1]), np.int64)
@@ -65,21 +69,22 @@ class Conditionals:
 
         def assemble(thread: int) -> tuple[Floats, Floats]:
             found, room, sums = np.zeros((2, self.pattern.shape[1])), np.empty((3, self._largest**2)), np.zeros(2)
-            for blocks, pairs in self._pieces[thread::sharing]:
-                own = layout._replace(starts=layout.starts[blocks.start : blocks.stop + 1], given=layout.given[blocks])
+            for own, pairs in self._pieces[thread::sharing]:
                 correlate(self._distances[pairs], roots[pairs], slopes := np.empty(pairs.stop - pairs.start))
-                sums += _assemble(
-                    own, self._places[pairs], roots[pairs], slopes, self._jitter, found, lapack_for(), room
-                )
+                inputs = own, self._places[pairs], roots[pairs], slopes, self._jitter
+                sums += unchecked(_assemble, None, *inputs, found, lapack_for(), room)
             return found, sums
 
         with blas_threads(threads if sharing == 1 and self._largest > _THREADED_BLOCK else 1):
-            found, sums = (sum(each[1:], each[0]) for each in zip(*in_threads(assemble, sharing), strict=True))
+            (found, sums), *others = in_threads(assemble, sharing)
+        for other in others:
+            found, sums = found + other[0], sums + other[1]
 
         def solve(vector: Floats) -> Floats:
             solved = vector.copy()
-            _solve_transposed(layout, roots, solved)
-            return self.coloured(roots, solved)
+            unchecked(_solve_transposed, None, layout, roots, solved)
+            unchecked(_solve, None, layout, roots, solved)
+            return solved
 
         return Precision(found[0], found[1:], sums[0], sums[1:], solve), roots
 
@@ -149,11 +154,14 @@ def _assemble(
     for block in range(len(layout.given)):
         size, given, pair = layout.starts[block + 1] - layout.starts[block], layout.given[block], first
         for j in range(size):
-            for i in range(j, size):
-                root[i * size + j], root[j * size + i] = 0.0, roots[pair]
-                moved[i * size + j] = moved[j * size + i] = slopes[pair]
-                pair += 1
-            root[j * size + j] += jitter
+            diagonal, end = j * size + j, (j + 1) * size
+            fill(root[j * size : diagonal], 0.0)
+            set_scaled(root[diagonal:end], roots[pair:], 1.0)
+            set_scaled(moved[diagonal:end], slopes[pair:], 1.0)
+            for i in range(j):
+                moved[np.uint64(j * size + i)] = moved[np.uint64(i * size + j)]
+            root[diagonal] += jitter
+            pair += size - j
         if not standardise(lapack, root, moved, spare, size):
             return np.nan, np.nan
         for j in range(given, size):
@@ -169,10 +177,11 @@ def _assemble(
             pair += size - j
         square(lapack, root, spare, size)
         for j in range(size):
-            for i in range(j, size):
-                found[0, places[first]] += spare[j * size + i]
-                found[1, places[first]] -= moved[j * size + i]
-                first += 1
+            own, entries, changes = places[first : first + size - j], spare[j * size + j :], moved[j * size + j :]
+            for i in range(len(own)):
+                found[0, own[i]] += entries[i]
+                found[1, own[i]] -= changes[i]
+            first += size - j
     return log_determinant, -trace
 
 

@@ -192,3 +192,17 @@ def test_a_sampler_and_an_optimiser_both_predict_the_typical_new_group():
 def test_numbers_from_a_fit_that_did_not_converge_come_with_a_warning(use):
     with pytest.warns(UserWarning, match="did not converge"):
         use(replace(fit("y ~ x", FAULTS / "one_missing.csv"), status="not_converged"))
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e7])
+def test_errors_at_a_correlation_of_one_are_the_limit_of_those_inside(unit):
+    rng = np.random.default_rng(0)
+    g, x = np.arange(60) % 6, rng.normal(size=60)
+    frame = pd.DataFrame({"g": g, "x": x, "y": rng.normal(size=6)[g] * (1 + x) + rng.normal(size=60)})
+    models = (Model("y ~ x + (x|g)", frame.assign(y=frame.y * k), "gaussian") for k in (1.0, unit))
+    plain, scaled = map(glmmbench.fit, models)
+    assert abs(plain.estimates[4]) == pytest.approx(1)
+    expected = replace(plain, estimates=plain.estimates * [1, 1, 1, 1, 1 - 1e-7, 1]).predict().se
+    for share in 1.0, 1 - 2e-16, 1 - 1e-15:
+        moved = replace(scaled, estimates=scaled.estimates * [1, 1, 1, 1, share, 1])
+        np.testing.assert_allclose(moved.predict().se / unit, expected, rtol=1e-3)

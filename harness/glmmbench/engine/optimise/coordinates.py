@@ -77,8 +77,10 @@ class Coordinates:
         jacobian, inverse = self.to_values(x)[1], np.zeros((self.count, self.count))
         for place in self.layout.fixed.values():
             inverse[place, place] = np.linalg.inv(jacobian[place, place])
-        for _, _, place in self.layout.blocks:
-            is_regular = np.linalg.cond(jacobian[place, place]) < 1e12
+        for (_, _, place), to_user in zip(self.layout.blocks, self.effect_maps, strict=True):
+            unitless = jacobian[place, place].copy()
+            unitless[: len(to_user)] /= np.linalg.norm(to_user, axis=1, keepdims=True)
+            is_regular = np.linalg.cond(unitless) < 1e12
             inverse[place, place] = np.linalg.inv(jacobian[place, place]) if is_regular else np.nan
         for index, _, _ in self._constants:
             inverse[index, index] = 1 / jacobian[index, index]

@@ -16,6 +16,7 @@ from glmmbench.arrays import Floats
 from glmmbench.compiled.jit import kernel
 from glmmbench.engine.laplace.objective import LaplaceObjective
 from glmmbench.engine.laplace.solver import Solver, inverse_entries, solve
+from glmmbench.engine.optimise.coordinates import Coordinates
 from glmmbench.engine.optimise.result import group_modes
 from glmmbench.engine.optimise.search import Search
 from glmmbench.engine.rows.linear import span_of
@@ -24,6 +25,8 @@ from glmmbench.errors import InputError
 from glmmbench.model.distribution import Distribution
 from glmmbench.model.model import Model
 from glmmbench.model.parts import Parts, Predictor
+
+_LEAST_DIAGONAL = 1e-6
 
 
 class Slot(NamedTuple):
@@ -80,7 +83,7 @@ def conditional_predictors(model: Model, values: Floats, parts: Parts | None) ->
     if not np.isfinite(point.value):
         raise InputError("The random effects have no conditional modes at these estimates. Predict without them.")
     numbers, modes = iter(objective.prepared.numbers), point.state
-    to_x, slots = np.nan_to_num(coordinates.inverse_jacobian(x)), []
+    to_x, slots = np.nan_to_num(coordinates.inverse_jacobian(_barely_regular(x, coordinates))), []
     mode_slopes, units = modes.slopes.T @ to_x, np.eye(len(x))
     own = [term.matrix for part in (parts or model.predictors).values() for term in part.random]
     for position, (term, predictor, place) in enumerate(joined.layout.blocks):
@@ -96,6 +99,13 @@ def conditional_predictors(model: Model, values: Floats, parts: Parts | None) ->
         covariances = covariances[:, positions]
     effects = group_modes(search, x, modes.values)  # a new group's mode, which comes last, is 0
     return Conditional(Distribution.of(model, values, effects, parts), slots, covariances[:, rows], objective)
+
+
+def _barely_regular(x: Floats, coordinates: Coordinates) -> Floats:
+    """The SDs of a singular covariance are uncertain too. Without this, rounding would decide whether that counts."""
+    lifted, diagonal = x.copy(), [column[0] for column in coordinates.factor_columns]
+    lifted[diagonal] = np.maximum(x[diagonal], _LEAST_DIAGONAL)
+    return lifted
 
 
 def _joined(model: Model, parts: Parts) -> Model:

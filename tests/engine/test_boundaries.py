@@ -165,3 +165,13 @@ def test_a_series_without_noise_has_its_sigma_at_a_limit(term):
             at_limit += 1
             assert terms_at_boundary(fit) == ["sigma"] and "sigma runs to 0" in fit.notes[0] and np.isnan(fit.se[-1])
     assert at_limit
+
+
+def test_a_series_whose_sd_vanishes_is_tried_again_at_a_moderate_correlation():
+    rng = np.random.default_rng(40)
+    rng.random(96)
+    frame = series_frame(rng)
+    rng.normal(size=56)
+    frame["y"] = rng.poisson(np.exp(1 + 0.3 * frame.x))
+    fit, independent = (fit_laplace(Model(f"y ~ x + {term}", frame)) for term in ("ar1(t|g)", "(1|g:t)"))
+    assert fit.status == "ok" and fit.loglik > independent.loglik

@@ -61,6 +61,12 @@ def other_starts(prepared: Prepared, coordinates: Coordinates, found: Floats, fa
         x = first_start(prepared, coordinates)
         x[zero_slopes] = -np.clip(found[zero_slopes], -1.0, 1.0)
         yield x
+    if layout.has_ties and (vanished := [own for own, *_ in coordinates.factor_columns if abs(found[own]) < 1e-2]):
+        # Once its SD is 0, nothing moves a term's correlation, though at another one the SD might grow.
+        x = found.copy()
+        x[vanished] = _START_SD / 4
+        _set_dependence(prepared, x)
+        yield x
     if failed and model.family.chosen_link:
         x = first_start(prepared, coordinates)
         x[[column[0] for column in coordinates.factor_columns]] /= _NARROWER

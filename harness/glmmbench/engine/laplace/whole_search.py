@@ -41,7 +41,8 @@ def search_whole(
 ) -> tuple[Progress, Modes]:
     """`tolerance` is the first point's, and `columns` counts those of all the random terms."""
     table, solver, border, shards, _, work = problem
-    count, effects, kind = len(table.parameters), len(work.step), (type(solver), type(border))
+    count, effects = len(table.parameters), len(work.step)
+    kind: tuple[type, type] = type(solver), type(border)
     room = np.zeros((2 * count + 3 + columns, effects))
     modes = Modes(descent.vectors[X], room[count], room[:count], room[2 * count + 3 :], _NO_ERRORS)
     if near is not None:

@@ -27,17 +27,15 @@ def add_to_hessian(ties: Ties, hessian: Floats) -> None:
 @kernel
 def add_tied(effects: Indices, values: Floats, u: Floats, scale: float, out: Floats) -> tuple[float, float]:
     """out += scale T u. Gives u'T u, and the sum of its terms' sizes, which sets its rounding error."""
-    total = size = 0.0
-    firsts, seconds, tie, count = effects[0], effects[1], np.uint64(0), np.uint64(len(values))
-    while tie < count:  # a field's ties come in long runs of one first effect, whose sums are kept in registers
-        a, product, sizes = firsts[tie], 0.0, 0.0
-        scaled = scale * u[a]
-        while tie < count and firsts[tie] == a:
-            b = seconds[tie]
-            value = 0.5 * values[tie] if a == b else values[tie]
-            term = value * u[b]
-            out[b] += value * scaled
-            product, sizes, tie = product + term, sizes + abs(term), tie + np.uint64(1)
-        out[a] += scale * product
-        total, size = total + 2 * product * u[a], size + 2 * sizes * abs(u[a])
-    return total, size
+    total = size = product = 0.0
+    last = len(values) - 1
+    for tie in range(len(values)):
+        a, b = effects[0, tie], effects[1, tie]
+        value = 0.5 * values[tie] if a == b else values[tie]
+        first, second = value * u[a], value * u[b]
+        total, size, product = total + first * u[b], size + abs(first * u[b]), product + second
+        out[b] += scale * first
+        if tie == last or effects[0, tie + 1] != a:  # a field's ties come in long runs, best summed in a register
+            out[a] += scale * product
+            product = 0.0
+    return 2 * total, 2 * size

@@ -18,11 +18,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, event
 from numba.core.ccallback import CFunc
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 from numba.extending import overload
 from platformdirs import user_cache_path
 
-from glmmbench.compiled.linking import ForLinking
+from glmmbench.compiled.linking import ForCalling, ForLinking
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,7 +31,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _REORDER = {"contract", "reassoc", "nsz"}
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 _LINKED = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": ForLinking}
-_compiled_modules: set[str] = set()
+_compiled_modules = {ForLinking.__module__}
 _entry_points: dict[tuple[Any, Hashable], Callable[..., Any]] = {}
 
 
@@ -41,7 +42,8 @@ def kernel(function: Function | None = None, *, allocates: bool = False) -> Any:
     """
     if function is None:
         return lambda function: kernel(function, allocates=allocates)
-    dispatcher = numba.njit(function, fastmath=_REORDER, _nrt=allocates, **_OPTIONS)
+    compiler = Compiler if allocates else ForCalling
+    dispatcher = numba.njit(function, fastmath=_REORDER, _nrt=allocates, pipeline_class=compiler, **_OPTIONS)
     _compiled_modules.add(function.__module__)
     dispatcher._cache = _disk_cache(function, function.__module__)
     return dispatcher

@@ -18,7 +18,6 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, event
 from numba.core.ccallback import CFunc
-from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 from numba.extending import overload
 from platformdirs import user_cache_path
@@ -35,15 +34,12 @@ _compiled_modules = {ForLinking.__module__}
 _entry_points: dict[tuple[Any, Hashable], Callable[..., Any]] = {}
 
 
-def kernel(function: Function | None = None, *, allocates: bool = False) -> Any:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL and is cached on disk.
 
-    Unless it `allocates`, it runs without reference counting, which makes slices free and compilation quicker.
+    It allocates nothing, and so runs without reference counting, which makes slices free and compilation quicker.
     """
-    if function is None:
-        return lambda function: kernel(function, allocates=allocates)
-    compiler = Compiler if allocates else ForCalling
-    dispatcher = numba.njit(function, fastmath=_REORDER, _nrt=allocates, pipeline_class=compiler, **_OPTIONS)
+    dispatcher = numba.njit(function, fastmath=_REORDER, _nrt=False, pipeline_class=ForCalling, **_OPTIONS)
     _compiled_modules.add(function.__module__)
     dispatcher._cache = _disk_cache(function, function.__module__)
     return dispatcher

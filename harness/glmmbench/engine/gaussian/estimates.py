@@ -15,6 +15,7 @@ from glmmbench.engine.gaussian.likelihood import OF_Q, Work, change, of_slot
 from glmmbench.engine.gaussian.products import FIRST, LEAD, Products
 from glmmbench.engine.gaussian.search import FACTOR, HESSIAN
 from glmmbench.engine.optimise.boundary import NEGLIGIBLE, singular_parameters
+from glmmbench.engine.optimise.loadings import sd_of, sd_or_correlation, slope_in_column
 from glmmbench.model.model import Model
 
 # Of a column's squared length, per row: if the effects leave less, the log-likelihood may be out in its sixth decimal.
@@ -163,21 +164,13 @@ def _sds_and_correlations(entries: Integers, basis: Floats, loadings: Floats, va
     first = slopes.shape[1] - 1 - len(entries)
     for j in range(len(entries)):
         a, b = entries[j, 0], entries[j, 1]
-        variance_a, variance_b = dot(loadings[a], loadings[a]), dot(loadings[b], loadings[b])
-        if b == OF_Q or variance_a * variance_b == 0.0:
+        if b == OF_Q or sd_of(loadings, a) * sd_of(loadings, b) == 0.0:
             continue
-        scale = 1.0 / (np.sqrt(variance_a) * np.sqrt(variance_b))
-        correlation = dot(loadings[a], loadings[b]) * scale
-        values[j] = (
-            np.sqrt(variance_a) if a == b else correlation if abs(correlation) < 1 else np.copysign(1.0, correlation)
-        )
+        values[j] = sd_or_correlation(loadings, a, b)
         for k in range(len(entries)):
             r, s = entries[k, 0], entries[k, 1]
-            if s == OF_Q:
-                continue
-            growth_a, growth_b = basis[r, a] * loadings[a, s] / variance_a, basis[r, b] * loadings[b, s] / variance_b
-            joint = (basis[r, a] * loadings[b, s] + basis[r, b] * loadings[a, s]) * scale
-            slopes[k, first + j] = values[j] * growth_a if a == b else joint - values[j] * (growth_a + growth_b)
+            if s != OF_Q:
+                slopes[k, first + j] = slope_in_column(loadings, a, b, s, basis[r, a], basis[r, b])
 
 
 @routine

@@ -10,7 +10,8 @@ import numpy as np
 
 from glmmbench.arrays import Floats, Integers
 from glmmbench.compiled.jit import kernel, unchecked
-from glmmbench.compiled.vectors import dot, fill, set_scaled
+from glmmbench.compiled.vectors import fill, set_scaled
+from glmmbench.engine.optimise.loadings import sd_of, sd_or_correlation, slope_in_column
 from glmmbench.engine.rows.table import Prepared
 from glmmbench.model.parameters import Support
 
@@ -116,16 +117,13 @@ def _map(linear: Floats, entries: Integers, x: Floats, values: Floats, jacobian:
             loadings[a, entries[k, 2]] += basis[a, entries[k, 1]] * x[entries[k, 0]]
     for j in range(len(entries)):
         own, a, b = entries[j, 0], entries[j, 1], entries[j, 2]
-        sd_a, sd_b = np.sqrt(dot(loadings[a], loadings[a])), np.sqrt(dot(loadings[b], loadings[b]))
-        if sd_a * sd_b == 0.0:  # an SD has a kink there, and takes the slope on the side of its sign
+        if (
+            sd_of(loadings, a) * sd_of(loadings, b) == 0.0
+        ):  # an SD has a kink there, and takes the slope on the side of its sign
             fill(jacobian[own], 0.0)
             values[own], jacobian[own, own] = 0.0, np.copysign(basis[a, a], x[own]) if a == b else 0.0
             continue
-        correlation = dot(loadings[a], loadings[b]) / (sd_a * sd_b)
-        values[own] = sd_a if a == b else np.copysign(1.0, correlation) if abs(correlation) > 1.0 else correlation
+        values[own] = sd_or_correlation(loadings, a, b)
         for k in range(len(entries)):
             r, s = entries[k, 1], entries[k, 2]
-            slope_a, slope_b = basis[a, r] * loadings[a, s] / sd_a, basis[b, r] * loadings[b, s] / sd_b
-            joint = (basis[a, r] * loadings[b, s] + basis[b, r] * loadings[a, s]) / (sd_a * sd_b)
-            slope = slope_a if a == b else joint - values[own] * (slope_a / sd_a + slope_b / sd_b)
-            jacobian[own, entries[k, 0]] = slope
+            jacobian[own, entries[k, 0]] = slope_in_column(loadings, a, b, s, basis[a, r], basis[b, r])

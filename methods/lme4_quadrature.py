@@ -12,8 +12,9 @@ from glmmbench.methods._shared.r.method import RMethod
 if TYPE_CHECKING:
     from glmmbench.model.model import Model
 
-NODES = 25
-"""The most that its manual calls reasonable."""
+NODES, MOST_NODES = 25, 100
+"""The most that its manual calls reasonable, and the most that it takes."""
+WIDE_SD = 8.0  # past this, the fewer nodes leave an error in the standard errors
 
 
 class Lme4Quadrature(RMethod):
@@ -28,4 +29,7 @@ class Lme4Quadrature(RMethod):
         return obstacle(model, "lme4") or quadrature_obstacle(model, "lme4", 1)
 
     def fit(self, model: Model, settings: Settings) -> Fit:
-        return self.optimise(model, settings, nodes=NODES)
+        fit = self.optimise(model, settings, nodes=NODES)
+        if fit.estimates is not None and fit.estimates[-1] > WIDE_SD:  # only the second fit is timed
+            return self.optimise(model, settings, nodes=MOST_NODES)
+        return fit

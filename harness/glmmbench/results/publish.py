@@ -38,7 +38,9 @@ def publish_run(run: StoredRun, target: Path) -> StoredRun:
     refused = {each.pair for each in records if each.status in DECLINED and run.cases[each.case].league_only}
     verdicts = [line for line in run.verdicts if (line.case, line.model, line.method) not in refused]
     with_pages = [record for record in records if not run.cases[record.case].league_only]
-    RunWriter(target, run.info, records, verdicts, run.exhibits).save_tables(with_pages)
+    writer = RunWriter(target, run.info, records, verdicts, run.exhibits)
+    writer.save_tables(with_pages)
+    writer.save_records(exclude_defaults=True)
     return StoredRun(target)
 
 

@@ -60,12 +60,17 @@ class RunWriter:
 
     def save_judgements(self) -> None:
         """In the run's order, whichever came first. run.json goes last, so it never vouches for older lines."""
-        write_lines(self.folder / "fits.jsonl", in_run_order(self.info, self.records))
+        self.save_records()
         cases = list(self.info.cases)
         exhibits = sorted(self._exhibits, key=lambda line: cases.index(line.case))
         write_lines(self.folder / "verdicts.jsonl", in_run_order(self.info, self._verdicts))
         write_lines(self.folder / "exhibits.jsonl", exhibits, exclude_defaults=True)
         self.save_info()
+
+    def save_records(self, exclude_defaults: bool = False) -> None:
+        write_lines(
+            self.folder / "fits.jsonl", in_run_order(self.info, self.records), exclude_defaults=exclude_defaults
+        )
 
     @contextmanager
     def tables_at_end(self) -> Iterator[None]:

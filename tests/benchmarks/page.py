@@ -48,7 +48,8 @@ Commands are timed as whole processes. `auto` may take 1.5 times as long as `lap
 The peak is the whole process's resident memory.""",
 }
 LEAGUE_EXPLANATION = """On each model of [the league](league.md), our `laplace` against the fastest peer that is right.
-Where only the exact likelihood is right, `auto` stands in for it. The targets are 2x on every model and 10x as the geometric mean, warm."""
+Where only the exact likelihood is right, `auto` stands in for it.
+The targets are 2x on every model and 10x as the geometric mean, warm."""
 LEAST_LEAD = 2
 RUN_EXPLANATION = """Each case's headline model, with the fastest native and outside method of each
 kind among those that the referee ranks.
